@@ -1,0 +1,276 @@
+// loophost: JavaScript's event loop for Lua 5.4. This header is the manual of the C API.
+//
+//     lh_loop *loop = lh_attach(L, &(lh_config){.clock = LH_CLOCK_HOST, .on_error = log_error});
+//     luaL_dofile(L, "game.lua");
+//     while (playing) {
+//         lh_advance(loop, frame_ms);
+//         lh_frame(loop);
+//         lh_step(loop, &(lh_budget){.ms = 2});
+//     }
+//     lh_free(loop);
+//
+// What holds for every function here:
+// - It never exits, prints or raises a Lua error. It fails by returning false, 0 or NULL.
+// - It belongs to the thread that runs the Lua state, but for lh_post and lh_interrupt. Loops share
+//   nothing, so each thread can have its own.
+// - Where it takes `L`, that is the Lua thread whose stack holds the values: the main one, or the
+//   one that your C function was given. It pops what it says it pops even when it fails.
+// - Times are milliseconds.
+#ifndef LOOPHOST_H
+#define LOOPHOST_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#include <lua.h>
+
+#define LH_VERSION "0.1.0"
+
+#ifdef __GNUC__
+#define LH_API __attribute__((visibility("default")))
+#else
+#define LH_API
+#endif
+
+typedef struct lh_loop lh_loop;
+
+// Names a timer, a task, a hold or a promise; scripts see the same numbers. An id is positive and
+// never used again in its Lua state, so a spent one is harmless. 0 means failure.
+typedef int64_t lh_id;
+
+// ---- Making and freeing a loop ----
+
+typedef enum lh_profile { LH_PROFILE_NODE, LH_PROFILE_NODE10, LH_PROFILE_BROWSER } lh_profile;
+
+typedef enum lh_clock {
+    LH_CLOCK_REAL,    // the system's monotonic clock
+    LH_CLOCK_VIRTUAL, // jumps to the next deadline instead of waiting
+    LH_CLOCK_HOST     // moves only as far as lh_advance and lh_jump allow
+} lh_clock;
+
+typedef enum lh_error_kind {
+    LH_UNCAUGHT_ERROR,
+    LH_UNHANDLED_REJECTION,
+    LH_STALLED,    // no work is left, and the function given to lh_main still awaits
+    LH_WATCHDOG,   // a callback ran past lh_config.watchdog_ms
+    LH_INTERRUPTED // by lh_interrupt
+} lh_error_kind;
+
+typedef struct lh_error {
+    lh_error_kind kind;
+    bool fatal;            // the runtime that the profile follows would exit here
+    const char *message;   // the error value as text
+    const char *traceback; // lines with no final newline; "" if there is no place to show
+} lh_error;
+
+// Zero is the default of every field.
+typedef struct lh_config {
+    lh_profile profile;
+    lh_clock clock;
+
+    // Leaves the globals alone; scripts then reach everything through require "loophost".
+    bool no_globals;
+
+    // Stops any one callback that runs longer than this, with an LH_WATCHDOG error that no pcall
+    // can swallow. It is a Lua count hook, so it replaces your own hook, slows tight loops, and
+    // cannot reach a __gc function, an xpcall handler that runs for the watchdog's own error, or
+    // the inside of one long C call such as string.find. Default: no limit, and no hook.
+    double watchdog_ms;
+
+    // Gets each error that no script handled, after which the loop goes on. The strings last for
+    // the call. Default: lh_step returns LH_ERROR for each.
+    void (*on_error)(void *user, const lh_error *error);
+
+    // Says that lh_post has made work, so that another loop in charge can stop sleeping and call
+    // lh_step. It runs on the posting thread.
+    void (*on_wake)(void *user);
+
+    void *user;
+} lh_config;
+
+// Gives a Lua state its loop, the module "loophost" and the globals. `config` may be NULL.
+// Returns NULL if memory ran out, the config is invalid or the state already has a loop.
+LH_API lh_loop *lh_attach(lua_State *L, const lh_config *config);
+
+// The loop of a Lua state, or NULL.
+LH_API lh_loop *lh_get(lua_State *L);
+
+// Drops all pending work without running any script, and releases every callback's data. A script
+// that uses the loop afterwards gets a Lua error. It may be called from a callback. lua_close does
+// the same, so call this before it or not at all; stop your posting threads before either.
+LH_API void lh_free(lh_loop *loop);
+
+// ---- Running ----
+
+typedef enum lh_status {
+    LH_IDLE,    // nothing keeps the loop alive
+    LH_WAITING, // work is pending, but none is ready: see lh_timeout
+    LH_BUSY,    // work is ready, and the next step starts with it
+    LH_ERROR    // see lh_last_error; the next step goes on from here
+} lh_status;
+
+// A step ends at whichever limit comes first. A job is one callback, microtasks included.
+typedef struct lh_budget {
+    double ms;    // checked between jobs; default: no limit
+    int64_t jobs; // default: a million, so that a step always ends
+} lh_budget;
+
+// Runs the work that is ready, and never waits. `budget` may be NULL. The next step resumes at the
+// very job where this one stopped, so budgets do not change the order. Once work has kept the loop
+// busy for 32 turns in a row, as an endless setImmediate chain does, it gets one turn a step.
+// From inside a callback this does nothing and returns LH_BUSY.
+LH_API lh_status lh_step(lh_loop *loop, const lh_budget *budget);
+
+// Steps and sleeps until no work is left, with "beforeExit" handlers given their chance to make
+// more. Returns LH_IDLE, LH_ERROR, LH_BUSY after lh_stop, or LH_WAITING if only the host can make
+// progress, by moving its clock or making a frame.
+LH_API lh_status lh_run(lh_loop *loop);
+
+// From a callback, on_error included: makes the step or run return after the current job.
+LH_API void lh_stop(lh_loop *loop);
+
+// Stops the running script and the step, with an LH_INTERRUPTED error that shows where it was; it
+// has the watchdog's blind spots. Safe in a signal handler on the loop's thread. Safe from another
+// thread too, where it reaches running Lua code only if the loop has a watchdog (INFINITY will do).
+LH_API void lh_interrupt(lh_loop *loop);
+
+// The error for which a step last returned LH_ERROR; valid until the next step.
+LH_API const lh_error *lh_last_error(const lh_loop *loop);
+
+// Calls the "exit" handlers, once, and returns the status for the process: `status` if that is not
+// 0, else what a script put in loophost.exitCode, else 0.
+LH_API int lh_finish(lh_loop *loop, int status);
+
+// ---- Time and frames ----
+
+// What scripts see as loophost.now().
+LH_API double lh_now(lh_loop *loop);
+
+// How long you may sleep before the next step: 0 if work is ready, negative if nothing is due at
+// any time. Ask again after any call into Lua, which may have set a timer.
+LH_API double lh_timeout(lh_loop *loop);
+
+// Lets LH_CLOCK_HOST move on by `ms`. Steps then pass through each deadline in turn, so the order
+// and count of timers do not depend on the frame rate. Fractions add up without drift.
+LH_API void lh_advance(lh_loop *loop, double ms);
+
+// Moves LH_CLOCK_HOST on by `ms` at once, as after a load screen: each overdue timer fires once.
+LH_API void lh_jump(lh_loop *loop, double ms);
+
+// Makes a frame: the next step runs the requestAnimationFrame callbacks, after the timers that are
+// due. Until the first call, a loop on the real or virtual clock makes 60 frames a second itself.
+LH_API void lh_frame(lh_loop *loop);
+
+// ---- Work from C ----
+// It belongs to the scope that is current, as work from Lua does.
+
+typedef struct lh_callback {
+    // Runs protected, with a stack of its own; a Lua error that it raises is an uncaught error.
+    void (*run)(lua_State *L, void *data);
+    // Optional. Called exactly once, when the loop is done with `data`: whether `run` was called or
+    // not, and also when the function that was given the callback fails. It must not call into Lua
+    // or the loop.
+    void (*release)(void *data);
+    void *data;
+} lh_callback;
+
+typedef enum lh_queue_kind {
+    LH_TICK,
+    LH_MICROTASK,
+    LH_PENDING, // results that were known when they were asked for
+    LH_POLL,    // results that came from outside
+    LH_IMMEDIATE,
+    LH_CLOSE,
+    LH_FRAME
+} lh_queue_kind;
+
+// Queues a callback. Ticks and microtasks cannot be cleared: their id only says that this worked.
+LH_API lh_id lh_queue(lh_loop *loop, lh_queue_kind queue, lh_callback callback);
+
+// As lh_queue, but in the scope of the hold or promise `owner`. Fails if that is spent.
+LH_API lh_id lh_queue_as(lh_loop *loop, lh_id owner, lh_queue_kind queue, lh_callback callback);
+
+LH_API lh_id lh_set_timeout(lh_loop *loop, double ms, lh_callback callback);
+LH_API lh_id lh_set_interval(lh_loop *loop, double ms, lh_callback callback);
+
+// Drops a timer, task or hold. A promise is let go, and stays pending. False if the id is spent.
+LH_API bool lh_clear(lh_loop *loop, lh_id id);
+
+// Says whether `id` keeps the loop alive, as it does at first. False if the id is spent.
+LH_API bool lh_set_ref(lh_loop *loop, lh_id id, bool keeps_alive);
+
+// True until `id` is spent.
+LH_API bool lh_is_pending(const lh_loop *loop, lh_id id);
+
+// From any thread: queues a callback for the poll phase, outside every scope. Each thread's posts
+// run in order, and none is lost or merged. Take a hold to keep lh_run waiting for them.
+LH_API bool lh_post(lh_loop *loop, lh_callback callback);
+
+// Stands for something outside, such as a socket or a thread, until lh_clear. It keeps the loop
+// alive, and the virtual clock at real speed. loophost.pending() lists it as `what`, a string that
+// must outlive it. If its scope is cancelled, the id is spent and `on_cancel.run`, if any, is
+// called.
+LH_API lh_id lh_hold(lh_loop *loop, const char *what, lh_callback on_cancel);
+
+// Pushes a new promise, which is also a hold until you settle it; on failure, pushes nothing.
+// With an `on_cancel.run`, the work counts as one that can be taken back: it is also cancelled when
+// p:timeout(ms) expires and nothing else waits for it.
+LH_API lh_id lh_promise(lh_loop *loop, lua_State *L, const char *what, lh_callback on_cancel);
+
+// Pops `count` values, or one reason, and settles the promise. False if the id is spent.
+LH_API bool lh_resolve(lh_loop *loop, lua_State *L, lh_id promise, int count);
+LH_API bool lh_reject(lh_loop *loop, lua_State *L, lh_id promise);
+
+// Pops a function and its `count` arguments, and calls it as an async function: it runs now, up to
+// its first await. When it has settled, `done.run` finds on its stack `true` and the values, or
+// `false`, the reason and a traceback. With no `done.run`, a failure is an unhandled rejection.
+LH_API bool lh_call(lh_loop *loop, lua_State *L, int count, lh_callback done);
+
+// As lh_call, for a main script: a failure is an uncaught error at once, the script may call
+// loophost.run, and lh_run reports an await in it that can never finish.
+LH_API bool lh_main(lh_loop *loop, lua_State *L, int count);
+
+// Pushes a new event target, as loophost.events() does; on failure, pushes nothing.
+LH_API bool lh_push_events(lh_loop *loop, lua_State *L);
+
+// Pops `count` arguments, and delivers them as an event of `type` to the target at stack index
+// `target`: a task of the poll phase, with a checkpoint after each listener. With `target` 0, the
+// listeners are the handlers set with loophost.on.
+LH_API bool lh_dispatch(lh_loop *loop, lua_State *L, int target, const char *type, int count);
+
+// ---- I/O ----
+
+// Lets scripts require loophost.fs, .net, .process and .worker, and handle signals. This is the
+// only function that needs libuv; a library built without it lacks the function.
+LH_API bool lh_open_io(lh_loop *loop);
+
+// What the poll phase waits on. lh_open_io sets one; write your own for another kind of I/O.
+typedef struct lh_backend {
+    // Waits up to `ms` (0: not at all; negative: with no limit), and queues what has completed,
+    // with lh_queue_as. It must not run Lua code or raise. Called only while there is a hold.
+    void (*poll)(void *data, double ms);
+    // Makes `poll` return, now or at its next call. Called from any thread or a signal handler.
+    void (*wake)(void *data);
+    // Optional. Told when loophost.on gets its first handler for the signal `name`, and when the
+    // last is removed. Returns false for a name that it cannot watch.
+    bool (*watch)(void *data, const char *name, bool wanted);
+    // Optional. Called once as the loop is freed, after every callback has been released.
+    void (*close)(void *data);
+    void *data;
+} lh_backend;
+
+// Fails if the loop already has a back end.
+LH_API bool lh_set_backend(lh_loop *loop, const lh_backend *backend);
+
+// What require "loophost" calls. It attaches a loop with no globals if the state has none.
+LH_API int luaopen_loophost(lua_State *L);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
