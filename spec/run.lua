@@ -1,0 +1,34 @@
+-- Runs the specs, from the project's root:
+--
+--   build/loophost spec/run.lua [spec/AREA/NAME_spec.lua ...] [LuaUnit's options and test names]
+--
+-- With no file named, it runs spec/*/*_spec.lua.
+local shell = require("spec.support.shell")
+
+local files, options = {}, {}
+for _, word in ipairs(arg) do
+  table.insert(word:find("%.lua$") and files or options, word)
+end
+if #files == 0 then files = shell.list("spec/*/*_spec.lua") end
+
+arg = options -- LuaUnit takes its options from here as it loads
+local lu = require("luaunit")
+
+-- LuaUnit finds suites among the globals, where a second use of a name would hide the first.
+local suites = {}
+for _, file in ipairs(files) do
+  assert(loadfile(file))()
+  for name, value in pairs(_G) do
+    if type(name) == "string" and lu.LuaUnit.isTestName(name) then
+      suites[name] = suites[name] or { file = file, value = value }
+      if suites[name].value ~= value then
+        error(("%s and %s both define %s"):format(suites[name].file, file, name), 0)
+      end
+    end
+  end
+end
+
+local runner = lu.LuaUnit.new()
+local failed = runner:runSuite()
+print(("%d passed, %d failed"):format(runner.result.successCount, failed))
+os.exit(failed == 0 and runner.result.selectedCount > 0, true)

@@ -1,0 +1,104 @@
+-- Runs the command under test, or any other, as a child process.
+--
+--   local out, err, status = shell.run({ source = "print(...)", args = { "a b" } })
+local shell = {}
+
+--- Makes any text one word for sh.
+function shell.quote(text) return "'" .. tostring(text):gsub("'", [['\'']]) .. "'" end
+
+local function words(list)
+  local quoted = {}
+  for i, word in ipairs(list or {}) do
+    quoted[i] = shell.quote(word)
+  end
+  return table.concat(quoted, " ")
+end
+
+local function capture(line)
+  local pipe = assert(io.popen(line))
+  local out = pipe:read("a")
+  local _, how, code = pipe:close()
+  return out, how == "signal" and 128 + code or code
+end
+
+local function first_line(line) return (assert(capture(line):match("[^\n]+"), line)) end
+
+--- The absolute paths of the build folder and of the command under test.
+shell.build = os.getenv("LOOPHOST_BUILD") or first_line("pwd") .. "/build"
+shell.command = shell.build .. "/loophost"
+
+--- The start of a command line that runs the stock interpreter with the built module in reach.
+shell.lua = ("env LUA_CPATH_5_4=%s %s"):format(
+  shell.quote(shell.build .. "/?.so;;"),
+  os.getenv("LOOPHOST_LUA") or "lua5.4"
+)
+
+--- Whether the build has I/O.
+shell.has_io = pcall(require, "loophost.fs")
+
+--- The paths that match a pattern of sh, sorted.
+function shell.list(pattern)
+  local paths = {}
+  for path in capture("LC_ALL=C ls -d " .. pattern .. " 2>/dev/null"):gmatch("[^\n]+") do
+    paths[#paths + 1] = path
+  end
+  return paths
+end
+
+function shell.read(path)
+  local file <close> = assert(io.open(path, "rb"))
+  return assert(file:read("a"))
+end
+
+--- Returns the path.
+function shell.write(path, text)
+  local file <close> = assert(io.open(path, "wb"))
+  assert(file:write(text))
+  return path
+end
+
+local scratch = first_line("mktemp -d")
+setmetatable(shell, { __gc = function() os.execute("rm -rf " .. shell.quote(scratch)) end })
+
+--- Makes an empty folder that lasts until the specs end.
+function shell.tempdir() return first_line("mktemp -d -p " .. shell.quote(scratch)) end
+
+--- Runs a line of sh, and returns its standard output, standard error and status. The status is
+--- 128 + N after signal N, and 124 after the time limit.
+---
+--- Options: `stdin` (text; default none), `env` (a table), `cwd`, `timeout` (seconds; default 30).
+function shell.exec(line, options)
+  options = options or {}
+  local argv = { "env" }
+  for name, value in pairs(options.env or {}) do
+    argv[#argv + 1] = name .. "=" .. value
+  end
+  local out, status = capture(("cd %s && exec timeout -k 2 %s %s sh -c %s <%s 2>%s"):format(
+    shell.quote(options.cwd or "."),
+    options.timeout or 30,
+    options.env and words(argv) or "",
+    shell.quote(line),
+    shell.quote(options.stdin and shell.write(scratch .. "/stdin", options.stdin) or "/dev/null"),
+    shell.quote(scratch .. "/stderr")
+  ))
+  return out, shell.read(scratch .. "/stderr"), status
+end
+
+--- Runs `loophost [options] [script] [args]`, with the results of shell.exec. It takes the source
+--- text alone, or shell.exec's options and these:
+---
+--- `source` (text, saved as script.lua) or `script` (a path); `options` and `args` (lists of
+--- words); `stock` (true runs the stock interpreter instead).
+function shell.run(options)
+  if type(options) == "string" then options = { source = options } end
+  local script = options.source and shell.write(scratch .. "/script.lua", options.source)
+  local line = ("exec %s %s %s %s"):format(
+    options.stock and shell.lua or shell.quote(shell.command),
+    words(options.options),
+    words({ script or options.script }),
+    words(options.args)
+  )
+  return shell.exec(line, options)
+end
+
+return shell
