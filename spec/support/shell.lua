@@ -73,14 +73,16 @@ function shell.exec(line, options)
   for name, value in pairs(options.env or {}) do
     argv[#argv + 1] = name .. "=" .. value
   end
-  local out, status = capture(("cd %s && exec timeout -k 2 %s %s sh -c %s <%s 2>%s"):format(
-    shell.quote(options.cwd or "."),
-    options.timeout or 30,
-    options.env and words(argv) or "",
-    shell.quote(line),
-    shell.quote(options.stdin and shell.write(scratch .. "/stdin", options.stdin) or "/dev/null"),
-    shell.quote(scratch .. "/stderr")
-  ))
+  local out, status = capture(
+    ("cd %s && exec timeout -k 2 %s %s sh -c %s <%s 2>%s"):format(
+      shell.quote(options.cwd or "."),
+      options.timeout or 30,
+      options.env and words(argv) or "",
+      shell.quote(line),
+      shell.quote(options.stdin and shell.write(scratch .. "/stdin", options.stdin) or "/dev/null"),
+      shell.quote(scratch .. "/stderr")
+    )
+  )
   return out, shell.read(scratch .. "/stderr"), status
 end
 
