@@ -1,0 +1,77 @@
+#include "cli/options.h"
+
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const char HELP[] =
+    "Usage: loophost [options] [script.lua | -] [args]\n"
+    "Runs a Lua script on JavaScript's event loop, until no work is left.\n"
+    "With no script it reads standard input, or starts a REPL if that is a terminal.\n"
+    "\n"
+    "  -e CODE          run CODE, before the script if there is one\n"
+    "  --profile=NAME   whose order to follow: node (default), node10 or browser\n"
+    "  --clock=NAME     real (default), or virtual to skip every wait\n"
+    "  -h, --help       show this help\n"
+    "  -v, --version    show the version\n"
+    "\n"
+    "Exit status: 0 or loophost.exitCode; 1 after an uncaught error or an unhandled\n"
+    "rejection; 2 for a wrong call.\n";
+
+enum { OPTION_PROFILE = 256, OPTION_CLOCK };
+
+static const struct option LONG_OPTIONS[] = {
+    {"profile", required_argument, NULL, OPTION_PROFILE},
+    {"clock", required_argument, NULL, OPTION_CLOCK},
+    {"help", no_argument, NULL, 'h'},
+    {"version", no_argument, NULL, 'v'},
+    {0},
+};
+
+// In the order of lh_profile and lh_clock.
+static const char *const PROFILES[] = {"node", "node10", "browser", NULL};
+static const char *const CLOCKS[] = {"real", "virtual", NULL};
+
+static _Noreturn void show(const char *text) {
+    fputs(text, stdout);
+    exit(EXIT_SUCCESS);
+}
+
+static _Noreturn void wrong_call(void) {
+    fputs("Try 'loophost --help'.\n", stderr);
+    exit(EXIT_USAGE);
+}
+
+// The position of the current option's value among `names`.
+static int choose(const char *what, const char *const names[]) {
+    for (int i = 0; names[i]; i++)
+        if (strcmp(optarg, names[i]) == 0) return i;
+    fprintf(stderr, "loophost: unknown %s '%s': use %s", what, optarg, names[0]);
+    for (int i = 1; names[i]; i++) fprintf(stderr, "%s%s", names[i + 1] ? ", " : " or ", names[i]);
+    fputc('\n', stderr);
+    wrong_call();
+}
+
+options options_parse(int argc, char **argv) {
+    options opts = {.argc = argc, .argv = argv, .code = calloc(argc + 1, sizeof *opts.code)};
+    if (!opts.code) {
+        perror("loophost");
+        exit(EXIT_FAILURE);
+    }
+    // The "+" stops at the script, whose own options are not ours.
+    for (int chunks = 0, key; (key = getopt_long(argc, argv, "+e:hv", LONG_OPTIONS, NULL)) != -1;) {
+        switch (key) {
+        case 'e': opts.code[chunks++] = optarg; break;
+        case OPTION_PROFILE: opts.profile = (lh_profile)choose("profile", PROFILES); break;
+        case OPTION_CLOCK: opts.clock = (lh_clock)choose("clock", CLOCKS); break;
+        case 'h': show(HELP);
+        case 'v': show("loophost " LH_VERSION " (" LUA_RELEASE ")\n");
+        default: wrong_call();
+        }
+    }
+    opts.script = optind;
+    return opts;
+}
+
+void options_free(options *opts) { free(opts->code); }

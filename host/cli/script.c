@@ -1,0 +1,77 @@
+#include "cli/script.h"
+
+#include <lauxlib.h>
+#include <libgen.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+// Lua does not check precompiled chunks, and a damaged one can crash it.
+#define TEXT_ONLY "t"
+
+void script_set_arg(lua_State *L, const options *opts) {
+    int zero = opts->script < opts->argc ? opts->script : 0;
+    lua_createtable(L, opts->argc - zero, zero + 1);
+    for (int i = 0; i < opts->argc; i++) {
+        lua_pushstring(L, opts->argv[i]);
+        lua_rawseti(L, -2, i - zero);
+    }
+    lua_setglobal(L, "arg");
+}
+
+// Pops a string, and puts it at the start of package[field].
+static void prepend_search_path(lua_State *L, const char *field) {
+    lua_getglobal(L, "package");
+    lua_insert(L, -2);
+    lua_getfield(L, -2, field);
+    lua_concat(L, 2);
+    lua_setfield(L, -2, field);
+    lua_pop(L, 1);
+}
+
+// Links are followed, so a script linked into a bin folder still finds its modules.
+static void search_beside(lua_State *L, const char *script) {
+    char path[PATH_MAX];
+    if (!realpath(script, path)) return;
+    const char *folder = dirname(path);
+    lua_pushfstring(L, "%s/?.lua;%s/?/init.lua;", folder, folder);
+    prepend_search_path(L, "path");
+    lua_pushfstring(L, "%s/?.so;", folder);
+    prepend_search_path(L, "cpath");
+}
+
+static int finish_both(lua_State *L, int status, lua_KContext second_has_run) {
+    if (second_has_run) return 0;
+    lua_pushvalue(L, lua_upvalueindex(2));
+    lua_insert(L, 1);
+    lua_callk(L, lua_gettop(L) - 1, 0, true, finish_both);
+    return finish_both(L, status, true);
+}
+
+// Calls one upvalue, and then the other with the arguments. Either may await.
+static int call_both(lua_State *L) {
+    lua_pushvalue(L, lua_upvalueindex(1));
+    lua_callk(L, 0, 0, false, finish_both);
+    return finish_both(L, LUA_OK, false);
+}
+
+int script_push(lua_State *L, const options *opts) {
+    int chunks = 0;
+    for (const char **code = opts->code; *code; code++) {
+        int status = luaL_loadbufferx(L, *code, strlen(*code), "=(command line)", TEXT_ONLY);
+        if (status != LUA_OK) return status;
+        if (chunks++) lua_pushcclosure(L, call_both, 2);
+    }
+    const char *script = opts->argv[opts->script];
+    if (chunks && !script) return LUA_OK;
+
+    if (script && strcmp(script, "-") == 0) script = NULL;
+    if (script) search_beside(L, script);
+    int status = luaL_loadfilex(L, script, TEXT_ONLY);
+    if (status != LUA_OK) return status;
+    if (chunks) lua_pushcclosure(L, call_both, 2);
+
+    luaL_checkstack(L, opts->argc, "too many arguments for the script");
+    for (int i = opts->script + 1; i < opts->argc; i++) lua_pushstring(L, opts->argv[i]);
+    return LUA_OK;
+}
