@@ -1,0 +1,151 @@
+---@meta loophost
+
+---@alias loophost.Profile "node"|"node10"|"browser"
+
+---@class loophost.Options
+---@field profile? loophost.Profile
+---@field clock? "real"|"virtual"
+
+---@class loophost.Pending
+---@field kind string Such as `"timeout"`, `"interval"`, `"immediate"` or `"frame"`.
+---@field id integer
+---@field due? number A timer's deadline, on the clock of `now`.
+---@field origin? string The line that scheduled it, while origins are being kept.
+
+---@class loophost.Change
+---@field key any
+---@field old any
+---@field new any
+
+---Owns whatever is scheduled within `run`, directly or by later callbacks. Cancels on `<close>`.
+---@class loophost.Scope
+local scope = {}
+
+---Calls `fn(...)` in the scope, and returns its values. An error if the scope is cancelled.
+---@param fn loophost.Callback
+---@param ... any
+---@return any ...
+function scope:run(fn, ...) end
+
+---Drops the scope's work, closes its async functions and rejects its pending promises.
+function scope:cancel() end
+
+---Holds the scope's callbacks and freezes its timers.
+function scope:pause() end
+
+function scope:resume() end
+
+---@class loophost.EventTarget
+local target = {}
+
+---@param type string
+---@param fn loophost.Callback
+---@param options? { once: boolean? }
+function target:addEventListener(type, fn, options) end
+
+---@param type string
+---@param fn loophost.Callback
+function target:removeEventListener(type, fn) end
+
+---Calls the listeners now: with the extra values, or with `event` if that is a table.
+---@param event string|{ type: string }
+---@param ... any
+function target:dispatchEvent(event, ...) end
+
+---@class loophost
+---@field exitCode? integer The exit status of the command, unless an error went unhandled.
+local loophost = {
+  Promise = Promise,
+  async = async,
+  await = await,
+  cancelAnimationFrame = cancelAnimationFrame,
+  clearImmediate = clearImmediate,
+  clearInterval = clearInterval,
+  clearTimeout = clearTimeout,
+  nextTick = nextTick,
+  queueMicrotask = queueMicrotask,
+  requestAnimationFrame = requestAnimationFrame,
+  setImmediate = setImmediate,
+  setInterval = setInterval,
+  setTimeout = setTimeout,
+}
+
+---Sets the globals.
+---@param env? table Default: `_G`.
+function loophost.install(env) end
+
+---Calls `main` as an async function and runs the loop until no work is left. Returns `main`'s
+---values, or raises the first value that was uncaught. A callback cannot call this.
+---@param main? (async fun(): ...: any)|loophost.Callback
+---@param options? loophost.Options
+---@return any ...
+function loophost.run(main, options) end
+
+---@return number ms The loop's clock.
+---@nodiscard
+function loophost.now() end
+
+---Holds the thread, as heavy work would. On the virtual clock it only moves time.
+---@param ms number
+function loophost.block(ms) end
+
+---Lets a timer keep the loop alive, as it does at first.
+---@param id integer
+---@return boolean # False if the id is spent.
+function loophost.ref(id) end
+
+---Lets the loop end while this timer is pending.
+---@param id integer
+---@return boolean # False if the id is spent.
+function loophost.unref(id) end
+
+---Starts a timer's delay again from now.
+---@param id integer
+---@return boolean # False if the id is spent.
+function loophost.refresh(id) end
+
+---@return loophost.Pending[] # What keeps the loop alive.
+---@nodiscard
+function loophost.pending() end
+
+---@param event string
+---| "uncaughtException" # fn(err, origin)
+---| "unhandledRejection" # fn(reason, promise)
+---| "rejectionHandled" # fn(promise)
+---| "beforeExit" # fn(status)
+---| "exit" # fn(status)
+---| "SIGINT" # or the name of another signal
+---@param fn loophost.Callback
+---@return fun() remove
+function loophost.on(event, fn) end
+
+---Makes a scope inside the current one.
+---@return loophost.Scope
+---@nodiscard
+function loophost.scope() end
+
+---Calls `fn(...)` outside every scope, and returns its values.
+---@param fn loophost.Callback
+---@param ... any
+---@return any ...
+function loophost.unscoped(fn, ...) end
+
+---Tells the reason that a cancelled scope gives from a failure.
+---@param reason any
+---@return boolean
+---@nodiscard
+function loophost.isCancelled(reason) end
+
+---@return loophost.EventTarget
+---@nodiscard
+function loophost.events() end
+
+---Writes through the proxy go to `t`, and reach `fn` in batches, in a microtask.
+---@generic T: table
+---@param t T
+---@param fn fun(changes: loophost.Change[])|loophost.Callback
+---@return T proxy
+---@return fun() disconnect
+function loophost.observe(t, fn) end
+
+return loophost
