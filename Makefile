@@ -1,6 +1,7 @@
 # make          the command, the libraries and the Lua module, in build/
 # make run      runs an example, or SCRIPT=path/to/script.lua ARGS=...
 # make test     every test; SPECS=... names the spec files to run instead
+# make install  to PREFIX (/usr/local) under DESTDIR; also `make uninstall` and `make dist`
 # make lint     the linters and format checks; `make format` rewrites the files
 #
 # IO=0 leaves out libuv, and SANITIZE=address,undefined adds sanitizers. BUILD=build/asan keeps such
@@ -145,7 +146,7 @@ PRELOAD = $(if $(findstring address,$(SANITIZE)),\
 	env LD_PRELOAD=$(shell $(CC) -print-file-name=libasan.so))
 TEST_ENV = LOOPHOST_BUILD='$(abspath $(BUILD))' LOOPHOST_LUA='$(PRELOAD) $(LUA)'
 
-.PHONY: run test run-script test-programs run-tests
+.PHONY: run test test-c run-script test-programs run-tests
 
 # These two start make again, which then finds what was installed.
 run:
@@ -165,6 +166,9 @@ test-programs: all
 run-tests: test-programs $(if $(SPECS),,$(C_TESTS))
 	@$(TEST_ENV) scripts/total.sh $(if $(SPECS),,$(C_TESTS)) \
 		"$(COMMAND) spec/run.lua $(or $(SPECS),$(ALL_SPECS))"
+
+test-c: $(C_TESTS)
+	@$(TEST_ENV) scripts/total.sh $^
 
 export CC PKG_CONFIG LUA LUA_CFLAGS UV_LIBS
 

@@ -36,7 +36,7 @@ static void on_error(void *user, const lh_error *error) {
     cmd->status = cmd->interrupted ? EXIT_INTERRUPTED : EXIT_FAILURE;
     if (error->fatal || interrupted) {
         cmd->stopped = true;
-        lh_stop(cmd->loop);
+        if (cmd->loop) lh_stop(cmd->loop);
     }
 }
 
@@ -48,6 +48,7 @@ static void fail(command *cmd, const char *message) {
 // Runs the "exit" handlers, which may fail too, and returns what lh_finish makes of the status.
 static int finish(command *cmd) {
     int status = cmd->loop ? lh_finish(cmd->loop, cmd->status) : 0;
+    cmd->loop = NULL; // finalizers still run, and one of them may call os.exit
     interrupt_attach(NULL);
     if (fflush(stdout) != 0 || ferror(stdout)) fail(cmd, "cannot write to standard output");
     return cmd->status ? cmd->status : status;
@@ -56,7 +57,7 @@ static int finish(command *cmd) {
 // os.exit([code [, close]]), with the "exit" handlers first. A code outranks loophost.exitCode.
 static int os_exit(lua_State *L) {
     command *cmd = lua_touserdata(L, lua_upvalueindex(1));
-    bool has_code = !lua_isnoneornil(L, 1), closes = lua_toboolean(L, 2);
+    bool has_code = !lua_isnoneornil(L, 1), closes = cmd->loop && lua_toboolean(L, 2);
     if (has_code)
         cmd->status = lua_isboolean(L, 1) ? !lua_toboolean(L, 1) : (int)luaL_checkinteger(L, 1);
     int status = finish(cmd);

@@ -29,7 +29,7 @@ shell.command = shell.build .. "/loophost"
 
 --- The start of a command line that runs the stock interpreter with the built module in reach.
 shell.lua = ("env LUA_CPATH_5_4=%s %s"):format(
-  shell.quote(shell.build .. "/?.so;;"),
+  shell.quote(shell.build .. "/?.so;" .. (os.getenv("LUA_CPATH_5_4") or ";")),
   os.getenv("LOOPHOST_LUA") or "lua5.4"
 )
 

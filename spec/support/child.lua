@@ -1,0 +1,61 @@
+-- Holds a dialogue with a running child process, with no sleeping: each step waits for output.
+--
+--   local child <close> = require("spec.support.child").start("cat")
+--   child:send("ping\n")
+--   child:expect("ping")
+local shell = require("spec.support.shell")
+
+local Child = {}
+Child.__index = Child
+
+--- Starts one command of sh, with its standard error joined to its output, for at most 30 seconds.
+function Child.start(line)
+  local fifo = shell.quote(shell.tempdir() .. "/input")
+  assert(os.execute("mkfifo " .. fifo))
+  local inner = shell.quote("echo $$; exec " .. line)
+  local output = assert(io.popen(("exec timeout -k 2 30 sh -c %s <%s 2>&1"):format(inner, fifo)))
+  local input = assert(io.popen("exec cat >" .. fifo, "w"))
+  return setmetatable({ input = input, output = output, pid = output:read("l") }, Child)
+end
+
+--- As `start`, with a terminal for its three streams.
+function Child.on_terminal(line)
+  return Child.start(
+    "env SHELL=/bin/sh script -qec " .. shell.quote("exec " .. line) .. " /dev/null"
+  )
+end
+
+function Child:send(text)
+  assert(self.input:write(text))
+  assert(self.input:flush())
+end
+
+function Child:signal(name) os.execute(("kill -%s %s"):format(name, self.pid)) end
+
+--- Reads up to the end of `text`, and returns what it read, less carriage returns.
+function Child:expect(text)
+  local seen = ""
+  while seen:sub(-#text) ~= text do
+    local byte = self.output:read(1)
+    if not byte then error(("expected %q, but the output ended:\n%s"):format(text, seen), 2) end
+    if byte ~= "\r" then seen = seen .. byte end
+  end
+  return seen
+end
+
+--- Waits for the end, and returns the rest of the output and the status.
+function Child:wait()
+  local rest = self.output:read("a")
+  local _, how, code = self.output:close()
+  return rest, how == "signal" and 128 + code or code
+end
+
+function Child:__close()
+  self.input:close()
+  if io.type(self.output) == "file" then
+    self:signal("KILL")
+    self.output:close()
+  end
+end
+
+return Child
