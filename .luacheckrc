@@ -16,3 +16,6 @@ files["spec/run.lua"] = { globals = { "arg" } }
 
 -- Definitions declare the globals, and their functions have no bodies.
 files["lua/types"] = { ignore = { "1", "21", "24" } }
+
+-- An example's expected output stands on one comment line.
+files["scripts/examples"] = { max_comment_line_length = false }

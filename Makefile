@@ -12,7 +12,7 @@ CFLAGS ?= -O2 -g
 PKG_CONFIG ?= pkg-config
 OBJCOPY ?= objcopy
 LUA ?= lua5.4
-SCRIPT ?= $(firstword $(sort $(wildcard scripts/examples/*.lua)))
+SCRIPT ?= scripts/examples/every_queue.lua
 
 VERSION := $(shell sed -n 's/.*LH_VERSION "\(.*\)"/\1/p' host/include/loophost.h)
 # Until 1.0, a minor version may change the ABI.

@@ -3,7 +3,7 @@
 
 sources = $(sort $(shell find $(wildcard host lua scripts spec) -name '$(1)'))
 C_FILES = $(call sources,*.[ch]) $(call sources,*.cpp)
-LUA_FILES = $(call sources,*.lua)
+LUA_FILES = $(filter-out spec/ordering/recorded/%,$(call sources,*.lua))
 TIDY_FILES = $(wildcard host/core/*.c host/bind/*.c host/cli/*.c $(if $(WITH_IO),host/io/*.c))
 TIDY_TARGETS = $(addprefix tidy/,$(TIDY_FILES))
 
