@@ -1,0 +1,63 @@
+#include "core/clock.h"
+
+Time time_from_ms(double ms) {
+    if (!(ms > 0)) return 0;
+    double micros = ms * MILLISECOND;
+    return micros < 9e18 ? (Time)(micros + 0.5) : NEVER;
+}
+
+struct timespec time_to_timespec(Time time) {
+    return (struct timespec){.tv_sec = time / SECOND, .tv_nsec = time % SECOND * 1000};
+}
+
+Time system_time(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * SECOND + now.tv_nsec / 1000;
+}
+
+void clock_init(Clock *clock, ClockKind kind) {
+    *clock = (Clock){.kind = VIRTUAL_CLOCK};
+    clock_switch(clock, kind);
+}
+
+void clock_switch(Clock *clock, ClockKind kind) {
+    Time now = clock_now(clock);
+    // Simulated deadlines lie on whole milliseconds.
+    if (clock->kind == REAL_CLOCK) now = time_floor(time_add(now, MILLISECOND - 1));
+    clock->kind = kind;
+    clock->now = now;
+    clock->ceiling = kind == HOST_CLOCK ? now : NEVER;
+    clock->waiting_since = NEVER;
+    if (kind == REAL_CLOCK) clock->offset = system_time() - now;
+}
+
+void clock_raise_ceiling(Clock *clock, double ms) {
+    if (!(ms > 0)) return;
+    double owed = ms + clock->carry;
+    Time span = time_min(time_from_ms(owed), NEVER - 1);
+    clock->carry = span == NEVER - 1 ? 0 : owed - (double)span / MILLISECOND;
+    clock->ceiling = time_add(clock->ceiling, span);
+}
+
+void clock_end_wait(Clock *clock, Time goal) {
+    if (clock->waiting_since == NEVER) return;
+    // Oversleeping is left out, so that timers are never late on this clock.
+    if (goal > clock->now)
+        clock_pass(clock, time_min(system_time() - clock->waiting_since, goal - clock->now));
+    clock->waiting_since = NEVER;
+}
+
+Time clock_approach(Clock *clock, Time goal, bool real_speed) {
+    clock_end_wait(clock, goal);
+    if (clock->kind == VIRTUAL_CLOCK && real_speed) {
+        clock->waiting_since = system_time();
+    } else if (clock->kind != REAL_CLOCK) {
+        Time reach = time_min(goal, clock->ceiling);
+        if (reach != NEVER && reach > clock->now) clock->now = reach;
+        return goal <= clock->now ? 0 : NEVER;
+    }
+    if (goal == NEVER) return NEVER;
+    Time now = clock_now(clock);
+    return goal > now ? goal - now : 0;
+}

@@ -1,0 +1,244 @@
+// The order in which scheduled work runs: checkpoints, and the phases of a turn.
+#include "core/schedule.h"
+
+#define SPINNING_TURNS 32
+#define KEPT_JOBS 16384
+
+static bool has_jobs(const Schedule *schedule, JobQueue queue) {
+    return jobs_count(&schedule->rings[queue]) != 0;
+}
+
+static bool has_any_jobs(const Schedule *schedule) {
+    size_t count = 0;
+    for (int queue = 0; queue < JOB_QUEUES; queue++) count |= jobs_count(&schedule->rings[queue]);
+    return count != 0;
+}
+
+static bool has_tasks(const Schedule *schedule, TaskKind kind) {
+    return list_first(schedule->pool, schedule->queues[kind]) != 0;
+}
+
+static bool drain(Schedule *schedule, JobQueue queue) {
+    if (!has_jobs(schedule, queue)) return false;
+    schedule->draining = queue;
+    return true;
+}
+
+// Finds the queue whose job is next. False when the checkpoint is over.
+static bool continue_checkpoint(Schedule *schedule) {
+    JobRing *ring = &schedule->rings[schedule->draining];
+    if (UNLIKELY(ring->capacity > KEPT_JOBS) && !jobs_count(ring))
+        jobs_release(ring, &schedule->pool->memory);
+    if (!has_any_jobs(schedule)) {
+        schedule->draining = QUEUE_TICKS;
+        return false;
+    }
+    // Rejections are judged as one batch, with no tick or microtask in between.
+    const JobRing *rejections = &schedule->rings[QUEUE_REJECTIONS];
+    if (schedule->draining == QUEUE_HANDLED && drain(schedule, QUEUE_HANDLED)) return true;
+    if (rejections->taken < schedule->judged_until) return drain(schedule, QUEUE_REJECTIONS);
+    if (schedule->draining == QUEUE_MICROTASKS && drain(schedule, QUEUE_MICROTASKS)) return true;
+    if (drain(schedule, QUEUE_TICKS) || drain(schedule, QUEUE_MICROTASKS)) return true;
+    schedule->judged_until = rejections->added;
+    return drain(schedule, QUEUE_HANDLED) || drain(schedule, QUEUE_REJECTIONS);
+}
+
+static bool take(Schedule *schedule, TaskRef ref) {
+    schedule->level = task_at(schedule->pool, ref)->level;
+    schedule->taken = ref;
+    schedule_remove(schedule, ref);
+    return true;
+}
+
+static bool take_from_batch(Schedule *schedule) {
+    TaskRef first = list_first(schedule->pool, schedule->batch);
+    return first && take(schedule, first);
+}
+
+static bool take_if_due(Schedule *schedule, TaskRef list, int64_t delay) {
+    TaskRef first = list_first(schedule->pool, list);
+    const Task *timer = task_at(schedule->pool, first);
+    if (timer->deadline > schedule->phase_time) return false;
+    // A timer with no delay is due at once, but waits for the next turn, or this one might not end.
+    if (delay == 0 && timer->odd_turn == (schedule->turn & 1)) return false;
+    return take(schedule, first);
+}
+
+static bool take_from_group(Schedule *schedule) {
+    int64_t delay = schedule->group_delay;
+    TaskRef list = delay < 0 ? 0 : timers_group(&schedule->timers, delay);
+    if (list && take_if_due(schedule, list, delay)) return true;
+    schedule->group_delay = -1;
+    return false;
+}
+
+static bool take_timer(Schedule *schedule) {
+    if (take_from_group(schedule)) return true;
+    if (!schedule->timers.count || schedule->timers.heap->deadline > schedule->phase_time)
+        return false;
+    bool groups = schedule->profile.groups_timers;
+    const TimerGroup *group =
+        timers_earliest(&schedule->timers, groups ? schedule->phase_time : -1);
+    int64_t delay = group->delay;
+    if (!take_if_due(schedule, group->list, delay)) return false;
+    if (groups) schedule->group_delay = delay;
+    return true;
+}
+
+// The phase takes the whole queue, and leaves an empty one for what its callbacks add.
+static void begin_batch(Schedule *schedule, Phase phase, TaskKind kind) {
+    TaskRef empty = schedule->batch;
+    schedule->batch = schedule->queues[kind];
+    schedule->queues[kind] = empty;
+    schedule->batch_kind = kind;
+    schedule->phase = phase;
+}
+
+static void begin_turn(Schedule *schedule, bool is_first) {
+    Clock *clock = &schedule->clock;
+    // A script that spins on the host's clock must not spend a frame's time a microsecond a turn.
+    bool hurries = clock->kind == HOST_CLOCK && schedule->busy_turns >= SPINNING_TURNS;
+    if (clock->kind != REAL_CLOCK) clock_pass(clock, hurries ? MILLISECOND : 1);
+    schedule->turn++;
+    schedule->first_turn = is_first;
+    schedule->busy_turns += schedule->busy_turns < SPINNING_TURNS;
+    schedule->phase_time = schedule->timers.count ? clock_now(clock) : -1;
+    schedule->phase = PHASE_TIMERS;
+}
+
+static void begin_frame(Schedule *schedule) {
+    schedule->phase = PHASE_FRAME;
+    if (LIKELY(schedule->frame_at == NEVER) || schedule->frame_at > clock_now(&schedule->clock))
+        return;
+    schedule->phase_time = clock_start(&schedule->clock);
+    schedule->frame_at = NEVER;
+    begin_batch(schedule, PHASE_FRAME, TASK_FRAME);
+}
+
+static bool has_spun(const Schedule *schedule) {
+    const Clock *clock = &schedule->clock;
+    if (schedule->busy_turns < SPINNING_TURNS) return false;
+    return clock->kind == REAL_CLOCK || clock->now >= clock->ceiling;
+}
+
+static bool is_alive(const Schedule *schedule) { return schedule->alive || schedule->endless; }
+
+static Next continue_turn(Schedule *schedule) {
+    for (;;) {
+        if (take_from_batch(schedule)) {
+            schedule->in_batch = schedule->profile.batches && schedule->phase == PHASE_CHECK;
+            return NEXT_TASK;
+        }
+        schedule->level = 0;
+        schedule->batch_kind = TASK_FREE;
+        switch (schedule->phase) {
+        case PHASE_MAIN:
+            if (!is_alive(schedule)) return NEXT_IDLE;
+            if (schedule->clock.kind != REAL_CLOCK)
+                clock_pass(&schedule->clock, schedule->profile.least_delay * MILLISECOND);
+            schedule->phase = PHASE_FIRST_WAIT;
+            return NEXT_WAIT;
+        case PHASE_AT_REST:
+            if (!is_alive(schedule)) return NEXT_IDLE;
+            begin_turn(schedule, true);
+            break;
+        case PHASE_BETWEEN_TURNS:
+            if (is_alive(schedule) || schedule->profile.timers_end_turn)
+                begin_turn(schedule, false);
+            else
+                schedule->phase = PHASE_AT_REST;
+            break;
+        case PHASE_TIMERS:
+            if (schedule->timers.count && take_timer(schedule)) {
+                schedule->in_batch = schedule->profile.batches;
+                return NEXT_TASK;
+            }
+            schedule->group_delay = -1;
+            if (is_alive(schedule) || schedule->first_turn || !schedule->profile.timers_end_turn)
+                begin_batch(schedule, PHASE_PENDING, TASK_PENDING);
+            else
+                schedule->phase = PHASE_AT_REST;
+            break;
+        case PHASE_PENDING: schedule->phase = PHASE_WAIT; return NEXT_WAIT;
+        case PHASE_FIRST_WAIT:
+        case PHASE_WAIT: return NEXT_WAIT;
+        case PHASE_POLL: begin_batch(schedule, PHASE_CHECK, TASK_IMMEDIATE); break;
+        case PHASE_CHECK: begin_batch(schedule, PHASE_CLOSE, TASK_CLOSE); break;
+        case PHASE_CLOSE: begin_frame(schedule); break;
+        case PHASE_FRAME:
+            schedule->phase = PHASE_BETWEEN_TURNS;
+            if (has_spun(schedule)) return NEXT_SPUN;
+            break;
+        }
+    }
+}
+
+Next schedule_advance(Schedule *schedule) {
+    if (schedule->in_batch) {
+        if (schedule->phase == PHASE_TIMERS ? take_from_group(schedule) : take_from_batch(schedule))
+            return NEXT_TASK;
+        schedule->in_batch = false;
+    }
+    return continue_checkpoint(schedule) ? NEXT_JOB : continue_turn(schedule);
+}
+
+void schedule_restart(Schedule *schedule) {
+    schedule->draining = QUEUE_TICKS;
+    if (schedule->in_batch || list_first(schedule->pool, schedule->batch)) return;
+    schedule->phase = PHASE_MAIN;
+    schedule->group_delay = -1;
+    schedule->batch_kind = TASK_FREE;
+    schedule->level = 0;
+}
+
+// The first turn starts when every timer of the least delay is due.
+static Time first_turn_time(const Schedule *schedule) {
+    TaskRef list = timers_group(&schedule->timers, schedule->profile.least_delay);
+    return list ? task_at(schedule->pool, task_at(schedule->pool, list)->prev)->deadline : 0;
+}
+
+// Node's timers tick in milliseconds, so those that were set together run together. On the real
+// clock, waiting up to a millisecond for the rest of a group does the same, and saves wake-ups.
+static Time group_wake_time(const Schedule *schedule, const TimerGroup *group) {
+    const TaskPool *pool = schedule->pool;
+    const Task *list = task_at(pool, group->list), *first = task_at(pool, list->next);
+    if (schedule->clock.kind != REAL_CLOCK || first->next == group->list || group->delay == 0)
+        return first->deadline;
+    Time latest = time_add(first->deadline, MILLISECOND);
+    if (task_at(pool, first->next)->deadline > latest) return first->deadline;
+    Time last = task_at(pool, list->prev)->deadline;
+    return last < first->deadline ? first->deadline : time_min(last, latest);
+}
+
+Time schedule_deadline(Schedule *schedule) {
+    if (schedule->phase == PHASE_FIRST_WAIT) return first_turn_time(schedule);
+    const TimerGroup *group = timers_earliest(&schedule->timers, -1);
+    return time_min(group ? group_wake_time(schedule, group) : NEVER, schedule->frame_at);
+}
+
+bool schedule_is_ready(const Schedule *schedule) {
+    if (has_any_jobs(schedule) || list_first(schedule->pool, schedule->batch)) return true;
+    return schedule->phase != PHASE_FIRST_WAIT &&
+           (has_tasks(schedule, TASK_IMMEDIATE) || has_tasks(schedule, TASK_POLL) ||
+            has_tasks(schedule, TASK_PENDING) || has_tasks(schedule, TASK_CLOSE));
+}
+
+Time schedule_wait_time(Schedule *schedule) {
+    if (!is_alive(schedule) || schedule_is_ready(schedule)) return 0;
+    Time deadline = schedule_deadline(schedule), before = schedule->clock.now;
+    Time wait = clock_approach(&schedule->clock, deadline, schedule->awaited != 0);
+    if (wait || schedule->clock.now != before) schedule->busy_turns = 0;
+    return wait;
+}
+
+bool schedule_end_wait(Schedule *schedule, Time wait_time) {
+    bool is_over = wait_time == 0 || schedule_is_ready(schedule);
+    if (!is_over) return false;
+    if (UNLIKELY(schedule->clock.waiting_since != NEVER))
+        clock_end_wait(&schedule->clock, schedule_deadline(schedule));
+    if (schedule->phase == PHASE_FIRST_WAIT)
+        begin_turn(schedule, true);
+    else
+        begin_batch(schedule, PHASE_POLL, TASK_POLL);
+    return true;
+}

@@ -1,0 +1,117 @@
+// Putting work on the schedule and taking it off. phases.c has the order in which it runs.
+#include "core/schedule.h"
+
+#define FRAMES_PER_SECOND 60
+#define CLAMPED_LEVEL 7
+#define CLAMPED_DELAY 4
+
+void schedule_init(Schedule *schedule, TaskPool *pool, const Profile *profile, ClockKind clock) {
+    *schedule = (Schedule){.pool = pool,
+                           .timers = {.pool = pool},
+                           .profile = *profile,
+                           .group_delay = -1,
+                           .batch_kind = TASK_FREE,
+                           .frame_at = NEVER,
+                           .host_makes_frames = clock == HOST_CLOCK};
+    clock_init(&schedule->clock, clock);
+    for (int i = 0; i < TASK_QUEUES; i++) schedule->queues[i] = tasks_new(pool, TASK_LIST);
+    schedule->batch = tasks_new(pool, TASK_LIST);
+}
+
+void schedule_destroy(Schedule *schedule) {
+    if (!schedule->batch) return;
+    for (int i = 0; i < JOB_QUEUES; i++) jobs_release(&schedule->rings[i], &schedule->pool->memory);
+    for (int i = 0; i < TASK_QUEUES; i++) tasks_free(schedule->pool, schedule->queues[i]);
+    tasks_free(schedule->pool, schedule->batch);
+    timers_destroy(&schedule->timers);
+    schedule->batch = 0;
+}
+
+static void arm_at(Schedule *schedule, TaskRef ref, Time deadline, int64_t delay) {
+    Task *task = task_at(schedule->pool, ref);
+    task->deadline = deadline;
+    task->odd_turn = schedule->turn & 1;
+    if (task->state == TASK_ARMED) {
+        // As in Node, a group whose only timer is refreshed keeps its place in the heap.
+        if (task->prev == task->next && task->next == timers_group(&schedule->timers, delay))
+            return;
+        timers_remove(&schedule->timers, ref);
+    }
+    task->state = TASK_ARMED;
+    timers_add(&schedule->timers, ref, delay);
+}
+
+void schedule_arm(Schedule *schedule, TaskRef ref, Time start) {
+    Task *task = task_at(schedule->pool, ref);
+    int64_t delay = (int64_t)task->delay;
+    if (delay < schedule->profile.least_delay) delay = schedule->profile.least_delay;
+    if (schedule->profile.clamps_nested && task->kind != TASK_IMMEDIATE) {
+        task->level = schedule->level + (schedule->level < CLAMPED_LEVEL);
+        if (task->level == CLAMPED_LEVEL && delay < CLAMPED_DELAY) delay = CLAMPED_DELAY;
+    }
+    // The real clock's reading was cut to a microsecond, and a timer must never be early.
+    Time span = delay * MILLISECOND + (delay && schedule->clock.kind == REAL_CLOCK);
+    arm_at(schedule, ref, delay == DELAY_NEVER ? NEVER : time_add(start, span), delay);
+}
+
+static Time next_frame(const Clock *clock) {
+    Time now = clock_now(clock) - clock->epoch, into_second = now % SECOND;
+    Time frame = into_second * FRAMES_PER_SECOND / SECOND + 1;
+    Time at = (frame * SECOND + FRAMES_PER_SECOND - 1) / FRAMES_PER_SECOND;
+    return time_add(clock->epoch + now - into_second, at);
+}
+
+static void enqueue(Schedule *schedule, TaskRef ref, TaskRef before) {
+    task_at(schedule->pool, ref)->state = TASK_QUEUED;
+    list_insert(schedule->pool, before, ref);
+    if (UNLIKELY(task_at(schedule->pool, ref)->kind == TASK_FRAME) && schedule->frame_at == NEVER &&
+        !schedule->host_makes_frames)
+        schedule->frame_at = next_frame(&schedule->clock);
+}
+
+void schedule_add(Schedule *schedule, TaskRef ref) {
+    TaskKind kind = task_at(schedule->pool, ref)->kind;
+    if (kind >= TASK_QUEUES || (kind == TASK_IMMEDIATE && !schedule->profile.has_node_queues))
+        schedule_arm(schedule, ref, clock_start(&schedule->clock));
+    else
+        enqueue(schedule, ref, schedule->queues[kind]);
+}
+
+void schedule_add_first(Schedule *schedule, TaskRef ref) {
+    TaskKind kind = task_at(schedule->pool, ref)->kind;
+    TaskRef list = kind == schedule->batch_kind ? schedule->batch : schedule->queues[kind];
+    enqueue(schedule, ref, task_at(schedule->pool, list)->next);
+}
+
+void schedule_remove(Schedule *schedule, TaskRef ref) {
+    Task *task = task_at(schedule->pool, ref);
+    if (task->state == TASK_ARMED)
+        timers_remove(&schedule->timers, ref);
+    else if (task->state == TASK_QUEUED || task->state == TASK_HELD)
+        list_remove(schedule->pool, task);
+    task->state = TASK_LOOSE;
+}
+
+void schedule_freeze(Schedule *schedule, TaskRef ref) {
+    Task *task = task_at(schedule->pool, ref);
+    Time now = clock_start(&schedule->clock);
+    schedule_count(schedule, task, -1);
+    schedule_remove(schedule, ref);
+    if (task->deadline != NEVER) task->deadline = task->deadline > now ? task->deadline - now : 0;
+    task->state = TASK_FROZEN;
+}
+
+void schedule_thaw(Schedule *schedule, TaskRef ref) {
+    Task *task = task_at(schedule->pool, ref);
+    Time left = task->deadline;
+    arm_at(schedule, ref, time_add(clock_start(&schedule->clock), left),
+           time_min(left / MILLISECOND, DELAY_NEVER));
+    schedule_count(schedule, task, 1);
+}
+
+void schedule_frame(Schedule *schedule) {
+    const Clock *clock = &schedule->clock;
+    Time at = clock->kind == HOST_CLOCK ? clock->ceiling : clock_now(clock);
+    schedule->frame_at = time_min(schedule->frame_at, at);
+    schedule->host_makes_frames = true;
+}

@@ -1,0 +1,165 @@
+// The pool of tasks: everything that can be cleared or must be found again. Tasks live in pages, so
+// that they never move and a burst's memory goes back, and link to each other by 32-bit references.
+#ifndef CORE_TASKS_H
+#define CORE_TASKS_H
+
+#include "core/clock.h"
+#include "core/memory.h"
+
+typedef uint32_t TaskRef; // 0 is no task
+
+typedef enum TaskKind {
+    // One kind for each queue of a turn, in the turn's order.
+    TASK_PENDING,
+    TASK_POLL,
+    TASK_IMMEDIATE,
+    TASK_CLOSE,
+    TASK_FRAME,
+    TASK_TIMEOUT,
+    TASK_INTERVAL,
+    TASK_HOLD, // something outside, which is never queued
+    // The scheduler never sees the kinds below.
+    TASK_PARKED, // a job of a paused scope
+    TASK_MEMBER, // a promise that must hear of its scope's cancellation
+    TASK_SCOPE,  // keeps a scope alive while it has work
+    TASK_LIST,   // the head of a circular list
+    TASK_FREE
+} TaskKind;
+
+#define TASK_QUEUES TASK_TIMEOUT
+
+typedef enum TaskState {
+    TASK_LOOSE,   // in no list
+    TASK_QUEUED,  // in a queue of the turn
+    TASK_ARMED,   // in the timer store
+    TASK_FROZEN,  // a timer of a paused scope; its deadline is the time that it has left
+    TASK_HELD,    // in the list of a paused scope
+    TASK_CLEARED, // while it ran; whoever runs it frees it
+} TaskState;
+
+#define DELAY_BITS 48
+#define DELAY_NEVER (((int64_t)1 << DELAY_BITS) - 1)
+
+typedef struct Task {
+    TaskRef prev, next;
+    union {
+        Time deadline;
+        void *data; // of a hold
+        struct {    // of a list of timers
+            uint32_t heap_position;
+            TaskRef next_in_bucket;
+        };
+    };
+    uint64_t delay : DELAY_BITS; // in milliseconds, as asked for
+    uint64_t kind : 4;
+    uint64_t state : 3;
+    uint64_t level : 3; // of timer nesting
+    uint64_t keeps_alive : 1;
+    uint64_t odd_turn : 1; // of the turn in which it was armed
+    uint64_t has_extra : 1;
+    uint64_t running : 1;
+    uint64_t packed : 1; // this and `action` tell the binding how to run it
+    uint64_t id : 56;    // 0 if it has none
+    uint64_t action : 8;
+} Task;
+
+// What few tasks need, kept apart so that the rest stay at 32 bytes.
+typedef struct TaskExtra {
+    void *owner;
+    TaskRef prev, next; // among the owner's tasks
+    uint32_t origin;
+} TaskExtra;
+
+#define PAGE_TASKS 512
+
+typedef struct TaskPage {
+    void *values; // the binding's storage for this page
+    TaskExtra *extras;
+    struct TaskPage *prev, *next; // among the pages that have room
+    TaskRef first, free;
+    uint32_t used;
+    Task tasks[PAGE_TASKS];
+} TaskPage;
+
+typedef struct TaskPool {
+    Memory memory;
+    TaskPage **pages; // pages[0] stays NULL
+    uint32_t page_capacity;
+    uint32_t first_gap; // no page is missing below this one
+    uint32_t empty_pages;
+    TaskPage *open;
+    size_t room; // how many tasks can be made without a new page
+    void (*drop_values)(void *user, void *values);
+    void *user;
+} TaskPool;
+
+void tasks_destroy(TaskPool *pool);
+
+// False if memory ran out.
+bool tasks_add_page(TaskPool *pool, void *values);
+
+// Gives the page of `ref` its extras. False if memory ran out.
+bool tasks_add_extras(TaskPool *pool, TaskRef ref);
+
+// The task after `ref` that is in use, or 0. Start with 0.
+TaskRef tasks_after(const TaskPool *pool, TaskRef ref);
+
+void tasks_page_filled(TaskPool *pool, TaskPage *page);
+void tasks_page_opened(TaskPool *pool, TaskPage *page);
+void tasks_page_emptied(TaskPool *pool, TaskPage *page);
+
+static inline TaskPage *task_page(const TaskPool *pool, TaskRef ref) {
+    return pool->pages[ref / PAGE_TASKS];
+}
+
+static inline Task *task_at(const TaskPool *pool, TaskRef ref) {
+    return &task_page(pool, ref)->tasks[ref % PAGE_TASKS];
+}
+
+static inline TaskExtra *task_extra(const TaskPool *pool, TaskRef ref) {
+    return &task_page(pool, ref)->extras[ref % PAGE_TASKS];
+}
+
+// The pool must have room. The task is a list of its own.
+static inline TaskRef tasks_new(TaskPool *pool, TaskKind kind) {
+    TaskPage *page = pool->open;
+    TaskRef ref = page->free;
+    Task *task = &page->tasks[ref % PAGE_TASKS];
+    page->free = task->next;
+    *task = (Task){.prev = ref, .next = ref, .kind = kind};
+    pool->room--;
+    if (UNLIKELY(page->used++ == 0)) pool->empty_pages--;
+    if (UNLIKELY(!page->free)) tasks_page_filled(pool, page);
+    return ref;
+}
+
+static inline void tasks_free(TaskPool *pool, TaskRef ref) {
+    TaskPage *page = task_page(pool, ref);
+    if (UNLIKELY(!page->free)) tasks_page_opened(pool, page);
+    page->tasks[ref % PAGE_TASKS] = (Task){.next = page->free, .kind = TASK_FREE};
+    page->free = ref;
+    pool->room++;
+    if (UNLIKELY(--page->used == 0)) tasks_page_emptied(pool, page);
+}
+
+// The first task of a list, or 0.
+static inline TaskRef list_first(const TaskPool *pool, TaskRef list) {
+    TaskRef first = task_at(pool, list)->next;
+    return first == list ? 0 : first;
+}
+
+// Before the head of a list is at its end.
+static inline void list_insert(const TaskPool *pool, TaskRef before, TaskRef ref) {
+    Task *next = task_at(pool, before), *task = task_at(pool, ref);
+    task->prev = next->prev;
+    task->next = before;
+    task_at(pool, next->prev)->next = ref;
+    next->prev = ref;
+}
+
+static inline void list_remove(const TaskPool *pool, Task *task) {
+    task_at(pool, task->prev)->next = task->next;
+    task_at(pool, task->next)->prev = task->prev;
+}
+
+#endif

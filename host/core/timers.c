@@ -1,0 +1,119 @@
+#include "core/timers.h"
+
+#include <string.h>
+
+#define FIRST_CAPACITY 8
+#define KEPT_CAPACITY 4096
+#define BYTES_PER_GROUP (sizeof(TimerGroup) + 2 * sizeof(TaskRef))
+
+static TaskRef *bucket_of(const Timers *timers, int64_t delay) {
+    uint64_t hash = (uint64_t)delay * UINT64_C(0x9E3779B97F4A7C15) >> 32;
+    return &timers->buckets[hash * 2 * timers->capacity >> 32];
+}
+
+static void add_to_bucket(Timers *timers, const TimerGroup *group) {
+    TaskRef *bucket = bucket_of(timers, group->delay);
+    task_at(timers->pool, group->list)->next_in_bucket = *bucket;
+    *bucket = group->list;
+}
+
+static bool resize(Timers *timers, uint32_t capacity) {
+    const Memory *memory = &timers->pool->memory;
+    TimerGroup *heap = memory_new(memory, capacity * BYTES_PER_GROUP);
+    if (!heap) return false;
+    if (timers->count) memcpy(heap, timers->heap, timers->count * sizeof *heap);
+    memory_free(memory, timers->heap, timers->capacity * BYTES_PER_GROUP);
+    timers->heap = heap;
+    timers->capacity = capacity;
+    timers->buckets = memset(heap + capacity, 0, 2 * sizeof(TaskRef) * capacity);
+    for (uint32_t i = 0; i < timers->count; i++) add_to_bucket(timers, &heap[i]);
+    return true;
+}
+
+bool timers_grow(Timers *timers) {
+    if (timers->capacity > UINT32_MAX / 8) return false;
+    return resize(timers, timers->capacity ? 2 * timers->capacity : FIRST_CAPACITY);
+}
+
+void timers_destroy(Timers *timers) {
+    memory_free(&timers->pool->memory, timers->heap, timers->capacity * BYTES_PER_GROUP);
+    *timers = (Timers){.pool = timers->pool};
+}
+
+static bool precedes(const TimerGroup *a, const TimerGroup *b) {
+    return a->deadline < b->deadline || (a->deadline == b->deadline && a->delay > b->delay);
+}
+
+static void put(Timers *timers, uint32_t position, const TimerGroup *group) {
+    timers->heap[position] = *group;
+    task_at(timers->pool, group->list)->heap_position = position;
+}
+
+// Puts `group` in the heap, starting from the hole at `position`. With four children to a parent,
+// the heap is half as deep as a binary one.
+static void sift(Timers *timers, uint32_t position, TimerGroup group) {
+    TimerGroup *heap = timers->heap;
+    for (uint32_t parent; position > 0; position = parent) {
+        parent = (position - 1) / 4;
+        if (!precedes(&group, &heap[parent])) break;
+        put(timers, position, &heap[parent]);
+    }
+    for (uint32_t first; (first = 4 * position + 1) < timers->count;) {
+        uint32_t least = first, end = first + 4 < timers->count ? first + 4 : timers->count;
+        for (uint32_t child = first + 1; child < end; child++)
+            if (precedes(&heap[child], &heap[least])) least = child;
+        if (!precedes(&heap[least], &group)) break;
+        put(timers, position, &heap[least]);
+        position = least;
+    }
+    put(timers, position, &group);
+}
+
+TaskRef timers_group(const Timers *timers, int64_t delay) {
+    TaskRef list = timers->count ? *bucket_of(timers, delay) : 0;
+    while (list && (int64_t)task_at(timers->pool, list)->delay != delay)
+        list = task_at(timers->pool, list)->next_in_bucket;
+    return list;
+}
+
+void timers_add(Timers *timers, TaskRef ref, int64_t delay) {
+    TaskPool *pool = timers->pool;
+    TaskRef list = timers_group(timers, delay);
+    if (!list) {
+        list = tasks_new(pool, TASK_LIST);
+        task_at(pool, list)->delay = (uint64_t)delay;
+        TimerGroup group = {task_at(pool, ref)->deadline, delay, list};
+        add_to_bucket(timers, &group);
+        sift(timers, timers->count++, group);
+    }
+    list_insert(pool, list, ref);
+}
+
+static void remove_group(Timers *timers, TaskRef ref) {
+    Task *list = task_at(timers->pool, ref);
+    TaskRef *link = bucket_of(timers, (int64_t)list->delay);
+    while (*link != ref) link = &task_at(timers->pool, *link)->next_in_bucket;
+    *link = list->next_in_bucket;
+    if (list->heap_position != --timers->count)
+        sift(timers, list->heap_position, timers->heap[timers->count]);
+    tasks_free(timers->pool, ref);
+    if (timers->capacity > KEPT_CAPACITY && timers->count == timers->capacity / 16)
+        resize(timers, timers->capacity / 8);
+}
+
+void timers_remove(Timers *timers, TaskRef ref) {
+    Task *task = task_at(timers->pool, ref);
+    list_remove(timers->pool, task);
+    if (task->prev == task->next) remove_group(timers, task->next);
+}
+
+const TimerGroup *timers_earliest(Timers *timers, Time settle_for) {
+    while (timers->count) {
+        TimerGroup top = timers->heap[0];
+        Time deadline = task_at(timers->pool, list_first(timers->pool, top.list))->deadline;
+        if (deadline <= top.deadline || deadline <= settle_for) return timers->heap;
+        top.deadline = deadline;
+        sift(timers, 0, top);
+    }
+    return NULL;
+}
