@@ -1,7 +1,7 @@
 // loophost: JavaScript's event loop for Lua 5.4. This header is the manual of the C API.
 //
 //     lh_loop *loop = lh_attach(L, &(lh_config){.clock = LH_CLOCK_HOST, .on_error = log_error});
-//     luaL_dofile(L, "game.lua");
+//     if (luaL_loadfile(L, "game.lua") == LUA_OK) lh_main(loop, L, 0);
 //     while (playing) {
 //         lh_advance(loop, frame_ms);
 //         lh_frame(loop);
@@ -55,9 +55,11 @@ typedef enum lh_clock {
 typedef enum lh_error_kind {
     LH_UNCAUGHT_ERROR,
     LH_UNHANDLED_REJECTION,
-    LH_STALLED,    // no work is left, and the function given to lh_main still awaits
-    LH_WATCHDOG,   // a callback ran past lh_config.watchdog_ms
-    LH_INTERRUPTED // by lh_interrupt
+    LH_CONTAINED_ERROR, // either of those, for a value with the metafield __nonfatal, such as the
+                        // failure of one peer of a server: worth a line in the log, and no more
+    LH_STALLED,         // no work is left, and the function given to lh_main still awaits
+    LH_WATCHDOG,        // a callback ran past lh_config.watchdog_ms
+    LH_INTERRUPTED      // by lh_interrupt
 } lh_error_kind;
 
 typedef struct lh_error {
@@ -75,10 +77,11 @@ typedef struct lh_config {
     // Leaves the globals alone; scripts then reach everything through require "loophost".
     bool no_globals;
 
-    // Stops any one callback that runs longer than this, with an LH_WATCHDOG error that no pcall
-    // can swallow. It is a Lua count hook, so it replaces your own hook, slows tight loops, and
-    // cannot reach a __gc function, an xpcall handler that runs for the watchdog's own error, or
-    // the inside of one long C call such as string.find. Default: no limit, and no hook.
+    // Stops any one callback, or lh_call or lh_main up to its first await, that runs longer than
+    // this, with an LH_WATCHDOG error that no pcall can swallow. It is a Lua count hook, so it
+    // replaces your own hook, slows tight loops, and cannot reach a __gc function, an xpcall
+    // handler that runs for the watchdog's own error, or the inside of one long C call such as
+    // string.find. Default: no limit, and no hook.
     double watchdog_ms;
 
     // Gets each error that no script handled, after which the loop goes on. The strings last for
@@ -99,6 +102,12 @@ LH_API lh_loop *lh_attach(lua_State *L, const lh_config *config);
 // The loop of a Lua state, or NULL.
 LH_API lh_loop *lh_get(lua_State *L);
 
+// The main thread of the loop's Lua state.
+LH_API lua_State *lh_state(const lh_loop *loop);
+
+// The profile in force.
+LH_API lh_profile lh_get_profile(const lh_loop *loop);
+
 // Drops all pending work without running any script, and releases every callback's data. A script
 // that uses the loop afterwards gets a Lua error. It may be called from a callback. lua_close does
 // the same, so call this before it or not at all; stop your posting threads before either.
@@ -109,7 +118,7 @@ LH_API void lh_free(lh_loop *loop);
 typedef enum lh_status {
     LH_IDLE,    // nothing keeps the loop alive
     LH_WAITING, // work is pending, but none is ready: see lh_timeout
-    LH_BUSY,    // work is ready, and the next step starts with it
+    LH_BUSY,    // the budget ran out or the step was stopped: step again
     LH_ERROR    // see lh_last_error; the next step goes on from here
 } lh_status;
 
@@ -121,13 +130,13 @@ typedef struct lh_budget {
 
 // Runs the work that is ready, and never waits. `budget` may be NULL. The next step resumes at the
 // very job where this one stopped, so budgets do not change the order. Once work has kept the loop
-// busy for 32 turns in a row, as an endless setImmediate chain does, it gets one turn a step.
-// From inside a callback this does nothing and returns LH_BUSY.
+// busy for 32 turns in a row, as an endless setImmediate chain does, it gets one turn a step, or on
+// LH_CLOCK_HOST one a millisecond. From inside a callback this does nothing and returns LH_BUSY.
 LH_API lh_status lh_step(lh_loop *loop, const lh_budget *budget);
 
 // Steps and sleeps until no work is left, with "beforeExit" handlers given their chance to make
-// more. Returns LH_IDLE, LH_ERROR, LH_BUSY after lh_stop, or LH_WAITING if only the host can make
-// progress, by moving its clock or making a frame.
+// more. Returns LH_IDLE, LH_ERROR, LH_BUSY after lh_stop, or LH_WAITING if LH_CLOCK_HOST must move
+// first.
 LH_API lh_status lh_run(lh_loop *loop);
 
 // From a callback, on_error included: makes the step or run return after the current job.
@@ -241,6 +250,9 @@ LH_API bool lh_push_events(lh_loop *loop, lua_State *L);
 // `target`: a task of the poll phase, with a checkpoint after each listener. With `target` 0, the
 // listeners are the handlers set with loophost.on.
 LH_API bool lh_dispatch(lh_loop *loop, lua_State *L, int target, const char *type, int count);
+
+// Whether lh_dispatch would find a listener.
+LH_API bool lh_has_listeners(lh_loop *loop, lua_State *L, int target, const char *type);
 
 // ---- I/O ----
 

@@ -1,0 +1,37 @@
+// Checks of what scripts pass. Each error names the argument, and says what to write.
+#ifndef BIND_ARGUMENTS_H
+#define BIND_ARGUMENTS_H
+
+#include "bind/runtime.h"
+
+bool has_call_metamethod(lua_State *L, int index);
+
+static inline bool is_callable(lua_State *L, int index) {
+    int type = lua_type(L, index);
+    return LIKELY(type == LUA_TFUNCTION) ||
+           ((type == LUA_TTABLE || type == LUA_TUSERDATA) && has_call_metamethod(L, index));
+}
+
+// `usage` is the call as it should be written.
+_Noreturn void raise_bad_argument(lua_State *L, int index, const char *expected, const char *usage);
+
+// For a method that was called with a dot, or on something else.
+_Noreturn void raise_bad_self(lua_State *L, const char *expected, const char *usage);
+
+static inline void check_callable(lua_State *L, int index, const char *usage) {
+    if (UNLIKELY(!is_callable(L, index))) raise_bad_argument(L, index, "function", usage);
+}
+
+// Milliseconds; nil is 0.
+static inline double check_ms(lua_State *L, int index, const char *usage) {
+    int is_number;
+    double ms = lua_tonumberx(L, index, &is_number);
+    if (!is_number && !lua_isnoneornil(L, index)) raise_bad_argument(L, index, "number", usage);
+    return ms;
+}
+
+// The object of a method, which has the metatable of `slot`.
+void *check_self(Runtime *rt, lua_State *L, ShelfSlot slot, const char *expected,
+                 const char *usage);
+
+#endif

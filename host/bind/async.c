@@ -1,0 +1,380 @@
+#include "bind/async.h"
+
+#include "bind/arguments.h"
+#include "bind/drive.h"
+#include "bind/failure.h"
+#include "bind/traceback.h"
+#include "bind/watchdog.h"
+
+#include <string.h>
+
+#define MOST_SPARE_THREADS 256
+
+// Lua's own guard counts three C calls for each async call, and would stop at 66. So a nested call
+// starts that count anew, and these two limits protect the C stack instead.
+#define MOST_FRAMES 195
+#define MOST_STACK_BYTES (512 * 1024)
+
+// Its address follows the error when a function has failed.
+static const char failed_mark;
+
+void frame_check(const Runtime *rt, lua_State *L) {
+    const Frame *frame = rt->frame;
+    if (!frame) return;
+    uintptr_t here = (uintptr_t)__builtin_frame_address(0), base = frame->stack_base;
+    if (LIKELY(frame->depth < MOST_FRAMES &&
+               (here < base ? base - here : here - base) < MOST_STACK_BYTES))
+        return;
+    luaL_error(L,
+               "async calls nest too deeply (about 190 at most before the first of them awaits); "
+               "write await() at the top of the function, so that it goes on from the queue");
+}
+
+static Frame *own_frame(const Runtime *rt, const lua_State *L) {
+    Frame *frame = rt ? rt->frame : NULL;
+    return frame && frame->thread == L ? frame : NULL;
+}
+
+// The trace is kept in the promise, as a <close> handler may await while the error unwinds.
+static int keep_trace(lua_State *L) {
+    const Frame *frame = own_frame(runtime_push(L), L);
+    if (frame) {
+        trace_push_raised(L);
+        lua_xmove(L, frame->from, 1);
+        if (frame->promise->state == PENDING)
+            lua_setiuservalue(frame->from, frame->promise_index, SLOT_ROLE);
+        else
+            lua_pop(frame->from, 1);
+    }
+    lua_settop(L, 1);
+    return 1;
+}
+
+static int body_finished(lua_State *L, int status, lua_KContext context) {
+    (void)context;
+    if (UNLIKELY(status > LUA_YIELD)) lua_pushlightuserdata(L, (void *)&failed_mark);
+    return lua_gettop(L) - 1;
+}
+
+// keep_trace, function, arguments. Under a pcall, an error unwinds and closes <close> variables.
+static int body(lua_State *L) {
+    return body_finished(L, lua_pcallk(L, lua_gettop(L) - 2, LUA_MULTRET, 1, 0, body_finished), 0);
+}
+
+static void copy_hook(lua_State *from, lua_State *to) {
+    lua_sethook(to, lua_gethook(from), lua_gethookmask(from), lua_gethookcount(from));
+}
+
+// Pushes a coroutine that has not started.
+static lua_State *take_thread(Runtime *rt, lua_State *L) {
+    if (!rt->spare_thread_count) return lua_newthread(L);
+    rt->spare_thread_count--;
+    lua_xmove(rt->spare_threads, L, 1);
+    lua_State *thread = lua_tothread(L, -1);
+    if (UNLIKELY(lua_gethook(thread) != lua_gethook(L))) copy_hook(L, thread);
+    return thread;
+}
+
+// A script that has seen a coroutine may close it later, so only the unseen are used again.
+static void give_back_thread(Runtime *rt, lua_State *L, int index, const Promise *promise) {
+    if (promise->exposed || rt->abort || rt->spare_thread_count == MOST_SPARE_THREADS) return;
+    lua_getiuservalue(L, index, SLOT_SECOND);
+    lua_xmove(L, rt->spare_threads, 1);
+    rt->spare_thread_count++;
+}
+
+static int coroutine_running(lua_State *L) {
+    Frame *frame = own_frame(runtime_push(L), L);
+    if (frame) frame->promise->exposed = true;
+    lua_pushboolean(L, lua_pushthread(L));
+    return 2;
+}
+
+static void end_function(lua_State *L, int index, Promise *promise) {
+    promise->role = ROLE_NONE;
+    clear_slot(L, index, SLOT_SECOND);
+}
+
+lua_State *async_thread(lua_State *L, int index, const Promise *promise) {
+    if (promise->role != ROLE_ASYNC) return NULL;
+    lua_getiuservalue(L, index, SLOT_SECOND);
+    lua_State *thread = lua_tothread(L, -1);
+    lua_pop(L, 1);
+    return lua_status(thread) == LUA_YIELD ? thread : NULL;
+}
+
+static int close_thread(lua_State *thread, lua_State *from) {
+#if LUA_VERSION_RELEASE_NUM >= 50406
+    return lua_closethread(thread, from);
+#elif LUA_VERSION_RELEASE_NUM == 50405
+    return lua_resetthread(thread, from);
+#else
+    (void)from;
+    return lua_resetthread(thread);
+#endif
+}
+
+void async_cancel(Runtime *rt, lua_State *L, int index, Promise *promise) {
+    lua_State *thread = async_thread(L, index, promise);
+    if (thread) {
+        promise->role = ROLE_NONE;
+        Frame frame = {.from = thread, .cleaning = true};
+        frame_enter(rt, &frame);
+        int status = close_thread(thread, L);
+        rt->frame = frame.parent;
+        if (status != LUA_OK) {
+            lua_xmove(thread, L, 1);
+            lua_pushnil(L);
+            report_uncaught(rt, L);
+        }
+        end_function(L, index, promise);
+    }
+    promise_cancel(rt, L, index, promise);
+}
+
+// No error can be sent into coroutine.yield, so this hook raises one as it returns.
+static void refuse_yield(lua_State *L, lua_Debug *event) {
+    (void)event;
+    const Frame *frame = own_frame(runtime_push(L), L);
+    copy_hook(frame ? frame->from : lua_newthread(L), L);
+    luaL_error(L,
+               "coroutine.yield cannot suspend an async function; write await(promise), or yield "
+               "from a coroutine of your own");
+}
+
+static void finish(Runtime *rt, lua_State *L, const Frame *frame, int status, int count) {
+    lua_State *thread = frame->thread;
+    Promise *promise = frame->promise;
+    int index = frame->promise_index;
+    bool failed = status != LUA_OK || (count == 2 && lua_touserdata(thread, -1) == &failed_mark);
+    if (UNLIKELY(failed)) {
+        if (status == LUA_OK) lua_pop(thread, 1);
+        count = 1;
+    }
+    if (UNLIKELY(count > 1)) luaL_checkstack(L, count + LUA_MINSTACK, "too many results");
+    lua_xmove(thread, L, count);
+    if (status == LUA_OK) give_back_thread(rt, L, index, promise);
+    end_function(L, index, promise);
+    if (UNLIKELY(failed)) {
+        lua_getiuservalue(L, index, SLOT_ROLE);
+        promise_reject(rt, L, index, promise);
+    } else {
+        promise_resolve(rt, L, index, promise, count);
+    }
+}
+
+// The arguments are on the coroutine's stack.
+static inline void resume(Runtime *rt, lua_State *L, Frame *frame, int count) {
+    lua_State *thread = frame->thread;
+    frame_enter(rt, frame);
+    if (UNLIKELY(needs_attention(rt)) && (rt->abort || atomic_load(&rt->interrupted)))
+        watchdog_alert(thread);
+    lua_State *from = frame->parent && frame->parent->thread ? NULL : L;
+    int status = lua_resume(thread, from, count, &count);
+    while (UNLIKELY(status == LUA_YIELD && !frame->awaiting)) {
+        lua_pop(thread, count);
+        lua_sethook(thread, refuse_yield, LUA_MASKRET | LUA_MASKCOUNT, 1);
+        status = lua_resume(thread, from, 0, &count);
+    }
+    rt->frame = frame->parent;
+    if (status != LUA_YIELD)
+        finish(rt, L, frame, status, count);
+    else if (UNLIKELY(frame->cleaning))
+        async_cancel(rt, L, frame->promise_index, frame->promise);
+}
+
+static inline void move_arguments(lua_State *L, lua_State *thread, int count) {
+    if (UNLIKELY(count > MOST_JOB_VALUES) && !lua_checkstack(thread, count + LUA_MINSTACK))
+        luaL_error(L, "too many values for an async function");
+    lua_xmove(L, thread, count);
+}
+
+Promise *async_call(Runtime *rt, lua_State *L, int function, int count, bool is_main) {
+    frame_check(rt, L);
+    int index = lua_gettop(L) - count + 1;
+    Promise *promise = promise_new(rt, L, ROLE_ASYNC, SLOT_SECOND);
+    promise->is_main = is_main;
+    lua_State *thread = take_thread(rt, L);
+    lua_setiuservalue(L, -2, SLOT_SECOND);
+    if (count) lua_insert(L, index);
+    if (UNLIKELY(promise->scoped)) promise_enlist(rt, L, index, promise);
+
+    lua_pushcfunction(thread, body);
+    lua_pushcfunction(thread, keep_trace);
+    lua_pushvalue(L, function);
+    lua_xmove(L, thread, 1);
+    move_arguments(L, thread, count);
+    Frame frame = {.thread = thread, .from = L, .promise_index = index, .promise = promise};
+    resume(rt, L, &frame, count + 2);
+    return promise;
+}
+
+void async_continue(Runtime *rt, lua_State *L, int index, Promise *promise, const Promise *source) {
+    int count = source ? 0 : lua_gettop(L) - index;
+    lua_State *thread = async_thread(L, index, promise);
+    if (UNLIKELY(!thread)) {
+        if (promise->role != ROLE_ASYNC) return;
+        end_function(L, index, promise);
+        lua_pushliteral(L,
+                        "the coroutine of an async function was closed by hand while it awaited; "
+                        "to stop one, run it in a scope and cancel that");
+        lua_pushnil(L);
+        promise_reject(rt, L, index, promise);
+        return;
+    }
+    Frame frame = {.thread = thread,
+                   .from = L,
+                   .promise_index = index,
+                   .promise = promise,
+                   .drive = rt->frame->drive,
+                   .rejected = source && source->state == REJECTED};
+    if (UNLIKELY(frame.rejected)) {
+        promise_push_failure(L, index + 1);
+        count = 2;
+    } else if (source) {
+        count = promise_push_values(L, index + 1, source);
+    }
+    move_arguments(L, thread, count);
+    resume(rt, L, &frame, count);
+}
+
+static int await_resumed(lua_State *L, int status, lua_KContext context) {
+    (void)status;
+    const Frame *frame =
+        own_frame((const Runtime *)context, L); // NOLINT(performance-no-int-to-ptr)
+    if (UNLIKELY(!frame)) {
+        lua_settop(L, 0);
+        lua_pushliteral(L,
+                        "this coroutine belongs to an async function; only the loop can resume it");
+        return lua_yieldk(L, 1, context, await_resumed);
+    }
+    if (UNLIKELY(frame->rejected)) raise_failure(L, true);
+    return lua_gettop(L);
+}
+
+// The name of the C function that stands between this await and its async function.
+static const char *blocking_call(lua_State *L) {
+    lua_Debug call;
+    for (int level = 1; lua_getstack(L, level, &call); level++) {
+        lua_getinfo(L, "Sn", &call);
+        bool can_yield = call.name && (!strcmp(call.name, "pcall") || !strcmp(call.name, "xpcall"));
+        if (*call.what == 'C' && call.name && !can_yield) return call.name;
+    }
+    return "?";
+}
+
+static int refuse_await(const Runtime *rt, lua_State *L) {
+    const Frame *frame = rt->frame;
+    if (frame && frame->cleaning)
+        return luaL_error(L, "clean-up after a cancel cannot await; start such work with "
+                             "loophost.unscoped(async(function() ... end))");
+    if (own_frame(rt, L)) {
+        const char *name = blocking_call(L);
+        if (strcmp(name, "require") == 0)
+            return luaL_error(L,
+                              "a module cannot await while require loads it; return a promise or "
+                              "an async function from the module, and await that");
+        return luaL_error(L,
+                          "cannot await across the C call '%s'; await before that call, or wrap "
+                          "the function that it calls: async(function() ... end)",
+                          name);
+    }
+    if (lua_isyieldable(L))
+        return luaL_error(L,
+                          "cannot await in a plain coroutine; write async(function() ... end) in "
+                          "place of coroutine.wrap or coroutine.create");
+    return luaL_error(L, "cannot await outside an async function; wrap the function: "
+                         "async(function() ... end)");
+}
+
+// Whether the function's continuation would be the very next job. Then it need not yield, and only
+// pays for that job.
+static inline bool claim_next_job(Runtime *rt, const Frame *frame) {
+    Drive *drive = frame->drive;
+    if (!drive || drive->fuel <= 0 || needs_attention(rt)) return false;
+    const Schedule *schedule = &drive->loop->schedule;
+    if (jobs_count(&schedule->rings[QUEUE_MICROTASKS]) || schedule->profile.await_wraps)
+        return false;
+    if (frame->promise->scoped && scope_paused_by(rt->scope)) return false;
+    if (schedule->draining != QUEUE_MICROTASKS) return false; // a main script has called run
+    drive->fuel--;
+    return true;
+}
+
+static bool starts_with_thenable(Runtime *rt, lua_State *L) {
+    int type = lua_type(L, 1);
+    if ((type != LUA_TTABLE && type != LUA_TUSERDATA) || !push_then_method(rt, L, 1)) return false;
+    lua_pop(L, 1);
+    return true;
+}
+
+static inline void push_own_promise(lua_State *L, const Frame *frame) {
+    lua_pushvalue(frame->from, frame->promise_index);
+    lua_xmove(frame->from, L, 1);
+}
+
+static int suspend(Runtime *rt, lua_State *L, Frame *frame) {
+    frame->awaiting = true;
+    frame->cleaning = frame->promise->scoped && scope_is_cancelled(rt->scope);
+    return lua_yieldk(L, 0, (lua_KContext)rt, await_resumed);
+}
+
+static int await(lua_State *L) {
+    Runtime *rt = runtime_of(L);
+    Frame *frame = own_frame(rt, L);
+    if (UNLIKELY(!frame || !lua_isyieldable(L))) return refuse_await(rt, L);
+    Promise *self = frame->promise, *source = to_promise(rt, L, 1);
+    bool goes_on = LIKELY(!self->scoped) || !scope_is_cancelled(rt->scope);
+    if (source && source->state == FULFILLED && goes_on && claim_next_job(rt, frame))
+        return promise_push_values(L, 1, source);
+
+    int count = lua_gettop(L);
+    self->origin = origin_here(rt, L);
+    if (!source && !starts_with_thenable(rt, L)) {
+        if (goes_on && claim_next_job(rt, frame)) return count;
+        push_own_promise(L, frame);
+        lua_insert(L, 1);
+        job_add(rt, L, rt->scope, QUEUE_MICROTASKS, ACTION_RESUME, count + 1, self->origin);
+        return suspend(rt, L, frame);
+    }
+    if (UNLIKELY(!source || current_loop(rt)->schedule.profile.await_wraps)) {
+        source = promise_new(rt, L, ROLE_NONE, SLOT_ROLE);
+        lua_insert(L, 1);
+        promise_resolve(rt, L, 1, source, count);
+        count = 1;
+    }
+    push_own_promise(L, frame);
+    promise_subscribe(rt, L, 1, source, count + 1);
+    lua_settop(L, 0);
+    return suspend(rt, L, frame);
+}
+
+static int call_async_function(lua_State *L) {
+    async_call(runtime_of(L), L, lua_upvalueindex(2), lua_gettop(L), false);
+    return 1;
+}
+
+static int async(lua_State *L) {
+    runtime_of(L);
+    check_callable(L, 1, "async(function() ... end)");
+    lua_pushvalue(L, lua_upvalueindex(1));
+    lua_pushvalue(L, 1);
+    lua_pushcclosure(L, call_async_function, 2);
+    return 1;
+}
+
+void async_open(Runtime *rt, lua_State *L) {
+    static const luaL_Reg functions[] = {{"async", async}, {"await", await}, {NULL, NULL}};
+    runtime_set_functions(rt, L, functions);
+    rt->spare_threads = store_new(rt, L, MOST_SPARE_THREADS);
+
+    // Scripts get the same results from this coroutine.running, and we learn what they have seen.
+    int top = lua_gettop(L);
+    luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
+    if (lua_getfield(L, -1, "coroutine") == LUA_TTABLE &&
+        lua_getfield(L, -1, "running") == LUA_TFUNCTION && lua_iscfunction(L, -1)) {
+        lua_pushcfunction(L, coroutine_running);
+        lua_setfield(L, -3, "running");
+    }
+    lua_settop(L, top);
+}

@@ -1,0 +1,158 @@
+// Promise.all, allSettled, any and race.
+#include "bind/arguments.h"
+#include "bind/failure.h"
+#include "bind/promise.h"
+#include "bind/traceback.h"
+
+#define MOST_ELEMENTS 50000000
+
+// Whether one outcome settles the whole.
+static bool decides(Role role, PromiseState state) {
+    return role == ROLE_RACE || (role == ROLE_ALL && state == REJECTED) ||
+           (role == ROLE_ANY && state == FULFILLED);
+}
+
+// Replaces the promise on top with its reason or its first value.
+static void to_first_value(lua_State *L, const Promise *source) {
+    lua_getiuservalue(L, -1, SLOT_RESULT);
+    if (source->arity == ARITY_MANY) {
+        lua_rawgeti(L, -1, 2);
+        lua_replace(L, -2);
+    }
+    lua_replace(L, -2);
+}
+
+// Pops a value or a reason into the table of results.
+static void record(lua_State *L, int results, Role role, lua_Integer place, PromiseState state) {
+    if (role == ROLE_ALL_SETTLED) {
+        lua_createtable(L, 0, 2);
+        lua_pushstring(L, state == FULFILLED ? "fulfilled" : "rejected");
+        lua_setfield(L, -2, "status");
+        lua_insert(L, -2);
+        lua_setfield(L, -2, state == FULFILLED ? "value" : "reason");
+    }
+    lua_rawseti(L, results, place);
+}
+
+// Pops the table of results, and for `any` takes the trace of the last rejection from `last`.
+static void complete(Runtime *rt, lua_State *L, int index, Promise *whole, int last) {
+    if (whole->role != ROLE_ANY) {
+        promise_resolve(rt, L, index, whole, 1);
+        return;
+    }
+    push_error(rt, L, "EAGGREGATE", "all promises were rejected");
+    lua_insert(L, -2);
+    lua_setfield(L, -2, "errors");
+    if (last)
+        lua_getiuservalue(L, last, SLOT_ROLE);
+    else
+        trace_push_caller(L);
+    promise_reject(rt, L, index, whole);
+}
+
+void element_react(Runtime *rt, lua_State *L, int index, int source_index) {
+    const Promise *element = lua_touserdata(L, index), *source = lua_touserdata(L, source_index);
+    int whole_index = source_index + 1, results = source_index + 2;
+    lua_getiuservalue(L, index, SLOT_ROLE);
+    Promise *whole = lua_touserdata(L, whole_index);
+    if (whole->locked || whole->state != PENDING) return;
+    lua_getiuservalue(L, whole_index, SLOT_ROLE);
+    lua_pushvalue(L, source_index);
+    to_first_value(L, source);
+
+    bool is_decided = decides(whole->role, source->state);
+    if (!is_decided) record(L, results, whole->role, element->number, source->state);
+    if (!is_decided && --whole->number) return;
+    whole->locked = true;
+    if (whole->state == PENDING) clear_slot(L, whole_index, SLOT_ROLE);
+    if (!is_decided) {
+        complete(rt, L, whole_index, whole, source_index);
+    } else if (source->state == FULFILLED) {
+        promise_resolve(rt, L, whole_index, whole, 1);
+    } else {
+        lua_getiuservalue(L, source_index, SLOT_ROLE);
+        promise_reject(rt, L, whole_index, whole);
+    }
+}
+
+static int list_length(lua_State *L, const char *usage) {
+    if (!lua_istable(L, 1)) raise_bad_argument(L, 1, "list", usage);
+    if (lua_gettop(L) > 1 && lua_istable(L, 2)) raise_bad_argument(L, 2, "one list", usage);
+    lua_settop(L, 1);
+    lua_pushliteral(L, "n");
+    if (lua_rawget(L, 1) == LUA_TNIL) lua_len(L, 1);
+    int is_integer;
+    lua_Integer length = lua_tointegerx(L, -1, &is_integer);
+    luaL_argcheck(L, is_integer && length >= 0, 1, "its field n must be a whole number, 0 or more");
+    luaL_argcheck(L, length <= MOST_ELEMENTS, 1, "a list may have 50,000,000 elements at most");
+    lua_settop(L, 1);
+    return (int)length;
+}
+
+enum { LIST = 1, WHOLE, RESULTS, SOURCE, ELEMENT };
+
+// The standard gives each element a microtask. That of an element which has settled and decides
+// nothing only writes down its result, which nobody can see, so it is done here instead. Pops it.
+static bool record_now(Runtime *rt, lua_State *L, Role role, int place) {
+    Promise *source = to_promise(rt, L, SOURCE);
+    PromiseState state = source ? source->state : FULFILLED;
+    if (state == PENDING || decides(role, state)) return false;
+    if (source) {
+        promise_mark_handled(rt, L, SOURCE, source);
+        to_first_value(L, source);
+    } else if (push_then_method(rt, L, SOURCE)) {
+        lua_pop(L, 1);
+        return false;
+    }
+    record(L, RESULTS, role, place, state);
+    return true;
+}
+
+static int combine(lua_State *L, Role role, const char *usage) {
+    Runtime *rt = runtime_of(L);
+    int length = list_length(L, usage);
+    Origin origin = origin_here(rt, L);
+    Promise *whole = promise_new(rt, L, role, SLOT_ROLE);
+    if (role == ROLE_RACE) {
+        lua_pushnil(L);
+    } else {
+        lua_createtable(L, length, 1);
+        lua_pushinteger(L, length);
+        lua_setfield(L, RESULTS, "n");
+    }
+    lua_pushvalue(L, RESULTS);
+    if (length || role == ROLE_RACE)
+        lua_setiuservalue(L, WHOLE, SLOT_ROLE);
+    else
+        complete(rt, L, WHOLE, whole, 0);
+
+    for (int place = 1; place <= length; place++) {
+        lua_geti(L, LIST, place);
+        if (place < length && record_now(rt, L, role, place)) continue;
+        Promise *source = promise_of(rt, L, 1);
+        Promise *element = promise_new(rt, L, ROLE_ELEMENT, SLOT_ROLE);
+        element->number = (uint32_t)place;
+        element->origin = origin;
+        lua_pushvalue(L, WHOLE);
+        lua_setiuservalue(L, ELEMENT, SLOT_ROLE);
+        whole->number++;
+        promise_subscribe(rt, L, SOURCE, source, ELEMENT);
+        lua_settop(L, RESULTS);
+    }
+    lua_settop(L, WHOLE);
+    return 1;
+}
+
+static int all(lua_State *L) { return combine(L, ROLE_ALL, "Promise.all({ a, b })"); }
+static int any(lua_State *L) { return combine(L, ROLE_ANY, "Promise.any({ a, b })"); }
+static int race(lua_State *L) { return combine(L, ROLE_RACE, "Promise.race({ a, b })"); }
+
+static int all_settled(lua_State *L) {
+    return combine(L, ROLE_ALL_SETTLED, "Promise.allSettled({ a, b })");
+}
+
+void combinators_add(Runtime *rt, lua_State *L) {
+    static const luaL_Reg functions[] = {
+        {"all", all}, {"allSettled", all_settled}, {"any", any}, {"race", race}, {NULL, NULL}};
+    runtime_set_functions(rt, L, functions);
+}

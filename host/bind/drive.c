@@ -1,0 +1,338 @@
+#include "bind/drive.h"
+
+#include "bind/async.h"
+#include "bind/events.h"
+#include "bind/failure.h"
+#include "bind/module.h"
+#include "bind/native.h"
+#include "bind/observe.h"
+#include "bind/scope.h"
+#include "bind/traceback.h"
+#include "bind/watchdog.h"
+
+// An interrupt between two jobs has no line to show, so up to this many may start, to be stopped.
+#define GRACE_JOBS 64
+
+// The stack of run_jobs: a job's values start at FIRST.
+enum { HANDLER = 1, FIRST };
+
+static inline void run_action(Runtime *rt, lua_State *L, Action action, int count, bool is_job) {
+    if (LIKELY(action == ACTION_CALL)) {
+        lua_call(L, count - 1, 0);
+        return;
+    }
+    switch (action) {
+    case ACTION_REACT: run_reaction(rt, L, FIRST); break;
+    case ACTION_RESUME: async_continue(rt, L, FIRST, lua_touserdata(L, FIRST), NULL); break;
+    case ACTION_ADOPT: run_adoption(rt, L, FIRST); break;
+    case ACTION_RESOLVE: promise_resolve(rt, L, FIRST, lua_touserdata(L, FIRST), count - 1); break;
+    case ACTION_EXPIRE: run_expiry(rt, L, FIRST); break;
+    case ACTION_DISPATCH: run_dispatch(rt, L, FIRST); break;
+    case ACTION_LISTEN: run_listener(rt, L, FIRST); break;
+    case ACTION_NOTIFY: run_notification(rt, L, FIRST); break;
+    case ACTION_NATIVE: native_run(rt, L, lua_touserdata(L, FIRST), 0, is_job); break;
+    default: run_rejection_job(rt, L, action, FIRST); break;
+    }
+    lua_settop(L, HANDLER);
+}
+
+static void note_running(Runtime *rt, lua_State *L, Drive *drive, Note note) {
+    drive->note = note;
+    drive->is_noted = true;
+    rt->tracer->note(rt, L, &drive->note);
+}
+
+static void rearm(Runtime *rt, lua_State *L, Drive *drive) {
+    Time start = drive->rearm_from;
+    drive->rearm_from = NEVER;
+    task_reserve(rt, L, drive->scope);
+    if (task_of(rt, drive->task)->state != TASK_CLEARED) task_rearm(rt, drive->task, start);
+}
+
+// What must follow a job, whether it returned or raised. If this raises, it can be called again.
+static void finish_job(Runtime *rt, lua_State *L, Drive *drive) {
+    if (drive->task) {
+        if (drive->rearm_from != NEVER) rearm(rt, L, drive);
+        Task *task = task_of(rt, drive->task);
+        task->running = false;
+        if (task->state == TASK_LOOSE || task->state == TASK_CLEARED) task_drop(rt, drive->task);
+        drive->task = 0;
+    }
+    rt->scope = &drive->loop->root;
+    if (drive->scope) scope_release(rt, drive->scope);
+    drive->scope = NULL;
+    if (UNLIKELY(drive->is_noted)) {
+        drive->is_noted = false;
+        drive->note.kind = NOTE_FINISHED;
+        if (rt->tracer) rt->tracer->note(rt, L, &drive->note);
+    }
+}
+
+static void run_task(Runtime *rt, lua_State *L, Drive *drive, TaskRef ref) {
+    Schedule *schedule = &drive->loop->schedule;
+    Task *task = task_of(rt, ref);
+    Scope *scope = task_scope(rt, ref);
+    if (!is_base_root(rt, scope)) {
+        const Scope *paused = scope_paused_by(scope);
+        if (scope_is_cancelled(scope)) { // by a cancel that ran out of memory
+            task_drop(rt, ref);
+            return;
+        }
+        if (paused) {
+            task_hold_back(rt, ref, paused);
+            return;
+        }
+        scope->holds++;
+    }
+    rt->scope = drive->scope = scope;
+    drive->task = ref;
+    task->running = true;
+    if (UNLIKELY(rt->tracer))
+        note_running(
+            rt, L, drive,
+            (Note){NOTE_RUNNING, drive->loop, ref, 0, 0, task->action, task_origin(rt, ref)});
+
+    // A timeout keeps its id while it runs, so that it can refresh itself.
+    if (task->kind == TASK_INTERVAL) {
+        drive->rearm_from = clock_start(&schedule->clock);
+        if (schedule->profile.rearms_first) rearm(rt, L, drive);
+    } else if (task->kind != TASK_TIMEOUT) {
+        ids_remove(&rt->ids, &rt->tasks, task);
+    }
+    int count = task_push(rt, L, ref);
+    if (task->kind == TASK_FRAME && task->action == ACTION_CALL) {
+        push_time(L, &schedule->clock, schedule->phase_time);
+        count++;
+    }
+    run_action(rt, L, task->action, count, false);
+    finish_job(rt, L, drive);
+}
+
+// For a job that is in a scope, is packed or is being traced. Its values are on the stack.
+static void run_job_slowly(Runtime *rt, lua_State *L, Drive *drive, Job job) {
+    Schedule *schedule = &drive->loop->schedule;
+    JobQueue queue = schedule->draining;
+    Note note = {NOTE_DROPPED, drive->loop, 0, queue, schedule->rings[queue].taken - 1,
+                 job.action,   job.origin};
+    Scope *scope = drive->scope = job.owner; // with the job's hold
+    bool is_cancelled = scope_is_cancelled(scope);
+    if (job.action == ACTION_UNPARK) {
+        finish_job(rt, L, drive); // unless it is cancelled, the parked task still holds the scope
+        if (!is_cancelled) run_task(rt, L, drive, job.origin);
+        return;
+    }
+    int count = job.packed ? unpack_values(L) : job.value_count;
+    if (is_cancelled || scope_paused_by(scope)) {
+        if (rt->tracer) rt->tracer->note(rt, NULL, &note);
+        scope_park(rt, L, queue, job, count);
+    } else {
+        rt->scope = scope;
+        note.kind = NOTE_RUNNING;
+        if (rt->tracer) note_running(rt, L, drive, note);
+        run_action(rt, L, job.action, count, true);
+    }
+    finish_job(rt, L, drive);
+}
+
+static inline void run_job(Runtime *rt, lua_State *L, Drive *drive, Loop *loop) {
+    JobQueue queue = loop->schedule.draining;
+    Job job = jobs_take(&loop->schedule.rings[queue]);
+    if (LIKELY(job.value_count)) values_take(rt, L, &loop->values[queue], job.value_count);
+    if (LIKELY(is_base_root(rt, job.owner) && !job.packed && !rt->tracer))
+        run_action(rt, L, job.action, job.value_count, true);
+    else
+        run_job_slowly(rt, L, drive, job);
+}
+
+static int do_nothing(lua_State *L) {
+    (void)L;
+    return 0;
+}
+
+static void wait_outside(Runtime *rt, lua_State *L, Time span) {
+    if (rt->hold_count && rt->has_backend) {
+        rt->natives_running++; // so that the back end is not closed under itself
+        rt->backend.poll(rt->backend.data, span == NEVER ? -1 : (double)span / MILLISECOND);
+        rt->natives_running--;
+        if (rt->closed) runtime_close(rt);
+    } else if (span) {
+        mailbox_sleep(&rt->mailbox, span);
+    }
+    // The stock interpreter answers Ctrl-C with a hook, which needs a call to fire.
+    if (span && lua_gethook(L)) {
+        lua_pushcfunction(L, do_nothing);
+        lua_call(L, 0, 0);
+    }
+}
+
+// The first half of poll. False if the drive ends here.
+static bool wait_for_work(Runtime *rt, lua_State *L, Drive *drive) {
+    Loop *loop = drive->loop;
+    Schedule *schedule = &loop->schedule;
+    if (UNLIKELY(mailbox_has_mail(&rt->mailbox)) && loop == &rt->base) natives_collect_mail(rt, L);
+    Time wait = schedule_wait_time(schedule);
+    if (LIKELY(!wait && !rt->hold_count)) return schedule_end_wait(schedule, 0);
+
+    bool is_stuck = schedule->clock.kind == HOST_CLOCK ||
+                    (drive->limits.gives_up && wait == NEVER && !schedule->awaited);
+    bool sleeps = drive->limits.sleeps && !is_stuck;
+    if (wait) abort_if_interrupted(rt);
+    if (rt->abort) return true;
+    wait_outside(rt, L, sleeps ? wait : 0);
+    if (wait) abort_if_interrupted(rt);
+    if (schedule_end_wait(schedule, wait) || sleeps || rt->abort) return true;
+    drive->status = schedule->alive ? LH_WAITING : LH_IDLE;
+    return false;
+}
+
+// False if the drive ends here.
+static bool rest(Runtime *rt, lua_State *L, Drive *drive) {
+    abort_if_interrupted(rt);
+    if (rt->abort) return true;
+    if (!drive->limits.exits || drive->loop->said_before_exit) {
+        drive->status = LH_IDLE;
+        return false;
+    }
+    drive->loop->said_before_exit = true;
+    lua_pushinteger(L, exit_code(rt, L));
+    handlers_call(rt, L, "beforeExit", 1, true);
+    return true;
+}
+
+static bool is_over_time(Drive *drive) {
+    if (drive->limits.span == NEVER) return false;
+    Time now = system_time();
+    if (drive->ends_at) return now >= drive->ends_at;
+    drive->ends_at = time_add(now, drive->limits.span);
+    return false;
+}
+
+// Sees to whatever called for attention, and to the limits. False if the drive ends here.
+static bool refuel(Runtime *rt, lua_State *L, Drive *drive) {
+    if (needs_attention(rt)) atomic_exchange(&rt->attention, false);
+    if (atomic_load(&rt->interrupted)) {
+        if (drive->grace++ == GRACE_JOBS || drive->limits.jobs + drive->fuel <= 0)
+            abort_if_interrupted(rt);
+        else
+            watchdog_alert(L);
+        call_attention(rt);
+    }
+    if (rt->abort && drive->is_outermost && !rt->closed) abort_finish(rt, L);
+    drive->limits.jobs += drive->fuel;
+    drive->fuel = 0;
+    drive->status = rt->closed ? LH_IDLE : has_failure(drive->loop) ? LH_ERROR : LH_BUSY;
+    if (drive->status != LH_BUSY || rt->abort || rt->stopping) return false;
+    if (drive->limits.jobs <= 0 || is_over_time(drive)) return false;
+
+    if (drive->times_jobs) rt->job_started = 0;
+    bool checks_each_job = drive->limits.span != NEVER || rt->watchdog || rt->tracer;
+    drive->fuel = checks_each_job ? 1 : drive->limits.jobs;
+    drive->limits.jobs -= drive->fuel;
+    return true;
+}
+
+// Adds the line that scheduled the job to the trace on top.
+static void add_origin(Runtime *rt, lua_State *L, Origin origin) {
+    origin_push(rt, L, origin);
+    const char *trace = lua_isnil(L, -2) ? "" : lua_tostring(L, -2);
+    lua_pushfstring(L, "%s\nscheduled from:\n\t%s", trace, lua_tostring(L, -1));
+    lua_replace(L, -3);
+    lua_pop(L, 1);
+}
+
+// The failure of the job before, or two nils; whether there is one; the drive.
+static int run_jobs(lua_State *L) {
+    Drive *drive = lua_touserdata(L, 4);
+    Runtime *rt = drive->rt;
+    Loop *loop = drive->loop;
+    if (UNLIKELY(lua_toboolean(L, 3))) {
+        lua_settop(L, 2);
+        if (drive->is_noted && drive->note.origin) add_origin(rt, L, drive->note.origin);
+        finish_job(rt, L, drive);
+        report_uncaught(rt, L);
+    }
+    lua_settop(L, 0);
+    lua_pushcfunction(L, trace_handler);
+
+    for (;;) {
+        if (UNLIKELY(drive->fuel <= 0 || needs_attention(rt)) && !refuel(rt, L, drive)) return 0;
+        switch (schedule_next(&loop->schedule)) {
+        case NEXT_JOB:
+            drive->fuel--;
+            run_job(rt, L, drive, loop);
+            break;
+        case NEXT_TASK:
+            drive->fuel--;
+            loop->said_before_exit = false;
+            run_task(rt, L, drive, loop->schedule.taken);
+            break;
+        case NEXT_WAIT:
+            if (!wait_for_work(rt, L, drive)) return 0;
+            break;
+        case NEXT_SPUN:
+            drive->status = LH_BUSY;
+            if (!drive->limits.sleeps || loop->schedule.clock.kind == HOST_CLOCK) return 0;
+            break;
+        case NEXT_IDLE:
+            if (!rest(rt, L, drive)) return 0;
+            break;
+        }
+    }
+}
+
+void entry_begin(Runtime *rt) {
+    if (rt->entries++) return;
+    atomic_store_explicit(&rt->thread, pthread_self(), memory_order_relaxed);
+    rt->job_started = 0;
+}
+
+void entry_end(Runtime *rt, lua_State *L) {
+    if (rt->entries == 1 && rt->abort) abort_finish(rt, L);
+    if (--rt->entries == 0) rt->stopping = false;
+    call_attention(rt); // an outer drive has not seen what this one has
+}
+
+// One protected call serves all the jobs up to the first that raises.
+lh_status drive(Runtime *rt, lua_State *L, Loop *loop, Limits limits) {
+    Drive drive = {.rt = rt,
+                   .loop = loop,
+                   .limits = limits,
+                   .is_outermost = !rt->entries,
+                   .times_jobs = loop == &rt->base,
+                   .rearm_from = NEVER};
+    Scope *outer_scope = rt->scope;
+    bool was_endless = loop->schedule.endless;
+    Frame frame = {.from = L, .drive = &drive};
+    entry_begin(rt);
+    frame_enter(rt, &frame);
+    rt->scope = &loop->root;
+    loop->schedule.endless = limits.endless;
+
+    int handler = lua_gettop(L) + 1;
+    lua_pushcfunction(L, trace_handler);
+    lua_settop(L, handler + 2);
+    for (int failures = 0;; failures++) {
+        int64_t jobs_before = drive.limits.jobs + drive.fuel;
+        lua_pushcfunction(L, run_jobs);
+        lua_insert(L, -3);
+        lua_pushboolean(L, failures);
+        lua_pushlightuserdata(L, &drive);
+        if (call_under(rt, L, 4, 0, handler)) break;
+        if (drive.limits.jobs + drive.fuel < jobs_before) failures = 0;
+        if (failures < 3) continue;
+        // Not even the report can run, for want of memory or of stack.
+        drive.rearm_from = NEVER;
+        drive.is_noted = false;
+        finish_job(rt, L, &drive);
+        report_directly(rt, L, LH_UNCAUGHT_ERROR);
+        drive.status = has_failure(loop) ? LH_ERROR : LH_BUSY;
+        break;
+    }
+    lua_settop(L, handler - 1);
+
+    loop->schedule.endless = was_endless;
+    rt->scope = outer_scope;
+    rt->frame = frame.parent;
+    entry_end(rt, L);
+    return drive.status;
+}

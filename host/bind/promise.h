@@ -1,0 +1,145 @@
+// ECMAScript's promises, to the microtask. Whatever waits for a promise is a promise too, with a
+// role that says how it reacts, so `andThen` makes one object and `await` makes none.
+//
+// An `index` here is an absolute stack index, and comes with the Promise that is there.
+#ifndef BIND_PROMISE_H
+#define BIND_PROMISE_H
+
+#include "bind/work.h"
+
+typedef enum PromiseState { PENDING, FULFILLED, REJECTED } PromiseState;
+
+// With what each keeps in SLOT_ROLE, SLOT_SECOND and `number`.
+typedef enum Role {
+    ROLE_NONE,
+    ROLE_THEN,       // onFulfilled
+    ROLE_CATCH,      // onRejected
+    ROLE_THEN_CATCH, // onFulfilled; onRejected
+    ROLE_FORWARD,
+    ROLE_FINALLY, // the handler
+    ROLE_REPLAY,  // the promise whose outcome `finally` passes on
+    ROLE_ASYNC,   // the trace of an error that is unwinding; the coroutine
+    ROLE_TIMEOUT, // the promise that is timed; number: the timer
+    ROLE_ELEMENT, // the combinator's promise; number: the place in its list
+    ROLE_NATIVE,  // the Native that lh_call tells
+    ROLE_HOST,    // number: its hold
+    // The combinators: the table of results; number: how many are missing.
+    ROLE_ALL,
+    ROLE_ALL_SETTLED,
+    ROLE_ANY,
+    ROLE_RACE
+} Role;
+
+// User values. A promise has only as many as it needs, and at least two.
+enum {
+    SLOT_RESULT = 1, // the waiters while it is pending
+    SLOT_ROLE,       // the trace once it is rejected
+    SLOT_SECOND,
+    SLOT_SCOPE
+};
+
+// How many waiters or values SLOT_RESULT stands for. Many are in a table.
+typedef enum Arity { ARITY_NONE, ARITY_ONE, ARITY_MANY } Arity;
+
+typedef struct Promise {
+    Runtime *rt;    // also tells a promise from other userdata
+    TaskRef member; // its TASK_MEMBER, if its scope must tell it of a cancellation
+    uint32_t number;
+    Origin origin; // of its reaction
+    uint8_t state, role, arity;
+    bool scoped : 1; // SLOT_SCOPE is set
+    bool locked : 1; // its first resolve or reject has been called
+    bool handled : 1;
+    bool reported : 1; // as an unhandled rejection
+    bool is_main : 1;  // its rejection is an uncaught error
+    bool exposed : 1;  // a script has seen its coroutine
+} Promise;
+
+static inline Promise *to_promise(Runtime *rt, lua_State *L, int index) {
+    Promise *promise = lua_touserdata(L, index);
+    return promise && lua_rawlen(L, index) == sizeof *promise && promise->rt == rt ? promise : NULL;
+}
+
+// Pushes a pending promise of the current scope.
+static inline Promise *promise_new(Runtime *rt, lua_State *L, Role role, int slots) {
+    bool scoped = !is_base_root(rt, rt->scope);
+    Promise *promise = lua_newuserdatauv(L, sizeof *promise, scoped ? SLOT_SCOPE : slots);
+    *promise = (Promise){.rt = rt, .role = (uint8_t)role, .scoped = scoped};
+    shelf_set_metatable(rt, L, SHELF_PROMISE_META);
+    if (UNLIKELY(scoped)) {
+        scope_push(rt, L, rt->scope);
+        lua_setiuservalue(L, -2, SLOT_SCOPE);
+    }
+    return promise;
+}
+
+// Pushes the values of a fulfilled promise, and returns their count.
+static inline int promise_push_values(lua_State *L, int index, const Promise *promise) {
+    if (promise->arity == ARITY_NONE) return 0;
+    lua_getiuservalue(L, index, SLOT_RESULT);
+    return promise->arity == ARITY_ONE ? 1 : unpack_values(L);
+}
+
+static inline void promise_push_failure(lua_State *L, int index) {
+    lua_getiuservalue(L, index, SLOT_RESULT);
+    lua_getiuservalue(L, index, SLOT_ROLE);
+}
+
+Scope *promise_scope(Runtime *rt, lua_State *L, int index, const Promise *promise);
+
+// If the value at `index` is a thenable, pushes its method.
+bool push_then_method(Runtime *rt, lua_State *L, int index);
+
+// Replaces the top `count` values with a promise of them: the first itself, if it is one.
+Promise *promise_of(Runtime *rt, lua_State *L, int count);
+
+// These do nothing to a promise that has settled. They pop `count` values, or a failure.
+void promise_resolve(Runtime *rt, lua_State *L, int index, Promise *promise, int count);
+void promise_reject(Runtime *rt, lua_State *L, int index, Promise *promise);
+
+// Rejects it, in silence, with the reason that isCancelled knows.
+void promise_cancel(Runtime *rt, lua_State *L, int index, Promise *promise);
+
+// A scope does not know all of its promises. One that it could not tell finds out here.
+static inline void promise_catch_up(Runtime *rt, lua_State *L, int index, Promise *promise) {
+    if (UNLIKELY(promise->scoped) && promise->state == PENDING && !promise->member &&
+        scope_is_cancelled(promise_scope(rt, L, index, promise)))
+        promise_cancel(rt, L, index, promise);
+}
+
+// Has the promise's scope tell it of a cancellation.
+void promise_enlist(Runtime *rt, lua_State *L, int index, Promise *promise);
+
+// Makes a promise of the current scope react when `source` has settled.
+void promise_subscribe(Runtime *rt, lua_State *L, int source_index, Promise *source, int index);
+
+// As job_add, for a microtask in the scope of the promise at `index`.
+void promise_add_job(Runtime *rt, lua_State *L, int index, const Promise *promise, Action action,
+                     int count);
+
+// Pushes resolve, and with `count` 2 also reject.
+void promise_push_resolvers(lua_State *L, int index, int count);
+
+// The jobs. Their values are the top of the stack from `first`; trace_handler is just below.
+void run_reaction(Runtime *rt, lua_State *L, int first);
+void run_adoption(Runtime *rt, lua_State *L, int first);
+void run_expiry(Runtime *rt, lua_State *L, int first);
+
+// rejections.c
+void rejection_track(Runtime *rt, lua_State *L, int index, Promise *promise);
+void rejection_retract(Runtime *rt, lua_State *L, int index, Promise *promise);
+void run_rejection_job(Runtime *rt, lua_State *L, Action action, int index);
+
+static inline void promise_mark_handled(Runtime *rt, lua_State *L, int index, Promise *promise) {
+    promise->handled = true;
+    if (UNLIKELY(promise->reported)) rejection_retract(rt, L, index, promise);
+}
+
+// combinators.c
+void combinators_add(Runtime *rt, lua_State *L);
+void element_react(Runtime *rt, lua_State *L, int index, int source_index);
+
+// promise_api.c: pushes the table Promise.
+void promises_open(Runtime *rt, lua_State *L);
+
+#endif

@@ -1,0 +1,176 @@
+// What a promise does when the one that it waits for has settled, and the functions that settle
+// one.
+#include "bind/async.h"
+#include "bind/failure.h"
+#include "bind/native.h"
+#include "bind/traceback.h"
+
+// A pair of resolving functions works once. The first pair keeps that in the promise; a pair made
+// for a thenable shares a flag of its own, as a second upvalue.
+static Promise *claim(lua_State *L, bool has_flag) {
+    Promise *promise = lua_touserdata(L, lua_upvalueindex(1));
+    if (UNLIKELY(promise->rt->closed)) raise_closed(L);
+    bool *flag = has_flag ? lua_touserdata(L, lua_upvalueindex(2)) : NULL;
+    if (flag ? *flag : promise->locked) return NULL;
+    if (flag) *flag = true;
+    promise->locked = true;
+    return promise;
+}
+
+static inline int resolve_with(lua_State *L, bool has_flag) {
+    Promise *promise = claim(L, has_flag);
+    if (promise) promise_resolve(promise->rt, L, lua_upvalueindex(1), promise, lua_gettop(L));
+    return 0;
+}
+
+static int reject_with(lua_State *L, bool has_flag) {
+    lua_settop(L, 1);
+    trace_push_caller(L);
+    Promise *promise = claim(L, has_flag);
+    if (promise) promise_reject(promise->rt, L, lua_upvalueindex(1), promise);
+    return 0;
+}
+
+static int resolve(lua_State *L) { return resolve_with(L, false); }
+static int reject(lua_State *L) { return reject_with(L, false); }
+static int resolve_thenable(lua_State *L) { return resolve_with(L, true); }
+static int reject_thenable(lua_State *L) { return reject_with(L, true); }
+
+void promise_push_resolvers(lua_State *L, int index, int count) {
+    for (int i = 0; i < count; i++) {
+        lua_pushvalue(L, index);
+        lua_pushcclosure(L, i ? reject : resolve, 1);
+    }
+}
+
+void run_adoption(Runtime *rt, lua_State *L, int first) {
+    int other = first + 1, method = first + 2, flag = first + 3;
+    Promise *promise = lua_touserdata(L, first);
+    if (lua_gettop(L) == other) {
+        promise->role = ROLE_FORWARD;
+        promise_subscribe(rt, L, other, lua_touserdata(L, other), first);
+        return;
+    }
+    bool *used = lua_newuserdatauv(L, sizeof *used, 0);
+    *used = false;
+    lua_pushvalue(L, method);
+    lua_pushvalue(L, other);
+    for (int i = 0; i < 2; i++) {
+        lua_pushvalue(L, first);
+        lua_pushvalue(L, flag);
+        lua_pushcclosure(L, i ? reject_thenable : resolve_thenable, 2);
+    }
+    if (call_under(rt, L, 3, 0, first - 1) || *used) return;
+    *used = true;
+    promise_reject(rt, L, first, promise);
+}
+
+static void forward(Runtime *rt, lua_State *L, int index, Promise *promise, int source_index) {
+    const Promise *source = lua_touserdata(L, source_index);
+    if (source->state == FULFILLED) {
+        promise_resolve(rt, L, index, promise, promise_push_values(L, source_index, source));
+    } else {
+        promise_push_failure(L, source_index);
+        promise_reject(rt, L, index, promise);
+    }
+}
+
+// A handler that has run, or never will, must not be kept by its promise.
+static void end_role(lua_State *L, int index, Promise *promise) {
+    if (promise->role == ROLE_THEN_CATCH) clear_slot(L, index, SLOT_SECOND);
+    clear_slot(L, index, SLOT_ROLE);
+    promise->role = ROLE_NONE;
+}
+
+static inline void call_handler(Runtime *rt, lua_State *L, int index, Promise *promise,
+                                const Promise *source) {
+    int source_index = index + 1;
+    bool fulfilled = source->state == FULFILLED;
+    if (promise->role == (fulfilled ? ROLE_CATCH : ROLE_THEN)) {
+        end_role(L, index, promise);
+        forward(rt, L, index, promise, source_index);
+        return;
+    }
+    bool is_second = !fulfilled && promise->role == ROLE_THEN_CATCH;
+    lua_getiuservalue(L, index, is_second ? SLOT_SECOND : SLOT_ROLE);
+    end_role(L, index, promise);
+    if (call_under(rt, L, promise_push_values(L, source_index, source), LUA_MULTRET, index - 1))
+        promise_resolve(rt, L, index, promise, lua_gettop(L) - source_index);
+    else
+        promise_reject(rt, L, index, promise);
+}
+
+// As the standard has it: resolve(Promise.resolve(handler()).then(() => the outcome before)).
+static void call_finally(Runtime *rt, lua_State *L, int index, Promise *promise) {
+    int source_index = index + 1, result_index = index + 2, replay_index = index + 3;
+    lua_getiuservalue(L, index, SLOT_ROLE);
+    end_role(L, index, promise);
+    if (!call_under(rt, L, 0, 1, index - 1)) {
+        promise_reject(rt, L, index, promise);
+        return;
+    }
+    Promise *result = promise_of(rt, L, 1);
+    promise_new(rt, L, ROLE_REPLAY, SLOT_ROLE)->origin = promise->origin;
+    lua_pushvalue(L, source_index);
+    lua_setiuservalue(L, replay_index, SLOT_ROLE);
+    promise_subscribe(rt, L, result_index, result, replay_index);
+    promise_resolve(rt, L, index, promise, 1);
+}
+
+static void tell_host(Runtime *rt, lua_State *L, int index, const Promise *source) {
+    lua_getiuservalue(L, index, SLOT_ROLE);
+    Native *native = lua_touserdata(L, -1);
+    int top = lua_gettop(L);
+    lua_pushboolean(L, source->state == FULFILLED);
+    if (source->state == FULFILLED) {
+        promise_push_values(L, index + 1, source);
+    } else {
+        promise_push_failure(L, index + 1);
+        trace_to_text(L);
+    }
+    native_run(rt, L, native, lua_gettop(L) - top, true);
+}
+
+void run_reaction(Runtime *rt, lua_State *L, int first) {
+    int source_index = first + 1;
+    Promise *promise = lua_touserdata(L, first);
+    const Promise *source = lua_touserdata(L, source_index);
+    if (UNLIKELY(promise->state != PENDING)) return;
+    switch ((Role)promise->role) {
+    case ROLE_THEN:
+    case ROLE_CATCH:
+    case ROLE_THEN_CATCH: call_handler(rt, L, first, promise, source); return;
+    case ROLE_ASYNC: async_continue(rt, L, first, promise, source); return;
+    case ROLE_FINALLY: call_finally(rt, L, first, promise); return;
+    case ROLE_ELEMENT: element_react(rt, L, first, source_index); return;
+    case ROLE_NATIVE: tell_host(rt, L, first, source); return;
+    case ROLE_REPLAY:
+        lua_getiuservalue(L, first, SLOT_ROLE);
+        if (source->state == FULFILLED) source_index++;
+        break;
+    case ROLE_TIMEOUT: task_drop(rt, promise->number); break;
+    default: break;
+    }
+    end_role(L, first, promise);
+    forward(rt, L, first, promise, source_index);
+}
+
+// Work that can be taken back, such as a read, is when the time-out was all that waited for it.
+static bool can_take_back(Runtime *rt, const Promise *source) {
+    if (source->role != ROLE_HOST || source->arity != ARITY_ONE) return false;
+    const Native *native = task_of(rt, source->number)->data;
+    return native->callback.run != NULL;
+}
+
+void run_expiry(Runtime *rt, lua_State *L, int first) {
+    int source_index = first + 1;
+    Promise *promise = lua_touserdata(L, first);
+    lua_getiuservalue(L, first, SLOT_ROLE);
+    const Promise *source = lua_touserdata(L, source_index);
+    end_role(L, first, promise);
+    if (source->state != PENDING) return; // in time: the reaction is on its way
+    if (can_take_back(rt, source)) hold_cancel(rt, L, source->number);
+    push_error(rt, L, "ETIMEDOUT", "the promise did not settle in time");
+    lua_getiuservalue(L, first, SLOT_SECOND);
+    promise_reject(rt, L, first, promise);
+}

@@ -1,0 +1,59 @@
+// Finds the rejections that nobody handles.
+#include "bind/events.h"
+#include "bind/failure.h"
+#include "bind/promise.h"
+
+#define IN_A_TASK JOB_QUEUES
+
+// Outside every scope: cancelling one must not hide an error that has already happened.
+static void queue_for(Runtime *rt, lua_State *L, int index, JobQueue queue, Action action) {
+    const Promise *promise = lua_touserdata(L, index);
+    Scope *root = &promise_scope(rt, L, index, promise)->loop->root;
+    if (root->cancelled) return;
+    lua_pushvalue(L, index);
+    if (queue == IN_A_TASK)
+        task_schedule(rt, task_new(rt, L, root, TASK_IMMEDIATE, action, 1, 0), 0);
+    else
+        job_add(rt, L, root, queue, action, 1, 0);
+}
+
+static bool rejections_wait(const Runtime *rt) {
+    return current_loop(rt)->schedule.profile.rejections_wait;
+}
+
+void rejection_track(Runtime *rt, lua_State *L, int index, Promise *promise) {
+    if (rt->abort) return; // the abort itself is reported
+    if (promise->is_main) {
+        promise_push_failure(L, index);
+        report_uncaught(rt, L);
+    } else {
+        queue_for(rt, L, index, QUEUE_REJECTIONS, ACTION_NOTICE);
+    }
+}
+
+void rejection_retract(Runtime *rt, lua_State *L, int index, Promise *promise) {
+    promise->reported = false;
+    queue_for(rt, L, index, rejections_wait(rt) ? IN_A_TASK : QUEUE_HANDLED, ACTION_HANDLED);
+}
+
+void run_rejection_job(Runtime *rt, lua_State *L, Action action, int index) {
+    Promise *promise = lua_touserdata(L, index);
+    if (action == ACTION_HANDLED) {
+        handlers_call(rt, L, "rejectionHandled", 1, true);
+        return;
+    }
+    if (promise->handled) return;
+    if (action == ACTION_REPORTED) {
+        promise->reported = true;
+    } else if (action == ACTION_NOTICE && rejections_wait(rt)) {
+        queue_for(rt, L, index, IN_A_TASK, ACTION_JUDGE);
+    } else {
+        // A browser says nothing more of a promise that is handled within the report's checkpoint.
+        if (action == ACTION_JUDGE)
+            queue_for(rt, L, index, QUEUE_REJECTIONS, ACTION_REPORTED);
+        else
+            promise->reported = true;
+        promise_push_failure(L, index);
+        report_unhandled(rt, L, index);
+    }
+}

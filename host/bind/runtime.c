@@ -1,0 +1,118 @@
+#include "bind/runtime.h"
+
+#include "bind/module.h"
+#include "bind/native.h"
+#include "bind/values.h"
+#include "bind/watchdog.h"
+#include "bind/work.h"
+
+#include <stdlib.h>
+
+#define REGISTRY_KEY "loophost.runtime"
+
+Runtime *runtime_push(lua_State *L) {
+    lua_getfield(L, LUA_REGISTRYINDEX, REGISTRY_KEY);
+    return lua_touserdata(L, -1);
+}
+
+void raise_closed(lua_State *L) {
+    luaL_error(L, "the event loop has been closed");
+    abort();
+}
+
+void raise_no_memory(lua_State *L) {
+    lua_pushliteral(L, "not enough memory"); // Lua knows this string, and raises a memory error
+    lua_error(L);
+    abort();
+}
+
+void runtime_set_functions(Runtime *rt, lua_State *L, const luaL_Reg *functions) {
+    shelf_push(rt, L, SHELF_RUNTIME);
+    luaL_setfuncs(L, functions, 1);
+}
+
+void runtime_add_class(Runtime *rt, lua_State *L, ShelfSlot slot, const char *name,
+                       const luaL_Reg *methods, const luaL_Reg *metamethods) {
+    lua_newtable(L);
+    if (methods) {
+        lua_newtable(L);
+        runtime_set_functions(rt, L, methods);
+        lua_setfield(L, -2, "__index");
+    }
+    lua_pushstring(L, name);
+    lua_setfield(L, -2, "__name");
+    if (metamethods) runtime_set_functions(rt, L, metamethods);
+    shelf_set(rt, L, slot);
+}
+
+void *runtime_to_object(Runtime *rt, lua_State *L, int index, ShelfSlot slot) {
+    if (lua_type(L, index) != LUA_TUSERDATA || !lua_getmetatable(L, index)) return NULL;
+    bool matches = lua_topointer(L, -1) == lua_topointer(rt->shelf, (int)slot);
+    lua_pop(L, 1);
+    return matches ? lua_touserdata(L, index) : NULL;
+}
+
+void loop_init(Runtime *rt, Loop *loop, ProfileName profile, ClockKind clock) {
+    *loop = (Loop){.root = {.loop = loop}};
+    schedule_init(&loop->schedule, &rt->tasks, profile_get(profile), clock);
+}
+
+void runtime_close(Runtime *rt) {
+    rt->closed = true;
+    call_attention(rt);
+    if (rt->natives_running) return; // the last of them calls again
+    natives_release_all(rt);
+    if (atomic_exchange(&rt->has_backend, false) && rt->backend.close)
+        rt->backend.close(rt->backend.data);
+}
+
+static int collect_runtime(lua_State *L) {
+    Runtime *rt = lua_touserdata(L, 1);
+    rt->natives_running = 0; // os.exit may close the state in the middle of one
+    runtime_close(rt);
+    natives_free_all(rt);
+    for (Loop *loop = &rt->base; loop; loop = loop->next) schedule_destroy(&loop->schedule);
+    ids_destroy(&rt->ids, &rt->tasks);
+    tasks_destroy(&rt->tasks);
+    mailbox_destroy(&rt->mailbox);
+    return 0;
+}
+
+static void drop_page_values(void *rt, void *thread) { store_drop(rt, thread); }
+
+static void make_shelf(Runtime *rt, lua_State *L) {
+    rt->shelf = lua_newthread(L);
+    lua_setiuservalue(L, -2, 1);
+    if (!lua_checkstack(rt->shelf, SHELF_SLOTS + LUA_MINSTACK)) raise_no_memory(L);
+    lua_settop(rt->shelf, SHELF_SLOTS);
+    lua_pushvalue(L, -1);
+    shelf_set(rt, L, SHELF_RUNTIME);
+    lua_newtable(L);
+    shelf_set(rt, L, SHELF_THREADS);
+}
+
+Runtime *runtime_new(lua_State *L, const lh_config *config) {
+    luaL_checkversion(L);
+    Runtime *rt = lua_newuserdatauv(L, sizeof *rt, 1);
+    // Closed until it is whole, in case a failure leaves some of its functions within reach.
+    *rt = (Runtime){.closed = true, .config = *config, .scope = &rt->base.root};
+    rt->tasks = (TaskPool){.drop_values = drop_page_values, .user = rt};
+    rt->tasks.memory.resize = lua_getallocf(L, &rt->tasks.memory.user);
+    mailbox_init(&rt->mailbox);
+    lua_rawgeti(L, LUA_REGISTRYINDEX, LUA_RIDX_MAINTHREAD);
+    rt->main = lua_tothread(L, -1);
+    lua_pop(L, 1);
+    lua_createtable(L, 0, 1);
+    lua_pushcfunction(L, collect_runtime);
+    lua_setfield(L, -2, "__gc");
+    lua_setmetatable(L, -2);
+
+    make_shelf(rt, L);
+    tasks_make_room(rt, L, SCHEDULE_LISTS);
+    loop_init(rt, &rt->base, (ProfileName)config->profile, (ClockKind)config->clock);
+    module_build(rt, L);
+    lua_setfield(L, LUA_REGISTRYINDEX, REGISTRY_KEY);
+    rt->closed = false;
+    watchdog_start(rt, config->watchdog_ms);
+    return rt;
+}

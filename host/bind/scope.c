@@ -1,0 +1,251 @@
+#include "bind/scope.h"
+
+#include "bind/arguments.h"
+#include "bind/async.h"
+#include "bind/events.h"
+#include "bind/failure.h"
+#include "bind/native.h"
+#include "bind/traceback.h"
+
+#define MOST_DEPTH 1000
+
+bool scope_call(Runtime *rt, lua_State *L, Scope *scope, int count, int results) {
+    Scope *outer = rt->scope;
+    rt->scope = scope;
+    bool succeeded = call_traced(rt, L, count, results);
+    rt->scope = outer;
+    return succeeded;
+}
+
+static Scope *child_of(Runtime *rt, TaskRef anchor) {
+    return lua_touserdata(task_store(rt, anchor), task_slot(anchor));
+}
+
+// ---- Cancelling ----
+
+static void run_finally(Runtime *rt, lua_State *L, int index, Promise *promise) {
+    promise->role = ROLE_NONE;
+    lua_getiuservalue(L, index, SLOT_ROLE);
+    if (!call_traced(rt, L, 0, 0)) report_uncaught(rt, L);
+}
+
+void scope_keep_finally(Runtime *rt, lua_State *L, int index, Promise *promise) {
+    promise_enlist(rt, L, index, promise);
+    if (promise->member)
+        task_own_first(rt, promise->member);
+    else
+        run_finally(rt, L, index, promise); // cancelled already
+}
+
+static void cancel_member(Runtime *rt, lua_State *L, TaskRef member) {
+    task_push(rt, L, member);
+    int index = lua_gettop(L);
+    Promise *promise = lua_touserdata(L, index);
+    promise->member = 0;
+    task_drop(rt, member);
+    if (promise->role == ROLE_FINALLY) run_finally(rt, L, index, promise);
+    async_cancel(rt, L, index, promise);
+    lua_pop(L, 1);
+}
+
+// The newest work goes first, as a stack unwinds: an async function is closed before the one that
+// called it. The `finally` handlers were put at the front, so they come last, the oldest first.
+// Clean-up may clear any task, so the list is read anew each time.
+static void cancel_work(Runtime *rt, lua_State *L, Scope *scope) {
+    luaL_checkstack(L, LUA_MINSTACK, NULL);
+    scope->cancelled = true;
+    scope_push(rt, L, scope);
+    listeners_cancel(L, lua_gettop(L));
+    while (scope->last) {
+        TaskRef ref = scope->last;
+        rt->scope = scope;
+        switch ((TaskKind)task_of(rt, ref)->kind) {
+        case TASK_MEMBER: cancel_member(rt, L, ref); break;
+        case TASK_HOLD: hold_cancel(rt, L, ref); break;
+        case TASK_SCOPE: {
+            Scope *child = child_of(rt, ref);
+            child->holds++;
+            cancel_work(rt, L, child);
+            rt->scope = scope;
+            task_disown(rt, ref);
+            scope_release(rt, child);
+            break;
+        }
+        default: task_drop(rt, ref); break;
+        }
+    }
+    lua_pop(L, 1);
+}
+
+static int cancel_protected(lua_State *L) {
+    Runtime *rt = lua_touserdata(L, 1);
+    cancel_work(rt, L, rt->scope);
+    if (rt->watches_signals) handlers_update_signals(rt, L);
+    return 0;
+}
+
+void scope_cancel(Runtime *rt, lua_State *L, Scope *scope) {
+    frame_check(rt, L);
+    Frame frame = {.from = L, .cleaning = true};
+    frame_enter(rt, &frame);
+    lua_pushcfunction(L, cancel_protected);
+    lua_pushlightuserdata(L, rt);
+    bool succeeded = scope_call(rt, L, scope, 1, 0);
+    rt->frame = frame.parent;
+    if (!succeeded) raise_failure(L, false);
+}
+
+// ---- Pausing ----
+// Timers are frozen at once. Other work is set aside when its turn comes.
+
+void scope_park(Runtime *rt, lua_State *L, JobQueue queue, Job job, int count) {
+    TaskRef ref = task_new(rt, L, job.owner, TASK_PARKED, job.action, count, job.origin);
+    if (!ref) return;
+    task_of(rt, ref)->delay = queue;
+    const Scope *paused = scope_paused_by(job.owner);
+    task_hold_back(rt, ref, paused ? paused : job.owner); // a finalizer may have resumed it
+    if (rt->tracer) task_note(rt, NULL, ref, NOTE_SCHEDULED);
+}
+
+static void freeze(Runtime *rt, const Scope *scope) {
+    for (TaskRef ref = scope->first; ref; ref = task_extra(&rt->tasks, ref)->next) {
+        const Task *task = task_of(rt, ref);
+        if (task->kind == TASK_SCOPE) freeze(rt, child_of(rt, ref));
+        if (task->state == TASK_ARMED) schedule_freeze(&scope->loop->schedule, ref);
+    }
+}
+
+// With `counts`, only says how many timers there are to thaw.
+static size_t thaw(Runtime *rt, const Scope *scope, bool counts) {
+    size_t count = 0;
+    for (TaskRef ref = scope->first; ref; ref = task_extra(&rt->tasks, ref)->next) {
+        const Task *task = task_of(rt, ref);
+        if (task->kind == TASK_SCOPE && !child_of(rt, ref)->paused)
+            count += thaw(rt, child_of(rt, ref), counts);
+        if (task->state != TASK_FROZEN) continue;
+        count++;
+        if (!counts) schedule_thaw(&scope->loop->schedule, ref);
+    }
+    return count;
+}
+
+// Held work is older than anything that is queued, so it goes to the front, the newest first.
+static void release_held(Runtime *rt, lua_State *L, const Scope *scope) {
+    Schedule *schedule = &scope->loop->schedule;
+    while (list_first(&rt->tasks, scope->anchor)) {
+        TaskRef ref = task_of(rt, scope->anchor)->prev;
+        Task *task = task_of(rt, ref);
+        JobRing *ring = task->kind == TASK_PARKED ? &schedule->rings[task->delay] : NULL;
+        if (ring && jobs_full(ring) && !jobs_grow(ring, &rt->tasks.memory)) raise_no_memory(L);
+        schedule_remove(schedule, ref);
+        schedule_count(schedule, task, 1);
+        if (ring) {
+            Scope *owner = task_scope(rt, ref);
+            owner->holds++;
+            jobs_add_first(ring, (Job){.owner = owner, .origin = ref, .action = ACTION_UNPARK});
+        } else {
+            schedule_add_first(schedule, ref);
+        }
+    }
+}
+
+static void resume_work(Runtime *rt, lua_State *L, Scope *scope) {
+    // Each timer may need a group, and making room for those may run a finalizer that adds more.
+    while (rt->tasks.room < thaw(rt, scope, true)) tasks_make_room(rt, L, thaw(rt, scope, true));
+    if (!scope->paused || scope_is_cancelled(scope)) return;
+    Timers *timers = &scope->loop->schedule.timers;
+    for (size_t count = thaw(rt, scope, true); timers->capacity - timers->count < count;)
+        if (!timers_grow(timers)) raise_no_memory(L);
+    if (scope->anchor) release_held(rt, L, scope);
+    scope->paused = false;
+    if (!scope_paused_by(scope)) thaw(rt, scope, false);
+}
+
+// ---- What scripts call ----
+
+static Scope *check_scope(Runtime *rt, lua_State *L, const char *usage) {
+    return check_self(rt, L, SHELF_SCOPE_META, "scope", usage);
+}
+
+// Calls the function at `function` with what follows it, and releases the scope.
+static int call_in(Runtime *rt, lua_State *L, Scope *scope, int function) {
+    bool succeeded = scope_call(rt, L, scope, lua_gettop(L) - function, LUA_MULTRET);
+    scope_release(rt, scope);
+    if (!succeeded) raise_failure(L, false);
+    return lua_gettop(L) - function + 1;
+}
+
+static int run(lua_State *L) {
+    Runtime *rt = runtime_of(L);
+    const Scope *scope = check_scope(rt, L, "scope:run(fn, ...)");
+    check_callable(L, 2, "scope:run(fn, ...)");
+    if (scope_is_cancelled(scope))
+        return luaL_error(L, "this scope has been cancelled; make a new one");
+    return call_in(rt, L, scope_hold(rt, L, 1), 2);
+}
+
+static int unscoped(lua_State *L) {
+    Runtime *rt = runtime_of(L);
+    check_callable(L, 1, "loophost.unscoped(fn, ...)");
+    scope_push(rt, L, &current_loop(rt)->root);
+    Scope *root = scope_hold(rt, L, -1);
+    lua_pop(L, 1);
+    return call_in(rt, L, root, 1);
+}
+
+static int cancel(lua_State *L) {
+    Runtime *rt = runtime_of(L);
+    check_scope(rt, L, "scope:cancel()");
+    Scope *scope = scope_hold(rt, L, 1);
+    scope_cancel(rt, L, scope);
+    scope_release(rt, scope);
+    return 0;
+}
+
+static int pause(lua_State *L) {
+    Runtime *rt = runtime_of(L);
+    Scope *scope = check_scope(rt, L, "scope:pause()");
+    scope->paused = true;
+    freeze(rt, scope);
+    return 0;
+}
+
+static int resume(lua_State *L) {
+    Runtime *rt = runtime_of(L);
+    resume_work(rt, L, check_scope(rt, L, "scope:resume()"));
+    return 0;
+}
+
+static int new_scope(lua_State *L) {
+    Runtime *rt = runtime_of(L);
+    Scope *parent = rt->scope;
+    if (parent->depth == MOST_DEPTH)
+        return luaL_error(L,
+                          "scopes nest %d deep at most; make this one with "
+                          "loophost.unscoped(loophost.scope)",
+                          MOST_DEPTH);
+    Scope *scope = lua_newuserdatauv(L, sizeof *scope, SCOPE_SLOTS);
+    *scope = (Scope){.loop = parent->loop, .parent = parent, .depth = parent->depth + 1};
+    shelf_set_metatable(rt, L, SHELF_SCOPE_META);
+    scope_push(rt, L, parent);
+    lua_setiuservalue(L, -2, SCOPE_PARENT);
+    return 1;
+}
+
+static int is_cancelled(lua_State *L) {
+    Runtime *rt = runtime_of(L);
+    lua_settop(L, 1);
+    shelf_push(rt, L, SHELF_CANCELLATION);
+    lua_pushboolean(L, lua_rawequal(L, 1, 2));
+    return 1;
+}
+
+void scopes_open(Runtime *rt, lua_State *L) {
+    static const luaL_Reg methods[] = {
+        {"run", run}, {"cancel", cancel}, {"pause", pause}, {"resume", resume}, {NULL, NULL}};
+    static const luaL_Reg metamethods[] = {{"__close", cancel}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {
+        {"scope", new_scope}, {"unscoped", unscoped}, {"isCancelled", is_cancelled}, {NULL, NULL}};
+    runtime_add_class(rt, L, SHELF_SCOPE_META, "Scope", methods, metamethods);
+    runtime_set_functions(rt, L, functions);
+}

@@ -1,0 +1,212 @@
+// Timers, immediates, frames, ticks and microtasks, and the clock, as scripts see them.
+#include "bind/arguments.h"
+#include "bind/module.h"
+#include "bind/native.h"
+#include "bind/watchdog.h"
+#include "bind/work.h"
+
+#include <math.h>
+
+// So that Ctrl-C and the watchdog can end a long block.
+#define BLOCK_SLICE (10 * MILLISECOND)
+
+void push_time(lua_State *L, const Clock *clock, Time time) {
+    if (clock->kind == REAL_CLOCK)
+        lua_pushnumber(L, clock_show(clock, time));
+    else
+        lua_pushinteger(L, (time - clock->epoch) / MILLISECOND);
+}
+
+// The callback and its arguments are the whole stack.
+static inline int add_task(Runtime *rt, lua_State *L, TaskKind kind, int count, int64_t delay) {
+    TaskRef ref = task_new(rt, L, rt->scope, kind, ACTION_CALL, count, origin_here(rt, L));
+    lua_pushinteger(L, task_identify(rt, ref));
+    task_schedule(rt, ref, delay);
+    return 1;
+}
+
+static inline int set_timer(lua_State *L, TaskKind kind, const char *usage) {
+    Runtime *rt = runtime_of(L);
+    check_callable(L, 1, usage);
+    int64_t delay = delay_from_ms(check_ms(L, 2, usage));
+    int top = lua_gettop(L);
+    if (top > 2)
+        lua_remove(L, 2);
+    else
+        lua_settop(L, 1);
+    return add_task(rt, L, kind, top > 2 ? top - 1 : 1, delay);
+}
+
+static int set_timeout(lua_State *L) { return set_timer(L, TASK_TIMEOUT, "setTimeout(fn, ms)"); }
+static int set_interval(lua_State *L) { return set_timer(L, TASK_INTERVAL, "setInterval(fn, ms)"); }
+
+static int set_immediate(lua_State *L) {
+    Runtime *rt = runtime_of(L);
+    check_callable(L, 1, "setImmediate(fn, ...)");
+    return add_task(rt, L, TASK_IMMEDIATE, lua_gettop(L), 0);
+}
+
+static int request_frame(lua_State *L) {
+    Runtime *rt = runtime_of(L);
+    check_callable(L, 1, "requestAnimationFrame(fn)");
+    lua_settop(L, 1);
+    return add_task(rt, L, TASK_FRAME, 1, 0);
+}
+
+static int next_tick(lua_State *L) {
+    Runtime *rt = runtime_of(L);
+    check_callable(L, 1, "nextTick(fn, ...)");
+    JobQueue queue = schedule_tick_queue(&current_loop(rt)->schedule);
+    Origin origin = origin_here(rt, L);
+    job_add(rt, L, rt->scope, queue, ACTION_CALL, lua_gettop(L), origin);
+    return 0;
+}
+
+static int queue_microtask(lua_State *L) {
+    Runtime *rt = runtime_of(L);
+    check_callable(L, 1, "queueMicrotask(fn)");
+    if (lua_gettop(L) > 1) lua_settop(L, 1);
+    job_add(rt, L, rt->scope, QUEUE_MICROTASKS, ACTION_CALL, 1, origin_here(rt, L));
+    return 0;
+}
+
+// 0 for nil, false, or an id that is spent.
+static inline TaskRef check_id(Runtime *rt, lua_State *L) {
+    int is_integer;
+    lh_id id = lua_tointegerx(L, 1, &is_integer);
+    if (UNLIKELY(!is_integer) && lua_toboolean(L, 1) && lua_type(L, 1) != LUA_TNUMBER)
+        raise_bad_argument(L, 1, "id", "the number that setTimeout or its like returned");
+    return task_find(rt, id);
+}
+
+static int clear(lua_State *L) {
+    Runtime *rt = runtime_of(L);
+    TaskRef ref = check_id(rt, L);
+    if (!ref) return 0;
+    // The rest is the host's, and a script that clears every id must not lose a result of I/O.
+    TaskKind kind = task_of(rt, ref)->kind;
+    if (kind == TASK_TIMEOUT || kind == TASK_INTERVAL || kind == TASK_IMMEDIATE ||
+        kind == TASK_FRAME)
+        task_drop(rt, ref);
+    return 0;
+}
+
+static int set_keeps_alive(lua_State *L, bool keeps_alive) {
+    Runtime *rt = runtime_of(L);
+    TaskRef ref = check_id(rt, L);
+    if (ref) task_set_keeps_alive(rt, ref, keeps_alive);
+    lua_pushboolean(L, ref != 0);
+    return 1;
+}
+
+static int ref(lua_State *L) { return set_keeps_alive(L, true); }
+static int unref(lua_State *L) { return set_keeps_alive(L, false); }
+
+static int refresh(lua_State *L) {
+    Runtime *rt = runtime_of(L);
+    tasks_make_room(rt, L, 2); // the only part of task_reserve that can run a finalizer
+    TaskRef ref = check_id(rt, L);
+    TaskKind kind = ref ? task_of(rt, ref)->kind : TASK_FREE;
+    bool is_timer = kind == TASK_TIMEOUT || kind == TASK_INTERVAL;
+    if (is_timer) {
+        const Scope *scope = task_scope(rt, ref);
+        task_reserve(rt, L, scope);
+        task_rearm(rt, ref, clock_start(&scope->loop->schedule.clock));
+    }
+    lua_pushboolean(L, is_timer);
+    return 1;
+}
+
+static int now(lua_State *L) {
+    const Clock *clock = &current_loop(runtime_of(L))->schedule.clock;
+    push_time(L, clock, clock_start(clock));
+    return 1;
+}
+
+static int block(lua_State *L) {
+    Runtime *rt = runtime_of(L);
+    Time span = time_from_ms(check_ms(L, 1, "loophost.block(ms)"));
+    luaL_argcheck(L, span < DELAY_NEVER * MILLISECOND, 1, "that would block for ever");
+    Clock *clock = &current_loop(rt)->schedule.clock;
+    if (clock->kind != REAL_CLOCK) {
+        clock->now = time_add(clock->now, span);
+        return 0;
+    }
+    for (Time end = system_time() + span + 1, left; (left = end - system_time()) > 0;) {
+        watchdog_check(rt, L);
+        struct timespec slice = time_to_timespec(time_min(left, BLOCK_SLICE));
+        nanosleep(&slice, NULL);
+    }
+    return 0;
+}
+
+const char *task_kind_name(const Task *task) {
+    static const char *const names[] = {"pending", "poll",    "immediate", "close",
+                                        "frame",   "timeout", "interval"};
+    if (task->kind == TASK_HOLD) return ((const Native *)task->data)->what;
+    if (task->kind == TASK_PARKED) return task->delay == QUEUE_TICKS ? "tick" : "microtask";
+    return names[task->kind];
+}
+
+static bool keeps_alive(Runtime *rt, TaskRef ref) {
+    const Task *task = task_of(rt, ref);
+    bool is_waiting = task->state == TASK_QUEUED || task->state == TASK_ARMED ||
+                      task->kind == TASK_HOLD || task->kind == TASK_INTERVAL;
+    return task->keeps_alive && is_waiting && task->state != TASK_FROZEN &&
+           task_scope(rt, ref)->loop == current_loop(rt);
+}
+
+// Takes a copy first, as making the entry may run a finalizer that clears the task.
+static void push_entry(Runtime *rt, lua_State *L, TaskRef ref) {
+    Task task = *task_of(rt, ref);
+    const char *kind = task_kind_name(&task);
+    Origin origin = task_origin(rt, ref);
+    lua_createtable(L, 0, 4);
+    lua_pushstring(L, kind);
+    lua_setfield(L, -2, "kind");
+    origin_push(rt, L, origin);
+    lua_setfield(L, -2, "origin");
+    if (task.id) {
+        lua_pushinteger(L, (lua_Integer)task.id);
+        lua_setfield(L, -2, "id");
+    }
+    if (task.state != TASK_ARMED || task.kind == TASK_IMMEDIATE) return;
+    if (task.deadline == NEVER)
+        lua_pushnumber(L, HUGE_VAL);
+    else
+        push_time(L, &current_loop(rt)->schedule.clock, task.deadline);
+    lua_setfield(L, -2, "due");
+}
+
+static int pending(lua_State *L) {
+    Runtime *rt = runtime_of(L);
+    lua_newtable(L);
+    lua_Integer count = 0;
+    for (TaskRef ref = 0; (ref = tasks_after(&rt->tasks, ref));) {
+        if (!keeps_alive(rt, ref)) continue;
+        push_entry(rt, L, ref);
+        lua_rawseti(L, -2, ++count);
+    }
+    return 1;
+}
+
+void timers_open(Runtime *rt, lua_State *L) {
+    static const luaL_Reg functions[] = {{"setTimeout", set_timeout},
+                                         {"setInterval", set_interval},
+                                         {"setImmediate", set_immediate},
+                                         {"requestAnimationFrame", request_frame},
+                                         {"clearTimeout", clear},
+                                         {"clearInterval", clear},
+                                         {"clearImmediate", clear},
+                                         {"cancelAnimationFrame", clear},
+                                         {"nextTick", next_tick},
+                                         {"queueMicrotask", queue_microtask},
+                                         {"ref", ref},
+                                         {"unref", unref},
+                                         {"refresh", refresh},
+                                         {"now", now},
+                                         {"block", block},
+                                         {"pending", pending},
+                                         {NULL, NULL}};
+    runtime_set_functions(rt, L, functions);
+}

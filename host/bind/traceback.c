@@ -1,0 +1,141 @@
+#include "bind/traceback.h"
+
+#include <stdlib.h>
+
+#define MOST_LEVELS 30
+// A chain of awaits can be a million long; its trace stops growing here.
+#define MOST_CHAIN_BYTES 4096
+
+// Their addresses mark the stack of a function that is passing a failure on.
+static const char passed_on, passed_on_by_await;
+
+static void add_integer(luaL_Buffer *text, int number) {
+    char digits[16], *end = digits + sizeof digits, *start = end;
+    do {
+        *--start = (char)('0' + number % 10);
+    } while (number /= 10);
+    luaL_addlstring(text, start, (size_t)(end - start));
+}
+
+static void add_place(luaL_Buffer *text, const lua_Debug *frame, int line) {
+    luaL_addstring(text, frame->short_src);
+    if (line <= 0) return;
+    luaL_addchar(text, ':');
+    add_integer(text, line);
+}
+
+static void add_call(luaL_Buffer *text, const lua_Debug *frame) {
+    if (*frame->what == 'C' && !frame->name) return; // the loop's own
+    luaL_addstring(text, "\n\t");
+    add_place(text, frame, frame->currentline);
+    if (frame->name) {
+        luaL_addstring(text, ": in function '");
+        luaL_addstring(text, frame->name);
+        luaL_addchar(text, '\'');
+    } else if (*frame->what == 'm') {
+        luaL_addstring(text, ": in main chunk");
+    } else {
+        luaL_addstring(text, ": in function <");
+        add_place(text, frame, frame->linedefined);
+        luaL_addchar(text, '>');
+    }
+}
+
+// luaL_traceback searches every loaded module for each function's name, which is too slow for
+// something that each rejection pays.
+void trace_push(lua_State *L, lua_State *thread, int level) {
+    luaL_Buffer text;
+    luaL_buffinit(L, &text);
+    lua_Debug frame;
+    for (int last = level + MOST_LEVELS; lua_getstack(thread, level, &frame); level++) {
+        if (level == last) {
+            luaL_addstring(&text, "\n\t...");
+            break;
+        }
+        lua_getinfo(thread, "Sln", &frame);
+        add_call(&text, &frame);
+    }
+    luaL_pushresult(&text);
+}
+
+void trace_push_caller(lua_State *L) {
+    lua_Debug frame;
+    if (!lua_getstack(L, 1, &frame) || !lua_getinfo(L, "Sl", &frame) || frame.currentline < 0) {
+        lua_pushnil(L);
+        return;
+    }
+    luaL_Buffer text;
+    luaL_buffinit(L, &text);
+    luaL_addstring(&text, "\n\t");
+    add_place(&text, &frame, frame.currentline);
+    luaL_addstring(&text, ": rejected here");
+    luaL_pushresult(&text);
+}
+
+void raise_failure(lua_State *L, bool awaited) {
+    lua_pushlightuserdata(L, (void *)(awaited ? &passed_on_by_await : &passed_on));
+    lua_rotate(L, 1, 3);
+    lua_settop(L, 3); // value, trace, mark
+    lua_pushvalue(L, 1);
+    lua_error(L);
+    abort();
+}
+
+void trace_push_raised(lua_State *L) {
+    lua_Debug raiser;
+    const void *mark = NULL;
+    if (lua_getstack(L, 1, &raiser) && lua_getlocal(L, &raiser, 3)) {
+        mark = lua_touserdata(L, -1);
+        lua_pop(L, 1);
+    }
+    if (mark != &passed_on && mark != &passed_on_by_await) {
+        trace_push(L, L, 1);
+        return;
+    }
+    lua_getlocal(L, &raiser, 2);
+    if (lua_isnil(L, -1)) {
+        lua_pop(L, 1);
+        trace_push(L, L, 2);
+    } else if (mark == &passed_on_by_await && lua_rawlen(L, -1) < MOST_CHAIN_BYTES) {
+        lua_pushliteral(L, "\nawaited by:");
+        trace_push(L, L, 2);
+        lua_concat(L, 3);
+        if (lua_rawlen(L, -1) < MOST_CHAIN_BYTES) return;
+        lua_pushliteral(L, "\n\t...");
+        lua_concat(L, 2);
+    }
+}
+
+// The traces are stacked, since a <close> handler may fail and recover while an error unwinds.
+int trace_handler(lua_State *L) {
+    Runtime *rt = runtime_push(L);
+    trace_push_raised(L);
+    if (rt && lua_checkstack(rt->shelf, LUA_MINSTACK)) {
+        lua_xmove(L, rt->shelf, 1);
+        rt->traces_in_flight++;
+    }
+    lua_settop(L, 1);
+    return 1;
+}
+
+bool call_failed(Runtime *rt, lua_State *L, int status, int traces_before) {
+    if (status != LUA_OK) {
+        bool has_trace = status == LUA_ERRRUN && rt->traces_in_flight > traces_before;
+        if (has_trace)
+            lua_xmove(rt->shelf, L, 1);
+        else
+            lua_pushnil(L);
+    }
+    rt->traces_in_flight = traces_before;
+    lua_settop(rt->shelf, SHELF_SLOTS + traces_before);
+    return status != LUA_OK;
+}
+
+bool call_traced(Runtime *rt, lua_State *L, int count, int results) {
+    int handler = lua_gettop(L) - count;
+    lua_pushcfunction(L, trace_handler);
+    lua_insert(L, handler);
+    bool succeeded = call_under(rt, L, count, results, handler);
+    lua_remove(L, handler);
+    return succeeded;
+}

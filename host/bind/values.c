@@ -1,0 +1,79 @@
+#include "bind/values.h"
+
+lua_State *store_new(Runtime *rt, lua_State *L, int slots) {
+    luaL_checkstack(L, 3, NULL);
+    shelf_push(rt, L, SHELF_THREADS);
+    lua_State *store = lua_newthread(L);
+    if (!lua_checkstack(store, slots + 1)) raise_no_memory(L);
+    lua_rawsetp(L, -2, store);
+    lua_pop(L, 1);
+    return store;
+}
+
+void store_drop(Runtime *rt, lua_State *store) {
+    lua_pushnil(rt->shelf);
+    lua_rawsetp(rt->shelf, SHELF_THREADS, store); // the key is there, so this cannot raise
+}
+
+void pack_values(lua_State *L, int count) {
+    luaL_checkstack(L, 2, "too many values");
+    lua_createtable(L, count + 1, 0);
+    lua_pushinteger(L, count);
+    lua_rawseti(L, -2, 1);
+    lua_insert(L, -count - 1);
+    for (; count > 0; count--) lua_rawseti(L, -count - 1, count + 1);
+}
+
+int unpack_values(lua_State *L) {
+    int pack = lua_gettop(L);
+    lua_rawgeti(L, pack, 1);
+    int count = (int)lua_tointeger(L, -1);
+    lua_pop(L, 1);
+    luaL_checkstack(L, count + LUA_MINSTACK, "too many values");
+    for (int i = 1; i <= count; i++) lua_rawgeti(L, pack, i + 1);
+    lua_remove(L, pack);
+    return count;
+}
+
+static void keep_or_drop(Runtime *rt, ValueQueue *queue, Segment *segment) {
+    if (queue->spare)
+        store_drop(rt, segment->store);
+    else
+        queue->spare = segment;
+}
+
+static void make_spare(Runtime *rt, lua_State *L, ValueQueue *queue) {
+    luaL_checkstack(L, 1, NULL);
+    Segment *segment = lua_newuserdatauv(L, sizeof *segment, 0);
+    *segment = (Segment){.store = store_new(rt, L, 1 + SEGMENT_VALUES)};
+    lua_xmove(L, segment->store, 1);
+    keep_or_drop(rt, queue, segment);
+}
+
+void values_reserve(Runtime *rt, lua_State *L, ValueQueue *queue, int count) {
+    if (queue->room < count && !queue->spare) make_spare(rt, L, queue);
+    if (queue->room >= count) return;
+    *(queue->tail ? &queue->tail->next : &queue->head) = queue->spare;
+    queue->tail = queue->spare;
+    queue->spare = NULL;
+    queue->room = SEGMENT_VALUES;
+}
+
+void values_finish_segment(Runtime *rt, ValueQueue *queue) {
+    Segment *head = queue->head, *next = head->next;
+    lua_settop(head->store, 1);
+    *head = (Segment){.store = head->store};
+    if (next) {
+        queue->head = next;
+        keep_or_drop(rt, queue, head);
+    } else {
+        queue->room = SEGMENT_VALUES;
+    }
+}
+
+void values_destroy(Runtime *rt, ValueQueue *queue) {
+    for (Segment *segment = queue->head; segment; segment = segment->next)
+        store_drop(rt, segment->store);
+    if (queue->spare) store_drop(rt, queue->spare->store);
+    *queue = (ValueQueue){0};
+}

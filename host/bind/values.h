@@ -1,0 +1,63 @@
+// Where queued Lua values wait. They stand on the stacks of threads that never run, which costs
+// fewer calls than a table and no write barrier.
+#ifndef BIND_VALUES_H
+#define BIND_VALUES_H
+
+#include "bind/runtime.h"
+
+// A thread with room for `slots` values and one more, kept until store_drop.
+lua_State *store_new(Runtime *rt, lua_State *L, int slots);
+void store_drop(Runtime *rt, lua_State *store);
+
+// Replaces the top `count` values with one table.
+void pack_values(lua_State *L, int count);
+
+// Replaces the table on top with its values, and returns their count.
+int unpack_values(lua_State *L);
+
+// Sets a user value to nil; the index is absolute.
+static inline void clear_slot(lua_State *L, int index, int slot) {
+    lua_pushnil(L);
+    lua_setiuservalue(L, index, slot);
+}
+
+#define SEGMENT_VALUES 1024
+
+// It is the first value on its own thread.
+typedef struct Segment {
+    lua_State *store;
+    struct Segment *next;
+    int read, count;
+} Segment;
+
+// Makes queue->room at least `count`, which is small.
+void values_reserve(Runtime *rt, lua_State *L, ValueQueue *queue, int count);
+void values_finish_segment(Runtime *rt, ValueQueue *queue);
+void values_destroy(Runtime *rt, ValueQueue *queue);
+
+// Pops `count` values, for which there must be room. They are taken out together too.
+static inline void values_add(lua_State *L, ValueQueue *queue, int count) {
+    lua_xmove(L, queue->tail->store, count);
+    queue->tail->count += count;
+    queue->room -= count;
+}
+
+static inline void values_take(Runtime *rt, lua_State *L, ValueQueue *queue, int count) {
+    Segment *head = queue->head;
+    if (head->read + count < head->count) {
+        while (count--) {
+            lua_pushvalue(head->store, 2 + head->read++);
+            lua_xmove(head->store, L, 1);
+        }
+        return;
+    }
+    lua_xmove(head->store, L, count);
+    if (head->read || head->next) {
+        values_finish_segment(rt, queue);
+    } else {
+        head->count = 0;
+        queue->room = SEGMENT_VALUES;
+    }
+}
+
+#endif

@@ -1,0 +1,235 @@
+#include "bind/work.h"
+
+#include "bind/native.h"
+
+#define NIL_SLOT (PAGE_TASKS + 1)
+
+void job_add_slowly(Runtime *rt, lua_State *L, JobQueue queue, Job job, int count) {
+    Scope *scope = job.owner;
+    Loop *loop = scope->loop;
+    JobRing *ring = &loop->schedule.rings[queue];
+    if (count > MOST_JOB_VALUES) {
+        pack_values(L, count);
+        job.packed = true;
+        job.value_count = count = 1;
+    }
+    if (!scope_is_cancelled(scope)) values_reserve(rt, L, &loop->values[queue], count);
+    if (scope_is_cancelled(scope)) {
+        if (job.action == ACTION_NATIVE) native_free(rt, lua_touserdata(L, -1));
+        lua_pop(L, count);
+        return;
+    }
+    if (jobs_full(ring) && !jobs_grow(ring, &rt->tasks.memory)) raise_no_memory(L);
+    values_add(L, &loop->values[queue], count);
+    jobs_add(ring, job);
+    scope->holds++;
+    if (rt->tracer)
+        rt->tracer->note(
+            rt, NULL,
+            &(Note){NOTE_SCHEDULED, loop, 0, queue, ring->added - 1, job.action, job.origin});
+}
+
+void tasks_make_room(Runtime *rt, lua_State *L, size_t count) {
+    while (rt->tasks.room < count) {
+        lua_State *store = store_new(rt, L, NIL_SLOT);
+        lua_settop(store, NIL_SLOT);
+        if (!tasks_add_page(&rt->tasks, store)) {
+            store_drop(rt, store);
+            raise_no_memory(L);
+        }
+    }
+}
+
+static bool needs_extra(const Runtime *rt, const Scope *scope) {
+    return !is_base_root(rt, scope) || rt->tracer;
+}
+
+void task_reserve(Runtime *rt, lua_State *L, const Scope *scope) {
+    if (UNLIKELY(rt->tasks.room < 2)) tasks_make_room(rt, L, 2);
+    Schedule *schedule = &scope->loop->schedule;
+    bool has_room =
+        ids_reserve(&rt->ids, &rt->tasks) &&
+        (scope->loop->root.cancelled || timers_reserve(&schedule->timers)) &&
+        (!needs_extra(rt, scope) || tasks_add_extras(&rt->tasks, rt->tasks.open->first));
+    if (UNLIKELY(!has_room)) raise_no_memory(L);
+}
+
+static void own_between(Runtime *rt, TaskRef ref, TaskRef prev, TaskRef next) {
+    TaskExtra *extra = task_extra(&rt->tasks, ref);
+    Scope *scope = extra->owner;
+    extra->prev = prev;
+    extra->next = next;
+    *(prev ? &task_extra(&rt->tasks, prev)->next : &scope->first) = ref;
+    *(next ? &task_extra(&rt->tasks, next)->prev : &scope->last) = ref;
+}
+
+void task_disown(Runtime *rt, TaskRef ref) {
+    TaskExtra *extra = task_extra(&rt->tasks, ref);
+    Scope *scope = extra->owner;
+    if (extra->prev == ref) return;
+    *(extra->prev ? &task_extra(&rt->tasks, extra->prev)->next : &scope->first) = extra->next;
+    *(extra->next ? &task_extra(&rt->tasks, extra->next)->prev : &scope->last) = extra->prev;
+    extra->prev = ref;
+}
+
+void task_own_first(Runtime *rt, TaskRef ref) {
+    task_disown(rt, ref);
+    own_between(rt, ref, 0, task_scope(rt, ref)->first);
+}
+
+// Needs task_reserve, and pops one value.
+static inline TaskRef make_task(Runtime *rt, lua_State *L, Scope *scope, TaskKind kind,
+                                Action action, Origin origin) {
+    TaskRef ref = tasks_new(&rt->tasks, kind);
+    Task *task = task_of(rt, ref);
+    task->action = action;
+    lua_State *store = task_store(rt, ref);
+    lua_xmove(L, store, 1);
+    lua_replace(store, task_slot(ref));
+    if (needs_extra(rt, scope)) {
+        task->has_extra = true;
+        *task_extra(&rt->tasks, ref) = (TaskExtra){.owner = scope, .origin = origin};
+        own_between(rt, ref, scope->last, 0);
+        scope->holds++;
+    }
+    return ref;
+}
+
+TaskRef task_new(Runtime *rt, lua_State *L, Scope *scope, TaskKind kind, Action action, int count,
+                 Origin origin) {
+    if (count > 1) pack_values(L, count);
+    task_reserve(rt, L, scope);
+    if (UNLIKELY(scope_is_cancelled(scope))) {
+        if (action == ACTION_NATIVE) native_free(rt, lua_touserdata(L, -1));
+        lua_pop(L, 1);
+        return 0;
+    }
+    TaskRef ref = make_task(rt, L, scope, kind, action, origin);
+    task_of(rt, ref)->packed = count > 1;
+    return ref;
+}
+
+void task_note(Runtime *rt, lua_State *L, TaskRef ref, NoteKind kind) {
+    Note note = {.kind = kind,
+                 .loop = task_scope(rt, ref)->loop,
+                 .task = ref,
+                 .action = task_of(rt, ref)->action,
+                 .origin = task_origin(rt, ref)};
+    rt->tracer->note(rt, L, &note);
+}
+
+static void finish_scheduling(Runtime *rt, Scope *scope, TaskRef ref) {
+    Task *task = task_of(rt, ref);
+    if (LIKELY(!task->has_extra && !rt->tracer)) return;
+    if (task->state == TASK_ARMED && scope_paused_by(scope))
+        schedule_freeze(&scope->loop->schedule, ref);
+    if (rt->tracer) task_note(rt, NULL, ref, NOTE_SCHEDULED);
+}
+
+void task_schedule(Runtime *rt, TaskRef ref, int64_t delay) {
+    if (!ref) return;
+    Scope *scope = task_scope(rt, ref);
+    Task *task = task_of(rt, ref);
+    task->delay = (uint64_t)delay;
+    task->keeps_alive = true;
+    scope->loop->schedule.alive++;
+    schedule_add(&scope->loop->schedule, ref);
+    finish_scheduling(rt, scope, ref);
+}
+
+void task_schedule_first(Runtime *rt, TaskRef ref) {
+    if (!ref) return;
+    Scope *scope = task_scope(rt, ref);
+    task_set_keeps_alive(rt, ref, true);
+    schedule_add_first(&scope->loop->schedule, ref);
+    finish_scheduling(rt, scope, ref);
+}
+
+void task_rearm(Runtime *rt, TaskRef ref, Time start) {
+    Scope *scope = task_scope(rt, ref);
+    Schedule *schedule = &scope->loop->schedule;
+    Task *task = task_of(rt, ref);
+    if (rt->tracer && task->state != TASK_LOOSE) task_note(rt, NULL, ref, NOTE_DROPPED);
+    schedule_count(schedule, task, -1);
+    schedule_arm(schedule, ref, start);
+    schedule_count(schedule, task, 1);
+    finish_scheduling(rt, scope, ref);
+}
+
+void task_set_keeps_alive(Runtime *rt, TaskRef ref, bool keeps_alive) {
+    Schedule *schedule = &task_scope(rt, ref)->loop->schedule;
+    Task *task = task_of(rt, ref);
+    schedule_count(schedule, task, -1);
+    task->keeps_alive = keeps_alive;
+    schedule_count(schedule, task, 1);
+}
+
+void task_hold_back(Runtime *rt, TaskRef ref, const Scope *paused) {
+    schedule_count(&paused->loop->schedule, task_of(rt, ref), -1);
+    task_of(rt, ref)->state = TASK_HELD;
+    list_insert(&rt->tasks, paused->anchor, ref);
+}
+
+void task_drop(Runtime *rt, TaskRef ref) {
+    Task *task = task_of(rt, ref);
+    Scope *scope = task_scope(rt, ref);
+    if (UNLIKELY(rt->tracer) && task->state != TASK_LOOSE && task->state != TASK_CLEARED)
+        task_note(rt, NULL, ref, NOTE_DROPPED);
+    schedule_count(&scope->loop->schedule, task, -1);
+    if (task->state != TASK_LOOSE) schedule_remove(&scope->loop->schedule, ref);
+    ids_remove(&rt->ids, &rt->tasks, task);
+    bool has_extra = task->has_extra;
+    if (has_extra) task_disown(rt, ref);
+    if (task->running) {
+        task->keeps_alive = false;
+        task->state = TASK_CLEARED;
+        return;
+    }
+
+    lua_State *store = task_store(rt, ref);
+    Native *native = NULL;
+    if (UNLIKELY(task->kind == TASK_HOLD)) {
+        rt->hold_count--;
+        native = task->data;
+    } else if (UNLIKELY(task->action == ACTION_NATIVE)) {
+        native = lua_touserdata(store, task_slot(ref));
+    }
+    lua_copy(store, NIL_SLOT, task_slot(ref));
+    tasks_free(&rt->tasks, ref);
+    if (has_extra) scope_release(rt, scope);
+    if (native) native_free(rt, native);
+}
+
+Scope *scope_hold(Runtime *rt, lua_State *L, int index) {
+    Scope *scope = lua_touserdata(L, index);
+    if (!scope) return &rt->base.root;
+    if (!scope->holds) {
+        index = lua_absindex(L, index);
+        luaL_checkstack(L, 2, NULL);
+        lua_getiuservalue(L, index, 1);
+        Scope *parent = scope_hold(rt, L, -1);
+        lua_pop(L, 1);
+        task_reserve(rt, L, parent);
+        if (!scope->holds) {
+            lua_pushvalue(L, index);
+            scope->anchor = make_task(rt, L, parent, TASK_SCOPE, ACTION_NONE, 0);
+        }
+        scope_release(rt, parent);
+    }
+    scope->holds++;
+    return scope;
+}
+
+void scope_release(Runtime *rt, Scope *scope) {
+    if (is_base_root(rt, scope) || --scope->holds) return;
+    TaskRef anchor = scope->anchor;
+    scope->anchor = 0;
+    task_drop(rt, anchor);
+}
+
+void scope_push(Runtime *rt, lua_State *L, const Scope *scope) {
+    if (is_base_root(rt, scope))
+        lua_pushnil(L);
+    else
+        task_push(rt, L, scope->anchor);
+}

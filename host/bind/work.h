@@ -1,0 +1,138 @@
+// Work as Lua sees it: an action and its values, in a scope. A job waits in a ring for the
+// checkpoint; a task has a record, and can be found and cleared.
+#ifndef BIND_WORK_H
+#define BIND_WORK_H
+
+#include "bind/tracer.h"
+#include "bind/values.h"
+
+// Each is followed by the values that it takes.
+typedef enum Action {
+    ACTION_CALL,     // callback, arguments
+    ACTION_REACT,    // waiter, the promise that has settled
+    ACTION_RESUME,   // an async function's promise, the plain values that it awaited
+    ACTION_ADOPT,    // promise, the promise or thenable that it follows, and a thenable's method
+    ACTION_RESOLVE,  // promise, values
+    ACTION_EXPIRE,   // the promise that p:timeout made
+    ACTION_NOTICE,   // a promise that was rejected with no handler
+    ACTION_JUDGE,    // the same, in a task
+    ACTION_REPORTED, // the same, at the end of the checkpoint that followed its report
+    ACTION_HANDLED,  // the same, now with a handler
+    ACTION_DISPATCH, // target, type, arguments
+    ACTION_LISTEN,   // listener, arguments
+    ACTION_NOTIFY,   // an observer, or nil for all that have changes
+    ACTION_NATIVE,   // a Native, as a light userdata
+    ACTION_UNPARK,   // none; the job's origin is the parked task
+    ACTION_NONE
+} Action;
+
+#define MOST_JOB_VALUES 8 // more are packed
+
+static inline bool is_base_root(const Runtime *rt, const Scope *scope) {
+    return scope == &rt->base.root;
+}
+
+static inline bool scope_is_cancelled(const Scope *scope) {
+    for (; scope; scope = scope->parent)
+        if (scope->cancelled) return true;
+    return false;
+}
+
+// The nearest paused scope, from this one outward, or NULL.
+static inline Scope *scope_paused_by(Scope *scope) {
+    while (scope && !scope->paused) scope = scope->parent;
+    return scope;
+}
+
+// Keeps the scope at `index` alive until scope_release. The functions below need their scope to be
+// held, which the current one is.
+Scope *scope_hold(Runtime *rt, lua_State *L, int index);
+void scope_release(Runtime *rt, Scope *scope);
+void scope_push(Runtime *rt, lua_State *L, const Scope *scope);
+
+void job_add_slowly(Runtime *rt, lua_State *L, JobQueue queue, Job job, int count);
+
+// Pops `count` values, at least one. A cancelled scope takes no work.
+static inline void job_add(Runtime *rt, lua_State *L, Scope *scope, JobQueue queue, Action action,
+                           int count, Origin origin) {
+    JobRing *ring = &rt->base.schedule.rings[queue];
+    ValueQueue *values = &rt->base.values[queue];
+    Job job = {scope, origin, (uint8_t)action, (uint8_t)count, false};
+    if (UNLIKELY(!is_base_root(rt, scope) || count > MOST_JOB_VALUES || values->room < count ||
+                 jobs_full(ring) || rt->tracer)) {
+        job_add_slowly(rt, L, queue, job, count);
+        return;
+    }
+    values_add(L, values, count);
+    jobs_add(ring, job);
+}
+
+void tasks_make_room(Runtime *rt, lua_State *L, size_t count);
+
+// Makes room to add one task to the scope and to arm one timer in its loop.
+void task_reserve(Runtime *rt, lua_State *L, const Scope *scope);
+
+// Pops `count` values, at least one, into a loose task. Returns 0 if the scope is cancelled.
+TaskRef task_new(Runtime *rt, lua_State *L, Scope *scope, TaskKind kind, Action action, int count,
+                 Origin origin);
+
+// These two must follow task_new with no allocation in between.
+void task_schedule(Runtime *rt, TaskRef ref, int64_t delay);
+void task_schedule_first(Runtime *rt, TaskRef ref);
+
+// Starts a timer's delay anew. Needs task_reserve.
+void task_rearm(Runtime *rt, TaskRef ref, Time start);
+
+void task_set_keeps_alive(Runtime *rt, TaskRef ref, bool keeps_alive);
+
+// Puts a loose task in the list of the scope that pauses it.
+void task_hold_back(Runtime *rt, TaskRef ref, const Scope *paused);
+
+// Takes a task out of its scope's list, or moves it to the front.
+void task_disown(Runtime *rt, TaskRef ref);
+void task_own_first(Runtime *rt, TaskRef ref);
+
+// Ends a task at once. One that is running is freed by the next call, after it has returned.
+void task_drop(Runtime *rt, TaskRef ref);
+
+void task_note(Runtime *rt, lua_State *L, TaskRef ref, NoteKind kind);
+
+static inline Task *task_of(const Runtime *rt, TaskRef ref) { return task_at(&rt->tasks, ref); }
+
+static inline Scope *task_scope(Runtime *rt, TaskRef ref) {
+    return task_of(rt, ref)->has_extra ? task_extra(&rt->tasks, ref)->owner : &rt->base.root;
+}
+
+static inline Origin task_origin(const Runtime *rt, TaskRef ref) {
+    return task_of(rt, ref)->has_extra ? task_extra(&rt->tasks, ref)->origin : 0;
+}
+
+static inline lua_State *task_store(const Runtime *rt, TaskRef ref) {
+    return task_page(&rt->tasks, ref)->values;
+}
+
+static inline int task_slot(TaskRef ref) { return (int)(ref % PAGE_TASKS) + 1; }
+
+// Pushes its values, and returns their count.
+static inline int task_push(Runtime *rt, lua_State *L, TaskRef ref) {
+    lua_State *store = task_store(rt, ref);
+    lua_pushvalue(store, task_slot(ref));
+    lua_xmove(store, L, 1);
+    return task_of(rt, ref)->packed ? unpack_values(L) : 1;
+}
+
+// Gives a new task its id; for 0, returns one that is spent.
+static inline lh_id task_identify(Runtime *rt, TaskRef ref) {
+    return ref ? ids_add(&rt->ids, &rt->tasks, ref) : ids_skip(&rt->ids);
+}
+
+static inline TaskRef task_find(const Runtime *rt, lh_id id) {
+    return ids_find(&rt->ids, &rt->tasks, id);
+}
+
+// Whole milliseconds; negative and NaN are 0.
+static inline int64_t delay_from_ms(double ms) {
+    return ms >= (double)DELAY_NEVER ? DELAY_NEVER : ms > 0 ? (int64_t)ms : 0;
+}
+
+#endif
