@@ -12,6 +12,7 @@
 #include "cli/repl.h"
 #include "cli/report.h"
 #include "cli/script.h"
+#include "cli/state.h"
 
 enum { EXIT_INTERRUPTED = 128 + SIGINT };
 
@@ -118,12 +119,11 @@ static void settle_process(void) {
     signal(SIGPIPE, SIG_DFL);
 }
 
-static lua_State *new_state(void) { return luaL_newstate(); }
-
 int main(int argc, char **argv) {
     settle_process();
     command cmd = {.opts = options_parse(argc, argv)};
-    lua_State *L = new_state();
+    StateSupport support = {0};
+    lua_State *L = state_new(&support);
     if (L)
         run(L, &cmd);
     else

@@ -1,0 +1,155 @@
+// Memory comes from the system in regions, each cut into chunks that hold blocks of one size. Both
+// are aligned to their size, so a block's address leads to its chunk, and a chunk's to its region.
+#include "cli/allocator.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#define REGION_SIZE ((size_t)2 << 20) // that of a huge page
+#define CHUNK_SIZE ((size_t)128 << 10)
+#define REGION_CHUNKS (REGION_SIZE / CHUNK_SIZE)
+// Small scripts stay within these regions, and never pay for clearing a huge page.
+#define PLAIN_REGIONS 4
+
+// Sizes go in steps of FINE_STEP up to FINE_LIMIT, then of COARSE_STEP. The rest is malloc's.
+#define FINE_STEP 8
+#define FINE_LIMIT 1024
+#define FINE_CLASSES (FINE_LIMIT / FINE_STEP)
+#define COARSE_STEP 512
+#define LARGEST (FINE_LIMIT + (SIZE_CLASSES - 1 - FINE_CLASSES) * COARSE_STEP)
+
+typedef struct Block {
+    struct Block *next;
+} Block;
+
+typedef struct Chunk {
+    _Alignas(64) Block *free;
+    char *fresh; // from here on it has never been used
+    uint32_t used, capacity;
+    struct Chunk *prev, *next;
+    uint32_t region_used; // in a region's first chunk: how many of its chunks are not empty
+} Chunk;
+
+static size_t class_of(size_t size) {
+    if (size <= FINE_LIMIT) return (size + FINE_STEP - 1) / FINE_STEP;
+    return FINE_CLASSES + (size - FINE_LIMIT + COARSE_STEP - 1) / COARSE_STEP;
+}
+
+static size_t size_of(size_t class) {
+    return class <= FINE_CLASSES ? class * FINE_STEP
+                                 : FINE_LIMIT + (class - FINE_CLASSES) * COARSE_STEP;
+}
+
+static Chunk *start_of(void *address, size_t alignment) {
+    return (Chunk *)((char *)address - (uintptr_t)address % alignment);
+}
+
+static Chunk *chunk_in(Chunk *region, size_t number) {
+    return (Chunk *)((char *)region + number * CHUNK_SIZE);
+}
+
+static void link_chunk(Chunk **list, Chunk *chunk) {
+    chunk->prev = NULL;
+    chunk->next = *list;
+    if (*list) (*list)->prev = chunk;
+    *list = chunk;
+}
+
+static void unlink_chunk(Chunk **list, Chunk *chunk) {
+    *(chunk->prev ? &chunk->prev->next : list) = chunk->next;
+    if (chunk->next) chunk->next->prev = chunk->prev;
+}
+
+static bool add_region(Allocator *allocator) {
+    char *mapped =
+        mmap(NULL, 2 * REGION_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (mapped == MAP_FAILED) return false;
+    Chunk *region = start_of(mapped + REGION_SIZE, REGION_SIZE);
+    size_t before = (size_t)((char *)region - mapped);
+    munmap(mapped, before);
+    if (before < REGION_SIZE) munmap((char *)region + REGION_SIZE, REGION_SIZE - before);
+    if (++allocator->region_count > PLAIN_REGIONS) madvise(region, REGION_SIZE, MADV_HUGEPAGE);
+    for (size_t i = REGION_CHUNKS; i > 0; i--)
+        link_chunk(&allocator->empty, chunk_in(region, i - 1));
+    allocator->empty_count += REGION_CHUNKS;
+    return true;
+}
+
+static Chunk *open_chunk(Allocator *allocator, size_t class) {
+    if (!allocator->empty && !add_region(allocator)) return NULL;
+    Chunk *chunk = allocator->empty;
+    unlink_chunk(&allocator->empty, chunk);
+    allocator->empty_count--;
+    start_of(chunk, REGION_SIZE)->region_used++;
+    chunk->free = NULL;
+    chunk->fresh = (char *)(chunk + 1);
+    chunk->capacity = (uint32_t)((CHUNK_SIZE - sizeof *chunk) / size_of(class));
+    link_chunk(&allocator->open[class], chunk);
+    return chunk;
+}
+
+// A region goes back to the system when it is empty, unless no other has room.
+static void retire_chunk(Allocator *allocator, Chunk *chunk, size_t class) {
+    unlink_chunk(&allocator->open[class], chunk);
+    link_chunk(&allocator->empty, chunk);
+    allocator->empty_count++;
+    Chunk *region = start_of(chunk, REGION_SIZE);
+    if (--region->region_used || allocator->region_count <= PLAIN_REGIONS ||
+        allocator->empty_count < 2 * REGION_CHUNKS)
+        return;
+    for (size_t i = 0; i < REGION_CHUNKS; i++) unlink_chunk(&allocator->empty, chunk_in(region, i));
+    allocator->empty_count -= REGION_CHUNKS;
+    allocator->region_count--;
+    munmap(region, REGION_SIZE);
+}
+
+static inline void *allocate(Allocator *allocator, size_t size) {
+    if (size > LARGEST) return malloc(size);
+    size_t class = class_of(size);
+    Chunk *chunk = allocator->open[class];
+    if (!chunk && !(chunk = open_chunk(allocator, class))) return NULL;
+    void *block = chunk->free;
+    if (block) {
+        chunk->free = chunk->free->next;
+    } else {
+        block = chunk->fresh;
+        chunk->fresh += size_of(class);
+    }
+    if (++chunk->used == chunk->capacity) unlink_chunk(&allocator->open[class], chunk);
+    return block;
+}
+
+static inline void release(Allocator *allocator, void *address, size_t size) {
+    if (size > LARGEST) {
+        free(address);
+        return;
+    }
+    Chunk *chunk = start_of(address, CHUNK_SIZE);
+    Block *block = address;
+    block->next = chunk->free;
+    chunk->free = block;
+    if (chunk->used-- == chunk->capacity) link_chunk(&allocator->open[class_of(size)], chunk);
+    // The last chunk of a size stays, or one object that comes and goes would take and give it.
+    if (!chunk->used && (chunk->prev || chunk->next))
+        retire_chunk(allocator, chunk, class_of(size));
+}
+
+static void *move(Allocator *allocator, void *block, size_t old_size, size_t new_size) {
+    if (old_size > LARGEST && new_size > LARGEST) return realloc(block, new_size);
+    if (class_of(old_size) == class_of(new_size)) return block;
+    void *moved = allocate(allocator, new_size);
+    if (!moved) return NULL;
+    memcpy(moved, block, old_size < new_size ? old_size : new_size);
+    release(allocator, block, old_size);
+    return moved;
+}
+
+void *allocator_resize(void *allocator, void *block, size_t old_size, size_t new_size) {
+    if (!block) return new_size ? allocate(allocator, new_size) : NULL;
+    if (new_size) return move(allocator, block, old_size, new_size);
+    release(allocator, block, old_size);
+    return NULL;
+}
