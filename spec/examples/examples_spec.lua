@@ -1,0 +1,1 @@
+TestExamples = require("spec.support.expectations")("scripts/examples/*.lua")
