@@ -1,0 +1,164 @@
+-- What the command prints, and its status, when nothing handles an error.
+local lu = require("luaunit")
+local s = require("spec.support.scenario")
+local shell = require("spec.support.shell")
+
+--- Runs `case.source`, and checks its output, its status (default 1), and that standard error has
+--- each part of `case.err`, in order; with none, that it is empty.
+local function check(case, profile)
+  local options = { "--clock=virtual", "--profile=" .. (profile or "node") }
+  local out, err, status = shell.run({ source = case.source, options = options })
+  local want = type(case.out) == "table" and case.out[profile] or case.out or ""
+  lu.assertEquals({ out, status }, { want, case.status or 1 }, err)
+  if not case.err then lu.assertEquals(err, "") end
+  local from = 1
+  for _, part in ipairs(case.err or {}) do
+    local _, last = err:find(part, from, true)
+    lu.assertNotNil(last, ("%q is missing or out of place in:\n%s"):format(part, err))
+    from = last + 1
+  end
+end
+
+TestReports = {}
+
+for name, case in pairs({
+  ErrorInACallback = {
+    source = "setTimeout(function()\n error('boom')\n end)\n setTimeout(print, 5, 'on')",
+    out = { node = "", node10 = "", browser = "on\n" },
+    err = { "script.lua:2: boom", "traceback", "script.lua:2" },
+  },
+  ErrorInTheMainScript = {
+    source = "nextTick(print, 'on')\n error('boom')",
+    out = { node = "", node10 = "", browser = "on\n" },
+    err = { "script.lua:2: boom", "traceback" },
+  },
+  ErrorAfterATopLevelAwait = {
+    source = "setTimeout(print, 9, 'on')\n await(Promise.delay(1))\n error('boom')",
+    out = { node = "", node10 = "", browser = "on\n" },
+    err = { "script.lua:3: boom" },
+  },
+  UnhandledRejection = {
+    source = "setTimeout(print, 5, 'on')\n Promise.reject('why')",
+    out = { node = "", node10 = "on\n", browser = "on\n" },
+    err = { "why", "script.lua:2" },
+  },
+  HandlersReplaceTheReport = {
+    source = [[
+      local on = require("loophost").on
+      on("uncaughtException", function(err) print(err) end)
+      on("unhandledRejection", function(reason) print(reason) end)
+      Promise.reject("rejected")
+      setTimeout(print, 5, "on")
+      setTimeout(error, 1, "raised", 0)]],
+    out = "rejected\nraised\non\n",
+    status = 0,
+  },
+}) do
+  for _, profile in ipairs(s.profiles) do
+    TestReports[("test%s_%s"):format(name, profile)] = function() check(case, profile) end
+  end
+end
+
+for name, case in pairs({
+  TableShowsWhereItWasRaised = {
+    source = "setTimeout(function()\n error({})\n end)",
+    err = { "table", "script.lua:2" },
+  },
+  NilShowsWhereItWasRaised = {
+    source = "Promise.resolve():andThen(function()\n error()\n end):andThen(print)",
+    err = { "nil", "script.lua:2" },
+  },
+  TostringIsUsed = {
+    source = "error(setmetatable({}, { __tostring = function() return 'custom' end }))",
+    err = { "custom", "script.lua:1" },
+  },
+  BrokenTostringIsSurvived = {
+    source = "\n Promise.reject(setmetatable({}, { __tostring = error }))",
+    err = { "script.lua:2" },
+  },
+  ChainOfAwaitingFunctions = {
+    source = [[
+      local inner = async(function()
+        await(Promise.delay(1))
+        error({})
+      end)
+      local middle = async(function()
+        await(inner())
+      end)
+      async(function()
+        await(middle())
+      end)()]],
+    err = { "script.lua:3", "script.lua:6", "script.lua:9" },
+  },
+  ChainReachesTheMainScript = {
+    source = "local f = async(function()\n error({})\n end)\n await(f())",
+    err = { "script.lua:2", "script.lua:4" },
+  },
+  ErrorInAHandler = {
+    source = [[
+      require("loophost").on("uncaughtException", function() error("second") end)
+      setTimeout(error, 1, "first")]],
+    err = { "second" },
+  },
+  StackOverflow = {
+    source = "local function f() return 1 + f() end\n setImmediate(async(f))",
+    err = { "stack overflow" },
+  },
+  AwaitThatCanNeverFinish = {
+    source = "setTimeout(print, 5, 'on')\n await(Promise.new(function() end))\n print('never')",
+    out = "on\n",
+    err = { "await", "never", "script.lua:2" },
+  },
+  StalledAwaitIsReportedAfterACollection = {
+    source = "setTimeout(collectgarbage)\n await(Promise.race({}))",
+    err = { "script.lua:2" },
+  },
+  StalledAsyncFunctionIsNoError = { source = "async(await)(Promise.race({}))", status = 0 },
+  ExitWithWorkPending = {
+    source = [[
+      setInterval(print, 5, "interval")
+      async(function() print(await(Promise.delay(5, "async"))) end)()
+      setTimeout(function()
+        nextTick(print, "tick")
+        os.exit(3)
+      end)]],
+    status = 3,
+  },
+  ExitThatClosesTheStateRunsNoCallback = {
+    source = [[
+      KEPT = setmetatable({}, { __gc = function() pcall(setTimeout, print, 0, "finalizer") end })
+      setInterval(print, 5, "interval")
+      setTimeout(async(function()
+        await(nil)
+        Promise.resolve("handler"):andThen(print)
+        os.exit(3, true)
+      end))]],
+    status = 3,
+  },
+  ExitCodeAndExitEvents = {
+    source = [[
+      local loophost = require("loophost")
+      local remove
+      remove = loophost.on("beforeExit", function(code)
+        remove()
+        setTimeout(print, 5, "more", code)
+      end)
+      loophost.on("exit", function(code)
+        print("exit", code)
+        setTimeout(print, 0, "too late")
+      end)
+      loophost.exitCode = 7]],
+    out = "more\t7\nexit\t7\n",
+    status = 7,
+  },
+  FatalErrorSkipsBeforeExit = {
+    source = [[
+      require("loophost").on("beforeExit", function() print("beforeExit") end)
+      require("loophost").on("exit", print)
+      error("boom")]],
+    out = "1\n",
+    err = { "boom" },
+  },
+}) do
+  TestReports["test" .. name] = function() check(case) end
+end

@@ -1,0 +1,100 @@
+local loophost = require("loophost")
+local lu = require("luaunit")
+local s = require("spec.support.scenario")
+local spec = require("loophost.spec")
+
+local delay, rejectAfter = Promise.delay, s.rejectAfter
+
+TestCombinators = {}
+
+TestCombinators.testAllKeepsTheOrderOfItsList = spec.async(function()
+  local thenable = { andThen = function(_, resolve) resolve("d") end }
+  local list = { delay(30, "a", "dropped"), delay(10, "b"), "c", thenable }
+  s.assertFulfils(Promise.all(list), { "a", "b", "c", "d", n = 4 })
+  lu.assertEquals({ list.n, list[4] }, { nil, thenable })
+end)
+
+TestCombinators.testAllRejectsWithTheEarliestReason = spec.async(function()
+  s.assertRejects(Promise.all({ rejectAfter(20, "late"), rejectAfter(10, "early") }), "early")
+  lu.assertEquals(loophost.now(), 10)
+  s.sleep(50)
+end)
+
+TestCombinators.testAllSettledReportsEach = spec.async(
+  function()
+    s.assertFulfils(Promise.allSettled({ delay(9, 1, 2), rejectAfter(5, false), nil, n = 3 }), {
+      { status = "fulfilled", value = 1 },
+      { status = "rejected", reason = false },
+      { status = "fulfilled" },
+      n = 3,
+    })
+  end
+)
+
+TestCombinators.testAnyTakesTheEarliestFulfilment = spec.async(
+  function()
+    s.assertFulfils(
+      Promise.any({ rejectAfter(1, "no"), delay(30, "b"), delay(20, false, 2) }),
+      false
+    )
+  end
+)
+
+TestCombinators.testAnyGathersTheReasonsInListOrder = spec.async(function()
+  local err = s.reasonOf(Promise.any({ rejectAfter(9, "a"), rejectAfter(1), rejectAfter(5, "c") }))
+  lu.assertEquals(err.errors, { "a", nil, "c", n = 3 })
+  lu.assertNotStrContains(tostring(err), "table:")
+end)
+
+TestCombinators.testRaceTakesTheEarliestOutcome = spec.async(function()
+  s.assertFulfils(Promise.race({ rejectAfter(20, "a"), delay(10, "b", "dropped") }), "b")
+  s.assertRejects(Promise.race({ delay(20, "a"), rejectAfter(10, "b") }), "b")
+  s.assertFulfils(Promise.race({ s.never(), Promise.resolve("first"), "second" }), "first")
+  s.sleep(50)
+end)
+
+TestCombinators.testEmptyLists = spec.async(function()
+  s.assertFulfils(Promise.all({}), { n = 0 })
+  s.assertFulfils(Promise.allSettled({}), { n = 0 })
+  lu.assertEquals(s.reasonOf(Promise.any({})).errors, { n = 0 })
+  local race = Promise.race({})
+  s.sleep(10)
+  lu.assertEquals(race:status(), "pending")
+end)
+
+TestCombinators.testHolesAndNils = spec.async(function()
+  s.assertFulfils(Promise.all({ nil, delay(1, 2), nil, n = 3 }), { nil, 2, n = 3 })
+  s.assertFulfils(Promise.all({ delay(1), delay(1, nil), false }), { [3] = false, n = 3 })
+  s.assertFulfils(Promise.all({ 1, s.never(), n = 1 }), { 1, n = 1 })
+  s.assertFulfils(Promise.race({ s.never(), n = 2 }), nil)
+  s.assertFulfils(Promise.any({ s.never(), n = 2 }), nil)
+end)
+
+TestCombinators.testTheSamePromiseTwice = spec.async(function()
+  local promise = delay(1, "x")
+  s.assertFulfils(Promise.all({ promise, promise }), { "x", "x", n = 2 })
+end)
+
+TestCombinators.testAThenableCountsOnce = spec.async(function()
+  local twice = {
+    andThen = function(_, resolve)
+      resolve(1)
+      resolve(2)
+    end,
+  }
+  s.assertFulfils(Promise.all({ twice, delay(5, 3) }), { 1, 3, n = 2 })
+end)
+
+TestCombinators.testTheListIsReadAtTheCall = spec.async(function()
+  local list = { delay(1, "a") }
+  local all = Promise.all(list)
+  list[1], list[2] = "changed", s.never()
+  s.assertFulfils(all, { "a", n = 1 })
+end)
+
+TestCombinators.testWhatIsNoListIsRefused = spec.async(function()
+  for _, name in ipairs({ "all", "allSettled", "any", "race" }) do
+    s.assertBlames(function() Promise[name]() end, name)
+    s.assertBlames(function() Promise[name](delay(1), delay(2)) end, name)
+  end
+end)

@@ -1,0 +1,117 @@
+local loophost = require("loophost")
+local lu = require("luaunit")
+local s = require("spec.support.scenario")
+local spec = require("loophost.spec")
+local work = require("spec.scope.work")
+
+local function paused(expected, from, to, scenario)
+  return s.order(expected, function(log)
+    local scope = loophost.scope()
+    scope:run(scenario, function() log(("%g"):format(loophost.now())) end, scope)
+    setTimeout(scope.pause, from, scope)
+    setTimeout(scope.resume, to, scope)
+  end)
+end
+
+TestPause = {}
+
+for name, start in pairs(work) do
+  TestPause["testHolds" .. name] = spec.async(function()
+    local fn, calls = s.spy()
+    local scope = loophost.scope()
+    local trigger = scope:run(start, fn) or s.noop
+    scope:pause()
+    trigger()
+    s.sleep(100)
+    lu.assertEquals(#calls, 0)
+    scope:resume()
+    lu.assertEquals(#calls, 0)
+    s.sleep(50)
+    lu.assertEquals(#calls, 1)
+  end)
+end
+
+TestPause.testTimerKeepsWhatWasLeft = paused(
+  { "130" },
+  10,
+  110,
+  function(logTime) setTimeout(logTime, 30) end
+)
+
+TestPause.testNoBurstOnResume = paused({ "10", "120", "130" }, 15, 115, function(logTime, scope)
+  setInterval(function()
+    logTime()
+    if loophost.now() >= 130 then scope:cancel() end
+  end, 10)
+end)
+
+TestPause.testReachesNestedScopes = paused(
+  { "130" },
+  10,
+  110,
+  function(logTime) loophost.scope():run(setTimeout, logTime, 30) end
+)
+
+TestPause.testTimerSetWhilePausedStartsOnResume = s.order({ "110" }, function(log)
+  local scope = loophost.scope()
+  scope:pause()
+  scope:pause()
+  scope:run(setTimeout, function() log(("%g"):format(loophost.now())) end, 10)
+  setTimeout(scope.resume, 100, scope)
+end)
+
+TestPause.testChildStaysPausedWhenItsParentResumes = s.order({ "resume", "child" }, function(log)
+  local parent = loophost.scope()
+  local child = parent:run(loophost.scope)
+  child:run(setTimeout, log, 5, "child")
+  child:pause()
+  parent:pause()
+  parent:resume()
+  setTimeout(log, 50, "resume")
+  setTimeout(child.resume, 50, child)
+end)
+
+TestPause.testHeldJobsKeepTheirOrder = s.order({ "1", "2", "3", "4" }, function(log)
+  local scope = loophost.scope()
+  scope:run(function()
+    setImmediate(log, "3")
+    setImmediate(log, "4")
+    queueMicrotask(s.say(log, "1"))
+    queueMicrotask(s.say(log, "2"))
+  end)
+  scope:pause()
+  setTimeout(scope.resume, 10, scope)
+end)
+
+TestPause.testPausedWorkLetsTheLoopEnd = s.order({ "end" }, function(log)
+  local scope = loophost.scope()
+  scope:run(setInterval, log, 5, "tick")
+  scope:run(requestAnimationFrame, log)
+  scope:pause()
+  setTimeout(log, 50, "end")
+end)
+
+TestPause.testHeldWorkCanBeCleared = s.order({ "end" }, function(log)
+  local scope = loophost.scope()
+  local timer = scope:run(setTimeout, log, 5, "timer")
+  local immediate = scope:run(setImmediate, log, "immediate")
+  scope:pause()
+  setTimeout(function()
+    clearTimeout(timer)
+    clearImmediate(immediate)
+    scope:resume()
+    log("end")
+  end, 20)
+end)
+
+TestPause.testCancelWhilePausedCleansUp = s.order({ "closed", "finally" }, function(log)
+  local scope = loophost.scope()
+  scope:run(function()
+    async(function()
+      local _ <close> = s.closer(s.say(log, "closed"))
+      log(await("resumed"))
+    end)():finally(s.say(log, "finally"))
+  end)
+  scope:pause()
+  setTimeout(scope.cancel, 10, scope)
+end)
