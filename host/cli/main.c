@@ -32,7 +32,7 @@ static void on_error(void *user, const lh_error *error) {
     // At the prompt, a Ctrl-C that stopped no code only drops the line.
     if (!(cmd->interactive && interrupted && !*error->traceback)) report_error(error);
     cmd->interrupted |= interrupted;
-    if (cmd->interactive) return;
+    if (cmd->interactive || error->kind == LH_CONTAINED_ERROR) return;
 
     cmd->status = cmd->interrupted ? EXIT_INTERRUPTED : EXIT_FAILURE;
     if (error->fatal || interrupted) {

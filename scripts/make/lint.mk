@@ -22,9 +22,8 @@ tidy/%:
 	@clang-tidy --quiet $* -- $(SOURCE_FLAGS) -fno-caret-diagnostics
 
 lint-lua:
-	@luacheck --quiet --codes $(LUA_FILES)
-	@lua-language-server --check=. --checklevel=Warning --logpath=$(BUILD)/luals \
-		--metapath=$(BUILD)/luals/meta
+	@luacheck --quiet --codes --no-color $(LUA_FILES)
+	@lua-language-server --check=. --checklevel=Warning --logpath=$(BUILD)/luals
 
 format:
 	@clang-format -i $(C_FILES)
