@@ -1,0 +1,60 @@
+// Checks for the C tests. A test is a function; main gives each to RUN and returns report().
+#ifndef SPEC_CHECK_H
+#define SPEC_CHECK_H
+
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <string.h>
+
+#define CHECK(condition) check(HERE, (condition), "%s", #condition)
+#define CHECK_EQUAL(got, want) check_equal(HERE, #got, (double)(got), (double)(want))
+#define CHECK_TEXT(got, want) check_text(HERE, (got), (want))
+#define CHECK_CONTAINS(text, part) check_contains(HERE, (text), (part))
+#define RUN(test) (test(), end_test(#test))
+
+#define HERE __FILE__, __LINE__
+
+static struct { int passed, failed, faults; } tally;
+
+__attribute__((format(printf, 4, 5))) static inline bool check(const char *file, int line, bool ok,
+                                                               const char *format, ...) {
+    if (ok) return true;
+    tally.faults++;
+    va_list arguments;
+    va_start(arguments, format);
+    printf("%s:%d: ", file, line);
+    vprintf(format, arguments);
+    va_end(arguments);
+    putchar('\n');
+    fflush(stdout);
+    return false;
+}
+
+static inline bool check_equal(const char *file, int line, const char *what, double got,
+                               double want) {
+    return check(file, line, got == want, "%s is %.15g, not %.15g", what, got, want);
+}
+
+static inline bool check_text(const char *file, int line, const char *got, const char *want) {
+    return check(file, line, got && strcmp(got, want) == 0, "\n  want: %s\n  got:  %s", want,
+                 got ? got : "NULL");
+}
+
+static inline bool check_contains(const char *file, int line, const char *text, const char *part) {
+    return check(file, line, text && strstr(text, part), "no \"%s\" in: %s", part,
+                 text ? text : "NULL");
+}
+
+static inline void end_test(const char *name) {
+    if (tally.faults) printf("FAILED: %s\n", name);
+    ++*(tally.faults ? &tally.failed : &tally.passed);
+    tally.faults = 0;
+}
+
+static inline int report(void) {
+    printf("%d passed, %d failed\n", tally.passed, tally.failed);
+    return tally.failed != 0 || tally.passed == 0;
+}
+
+#endif

@@ -1,0 +1,184 @@
+// Stopping a script that does not end, by the watchdog or by lh_interrupt.
+#include "host.h"
+
+#include <math.h>
+#include <pthread.h>
+#include <signal.h>
+
+// Each is one line, in which spin() never returns.
+static const char *const runaways[] = {
+    "spin()",
+    "pcall(spin) log('swallowed')",
+    "xpcall(spin, tostring) log('swallowed')",
+    "while true do pcall(spin) end",
+    "while true do xpcall(spin, function() return 'fine' end) end",
+    "pcall(pcall, pcall, spin) log('swallowed')",
+    "coroutine.wrap(spin)()",
+    "coroutine.resume(coroutine.create(spin)) log('swallowed')",
+    "while true do coroutine.resume(coroutine.create(spin)) end",
+    "coroutine.resume(made_earlier) log('swallowed')",
+    "async(spin)() log('swallowed')",
+    "async(function() await(1) pcall(spin) log('swallowed') end)()",
+    "Promise.new(spin) log('swallowed')",
+    "Promise.try(spin) log('swallowed')",
+    "Promise.resolve():andThen(spin):catch(function() end)",
+    "local _ <close> = setmetatable({}, { __close = spin }) spin()",
+    "table.sort({ 1, 2 }, spin)",
+    "loophost.scope():run(spin)",
+    "local t = loophost.events() t:addEventListener('x', spin) t:dispatchEvent('x') log('on')",
+    "loophost.on('uncaughtException', function() end) spin()",
+};
+
+#define SPIN "function spin() while true do end end\n"
+
+static host *open_guarded(double ms) {
+    return open_host((lh_config){.clock = LH_CLOCK_HOST, .watchdog_ms = ms, .on_error = log_error});
+}
+
+static void nothing_swallows_the_watchdog(void) {
+    for (size_t i = 0; i < sizeof runaways / sizeof *runaways; i++) {
+        int faults = tally.faults;
+        host *h = open_guarded(10);
+        SCRIPT(h, SPIN "made_earlier = coroutine.create(spin)");
+        push_chunk(h, runaways[i]);
+        lua_setglobal(h->L, "runaway");
+        SCRIPT(h, "setImmediate(runaway) setImmediate(log, 'goes on')");
+        CHECK_EQUAL(lh_step(h->loop, NULL), LH_IDLE);
+        CHECK_LOG(h, "WATCHDOG | goes on");
+        CHECK_CONTAINS(h->error.traceback, "script:1:");
+        CLOSE(h);
+        if (tally.faults > faults) printf("  in: %s\n", runaways[i]);
+    }
+}
+
+static void it_waits_for_the_limit_and_shows_the_place(void) {
+    host *h = open_host((lh_config){.clock = LH_CLOCK_VIRTUAL, .watchdog_ms = 20});
+    SCRIPT(h, "\n\n" SPIN "setTimeout(function() coroutine.wrap(function()\n spin() end)() end)");
+    double start = real_ms();
+    CHECK_EQUAL(lh_run(h->loop), LH_ERROR);
+    CHECK(real_ms() - start >= 20);
+    CHECK_EQUAL(lh_last_error(h->loop)->kind, LH_WATCHDOG);
+    CHECK_CONTAINS(lh_last_error(h->loop)->traceback, "script:3:");
+    CHECK_CONTAINS(lh_last_error(h->loop)->traceback, "script:5:");
+    CLOSE(h);
+}
+
+static void it_works_again_on_async_functions_after_it_stopped_one(void) {
+    host *h = open_guarded(10);
+    SCRIPT(h, SPIN "for _ = 1, 3 do setImmediate(async(spin)) end");
+    lh_step(h->loop, NULL);
+    CHECK_LOG(h, "WATCHDOG | WATCHDOG | WATCHDOG");
+    CLOSE(h);
+}
+
+static void it_covers_calls_from_c(void) {
+    host *h = open_guarded(10);
+    push_chunk(h, "while true do end");
+    lh_main(h->loop, h->L, 0);
+    lh_step(h->loop, NULL);
+    CHECK_LOG(h, "WATCHDOG");
+    push_chunk(h, "while true do end");
+    lh_call(h->loop, h->L, 0, NO_CALLBACK);
+    lh_step(h->loop, NULL);
+    CHECK_LOG(h, "WATCHDOG");
+    CLOSE(h);
+}
+
+static void the_limit_is_for_one_callback(void) {
+    host *h = open_guarded(250);
+    SCRIPT(h, "function work(seconds)\n"
+              "  local stop = os.clock() + seconds\n"
+              "  repeat until os.clock() > stop\n"
+              "end\n"
+              "for _ = 1, 300 do nextTick(work, 0.001) end");
+    CHECK_EQUAL(lh_step(h->loop, NULL), LH_IDLE);
+    CLOSE(h);
+}
+
+static void code_outside_the_loop_is_left_alone(void) {
+    host *h = open_guarded(10);
+    SCRIPT(h, SPIN "nextTick(spin)");
+    lh_step(h->loop, NULL);
+    CHECK_LOG(h, "WATCHDOG");
+    SCRIPT(h, "local stop = os.clock() + 0.03 repeat until os.clock() > stop");
+    CLOSE(h);
+}
+
+static void there_is_no_hook_by_default(void) {
+    host *h = open_on(LH_CLOCK_HOST);
+    SCRIPT(h, "nextTick(function() log((debug.gethook())) end)");
+    lh_step(h->loop, NULL);
+    CHECK_LOG(h, "nil");
+    CLOSE(h);
+}
+
+static lh_loop *signalled_loop;
+
+static void on_signal(int number) {
+    (void)number;
+    lh_interrupt(signalled_loop);
+}
+
+static int raise_signal(lua_State *L) {
+    (void)L;
+    raise(SIGUSR1);
+    return 0;
+}
+
+static void a_signal_handler_stops_the_script_and_the_step(void) {
+    host *h = open_on(LH_CLOCK_HOST);
+    signalled_loop = h->loop;
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = on_signal}, NULL);
+    define(h, "raise", raise_signal);
+    SCRIPT(h, "setImmediate(async(function()\n"
+              "  pcall(function() raise() while true do end end)\n"
+              "  log('swallowed')\n"
+              "end))\n"
+              "setImmediate(log, 'next')");
+    lh_step(h->loop, NULL);
+    CHECK_LOG(h, "INTERRUPTED");
+    CHECK_CONTAINS(h->error.traceback, "script:2:");
+    CHECK_EQUAL(lh_step(h->loop, NULL), LH_IDLE);
+    CHECK_LOG(h, "next");
+    CLOSE(h);
+}
+
+static void *interrupt_soon(void *loop) {
+    sleep_ms(10);
+    lh_interrupt(loop);
+    return NULL;
+}
+
+static void check_interrupt_from_a_thread(double watchdog_ms, const char *source) {
+    host *h = open_host((lh_config){.watchdog_ms = watchdog_ms});
+    SCRIPT(h, source);
+    pthread_t thread;
+    pthread_create(&thread, NULL, interrupt_soon, h->loop);
+    if (CHECK_EQUAL(lh_run(h->loop), LH_ERROR))
+        CHECK_EQUAL(lh_last_error(h->loop)->kind, LH_INTERRUPTED);
+    pthread_join(thread, NULL);
+    CLOSE(h);
+}
+
+static void another_thread_stops_running_code_given_a_watchdog(void) {
+    check_interrupt_from_a_thread(INFINITY, SPIN "nextTick(spin)");
+}
+
+static void another_thread_stops_a_sleep_or_a_chain_with_no_watchdog(void) {
+    check_interrupt_from_a_thread(0, "setTimeout(log, 1e6)");
+    check_interrupt_from_a_thread(0, "local function again() nextTick(again) end again()");
+}
+
+int main(void) {
+    RUN(nothing_swallows_the_watchdog);
+    RUN(it_waits_for_the_limit_and_shows_the_place);
+    RUN(it_works_again_on_async_functions_after_it_stopped_one);
+    RUN(it_covers_calls_from_c);
+    RUN(the_limit_is_for_one_callback);
+    RUN(code_outside_the_loop_is_left_alone);
+    RUN(there_is_no_hook_by_default);
+    RUN(a_signal_handler_stops_the_script_and_the_step);
+    RUN(another_thread_stops_running_code_given_a_watchdog);
+    RUN(another_thread_stops_a_sleep_or_a_chain_with_no_watchdog);
+    return report();
+}
