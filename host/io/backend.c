@@ -1,0 +1,169 @@
+#include "io/backend.h"
+
+#include <fcntl.h>
+#include <math.h>
+#include <poll.h>
+#include <unistd.h>
+
+#define BACKEND_KEY "loophost.io"
+
+static void free_handle(uv_handle_t *handle) { free(handle); }
+
+void handle_close(void *handle) {
+    if (handle) uv_close(handle, free_handle);
+}
+
+int handle_new_poll(backend *io, int fd, void *owner, uv_poll_t **handle) {
+    uv_poll_t *made = malloc(sizeof *made);
+    int error = made ? uv_poll_init(&io->uv, made, fd) : UV_ENOMEM;
+    if (error) {
+        free(made);
+        return error;
+    }
+    made->data = owner;
+    *handle = made;
+    return 0;
+}
+
+// libuv aborts when it closes a descriptor below 3, so it must never be given one.
+static void fill_standard_descriptors(void) {
+    for (int fd = 0; fd <= STDERR_FILENO; fd++) {
+        if (fcntl(fd, F_GETFD) < 0) open("/dev/null", O_RDWR);
+    }
+}
+
+static int start(backend *io) {
+    if (io->started) return 0;
+    fill_standard_descriptors();
+    int error = uv_loop_init(&io->uv);
+    if (error) return error;
+    io->scratch = malloc(SCRATCH_SIZE);
+    error = io->scratch ? uv_async_init(&io->uv, &io->wakeup, NULL) : UV_ENOMEM;
+    if (error) {
+        free(io->scratch);
+        uv_loop_close(&io->uv);
+        return error;
+    }
+    uv_timer_init(&io->uv, &io->deadline);
+    io->started = true;
+    if (io->woken) uv_async_send(&io->wakeup);
+    return 0;
+}
+
+// Before 1.45 a timer can fire ahead of the wait, which would then have no limit.
+static void on_deadline(uv_timer_t *timer) { uv_stop(timer->loop); }
+
+static void backend_poll(void *data, double ms) {
+    backend *io = data;
+    if (start(io) != 0) {
+        // Only the host's own holds are waited for, and nothing can wake us: nap.
+        if (ms != 0) uv_sleep(1);
+    } else if (ms < 0) {
+        uv_run(&io->uv, UV_RUN_ONCE);
+    } else if (ms >= 1) {
+        // libuv counts whole milliseconds. The loop comes back for the fraction.
+        uv_update_time(&io->uv);
+        uv_timer_start(&io->deadline, on_deadline, (uint64_t)fmin(ms, INT32_MAX), 0);
+        uv_run(&io->uv, UV_RUN_ONCE);
+        uv_timer_stop(&io->deadline);
+    } else {
+        // The descriptor tells nothing of watchers that libuv has yet to register.
+        if (ms > 0 && uv_backend_timeout(&io->uv) != 0) {
+            struct pollfd events = {.fd = uv_backend_fd(&io->uv), .events = POLLIN};
+            if (ppoll(&events, 1, &(struct timespec){.tv_nsec = (long)(ms * 1e6)}, NULL) == 0) {
+                return;
+            }
+        }
+        uv_run(&io->uv, UV_RUN_NOWAIT);
+    }
+}
+
+static void backend_wake(void *data) {
+    backend *io = data;
+    io->woken = true;
+    if (io->started) uv_async_send(&io->wakeup);
+}
+
+static bool backend_watch(void *data, const char *name, bool wanted) {
+    backend *io = data;
+    return !io->in_worker && start(io) == 0 && signals_watch(io, name, wanted);
+}
+
+static void close_leftover(uv_handle_t *handle, void *unused) {
+    (void)unused;
+    if (!uv_is_closing(handle)) handle_close(handle);
+}
+
+static void backend_close(void *data) {
+    backend *io = data;
+    io->loop = NULL;
+    bytes_free(&io->encoded);
+    if (!atomic_exchange(&io->started, false)) return;
+    uv_close((uv_handle_t *)&io->deadline, NULL);
+    uv_close((uv_handle_t *)&io->wakeup, NULL);
+    uv_walk(&io->uv, close_leftover, NULL);
+    uv_run(&io->uv, UV_RUN_DEFAULT); // waits for what the thread pool still has
+    uv_loop_close(&io->uv);
+    free(io->scratch);
+}
+
+// Pushes the state's back end, and makes it if there is none.
+static int push_backend(lua_State *L) {
+    if (lua_getfield(L, LUA_REGISTRYINDEX, BACKEND_KEY) == LUA_TUSERDATA) {
+        const backend *io = lua_touserdata(L, -1);
+        if (io->loop) return 1;
+    }
+    lh_loop *loop = lh_get(L);
+    if (!loop) return luaL_error(L, "the loop has been freed");
+
+    const luaL_Reg modules[] = {{"loophost.fs", luaopen_loophost_fs},
+                                {"loophost.net", luaopen_loophost_net},
+                                {"loophost.process", luaopen_loophost_process},
+                                {"loophost.worker", luaopen_loophost_worker},
+                                {NULL, NULL}};
+    luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_PRELOAD_TABLE);
+    luaL_setfuncs(L, modules, 0);
+    lua_pop(L, 1);
+
+    backend *io = lua_newuserdatauv(L, sizeof *io, 1);
+    *io = (backend){0};
+    lua_insert(L, -2);
+    lua_setiuservalue(L, -2, 1); // objects of a loop that was freed still point to its back end
+    lua_pushvalue(L, -1);
+    lua_setfield(L, LUA_REGISTRYINDEX, BACKEND_KEY);
+    lh_backend functions = {backend_poll, backend_wake, backend_watch, backend_close, io};
+    if (!lh_set_backend(loop, &functions)) return luaL_error(L, "the loop has another back end");
+    io->loop = loop;
+    return 1;
+}
+
+bool lh_open_io(lh_loop *loop) {
+    lua_State *L = lh_state(loop);
+    if (!L || !lua_checkstack(L, 2)) return false;
+    lua_pushcfunction(L, push_backend);
+    bool opened = lua_pcall(L, 0, 1, 0) == LUA_OK;
+    lua_pop(L, 1);
+    return opened;
+}
+
+backend *backend_open(lua_State *L) {
+    // Under the stock interpreter, an I/O module may be the first that is required.
+    if (!lh_get(L)) {
+        luaL_requiref(L, "loophost", luaopen_loophost, false);
+        lua_pop(L, 1);
+    }
+    push_backend(L);
+    backend *io = lua_touserdata(L, -1);
+    lua_pop(L, 1);
+    int error = start(io);
+    if (error) luaL_error(L, "cannot start I/O: %s", uv_strerror(error));
+    return io;
+}
+
+backend *backend_new_module(lua_State *L, const luaL_Reg *functions) {
+    backend *io = backend_open(L);
+    lua_newtable(L);
+    push_backend(L);
+    luaL_setfuncs(L, functions, 1);
+    return io;
+}

@@ -1,0 +1,273 @@
+// A message is its values, END, and then each table's keys and values, with an END after each.
+// Tables are numbered as they are met and written in that order, so that neither side recurses.
+#include "io/message.h"
+
+#include <lauxlib.h>
+#include <limits.h>
+#include <stdint.h>
+#include <string.h>
+
+typedef enum tag {
+    TAG_END,
+    TAG_NIL,
+    TAG_FALSE,
+    TAG_TRUE,
+    TAG_INTEGER,
+    TAG_FLOAT,
+    TAG_STRING,    // its size, and its bytes
+    TAG_NEW_TABLE, // how many list items and other entries to make room for
+    TAG_TABLE,     // its number
+} tag;
+
+enum { WORKING_SLOTS = 12, MAX_PATH_STEPS = 16, MAX_KEY_SIZE = 60, MAX_COUNT_SIZE = 10 };
+
+// ---- Encoding ----
+
+typedef struct encoder {
+    lua_State *L;
+    bytes *out;
+    int first, last; // the values
+    int tables;      // the index of a table from each table to its number, and back
+    lua_Integer count;
+} encoder;
+
+static void put(encoder *e, const void *data, size_t size) {
+    if (!bytes_append(e->out, data, size)) luaL_error(e->L, "not enough memory");
+}
+
+static void put_tag(encoder *e, tag t) { put(e, &(uint8_t){(uint8_t)t}, 1); }
+
+// Seven bits to a byte, the lowest first.
+static void put_count(encoder *e, uint64_t count) {
+    uint8_t digits[MAX_COUNT_SIZE];
+    size_t size = 0;
+    for (; count >= 0x80; count >>= 7) digits[size++] = (uint8_t)(count | 0x80);
+    digits[size++] = (uint8_t)count;
+    put(e, digits, size);
+}
+
+static void put_table(encoder *e, int index) {
+    lua_State *L = e->L;
+    lua_pushvalue(L, index);
+    lua_rawget(L, e->tables);
+    lua_Integer number = lua_tointeger(L, -1);
+    lua_pop(L, 1);
+    put_tag(e, number ? TAG_TABLE : TAG_NEW_TABLE);
+    if (number) {
+        put_count(e, (uint64_t)number);
+        return;
+    }
+    lua_pushvalue(L, index);
+    lua_rawseti(L, e->tables, ++e->count);
+    lua_pushvalue(L, index);
+    lua_pushinteger(L, e->count);
+    lua_rawset(L, e->tables);
+
+    uint64_t entries = 0, items = lua_rawlen(L, index);
+    for (lua_pushnil(L); lua_next(L, index); lua_pop(L, 1)) entries++;
+    if (items > entries) items = entries;
+    put_count(e, items);
+    put_count(e, entries - items);
+}
+
+// False for a value that cannot be copied.
+static bool put_value(encoder *e, int index) {
+    lua_State *L = e->L;
+    switch (lua_type(L, index)) {
+    case LUA_TNIL: put_tag(e, TAG_NIL); return true;
+    case LUA_TBOOLEAN: put_tag(e, lua_toboolean(L, index) ? TAG_TRUE : TAG_FALSE); return true;
+    case LUA_TTABLE: put_table(e, index); return true;
+    case LUA_TNUMBER:
+        if (lua_isinteger(L, index)) {
+            put_tag(e, TAG_INTEGER);
+            put_count(e, (uint64_t)lua_tointeger(L, index));
+        } else {
+            put_tag(e, TAG_FLOAT);
+            put(e, &(lua_Number){lua_tonumber(L, index)}, sizeof(lua_Number));
+        }
+        return true;
+    case LUA_TSTRING: {
+        size_t size;
+        const char *text = lua_tolstring(L, index, &size);
+        put_tag(e, TAG_STRING);
+        put_count(e, size);
+        put(e, text, size);
+        return true;
+    }
+    default: return false;
+    }
+}
+
+// Pushes the step from a table to the entry whose key and value are on top of the stack.
+static void push_step(lua_State *L, bool to_key) {
+    static const char name_letters[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789";
+    if (to_key) {
+        lua_pushliteral(L, ".<key>");
+    } else if (lua_type(L, -2) == LUA_TSTRING && lua_rawlen(L, -2) <= MAX_KEY_SIZE) {
+        const char *key = lua_tostring(L, -2);
+        bool is_name = key[0] > '9' && key[strspn(key, name_letters)] == '\0';
+        lua_pushfstring(L, is_name ? ".%s" : "[\"%s\"]", key);
+    } else if (lua_type(L, -2) == LUA_TNUMBER || lua_isboolean(L, -2)) {
+        lua_pushfstring(L, "[%s]", luaL_tolstring(L, -2, NULL));
+        lua_remove(L, -2);
+    } else {
+        lua_pushfstring(L, "[<%s>]", luaL_typename(L, -2));
+    }
+}
+
+// Raises for the value at `index`, which is in table `number`, or is an argument if that is 0. Each
+// table is held by an earlier one or is an argument, so one pass backwards finds a path.
+static void refuse(encoder *e, int index, lua_Integer number) {
+    lua_State *L = e->L;
+    const char *type = luaL_typename(L, index);
+    lua_pushvalue(L, index);
+    lua_pushliteral(L, "");
+    int path = lua_gettop(L), sought = path - 1, table = path + 1, steps = 0;
+    for (; number > 0; number--, lua_settop(L, path)) {
+        lua_rawgeti(L, e->tables, number);
+        for (lua_pushnil(L); lua_next(L, table); lua_pop(L, 1)) {
+            bool is_value = lua_rawequal(L, -1, sought);
+            if (!is_value && !lua_rawequal(L, -2, sought)) continue;
+            if (++steps <= MAX_PATH_STEPS)
+                push_step(L, !is_value);
+            else
+                lua_pushstring(L, steps == MAX_PATH_STEPS + 1 ? ".." : "");
+            lua_pushvalue(L, path);
+            lua_concat(L, 2);
+            lua_replace(L, path);
+            lua_copy(L, table, sought);
+            break;
+        }
+    }
+    int arg = e->first;
+    while (arg < e->last && !lua_rawequal(L, arg, sought)) arg++;
+    const char *format = "message%s is a %s, which cannot be copied";
+    luaL_argerror(L, arg, lua_pushfstring(L, format, lua_tostring(L, path), type));
+}
+
+void message_encode(lua_State *L, int first, bytes *out) {
+    encoder e = {.L = L, .out = out, .first = first, .last = lua_gettop(L)};
+    luaL_checkstack(L, WORKING_SLOTS, NULL);
+    // This is the only step that can run a finalizer, so it comes first.
+    for (int i = first; i <= e.last && !e.tables; i++) {
+        if (!lua_istable(L, i)) continue;
+        lua_createtable(L, 2, 2);
+        e.tables = e.last + 1;
+    }
+    out->size = 0;
+    for (int i = first; i <= e.last; i++) {
+        if (!put_value(&e, i)) refuse(&e, i, 0);
+    }
+    put_tag(&e, TAG_END);
+
+    int table = e.tables + 1, key = table + 1, value = key + 1;
+    for (lua_Integer number = 1; number <= e.count; number++, lua_pop(L, 1)) {
+        lua_rawgeti(L, e.tables, number);
+        for (lua_pushnil(L); lua_next(L, table); lua_pop(L, 1)) {
+            if (!put_value(&e, key)) refuse(&e, key, number);
+            if (!put_value(&e, value)) refuse(&e, value, number);
+        }
+        put_tag(&e, TAG_END);
+    }
+    lua_settop(L, e.last);
+}
+
+// ---- Decoding ----
+
+typedef struct decoder {
+    lua_State *L;
+    const char *data;
+    size_t size;
+    uint64_t entries; // how many more the message can hold, which bounds the room that is made
+    int tables;       // the index of the list of tables; nil until there is one
+    lua_Integer count;
+} decoder;
+
+static void expect(const decoder *d, bool holds) {
+    if (!holds) luaL_error(d->L, "malformed message");
+}
+
+static const char *take(decoder *d, uint64_t size) {
+    expect(d, size <= d->size);
+    d->data += size;
+    d->size -= size;
+    return d->data - size;
+}
+
+static uint64_t take_count(decoder *d) {
+    uint64_t count = 0;
+    for (int shift = 0;; shift += 7) {
+        expect(d, shift < 64);
+        uint8_t digit = (uint8_t)*take(d, 1);
+        count |= (uint64_t)(digit & 0x7f) << shift;
+        if (digit < 0x80) return count;
+    }
+}
+
+static int take_room(decoder *d) {
+    uint64_t room = take_count(d);
+    expect(d, room <= d->entries && room <= INT_MAX);
+    d->entries -= room;
+    return (int)room;
+}
+
+static void take_new_table(decoder *d) {
+    int items = take_room(d), others = take_room(d);
+    if (d->count == 0) {
+        lua_createtable(d->L, 2, 0);
+        lua_replace(d->L, d->tables);
+    }
+    lua_createtable(d->L, items, others);
+    lua_pushvalue(d->L, -1);
+    lua_rawseti(d->L, d->tables, ++d->count);
+}
+
+// Pushes a value, or returns false at an END.
+static bool take_value(decoder *d) {
+    lua_State *L = d->L;
+    switch (*take(d, 1)) {
+    case TAG_END: return false;
+    case TAG_NIL: lua_pushnil(L); break;
+    case TAG_FALSE: lua_pushboolean(L, false); break;
+    case TAG_TRUE: lua_pushboolean(L, true); break;
+    case TAG_INTEGER: lua_pushinteger(L, (lua_Integer)take_count(d)); break;
+    case TAG_NEW_TABLE: take_new_table(d); break;
+    case TAG_FLOAT: {
+        lua_Number number;
+        memcpy(&number, take(d, sizeof number), sizeof number);
+        lua_pushnumber(L, number);
+        break;
+    }
+    case TAG_STRING: {
+        uint64_t size = take_count(d);
+        lua_pushlstring(L, take(d, size), size);
+        break;
+    }
+    case TAG_TABLE: {
+        uint64_t number = take_count(d);
+        expect(d, number >= 1 && number <= (uint64_t)d->count);
+        lua_rawgeti(L, d->tables, (lua_Integer)number);
+        break;
+    }
+    default: expect(d, false);
+    }
+    return true;
+}
+
+int message_decode(lua_State *L, const char *data, size_t size) {
+    decoder d = {L, data, size, size / 2, lua_gettop(L) + 1, 0};
+    luaL_checkstack(L, WORKING_SLOTS, NULL);
+    lua_pushnil(L);
+    while (take_value(&d)) luaL_checkstack(L, WORKING_SLOTS, "too many values in a message");
+    for (lua_Integer number = 1; number <= d.count; number++, lua_pop(L, 1)) {
+        lua_rawgeti(L, d.tables, number);
+        while (take_value(&d)) {
+            expect(&d, take_value(&d));
+            lua_rawset(L, -3); // raises for a key that is nil or NaN
+        }
+    }
+    expect(&d, d.size == 0);
+    lua_remove(L, d.tables);
+    return lua_gettop(L) - d.tables + 1;
+}

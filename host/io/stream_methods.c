@@ -1,0 +1,81 @@
+// A stream as Lua sees it.
+#include "io/stream_state.h"
+#include "io/values.h"
+
+#include <sys/un.h>
+
+enum { LINE_LIMIT = 16 << 20 };
+
+static const object_class stream_class;
+
+static int start_read(lua_State *L, read_mode mode) {
+    stream *s = object_check(L, &stream_class);
+    lua_Integer limit = mode == READ_LINE ? luaL_optinteger(L, 2, LINE_LIMIT) : 0;
+    luaL_argcheck(L, limit >= 0, 2, "the limit is negative");
+    stream_read(L, s, mode, (uint64_t)limit);
+    return 1;
+}
+
+static int method_read(lua_State *L) { return start_read(L, READ_CHUNK); }
+static int method_read_line(lua_State *L) { return start_read(L, READ_LINE); }
+static int method_read_all(lua_State *L) { return start_read(L, READ_ALL); }
+
+static int method_write(lua_State *L) {
+    stream *s = object_check(L, &stream_class);
+    size_t size;
+    const char *data = luaL_checklstring(L, 2, &size);
+    luaL_argcheck(L, lua_gettop(L) == 2, 3, "write takes one string; join them with ..");
+    stream_write(L, s, data, size, false);
+    return 1;
+}
+
+static int method_shutdown(lua_State *L) {
+    stream_write(L, object_check(L, &stream_class), "", 0, true);
+    return 1;
+}
+
+static int method_close(lua_State *L) {
+    stream_request_close(L, object_check(L, &stream_class));
+    return 1;
+}
+
+static int meta_close(lua_State *L) {
+    stream_close(object_check(L, &stream_class));
+    return 0;
+}
+
+int push_address(lua_State *L, const struct sockaddr_storage *address) {
+    if (address->ss_family == AF_UNIX) {
+        lua_pushstring(L, ((const struct sockaddr_un *)address)->sun_path);
+        return 1;
+    }
+    char host[INET6_ADDRSTRLEN];
+    if (uv_ip_name((const struct sockaddr *)address, host, sizeof host) != 0) return 0;
+    lua_pushstring(L, host);
+    lua_pushinteger(L, ntohs(((const struct sockaddr_in *)address)->sin_port)); // IPv6's too
+    return 2;
+}
+
+static int method_remote_address(lua_State *L) {
+    const stream *s = object_check(L, &stream_class);
+    struct sockaddr_storage address = {0};
+    getpeername(s->fd, (struct sockaddr *)&address, &(socklen_t){sizeof address});
+    return push_address(L, &address);
+}
+
+static const luaL_Reg methods[] = {{"read", method_read},
+                                   {"readLine", method_read_line},
+                                   {"readAll", method_read_all},
+                                   {"write", method_write},
+                                   {"shutdown", method_shutdown},
+                                   {"close", method_close},
+                                   {"remoteAddress", method_remote_address},
+                                   {NULL, NULL}};
+
+static const object_class stream_class = {"loophost.stream", methods, meta_close, false};
+
+job *stream_push(lua_State *L, backend *io, int *fd, int flags) {
+    job **slot = object_new(L, &stream_class);
+    stream_new(L, io, fd, flags, slot);
+    return *slot;
+}

@@ -1,0 +1,139 @@
+#include "io/values.h"
+
+#include <string.h>
+
+static int error_tostring(lua_State *L) {
+    lua_getfield(L, 1, "message");
+    return 1;
+}
+
+static void set_error_metatable(lua_State *L, bool nonfatal) {
+    const char *name = nonfatal ? "loophost.nonfatal" : "loophost.error";
+    if (luaL_getmetatable(L, name) == LUA_TNIL) {
+        lua_pop(L, 1);
+        lua_createtable(L, 0, 2);
+        lua_pushcfunction(L, error_tostring);
+        lua_setfield(L, -2, "__tostring");
+        if (nonfatal) {
+            lua_pushboolean(L, true);
+            lua_setfield(L, -2, "__nonfatal");
+        }
+        lua_pushvalue(L, -1);
+        lua_setfield(L, LUA_REGISTRYINDEX, name);
+    }
+    lua_setmetatable(L, -2);
+}
+
+void make_nonfatal(lua_State *L) { set_error_metatable(L, true); }
+
+void wrap_error(lua_State *L, const char *code) {
+    lua_createtable(L, 0, 2);
+    lua_insert(L, -2);
+    lua_setfield(L, -2, "message");
+    lua_pushstring(L, code);
+    lua_setfield(L, -2, "code");
+    set_error_metatable(L, false);
+}
+
+void push_system_error(lua_State *L, int error, const char *what, const char *subject) {
+    char name[48], text[128];
+    bool unknown_host = error == UV_EAI_NONAME || error == UV_EAI_NODATA;
+    const char *code = unknown_host ? "ENOTFOUND" : uv_err_name_r(error, name, sizeof name);
+    uv_strerror_r(error, text, sizeof text);
+    lua_pushfstring(L, subject ? "%s: %s, %s '%s'" : "%s: %s, %s", code, text, what, subject);
+    wrap_error(L, code);
+}
+
+const char *check_text(lua_State *L, int arg) {
+    size_t size;
+    const char *text = luaL_checklstring(L, arg, &size);
+    luaL_argcheck(L, strlen(text) == size, arg, "contains a zero byte");
+    return text;
+}
+
+void check_options(lua_State *L, int arg, const char *const names[]) {
+    if (lua_isnil(L, arg)) return;
+    luaL_checktype(L, arg, LUA_TTABLE);
+    for (lua_pushnil(L); lua_next(L, arg); lua_pop(L, 2)) {
+        const char *key = luaL_tolstring(L, -2, NULL);
+        const char *const *name = names;
+        while (*name && strcmp(*name, key) != 0) name++;
+        if (!*name) luaL_argerror(L, arg, lua_pushfstring(L, "unknown option '%s'", key));
+    }
+}
+
+bool get_option(lua_State *L, int arg, const char *name, int type) {
+    if (lua_isnil(L, arg))
+        lua_pushnil(L);
+    else
+        lua_getfield(L, arg, name);
+    if (lua_isnil(L, -1)) return false;
+    if (lua_type(L, -1) != type) {
+        const char *expected = lua_typename(L, type);
+        luaL_argerror(L, arg, lua_pushfstring(L, "option '%s' must be a %s", name, expected));
+    }
+    return true;
+}
+
+// Metamethods have the class's name as their first upvalue.
+static job **metamethod_self(lua_State *L) {
+    return luaL_checkudata(L, 1, lua_tostring(L, lua_upvalueindex(1)));
+}
+
+static int object_gc(lua_State *L) {
+    job **slot = metamethod_self(L);
+    job *j = *slot;
+    if (!j) return 0;
+    *slot = NULL;
+    if (j->type->collect) j->type->collect(j);
+    job_unref(j);
+    return 0;
+}
+
+static int object_index(lua_State *L) {
+    metamethod_self(L);
+    lua_settop(L, 2);
+    lua_pushvalue(L, 2);
+    if (lua_gettable(L, lua_upvalueindex(2)) != LUA_TNIL) return 1;
+    lua_getiuservalue(L, 1, 1);
+    lua_pushvalue(L, 2);
+    lua_gettable(L, -2);
+    return 1;
+}
+
+static void push_metatable(lua_State *L, const object_class *class) {
+    if (luaL_getmetatable(L, class->name) != LUA_TNIL) return;
+    lua_pop(L, 1);
+    lua_createtable(L, 0, 5);
+    lua_pushstring(L, class->name);
+    lua_setfield(L, -2, "__name");
+    lua_pushboolean(L, false); // so that no script can take away __gc
+    lua_setfield(L, -2, "__metatable");
+    lua_pushcfunction(L, class->close);
+    lua_setfield(L, -2, "__close");
+    lua_pushstring(L, class->name);
+    lua_pushcclosure(L, object_gc, 1);
+    lua_setfield(L, -2, "__gc");
+
+    if (class->has_fields) lua_pushstring(L, class->name);
+    lua_newtable(L);
+    luaL_setfuncs(L, class->methods, 0);
+    if (class->has_fields) lua_pushcclosure(L, object_index, 2);
+    lua_setfield(L, -2, "__index");
+    lua_pushvalue(L, -1);
+    lua_setfield(L, LUA_REGISTRYINDEX, class->name);
+}
+
+job **object_new(lua_State *L, const object_class *class) {
+    job **slot = lua_newuserdatauv(L, sizeof(job *), 1);
+    *slot = NULL;
+    push_metatable(L, class);
+    lua_setmetatable(L, -2);
+    return slot;
+}
+
+void *object_check(lua_State *L, const object_class *class) {
+    job **slot = luaL_checkudata(L, 1, class->name);
+    luaL_argcheck(L, *slot, 1, "already collected");
+    return *slot;
+}

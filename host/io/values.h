@@ -1,0 +1,38 @@
+// The Lua values that the I/O modules share: errors, arguments, and objects that stand for a job.
+#ifndef IO_VALUES_H
+#define IO_VALUES_H
+
+#include "io/job.h"
+
+// Replaces the message on top of the stack with an error table.
+void wrap_error(lua_State *L, const char *code);
+
+// Pushes an error that reads "ENOENT: no such file or directory, open 'subject'".
+void push_system_error(lua_State *L, int error, const char *what, const char *subject);
+
+// Makes the error on top of the stack one that is reported, but never stops the program.
+void make_nonfatal(lua_State *L);
+
+// A string argument for the system, which would cut it short at a zero byte.
+const char *check_text(lua_State *L, int arg);
+
+// Raises unless the argument is nil or a table with no keys but `names`, which ends with NULL.
+void check_options(lua_State *L, int arg, const char *const names[]);
+
+// Pushes one of those options, and says whether it is set. Raises if its type is not `type`.
+bool get_option(lua_State *L, int arg, const char *name, int type);
+
+typedef struct object_class {
+    const char *name;
+    const luaL_Reg *methods;
+    lua_CFunction close; // for <close>
+    bool has_fields;     // its user value is a table of them
+} object_class;
+
+// Pushes an object with one user value. Store a reference to its job where the result points.
+job **object_new(lua_State *L, const object_class *class);
+
+// The job of the first argument.
+void *object_check(lua_State *L, const object_class *class);
+
+#endif

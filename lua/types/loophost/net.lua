@@ -1,0 +1,32 @@
+---@meta loophost.net
+
+---It closes on `<close>`, and with its scope.
+---@class loophost.Server
+local server = {}
+
+---@return string host Or the path of a Unix socket.
+---@return integer? port
+function server:address() end
+
+---Takes no more connections. Those that it has stay open.
+---@return loophost.Promise
+function server:close() end
+
+---@class loophost.net
+local net = {}
+
+---@param host string A name or an address; with no port, the path of a Unix socket.
+---@param port? integer
+---@return loophost.Promise # Of a `loophost.Stream`.
+function net.connect(host, port) end
+
+---Calls `onConnection` as an async function for each peer. If it fails, that peer is closed, the
+---failure is reported, and the server goes on.
+---@param host string
+---@param port integer With 0, the system picks one.
+---@param onConnection fun(peer: loophost.Stream): ...
+---@return loophost.Promise # Of a `loophost.Server`.
+---@overload fun(path: string, onConnection: fun(peer: loophost.Stream)): loophost.Promise
+function net.listen(host, port, onConnection) end
+
+return net

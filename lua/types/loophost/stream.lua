@@ -1,0 +1,32 @@
+---@meta _
+
+---A socket, a pipe, a file or standard input. It closes on `<close>`, and with its scope.
+---@class loophost.Stream
+local stream = {}
+
+---@return loophost.Promise # Of the next chunk, or of nil at the end.
+function stream:read() end
+
+---@param limit? integer A longer line rejects with `"EMSGSIZE"`. Default 16 MiB.
+---@return loophost.Promise # Of a line without its `\n` or `\r\n`, or of nil at the end.
+function stream:readLine(limit) end
+
+---@return loophost.Promise # Of all that is left, which may be `""`.
+function stream:readAll() end
+
+---@param text string
+---@return loophost.Promise # Fulfilled when the system has taken all of it.
+function stream:write(text) end
+
+---Sends what was written, and then the end. A socket can still be read.
+---@return loophost.Promise
+function stream:shutdown() end
+
+---Sends what was written, and closes. A time-out on the promise drops what is still unsent.
+---@return loophost.Promise
+function stream:close() end
+
+---The other end of a connected socket.
+---@return string? host Or the path of a Unix socket.
+---@return integer? port
+function stream:remoteAddress() end

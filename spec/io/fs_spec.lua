@@ -1,0 +1,164 @@
+local fs = require("loophost.fs")
+local lu = require("luaunit")
+local shell = require("spec.support.shell")
+local support = require("spec.io.support")
+
+local rejects = support.assertRejects
+
+local ALL_BYTES = ""
+for byte = 0, 255 do
+  ALL_BYTES = ALL_BYTES .. string.char(byte)
+end
+
+local function sh(line, dir) lu.assertEquals({ shell.exec(line, { cwd = dir }) }, { "", "", 0 }) end
+
+TestIoFiles = support.suite()
+
+function TestIoFiles.testContentIsBinarySafe()
+  local path = shell.tempdir() .. "/é ü.bin"
+  for _, content in ipairs({ ALL_BYTES:rep(3000), "", "\r\n\0" }) do
+    await(fs.writeFile(path, content))
+    lu.assertTrue(await(fs.readFile(path)) == content)
+  end
+  await(fs.appendFile(path, "more"))
+  lu.assertEquals(shell.read(path), "\r\n\0more")
+end
+
+function TestIoFiles.testErrorsHaveACodeAndReadWell()
+  local dir = shell.tempdir()
+  local err = rejects("ENOENT", fs.readFile(dir .. "/none"))
+  lu.assertEquals(tostring(err), "ENOENT: no such file or directory, readFile '" .. dir .. "/none'")
+  lu.assertEquals(err.message, tostring(err))
+  rejects("EISDIR", fs.readFile(dir))
+  rejects("EISDIR", fs.open(dir))
+  rejects("EISDIR", fs.writeFile(dir, "x"))
+  rejects("ENOENT", fs.writeFile(dir .. "/a/b", "x"))
+  rejects("ENOSPC", fs.writeFile("/dev/full", "x"))
+end
+
+function TestIoFiles.testWrongArgumentsRaiseAtOnce()
+  lu.assertErrorMsgContains("zero byte", fs.readFile, "a\0b")
+  lu.assertErrorMsgContains("string expected", fs.writeFile, "a", {})
+  lu.assertErrorMsgContains("invalid option 'rw'", fs.open, "a", "rw")
+  lu.assertErrorMsgContains("unknown option 'recurse'", fs.remove, "a", { recurse = true })
+  lu.assertErrorMsgContains("must be a boolean", fs.mkdir, "a", { recursive = 1 })
+end
+
+function TestIoFiles.testReadsFilesThatHideTheirSize()
+  lu.assertStrContains(await(fs.readFile("/proc/self/status")), "Threads:")
+  local source = 'io.write(await(require("loophost.fs").readFile("/dev/stdin")))'
+  lu.assertEquals(shell.exec("echo piped | " .. support.command(source)), "piped\n")
+end
+
+function TestIoFiles.testRefusesAFileAboveTheLimit()
+  local dir = shell.tempdir()
+  sh("truncate -s 3G sparse", dir)
+  rejects("EFBIG", fs.readFile(dir .. "/sparse"))
+end
+
+function TestIoFiles.testFailedWriteLeavesTheOldContent()
+  local dir = shell.tempdir()
+  sh("printf old > plain; printf old > linked; ln linked twin", dir)
+  local out = shell.exec("ulimit -f 8; " .. support.command([[
+    for _, name in ipairs({ "plain", "linked", "new" }) do
+      print(select(2, pcall(await, require("loophost.fs").writeFile(name, ("x"):rep(1e5)))).code)
+    end]]), { cwd = dir })
+  lu.assertEquals(out, "EFBIG\nEFBIG\nEFBIG\n")
+  lu.assertEquals(shell.read(dir .. "/plain") .. shell.read(dir .. "/linked"), "oldold")
+  lu.assertEquals(await(fs.readdir(dir)), { "linked", "plain", "twin" })
+end
+
+function TestIoFiles.testWriteKeepsModeAndLinks()
+  local dir = shell.tempdir()
+  sh("echo old > a; chmod 751 a; ln -s a soft; ln -s b dangling; echo old > c; ln c hard", dir)
+  await(fs.writeFile(dir .. "/soft", "1"))
+  await(fs.writeFile(dir .. "/dangling", "2"))
+  lu.assertEquals(shell.read(dir .. "/a") .. shell.read(dir .. "/b"), "12")
+  lu.assertEquals(await(fs.stat(dir .. "/a")).mode, tonumber("751", 8))
+  sh("test -L soft -a -L dangling", dir)
+  for _, content in ipairs({ "longer than it was", "short", "" }) do
+    await(fs.writeFile(dir .. "/hard", content))
+    lu.assertEquals(shell.read(dir .. "/c"), content)
+  end
+end
+
+function TestIoFiles.testWritesToStandardOutput()
+  local command = support.command([[
+    local fs = require("loophost.fs")
+    io.write("a")
+    await(fs.writeFile("/dev/stdout", "b"))
+    local out = await(fs.open("/dev/stdout", "w"))
+    out:write("c")
+    await(out:close())
+    print("d")]])
+  lu.assertEquals(shell.exec(command), "abcd\n")
+  lu.assertEquals(shell.exec(command .. " > out; cat out", { cwd = shell.tempdir() }), "abcd\n")
+end
+
+function TestIoFiles.testNamedPipes()
+  local dir = shell.tempdir()
+  sh("mkfifo one two", dir)
+  local written = fs.writeFile(dir .. "/one", ALL_BYTES:rep(1000))
+  lu.assertEquals(#await(fs.readFile(dir .. "/one")), 256000)
+  await(written)
+  local reader <close> = await(fs.open(dir .. "/two"))
+  local line = reader:readLine()
+  await(fs.appendFile(dir .. "/two", "hello\n"))
+  lu.assertEquals(await(line), "hello")
+end
+
+function TestIoFiles.testAWaitOnAPipeDoesNotHoldUpTheExit()
+  local dir = shell.tempdir()
+  sh("mkfifo pipe", dir)
+  local source = 'print(pcall(await, require("loophost.fs").readFile("pipe"):timeout(5)) == false)'
+  lu.assertEquals(support.run({ source = source, cwd = dir }), "true\n")
+end
+
+function TestIoFiles.testFolders()
+  local dir, outside = shell.tempdir(), shell.tempdir()
+  rejects("ENOENT", fs.mkdir(dir .. "/a/b"))
+  await(fs.mkdir(dir .. "/a/b/", { recursive = true }))
+  await(fs.mkdir(dir .. "/a/b", { recursive = true }))
+  rejects("EEXIST", fs.mkdir(dir .. "/a"))
+  await(fs.writeFile(dir .. "/a/z", "12345"))
+  rejects("EEXIST", fs.mkdir(dir .. "/a/z", { recursive = true }))
+  await(fs.rename(dir .. "/a/z", dir .. "/a/B"))
+  lu.assertEquals(await(fs.readdir(dir .. "/a")), { "B", "b" })
+
+  local file = await(fs.stat(dir .. "/a/B"))
+  lu.assertEquals({ file.type, file.size }, { "file", 5 })
+  lu.assertAlmostEquals(file.mtimeMs / 1000, os.time(), 600)
+  lu.assertEquals(await(fs.stat(dir)).type, "directory")
+
+  sh(
+    "touch keep; ln -s . " .. dir .. "/a/self; ln -s " .. outside .. " " .. dir .. "/a/out",
+    outside
+  )
+  rejects("ENOTEMPTY", fs.remove(dir .. "/a"))
+  await(fs.remove(dir .. "/a/B"))
+  await(fs.remove(dir .. "/a", { recursive = true }))
+  lu.assertEquals(await(fs.readdir(dir)), {})
+  lu.assertEquals(await(fs.readdir(outside)), { "keep" })
+end
+
+function TestIoFiles.testFileStreams()
+  local path = shell.tempdir() .. "/lines"
+  local out = await(fs.open(path, "wx"))
+  for i = 1, 20000 do
+    out:write(("line %d of some length\n"):format(i))
+  end
+  rejects("EBADF", out:read())
+  await(out:close())
+  rejects("EEXIST", fs.open(path, "wx"))
+  out = await(fs.open(path, "a"))
+  out:write("last")
+  await(out:shutdown())
+
+  local input <close> = await(fs.open(path))
+  for i = 1, 20000 do
+    assert(await(input:readLine()) == ("line %d of some length"):format(i))
+  end
+  lu.assertEquals(await(input:readLine()), "last")
+  lu.assertNil(await(input:readLine()))
+  rejects("EBADF", input:write("x"))
+end

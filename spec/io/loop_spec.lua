@@ -1,0 +1,88 @@
+-- How I/O fits into the loop: its order, its clocks, and the ways in which a loop can end.
+local lu = require("luaunit")
+local shell = require("spec.support.shell")
+local support = require("spec.io.support")
+
+TestIoLoop = {}
+
+function TestIoLoop:testOrderIsNodes()
+  local out = support.run({ script = "spec/io/order/programs.lua" })
+  lu.assertEquals(out, shell.read("spec/io/order/node.txt"))
+end
+
+function TestIoLoop:testResultsKnownAtOnceComeInThePendingPhase()
+  local out = support.run([[
+    local a = require("spec.io.support").pair()
+    await(Promise.delay(1))
+    setImmediate(print, "immediate")
+    a:write("x"):andThen(function() print("written") end)
+    require("loophost.process").spawn({ "/none" }):catch(function() print("failed") end)
+    nextTick(print, "tick")]])
+  lu.assertEquals(out, "tick\nwritten\nfailed\nimmediate\n")
+end
+
+function TestIoLoop:testVirtualClockWaitsForRealIo()
+  local source = [[
+    local child = await(require("loophost.process").spawn({ "sleep", "0.02" }))
+    print(await(child:wait():timeout(20000)).status)
+    IDLE = require("spec.io.support").pair()
+    await(Promise.delay(3600e3))]]
+  lu.assertEquals(support.run({ source = source, options = { "--clock=virtual" } }), "0\n")
+end
+
+function TestIoLoop:testEachModuleLoadsFirstUnderTheStockInterpreter()
+  for _, name in ipairs({ "fs", "net", "process", "worker" }) do
+    local source = ([[
+      require("loophost.%s")
+      local loophost = require("loophost")
+      print(loophost.run(function()
+        return loophost.await(require("loophost.fs").stat("/")).type
+      end))]]):format(name)
+    lu.assertEquals(support.run({ source = source, stock = true }), "directory\n")
+  end
+end
+
+local IN_FLIGHT = [[
+  local loophost = require("loophost")
+  loophost.install()
+  local fs, net = require("loophost.fs"), require("loophost.net")
+  local process, worker = require("loophost.process"), require("loophost.worker")
+  if worker.parent then while true do end end
+  local function start()
+    local server = await(net.listen("127.0.0.1", 0, function(peer) peer:write(("x"):rep(2e7)) end))
+    KEPT = await(net.connect(server:address()))
+    await(KEPT:read())
+    local file, out = await(fs.open(arg[0])), await(fs.open("out", "w"))
+    local child = await(process.spawn({ "sleep", "60" }, { stdout = "pipe" }))
+    child.stdout:read()
+    worker.new(arg[0]):postMessage({ "unread" })
+    loophost.on("SIGUSR1", print)
+    for _ = 1, 20 do
+      fs.readFile(arg[0])
+      fs.open(arg[0])
+      fs.writeFile("copy", "text")
+      file:readLine()
+      out:write("text")
+      net.connect("localhost", select(2, server:address()))
+      net.listen("localhost", 0, print)
+    end
+    out:close()
+    process.stdin:read()
+  end
+]]
+
+-- A build with sanitizers also finds the leaks here, and says so on standard error.
+function TestIoLoop:testEndsWithOperationsInFlight()
+  for ending, expected in pairs({
+    ["start() os.exit(3, true)"] = 3,
+    ["start() error('stop', 0)"] = 1,
+    ["local scope <close> = loophost.scope() await(scope:run(async(start)))"] = 0,
+  }) do
+    for _, stock in ipairs({ false, true }) do
+      local source = IN_FLIGHT .. "loophost.run(function() " .. ending .. " end)"
+      local _, err, status = shell.run({ source = source, stock = stock, cwd = shell.tempdir() })
+      lu.assertEquals(status, expected, ending .. "\n" .. err)
+      lu.assertNotStrContains(err, "Sanitizer")
+    end
+  end
+end

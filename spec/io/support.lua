@@ -1,0 +1,52 @@
+local loophost = require("loophost")
+local lu = require("luaunit")
+local net = require("loophost.net")
+local shell = require("spec.support.shell")
+
+local support = { host = "127.0.0.1" }
+
+--- A suite whose tests may await. Each runs in a scope of its own, which takes its I/O with it.
+function support.suite()
+  return setmetatable({}, {
+    __newindex = function(suite, name, test)
+      rawset(suite, name, function()
+        local scope <close> = loophost.scope()
+        await(scope:run(async(test)):timeout(30000))
+      end)
+    end,
+  })
+end
+
+--- Returns the error.
+function support.assertRejects(code, promise)
+  local ok, err = pcall(await, promise)
+  lu.assertFalse(ok, "expected " .. code)
+  lu.assertEquals(type(err) == "table" and err.code or err, code)
+  return err
+end
+
+--- Returns the two ends of a connection: the client's, then the server's.
+function support.pair()
+  local accepted, accept = Promise.withResolvers()
+  local server <close> = await(net.listen(support.host, 0, accept))
+  return await(net.connect(server:address())), await(accepted)
+end
+
+--- Runs a script that must succeed, and returns its standard output and error.
+function support.run(options)
+  local out, err, status = shell.run(options)
+  lu.assertEquals(status, 0, err)
+  return out, err
+end
+
+--- Saves a script, and returns its path.
+function support.script(source) return shell.write(shell.tempdir() .. "/script.lua", source) end
+
+--- The command line that runs a script, for sh.
+function support.command(source)
+  return shell.quote(shell.command) .. " " .. shell.quote(support.script(source))
+end
+
+function support.descriptors() return #await(require("loophost.fs").readdir("/proc/self/fd")) end
+
+return support

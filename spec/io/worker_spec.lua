@@ -1,0 +1,164 @@
+local loophost = require("loophost")
+local lu = require("luaunit")
+local shell = require("spec.support.shell")
+local support = require("spec.io.support")
+local worker = require("loophost.worker")
+
+local function script(source)
+  return support.script('local parent = require("loophost.worker").parent; ' .. source)
+end
+
+local function start(source, ...) return worker.new(script(source), ...) end
+
+local ECHO = script('parent:addEventListener("message", function(...) parent:postMessage(...) end)')
+
+local function receive(w, type)
+  return Promise.new(function(resolve)
+    local function listener(...)
+      w:removeEventListener(type or "message", listener)
+      resolve(...)
+    end
+    w:addEventListener(type or "message", listener)
+  end)
+end
+
+local function copy(...)
+  local w <close> = worker.new(ECHO)
+  w:postMessage(...)
+  return await(receive(w))
+end
+
+TestIoWorker = support.suite()
+
+function TestIoWorker.testCopiesValues()
+  local values = table.pack(nil, true, false, 0, -1, math.mininteger, 1.0, -1 / 0, "a\0b", "", nil)
+  local copies = table.pack(copy(table.unpack(values, 1, values.n)))
+  lu.assertEquals(copies, values)
+  lu.assertEquals({ math.type(copies[4]), math.type(copies[7]) }, { "integer", "float" })
+  lu.assertNaN(copy(0 / 0))
+  lu.assertEquals(select("#", copy()), 0)
+end
+
+function TestIoWorker.testCopiesSharedAndCyclicTables()
+  local shared = { 1, nil, 3, [2.5] = "x", [true] = false }
+  local original = { a = shared, b = shared, [shared] = "key" }
+  original.self = original
+  local t, second = copy(original, shared)
+  lu.assertEquals(t.a, shared)
+  lu.assertTrue(t.a == t.b and t.a == second and t.self == t and t[t.a] == "key")
+end
+
+function TestIoWorker.testDepthHasNoLimit()
+  local list
+  for _ = 1, 100000 do
+    list = { next = list }
+  end
+  local depth = 0
+  list = copy(list)
+  while list do
+    list, depth = list.next, depth + 1
+  end
+  lu.assertEquals(depth, 100000)
+end
+
+function TestIoWorker.testRefusesOtherValuesWithTheirPath()
+  local w <close> = worker.new(ECHO)
+  local function refuses(text, ...) lu.assertErrorMsgContains(text, w.postMessage, w, ...) end
+  refuses("message is a function", print)
+  refuses('message.jobs[2]["on done"] is a function', { jobs = { {}, { ["on done"] = print } } })
+  refuses("message.set.<key> is a thread", 1, { set = { [coroutine.running()] = true } })
+  refuses("message[<table>].file is a userdata", { [{}] = { file = io.stdout } })
+  local deep = { print }
+  for _ = 1, 1000 do
+    deep = { n = deep }
+  end
+  refuses("message...n.n", deep)
+  lu.assertErrorMsgContains("#2", worker.new, ECHO, { print })
+end
+
+function TestIoWorker.testMessagesArriveInOrderAsTasks()
+  local w = start("for i = 1, 3000 do parent:postMessage(i) end")
+  local count, settled = 0, 0
+  w:addEventListener("message", function(i)
+    if i == count + 1 and settled == count then count = i end
+    queueMicrotask(function() settled = i end)
+  end)
+  lu.assertEquals(await(w:wait()), 0)
+  lu.assertEquals(count, 3000)
+end
+
+function TestIoWorker.testMessagesWaitForAListener()
+  local w = start(
+    [[
+    await(Promise.delay(5))
+    parent:addEventListener("message", function(n) parent:postMessage(n + 1) parent:close() end)]]
+  )
+  w:postMessage(1)
+  lu.assertEquals(await(receive(w)), 2)
+  lu.assertEquals(await(w:wait()), 0)
+  w:postMessage("dropped")
+end
+
+function TestIoWorker.testHasItsOwnStateArgumentsAndIo()
+  local source = [[
+    local n, t = ...
+    local size = await(require("loophost.fs").stat(arg[0])).size
+    parent:postMessage(n + t.n, TestIoWorker, size > 0, package.path)]]
+  lu.assertEquals({ await(receive(start(source, 1, { n = 2 }))) }, { 3, nil, true, package.path })
+  lu.assertNil(worker.parent)
+end
+
+function TestIoWorker.testErrorReachesTheParent()
+  local failing = script('setTimeout(function() error("boom") end)')
+  local err = support.assertRejects("EWORKER", worker.new(failing):wait())
+  lu.assertStrContains(err.message, "boom")
+  lu.assertStrContains(err.traceback, failing)
+
+  local w = worker.new("no-such-script.lua")
+  lu.assertStrContains(await(receive(w, "error")).message, "cannot open no-such-script.lua")
+  lu.assertEquals(await(w:wait()), 1)
+
+  local source = 'require("loophost.worker").new(...)'
+  local _, text, status = shell.run({ source = source, args = { failing } })
+  lu.assertStrContains(text, "boom")
+  lu.assertEquals(status, 1)
+end
+
+function TestIoWorker.testExitEndsOnlyTheWorker()
+  lu.assertEquals(await(start("os.exit(7) error('went on')"):wait()), 7)
+  lu.assertEquals(await(start("require('loophost').exitCode = 4"):wait()), 4)
+end
+
+function TestIoWorker.testTerminateStopsABusyWorker()
+  for _, busy in ipairs({
+    "while true do pcall(function() while true do end end) end",
+    "coroutine.wrap(function() while true do end end)()",
+    "local function again() queueMicrotask(again) end again()",
+    "setInterval(function() end, 1e6)",
+    "require('loophost').block(1e6)",
+  }) do
+    local w = start("parent:postMessage() " .. busy)
+    await(receive(w))
+    lu.assertEquals(await(w:terminate()), 1, busy)
+  end
+  lu.assertEquals(await(start("while true do end"):terminate()), 1)
+end
+
+function TestIoWorker.testEndsWithItsScope()
+  collectgarbage()
+  local before = support.descriptors()
+  local scope = loophost.scope()
+  local w = scope:run(start, "parent:postMessage() while true do end")
+  await(receive(w))
+  scope:cancel()
+  lu.assertTrue(loophost.isCancelled(select(2, pcall(await, w:wait()))))
+  lu.assertEquals(support.descriptors(), before)
+end
+
+function TestIoWorker.testFollowsItsParentsProfile()
+  local path = script("queueMicrotask(function() io.write(1) end) nextTick(io.write, 2)")
+  local run = { source = 'require("loophost.worker").new(...)', args = { path } }
+  lu.assertEquals(support.run(run), "21")
+  run.options = { "--profile=browser" }
+  lu.assertEquals(support.run(run), "12")
+end
