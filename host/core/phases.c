@@ -98,7 +98,10 @@ static void begin_turn(Schedule *schedule, bool is_first) {
     Clock *clock = &schedule->clock;
     // A script that spins on the host's clock must not spend a frame's time a microsecond a turn.
     bool hurries = clock->kind == HOST_CLOCK && schedule->busy_turns >= SPINNING_TURNS;
-    if (clock->kind != REAL_CLOCK) clock_pass(clock, hurries ? MILLISECOND : 1);
+    if (clock->kind != REAL_CLOCK) {
+        clock_pass(clock, hurries ? MILLISECOND : 1);
+        if (UNLIKELY(schedule->races)) races_slip_before_turn(schedule);
+    }
     schedule->turn++;
     schedule->first_turn = is_first;
     schedule->busy_turns += schedule->busy_turns < SPINNING_TURNS;
@@ -134,6 +137,10 @@ static Next continue_turn(Schedule *schedule) {
         switch (schedule->phase) {
         case PHASE_MAIN:
             if (!is_alive(schedule)) return NEXT_IDLE;
+            if (schedule->races && races_hurry_first_turn(schedule)) {
+                begin_turn(schedule, true);
+                break;
+            }
             if (schedule->clock.kind != REAL_CLOCK)
                 clock_pass(&schedule->clock, schedule->profile.least_delay * MILLISECOND);
             schedule->phase = PHASE_FIRST_WAIT;
@@ -236,9 +243,11 @@ bool schedule_end_wait(Schedule *schedule, Time wait_time) {
     if (!is_over) return false;
     if (UNLIKELY(schedule->clock.waiting_since != NEVER))
         clock_end_wait(&schedule->clock, schedule_deadline(schedule));
-    if (schedule->phase == PHASE_FIRST_WAIT)
+    if (schedule->phase == PHASE_FIRST_WAIT) {
         begin_turn(schedule, true);
-    else
+    } else {
         begin_batch(schedule, PHASE_POLL, TASK_POLL);
+        if (UNLIKELY(schedule->races)) races_order_poll(schedule);
+    }
     return true;
 }

@@ -72,7 +72,7 @@ static void enqueue(Schedule *schedule, TaskRef ref, TaskRef before) {
 void schedule_add(Schedule *schedule, TaskRef ref) {
     TaskKind kind = task_at(schedule->pool, ref)->kind;
     if (kind >= TASK_QUEUES || (kind == TASK_IMMEDIATE && !schedule->profile.has_node_queues))
-        schedule_arm(schedule, ref, clock_start(&schedule->clock));
+        schedule_arm(schedule, ref, schedule_arming_time(schedule));
     else
         enqueue(schedule, ref, schedule->queues[kind]);
 }

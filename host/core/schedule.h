@@ -8,6 +8,7 @@
 
 #include "core/jobs.h"
 #include "core/profile.h"
+#include "core/races.h"
 #include "core/timers.h"
 
 typedef enum JobQueue {
@@ -70,6 +71,7 @@ typedef struct Schedule {
     Clock clock;
     Profile profile;
     TaskPool *pool;
+    Races *races; // while they are being explored
 } Schedule;
 
 #define SCHEDULE_LISTS (TASK_QUEUES + 1)
@@ -85,6 +87,13 @@ void schedule_restart(Schedule *schedule);
 
 static inline JobQueue schedule_tick_queue(const Schedule *schedule) {
     return schedule->profile.has_node_queues ? QUEUE_TICKS : QUEUE_MICROTASKS;
+}
+
+// The time from which a timer that is set now counts.
+static inline Time schedule_arming_time(Schedule *schedule) {
+    if (schedule->clock.kind != REAL_CLOCK && UNLIKELY(schedule->races))
+        races_slip_before_arming(schedule);
+    return clock_start(&schedule->clock);
 }
 
 // Adding a loose task, or arming a timer, needs timers_reserve and room for one task in the pool.

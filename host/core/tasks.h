@@ -44,8 +44,9 @@ typedef struct Task {
     TaskRef prev, next;
     union {
         Time deadline;
-        void *data; // of a hold
-        struct {    // of a list of timers
+        void *data;     // of a hold
+        int64_t source; // of a result from outside: those of one source cannot race. 0 is unknown
+        struct {        // of a list of timers
             uint32_t heap_position;
             TaskRef next_in_bucket;
         };
@@ -68,6 +69,7 @@ typedef struct TaskExtra {
     void *owner;
     TaskRef prev, next; // among the owner's tasks
     uint32_t origin;
+    uint32_t serial; // names it in a trace
 } TaskExtra;
 
 #define PAGE_TASKS 512

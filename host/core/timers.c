@@ -117,3 +117,16 @@ const TimerGroup *timers_earliest(Timers *timers, Time settle_for) {
     }
     return NULL;
 }
+
+// NOLINTNEXTLINE(misc-no-recursion): only as deep as the heap
+Time timers_due_after(const Timers *timers, uint32_t position, Time after, Time limit) {
+    if (position >= timers->count || timers->heap[position].deadline > limit) return NEVER;
+    Time due = NEVER;
+    TaskRef list = timers->heap[position].list;
+    for (TaskRef ref = list; due == NEVER && (ref = task_at(timers->pool, ref)->next) != list;)
+        if (task_at(timers->pool, ref)->deadline > after)
+            due = task_at(timers->pool, ref)->deadline;
+    for (uint32_t child = 4 * position + 1; child <= 4 * position + 4; child++)
+        due = time_min(due, timers_due_after(timers, child, after, limit));
+    return due > limit ? NEVER : due;
+}

@@ -40,4 +40,7 @@ TaskRef timers_group(const Timers *timers, int64_t delay);
 // pass -1 for the exact answer.
 const TimerGroup *timers_earliest(Timers *timers, Time settle_for);
 
+// The earliest deadline above `after` and up to `limit`, or NEVER. `position` is in the heap: 0.
+Time timers_due_after(const Timers *timers, uint32_t position, Time after, Time limit);
+
 #endif

@@ -1,0 +1,40 @@
+// The choices that the real world makes for a loop, made from a plan instead. Wherever the real
+// clock would be read, the virtual one may slip forward, as if the process had been preempted; and
+// results from outside may come in another order, or a turn later. The scheduler then goes on as it
+// always does, so each order that a plan gives is one that it could give on the real clock.
+#ifndef CORE_RACES_H
+#define CORE_RACES_H
+
+#include "core/clock.h"
+
+#define MOST_SLACK 10000
+#define MOST_POINTS 16384
+#define MOST_PICKS 64
+
+struct Schedule;
+
+// A point is a moment that has several outcomes. Points are numbered as they come, and take
+// outcome 0, that of an ordinary run, unless the plan has a pick for them.
+typedef struct Races {
+    int slack; // the milliseconds that slips may still take
+    struct {
+        uint16_t point, outcome;
+    } plan[MOST_PICKS];
+    int planned, picked;
+    bool is_cut;    // some outcomes were not offered
+    int64_t effort; // the turns and waits that the run took, a rough measure of its cost
+    int points;
+    uint16_t outcomes[MOST_POINTS]; // how many each point had
+} Races;
+
+// Whether the first turn starts at once, where it would wait for the timers of the least delay.
+bool races_hurry_first_turn(struct Schedule *schedule);
+
+void races_slip_before_turn(struct Schedule *schedule);
+void races_slip_before_arming(struct Schedule *schedule);
+
+// Reorders the batch of the poll phase. Tasks of one source keep their order, and a task with no
+// source keeps its place.
+void races_order_poll(struct Schedule *schedule);
+
+#endif
