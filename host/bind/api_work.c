@@ -76,6 +76,7 @@ static int add_task(lua_State *L) {
     TaskRef ref =
         task_new(rt, L, scope, request->kind, ACTION_NATIVE, 1, owner ? task_origin(rt, owner) : 0);
     request->id = task_identify(rt, ref);
+    if (ref && request->kind == TASK_POLL) task_of(rt, ref)->source = request->owner;
     task_schedule(rt, ref, delay_from_ms(request->ms));
     return 0;
 }

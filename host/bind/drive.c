@@ -2,6 +2,7 @@
 
 #include "bind/async.h"
 #include "bind/events.h"
+#include "bind/explore.h"
 #include "bind/failure.h"
 #include "bind/module.h"
 #include "bind/native.h"
@@ -36,10 +37,10 @@ static inline void run_action(Runtime *rt, lua_State *L, Action action, int coun
     lua_settop(L, HANDLER);
 }
 
-static void note_running(Runtime *rt, lua_State *L, Drive *drive, Note note) {
+static void note_running(Runtime *rt, Drive *drive, Note note) {
     drive->note = note;
     drive->is_noted = true;
-    rt->tracer->note(rt, L, &drive->note);
+    tracer_note(rt, &drive->note);
 }
 
 static void rearm(Runtime *rt, lua_State *L, Drive *drive) {
@@ -64,7 +65,8 @@ static void finish_job(Runtime *rt, lua_State *L, Drive *drive) {
     if (UNLIKELY(drive->is_noted)) {
         drive->is_noted = false;
         drive->note.kind = NOTE_FINISHED;
-        if (rt->tracer) rt->tracer->note(rt, L, &drive->note);
+        if (rt->tracer) tracer_note(rt, &drive->note);
+        tracer_flush(rt, L);
     }
 }
 
@@ -89,12 +91,12 @@ static void run_task(Runtime *rt, lua_State *L, Drive *drive, TaskRef ref) {
     task->running = true;
     if (UNLIKELY(rt->tracer))
         note_running(
-            rt, L, drive,
+            rt, drive,
             (Note){NOTE_RUNNING, drive->loop, ref, 0, 0, task->action, task_origin(rt, ref)});
 
     // A timeout keeps its id while it runs, so that it can refresh itself.
     if (task->kind == TASK_INTERVAL) {
-        drive->rearm_from = clock_start(&schedule->clock);
+        drive->rearm_from = schedule_arming_time(schedule);
         if (schedule->profile.rearms_first) rearm(rt, L, drive);
     } else if (task->kind != TASK_TIMEOUT) {
         ids_remove(&rt->ids, &rt->tasks, task);
@@ -123,12 +125,12 @@ static void run_job_slowly(Runtime *rt, lua_State *L, Drive *drive, Job job) {
     }
     int count = job.packed ? unpack_values(L) : job.value_count;
     if (is_cancelled || scope_paused_by(scope)) {
-        if (rt->tracer) rt->tracer->note(rt, NULL, &note);
+        if (rt->tracer) tracer_note(rt, &note);
         scope_park(rt, L, queue, job, count);
     } else {
         rt->scope = scope;
         note.kind = NOTE_RUNNING;
-        if (rt->tracer) note_running(rt, L, drive, note);
+        if (rt->tracer) note_running(rt, drive, note);
         run_action(rt, L, job.action, count, true);
     }
     finish_job(rt, L, drive);
@@ -151,10 +153,7 @@ static int do_nothing(lua_State *L) {
 
 static void wait_outside(Runtime *rt, lua_State *L, Time span) {
     if (rt->hold_count && rt->has_backend) {
-        rt->natives_running++; // so that the back end is not closed under itself
-        rt->backend.poll(rt->backend.data, span == NEVER ? -1 : (double)span / MILLISECOND);
-        rt->natives_running--;
-        if (rt->closed) runtime_close(rt);
+        natives_poll(rt, span);
     } else if (span) {
         mailbox_sleep(&rt->mailbox, span);
     }
@@ -170,6 +169,7 @@ static bool wait_for_work(Runtime *rt, lua_State *L, Drive *drive) {
     Loop *loop = drive->loop;
     Schedule *schedule = &loop->schedule;
     if (UNLIKELY(mailbox_has_mail(&rt->mailbox)) && loop == &rt->base) natives_collect_mail(rt, L);
+    if (UNLIKELY(schedule->races)) races_gather(rt, schedule);
     Time wait = schedule_wait_time(schedule);
     if (LIKELY(!wait && !rt->hold_count)) return schedule_end_wait(schedule, 0);
 
@@ -178,7 +178,15 @@ static bool wait_for_work(Runtime *rt, lua_State *L, Drive *drive) {
     bool sleeps = drive->limits.sleeps && !is_stuck;
     if (wait) abort_if_interrupted(rt);
     if (rt->abort) return true;
-    wait_outside(rt, L, sleeps ? wait : 0);
+    Time *patience = sleeps && wait ? drive->limits.patience : NULL;
+    if (UNLIKELY(patience)) {
+        Time start = system_time();
+        sleeps = *patience > 0;
+        wait_outside(rt, L, sleeps ? time_min(wait, *patience) : 0);
+        *patience -= system_time() - start;
+    } else {
+        wait_outside(rt, L, sleeps ? wait : 0);
+    }
     if (wait) abort_if_interrupted(rt);
     if (schedule_end_wait(schedule, wait) || sleeps || rt->abort) return true;
     drive->status = schedule->alive ? LH_WAITING : LH_IDLE;

@@ -6,11 +6,12 @@
 
 typedef struct Limits {
     int64_t jobs;
-    Time span;     // of real time, or NEVER
-    bool sleeps;   // else it returns where it would
-    bool gives_up; // it returns instead of sleeping for ever with nothing outside to wait for
-    bool exits;    // it calls the "beforeExit" handlers
-    bool endless;  // work that keeps no loop alive runs too
+    Time span;      // of real time, or NEVER
+    bool sleeps;    // else it returns where it would
+    bool gives_up;  // it returns instead of sleeping for ever with nothing outside to wait for
+    bool exits;     // it calls the "beforeExit" handlers
+    bool endless;   // work that keeps no loop alive runs too
+    Time *patience; // if not NULL, the real time that it may still sleep
 } Limits;
 
 typedef struct Drive {

@@ -76,6 +76,13 @@ static Native *take_letter(Runtime *rt) {
     return native_adopt(rt, (Native *)letter);
 }
 
+void natives_poll(Runtime *rt, Time span) {
+    rt->natives_running++; // so that the back end is not closed under itself
+    rt->backend.poll(rt->backend.data, span == NEVER ? -1 : (double)span / MILLISECOND);
+    rt->natives_running--;
+    if (rt->closed) runtime_close(rt);
+}
+
 void natives_collect_mail(Runtime *rt, lua_State *L) {
     mailbox_collect(&rt->mailbox);
     for (int i = 0; i < LETTERS_PER_POLL && rt->mailbox.collected; i++) {

@@ -26,6 +26,9 @@ void native_run(Runtime *rt, lua_State *L, Native *native, int count, bool once)
 // Ends a hold whose work is no longer wanted, and tells the host. Its promise, if any, is rejected.
 void hold_cancel(Runtime *rt, lua_State *L, TaskRef hold);
 
+// Waits on the back end, which there must be.
+void natives_poll(Runtime *rt, Time span);
+
 // Turns what other threads have posted into tasks.
 void natives_collect_mail(Runtime *rt, lua_State *L);
 

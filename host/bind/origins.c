@@ -1,17 +1,24 @@
 // Numbers the lines that schedule work, so that a job carries four bytes instead of a string.
 #include "bind/tracer.h"
 
+#include <string.h>
+
+#define LIBRARY "=loophost." // how the names of our own Lua files start
+
 Origin origin_find(Runtime *rt, lua_State *L) {
+    tracer_flush(rt, L); // a long callback must not pile notes up
     lua_Debug frame;
     int level = 0;
     do {
         if (!lua_getstack(L, ++level, &frame)) return 0;
         lua_getinfo(L, "Sl", &frame);
-    } while (frame.currentline < 0);
+    } while (frame.currentline < 0 || strncmp(frame.source, LIBRARY, strlen(LIBRARY)) == 0);
 
     luaL_checkstack(L, 4, NULL);
     shelf_push(rt, L, SHELF_ORIGINS);
-    lua_pushfstring(L, "%s:%d", frame.short_src, frame.currentline);
+    // The short name of a file may be cut, and a trace must find the source.
+    lua_pushfstring(L, "%s:%d", *frame.source == '@' ? frame.source + 1 : frame.short_src,
+                    frame.currentline);
     lua_pushvalue(L, -1);
     if (lua_rawget(L, -3) == LUA_TNIL) {
         lua_pop(L, 1);

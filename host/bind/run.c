@@ -95,6 +95,7 @@ static int run(lua_State *L) {
     if (!lua_isnil(L, 1)) check_callable(L, 1, USAGE);
     RunOptions before = {schedule->profile.name, schedule->clock.kind}, options = before;
     check_run_options(L, 2, &options);
+    if (schedule->races) options.clock = before.clock; // only the virtual clock can be explored
 
     Time epoch = schedule->clock.epoch;
     schedule->profile = *profile_get(options.profile);

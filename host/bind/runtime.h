@@ -48,6 +48,7 @@ struct Loop {
     bool out_of_memory; // a failure for which there was no room
     bool raises;        // a call from Lua is driving it, and takes the failures
     bool said_before_exit;
+    Time patience; // of a scenario: the real time that it may still sleep
     Loop *next;
 };
 
@@ -84,7 +85,9 @@ typedef enum ShelfSlot {
     SHELF_HANDLERS, // the event target behind loophost.on
     SHELF_SIGNALS,  // the set of those that the back end watches
     SHELF_ORIGINS,
-    SHELF_MAIN, // the promise of the host's main script
+    SHELF_TRACER,
+    SHELF_RACES, // those of the base loop
+    SHELF_MAIN,  // the promise of the host's main script
     SHELF_ABORT_TRACE,
     SHELF_ERROR_MESSAGE,
     SHELF_ERROR_TRACEBACK,
@@ -96,7 +99,7 @@ struct lh_loop {
     atomic_bool attention; // makes a drive look up from its jobs
     Scope *scope;          // the current one
     Frame *volatile frame; // the innermost; a signal handler reads it
-    const struct Tracer *tracer;
+    struct Tracer *tracer;
     lua_State *main, *shelf;
     lua_State *spare_threads;
     int spare_thread_count;

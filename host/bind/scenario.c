@@ -2,6 +2,7 @@
 // fresh loop is a scope's root, so whatever a scenario schedules is in it, and goes with it.
 #include "bind/arguments.h"
 #include "bind/async.h"
+#include "bind/explore.h"
 #include "bind/failure.h"
 #include "bind/module.h"
 #include "bind/native.h"
@@ -10,6 +11,7 @@
 #include "bind/traceback.h"
 
 #define MOST_JOBS 1000000
+#define MOST_NAMED 10
 
 // Pushes a loop, which is held until close_loop.
 static Loop *open_loop(Runtime *rt, lua_State *L, RunOptions options) {
@@ -28,6 +30,9 @@ static void drop_jobs(Runtime *rt, lua_State *L, Loop *loop, JobQueue queue) {
     JobRing *ring = &loop->schedule.rings[queue];
     while (jobs_count(ring)) {
         Job job = jobs_take(ring);
+        if (rt->tracer && job.action != ACTION_UNPARK)
+            tracer_note(
+                rt, &(Note){NOTE_DROPPED, loop, 0, queue, ring->taken - 1, job.action, job.origin});
         if (job.value_count) values_take(rt, L, &loop->values[queue], job.value_count);
         if (job.action == ACTION_NATIVE) native_free(rt, lua_touserdata(L, -1));
         lua_pop(L, job.value_count);
@@ -48,34 +53,65 @@ static void close_loop(Runtime *rt, lua_State *L, Loop *loop) {
     scope_release(rt, &loop->root);
 }
 
-static int refuse_endless(lua_State *L) {
-    return luaL_error(L, "the scenario does not end: work is still pending after %d jobs",
-                      MOST_JOBS);
+static Limits limits_to_end(Runtime *rt, bool exits) {
+    return (Limits){MOST_JOBS,        NEVER,          .sleeps = true,
+                    .gives_up = true, .exits = exits, .patience = &current_loop(rt)->patience};
+}
+
+static int refuse_busy(Runtime *rt, lua_State *L) {
+    lua_pushfstring(L, "the scenario does not end: after %d jobs, work is still scheduled from",
+                    MOST_JOBS);
+    tracer_push_recent(rt, L, MOST_JOBS / 10);
+    lua_concat(L, 2);
+    return lua_error(L);
+}
+
+// After a drive that did not come to an end.
+static int refuse_endless(Runtime *rt, lua_State *L) {
+    const Loop *loop = current_loop(rt);
+    Phase phase = loop->schedule.phase;
+    if (phase != PHASE_WAIT && phase != PHASE_FIRST_WAIT) return refuse_busy(rt, L);
+    lua_pushfstring(L, "the scenario does not end: %s for",
+                    loop->patience > 0 ? "it would wait for ever"
+                                       : "its timeout passed while it waited");
+    int named = 0;
+    for (TaskRef ref = 0; named < MOST_NAMED && (ref = tasks_after(&rt->tasks, ref));) {
+        if (!task_of(rt, ref)->keeps_alive || task_scope(rt, ref)->loop != loop) continue;
+        origin_push(rt, L, task_origin(rt, ref));
+        lua_pushfstring(L, "\n\t%s (%s)", luaL_optstring(L, -1, "?"),
+                        task_kind_name(task_of(rt, ref)));
+        lua_remove(L, -2);
+        lua_concat(L, 2);
+        named++;
+    }
+    return lua_error(L);
 }
 
 // main, runtime
 static int run_scenario(lua_State *L) {
-    Limits limits = {MOST_JOBS, NEVER, .sleeps = true, .gives_up = true, .exits = true};
-    int count = run_main(lua_touserdata(L, 2), L, 1, limits);
-    return count < 0 ? refuse_endless(L) : count;
+    Runtime *rt = lua_touserdata(L, 2);
+    int count = run_main(rt, L, 1, limits_to_end(rt, true));
+    return count < 0 ? refuse_endless(rt, L) : count;
 }
 
-// isolate(main, options) -> true, main's values; or false, the first error, its traceback
-static int isolate(lua_State *L) {
-    enum { MAIN = 1, OPTIONS, LOOP, SUCCEEDED };
+enum { MAIN = 1, OPTIONS, PATIENCE, RACES, LOOP, SUCCEEDED };
+
+static int isolate_traced(lua_State *L) {
     Runtime *rt = runtime_of(L);
-    check_callable(L, MAIN, "a function as the scenario");
-    lua_settop(L, OPTIONS);
     RunOptions options = {current_loop(rt)->schedule.profile.name, VIRTUAL_CLOCK};
     check_run_options(L, OPTIONS, &options);
+    Races *races = races_check(L, RACES);
     frame_check(rt, L);
     Loop *loop = open_loop(rt, L, options);
+    loop->patience = time_from_ms(lua_tonumber(L, PATIENCE));
+    loop->schedule.races = races;
 
     lua_pushboolean(L, true);
     lua_pushcfunction(L, run_scenario);
     lua_pushvalue(L, MAIN);
     lua_pushlightuserdata(L, rt);
     bool succeeded = scope_call(rt, L, &loop->root, 2, LUA_MULTRET);
+    loop->schedule.races = NULL;
     luaL_checkstack(L, LUA_MINSTACK, NULL);
     close_loop(rt, L, loop);
     if (succeeded && has_failure(loop)) { // in the clean-up
@@ -90,6 +126,21 @@ static int isolate(lua_State *L) {
         lua_replace(L, SUCCEEDED);
     }
     return lua_gettop(L) - LOOP;
+}
+
+// isolate(main, options, ms that it may sleep, races or nil) -> true, main's values; or false, the
+// first error, its traceback. Origins are kept meanwhile, so that a failure can be explained.
+static int isolate(lua_State *L) {
+    Runtime *rt = runtime_of(L);
+    check_callable(L, MAIN, "a function as the scenario");
+    lua_settop(L, RACES);
+    lua_pushvalue(L, lua_upvalueindex(1));
+    lua_pushcclosure(L, isolate_traced, 1);
+    lua_insert(L, 1);
+    tracer_hold(rt, L);
+    int status = lua_pcall(L, RACES, LUA_MULTRET, 0);
+    tracer_release(rt);
+    return status == LUA_OK ? lua_gettop(L) : lua_error(L);
 }
 
 static Schedule *check_scenario(Runtime *rt, lua_State *L) {
@@ -114,7 +165,7 @@ static void advance_by(Runtime *rt, lua_State *L, Schedule *schedule, Time span)
     clock_switch(&schedule->clock, VIRTUAL_CLOCK);
     if (status == LH_ERROR || rt->abort || rt->closed)
         drive_or_raise(rt, L, (Limits){.span = NEVER});
-    if (status == LH_BUSY && !(arrived && has_spun)) refuse_endless(L);
+    if (status == LH_BUSY && !(arrived && has_spun)) refuse_busy(rt, L);
 }
 
 static int advance(lua_State *L) {
@@ -140,8 +191,7 @@ static int next(lua_State *L) {
 static int run_all(lua_State *L) {
     Runtime *rt = runtime_of(L);
     check_scenario(rt, L);
-    Limits limits = {MOST_JOBS, NEVER, .sleeps = true, .gives_up = true};
-    return drive_or_raise(rt, L, limits) == LH_IDLE ? 0 : refuse_endless(L);
+    return drive_or_raise(rt, L, limits_to_end(rt, false)) == LH_IDLE ? 0 : refuse_endless(rt, L);
 }
 
 static int profile(lua_State *L) {
@@ -157,5 +207,7 @@ int internal_open(lua_State *L) {
     if (!rt) raise_closed(L);
     lua_newtable(L);
     runtime_set_functions(rt, L, functions);
+    tracer_open(rt, L);
+    races_open(rt, L);
     return 1;
 }

@@ -104,7 +104,7 @@ void scope_park(Runtime *rt, lua_State *L, JobQueue queue, Job job, int count) {
     task_of(rt, ref)->delay = queue;
     const Scope *paused = scope_paused_by(job.owner);
     task_hold_back(rt, ref, paused ? paused : job.owner); // a finalizer may have resumed it
-    if (rt->tracer) task_note(rt, NULL, ref, NOTE_SCHEDULED);
+    if (rt->tracer) task_note(rt, ref, NOTE_SCHEDULED);
 }
 
 static void freeze(Runtime *rt, const Scope *scope) {

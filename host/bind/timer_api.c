@@ -111,7 +111,7 @@ static int refresh(lua_State *L) {
     if (is_timer) {
         const Scope *scope = task_scope(rt, ref);
         task_reserve(rt, L, scope);
-        task_rearm(rt, ref, clock_start(&scope->loop->schedule.clock));
+        task_rearm(rt, ref, schedule_arming_time(&scope->loop->schedule));
     }
     lua_pushboolean(L, is_timer);
     return 1;

@@ -19,10 +19,22 @@ typedef struct Note {
     Origin origin;
 } Note;
 
-typedef struct Tracer {
-    // `L` is NULL, and Lua must be left alone, but for NOTE_RUNNING and NOTE_FINISHED.
-    void (*note)(Runtime *rt, lua_State *L, const Note *note);
-} Tracer;
+// Needs a tracer. It never runs Lua code.
+void tracer_note(Runtime *rt, const Note *note);
+
+// Hands the notes so far to the listener, if there is one. That is a script, so call this only
+// where a finalizer could run too. Cannot raise.
+void tracer_flush(Runtime *rt, lua_State *L);
+
+// There is a tracer from a hold to its release. Holding may raise.
+void tracer_hold(Runtime *rt, lua_State *L);
+void tracer_release(Runtime *rt);
+
+// Pushes a line of text for each origin whose work has run within the last `jobs` jobs.
+void tracer_push_recent(Runtime *rt, lua_State *L, uint64_t jobs);
+
+// Adds its functions to the table on top.
+void tracer_open(Runtime *rt, lua_State *L);
 
 Origin origin_find(Runtime *rt, lua_State *L);
 

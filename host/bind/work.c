@@ -24,9 +24,8 @@ void job_add_slowly(Runtime *rt, lua_State *L, JobQueue queue, Job job, int coun
     jobs_add(ring, job);
     scope->holds++;
     if (rt->tracer)
-        rt->tracer->note(
-            rt, NULL,
-            &(Note){NOTE_SCHEDULED, loop, 0, queue, ring->added - 1, job.action, job.origin});
+        tracer_note(
+            rt, &(Note){NOTE_SCHEDULED, loop, 0, queue, ring->added - 1, job.action, job.origin});
 }
 
 void tasks_make_room(Runtime *rt, lua_State *L, size_t count) {
@@ -109,13 +108,13 @@ TaskRef task_new(Runtime *rt, lua_State *L, Scope *scope, TaskKind kind, Action 
     return ref;
 }
 
-void task_note(Runtime *rt, lua_State *L, TaskRef ref, NoteKind kind) {
+void task_note(Runtime *rt, TaskRef ref, NoteKind kind) {
     Note note = {.kind = kind,
                  .loop = task_scope(rt, ref)->loop,
                  .task = ref,
                  .action = task_of(rt, ref)->action,
                  .origin = task_origin(rt, ref)};
-    rt->tracer->note(rt, L, &note);
+    tracer_note(rt, &note);
 }
 
 static void finish_scheduling(Runtime *rt, Scope *scope, TaskRef ref) {
@@ -123,7 +122,7 @@ static void finish_scheduling(Runtime *rt, Scope *scope, TaskRef ref) {
     if (LIKELY(!task->has_extra && !rt->tracer)) return;
     if (task->state == TASK_ARMED && scope_paused_by(scope))
         schedule_freeze(&scope->loop->schedule, ref);
-    if (rt->tracer) task_note(rt, NULL, ref, NOTE_SCHEDULED);
+    if (rt->tracer) task_note(rt, ref, NOTE_SCHEDULED);
 }
 
 void task_schedule(Runtime *rt, TaskRef ref, int64_t delay) {
@@ -149,7 +148,7 @@ void task_rearm(Runtime *rt, TaskRef ref, Time start) {
     Scope *scope = task_scope(rt, ref);
     Schedule *schedule = &scope->loop->schedule;
     Task *task = task_of(rt, ref);
-    if (rt->tracer && task->state != TASK_LOOSE) task_note(rt, NULL, ref, NOTE_DROPPED);
+    if (rt->tracer && task->state != TASK_LOOSE) task_note(rt, ref, NOTE_DROPPED);
     schedule_count(schedule, task, -1);
     schedule_arm(schedule, ref, start);
     schedule_count(schedule, task, 1);
@@ -174,7 +173,7 @@ void task_drop(Runtime *rt, TaskRef ref) {
     Task *task = task_of(rt, ref);
     Scope *scope = task_scope(rt, ref);
     if (UNLIKELY(rt->tracer) && task->state != TASK_LOOSE && task->state != TASK_CLEARED)
-        task_note(rt, NULL, ref, NOTE_DROPPED);
+        task_note(rt, ref, NOTE_DROPPED);
     schedule_count(&scope->loop->schedule, task, -1);
     if (task->state != TASK_LOOSE) schedule_remove(&scope->loop->schedule, ref);
     ids_remove(&rt->ids, &rt->tasks, task);

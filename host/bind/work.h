@@ -95,7 +95,7 @@ void task_own_first(Runtime *rt, TaskRef ref);
 // Ends a task at once. One that is running is freed by the next call, after it has returned.
 void task_drop(Runtime *rt, TaskRef ref);
 
-void task_note(Runtime *rt, lua_State *L, TaskRef ref, NoteKind kind);
+void task_note(Runtime *rt, TaskRef ref, NoteKind kind);
 
 static inline Task *task_of(const Runtime *rt, TaskRef ref) { return task_at(&rt->tasks, ref); }
 

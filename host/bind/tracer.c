@@ -1,0 +1,236 @@
+// Keeps what the seam reports, and hands it to a listener in Lua. Notes are made where no script
+// may run, so they wait in a buffer.
+#include "bind/drive.h"
+#include "bind/failure.h"
+#include "bind/module.h"
+#include "bind/traceback.h"
+#include "bind/work.h"
+
+#define RECENT_ORIGINS 64
+
+// A note, with all that a listener is told of it: its task and its loop may be gone by then.
+typedef struct Record {
+    int64_t id; // the same in all the notes of one job
+    Time time, due;
+    uint64_t turn;
+    const char *queue;
+    Origin origin;
+    uint8_t kind, phase;
+} Record;
+
+typedef struct Tracer {
+    Runtime *rt;
+    int holds;
+    bool listens, flushing, has_lost;
+    Record *records;
+    size_t count, capacity;
+    uint32_t tasks_noted;
+    uint64_t jobs_run;
+    struct {
+        Origin origin;
+        const char *queue;
+        uint64_t job; // the last of that origin's
+    } recent[RECENT_ORIGINS];
+} Tracer;
+
+static const char *queue_name(const Runtime *rt, const Note *note) {
+    if (note->task) return task_kind_name(task_of(rt, note->task));
+    if (note->queue == QUEUE_TICKS) return "tick";
+    return note->queue == QUEUE_MICROTASKS ? "microtask" : "rejection";
+}
+
+static const char *phase_name(Phase phase) {
+    static const char *const names[] = {"timers", "pending", "poll", "poll",
+                                        "check",  "close",   "frame"};
+    return phase < PHASE_TIMERS ? "main" : names[phase - PHASE_TIMERS];
+}
+
+// Tasks count up, and jobs down.
+static int64_t identify(Tracer *tracer, const Note *note) {
+    if (!note->task) {
+        uint64_t depth = 0;
+        for (const Loop *loop = note->loop; loop != &tracer->rt->base && loop; loop = loop->next)
+            depth++;
+        return -(int64_t)((note->number * JOB_QUEUES + note->queue) << 8 | depth) - 1;
+    }
+    if (!task_of(tracer->rt, note->task)->has_extra) return 0; // older than the tracer
+    TaskExtra *extra = task_extra(&tracer->rt->tasks, note->task);
+    if (note->kind == NOTE_SCHEDULED) extra->serial = ++tracer->tasks_noted;
+    return extra->serial;
+}
+
+static bool make_room(Tracer *tracer) {
+    if (tracer->count < tracer->capacity) return true;
+    size_t capacity = 2 * tracer->capacity + 16;
+    Record *records = memory_resize(&tracer->rt->tasks.memory, tracer->records,
+                                    tracer->capacity * sizeof *records, capacity * sizeof *records);
+    if (!records) return false;
+    tracer->records = records;
+    tracer->capacity = capacity;
+    return true;
+}
+
+void tracer_note(Runtime *rt, const Note *note) {
+    Tracer *tracer = rt->tracer;
+    if (note->kind == NOTE_RUNNING) {
+        size_t slot = note->origin % RECENT_ORIGINS;
+        tracer->recent[slot].origin = note->origin;
+        tracer->recent[slot].queue = queue_name(rt, note);
+        tracer->recent[slot].job = ++tracer->jobs_run;
+    }
+    if (!tracer->listens) return;
+    if (!make_room(tracer)) {
+        tracer->has_lost = true;
+        return;
+    }
+    const Schedule *schedule = &note->loop->schedule;
+    const Clock *clock = &schedule->clock;
+    Record *record = &tracer->records[tracer->count++];
+    *record = (Record){.time = clock_start(clock) - clock->epoch,
+                       .due = -1,
+                       .turn = schedule->turn,
+                       .origin = note->origin,
+                       .kind = note->kind,
+                       .phase = schedule->phase};
+    if (note->kind == NOTE_FINISHED) return; // its task has been freed
+    record->id = identify(tracer, note);
+    record->queue = queue_name(rt, note);
+    const Task *task = note->task ? task_of(rt, note->task) : NULL;
+    if (task && task->state == TASK_ARMED && task->deadline != NEVER)
+        record->due = task->deadline - clock->epoch;
+}
+
+// tracer
+static int deliver(lua_State *L) {
+    static const char *const kinds[] = {"schedule", "run", "finish", "drop"};
+    Tracer *tracer = lua_touserdata(L, 1);
+    if (tracer->has_lost) raise_no_memory(L);
+    for (size_t i = 0; i < tracer->count; i++) {
+        Record record = tracer->records[i];
+        lua_getiuservalue(L, 1, 1);
+        lua_pushstring(L, kinds[record.kind]);
+        lua_pushnumber(L, (double)record.time / MILLISECOND);
+        lua_pushinteger(L, record.id);
+        lua_pushstring(L, record.queue);
+        origin_push(tracer->rt, L, record.origin);
+        lua_pushinteger(L, (lua_Integer)record.turn);
+        lua_pushstring(L, phase_name(record.phase));
+        lua_pushnumber(L, (double)record.due / MILLISECOND);
+        lua_call(L, record.due < 0 ? 7 : 8, 0);
+    }
+    return 0;
+}
+
+static void stop_listening(Tracer *tracer) {
+    if (tracer->listens) tracer_release(tracer->rt);
+    tracer->listens = tracer->has_lost = false;
+    tracer->count = 0;
+}
+
+void tracer_flush(Runtime *rt, lua_State *L) {
+    Tracer *tracer = rt->tracer;
+    if (!tracer || !(tracer->count || tracer->has_lost) || tracer->flushing || rt->abort ||
+        !lua_checkstack(L, LUA_MINSTACK))
+        return;
+    lua_pushcfunction(L, deliver);
+    shelf_push(rt, L, SHELF_TRACER);
+    tracer->flushing = true;
+    bool succeeded = call_traced(rt, L, 1, 0);
+    tracer->flushing = false;
+    tracer->count = 0;
+    if (succeeded) return;
+    stop_listening(tracer);
+    report_directly(rt, L, LH_UNCAUGHT_ERROR);
+}
+
+static int collect(lua_State *L) {
+    Tracer *tracer = lua_touserdata(L, 1);
+    stop_listening(tracer);
+    memory_free(&tracer->rt->tasks.memory, tracer->records, tracer->capacity * sizeof(Record));
+    tracer->records = NULL;
+    tracer->capacity = 0;
+    return 0;
+}
+
+// Made once, and before it is needed, as that may run a finalizer which wants one too.
+static Tracer *tracer_of(Runtime *rt, lua_State *L) {
+    if (lua_isnil(rt->shelf, SHELF_TRACER)) {
+        *(Tracer *)lua_newuserdatauv(L, sizeof(Tracer), 2) = (Tracer){.rt = rt};
+        shelf_push(rt, L, SHELF_RUNTIME); // which must outlive it
+        lua_setiuservalue(L, -2, 2);
+        lua_createtable(L, 0, 1);
+        lua_pushcfunction(L, collect);
+        lua_setfield(L, -2, "__gc");
+        lua_setmetatable(L, -2);
+        if (lua_isnil(rt->shelf, SHELF_TRACER))
+            shelf_set(rt, L, SHELF_TRACER);
+        else
+            lua_pop(L, 1);
+    }
+    return lua_touserdata(rt->shelf, SHELF_TRACER);
+}
+
+void tracer_hold(Runtime *rt, lua_State *L) {
+    rt->tracer = tracer_of(rt, L);
+    rt->tracer->holds++;
+    call_attention(rt);
+}
+
+void tracer_release(Runtime *rt) {
+    if (--rt->tracer->holds == 0) rt->tracer = NULL;
+    call_attention(rt);
+}
+
+void tracer_push_recent(Runtime *rt, lua_State *L, uint64_t jobs) {
+    const Tracer *tracer = tracer_of(rt, L);
+    lua_pushliteral(L, "");
+    for (int i = 0; i < RECENT_ORIGINS; i++) {
+        if (!tracer->recent[i].origin || tracer->jobs_run - tracer->recent[i].job >= jobs) continue;
+        origin_push(rt, L, tracer->recent[i].origin);
+        lua_pushfstring(L, "\n\t%s (%s)", lua_tostring(L, -1), tracer->recent[i].queue);
+        lua_remove(L, -2);
+        lua_concat(L, 2);
+    }
+}
+
+// listen(fn or nil): fn gets each note, late but in order. An error in it ends the listening.
+static int set_listener(lua_State *L) {
+    Runtime *rt = runtime_of(L);
+    lua_settop(L, 1);
+    if (!lua_isnil(L, 1)) luaL_checktype(L, 1, LUA_TFUNCTION);
+    Tracer *tracer = tracer_of(rt, L);
+    tracer_flush(rt, L);
+    stop_listening(tracer);
+    shelf_push(rt, L, SHELF_TRACER);
+    lua_pushvalue(L, 1);
+    lua_setiuservalue(L, -2, 1);
+    tracer->listens = !lua_isnil(L, 1);
+    if (tracer->listens) tracer_hold(rt, L);
+    return 0;
+}
+
+// here() -> the line of the script that is calling. The listener has had every note by then.
+static int here(lua_State *L) {
+    Runtime *rt = lua_touserdata(L, lua_upvalueindex(1));
+    origin_push(rt, L, origin_find(rt, L));
+    return 1;
+}
+
+// running() -> the queue and the origin of the current loop's job; nothing in its main function.
+static int running(lua_State *L) {
+    Runtime *rt = runtime_of(L);
+    const Frame *frame = rt->frame;
+    while (frame && (frame->thread || !frame->drive)) frame = frame->parent;
+    if (!frame || !frame->drive->is_noted || frame->drive->loop != current_loop(rt)) return 0;
+    const Drive *drive = frame->drive;
+    if (drive->note.task != drive->task) return 0; // it is being cleared away
+    lua_pushstring(L, queue_name(rt, &drive->note));
+    origin_push(rt, L, drive->note.origin);
+    return 2;
+}
+
+void tracer_open(Runtime *rt, lua_State *L) {
+    static const luaL_Reg functions[] = {
+        {"listen", set_listener}, {"here", here}, {"running", running}, {NULL, NULL}};
+    runtime_set_functions(rt, L, functions);
+}
