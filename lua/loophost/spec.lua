@@ -1,38 +1,290 @@
 -- Ordering specs for LuaUnit. Each scenario runs on a fresh loop with the virtual clock.
+local explorer = require("loophost.explorer")
 local internal = require("loophost.internal")
 
-local spec = { advance = internal.advance, next = internal.next, runAll = internal.runAll }
+local spec = {}
 
----@param scenario function
----@param options table?
-local function run(scenario, options)
-  local ok, problem, traceback = internal.isolate(scenario, options)
+---@alias loophost.Scenario fun(log: fun(entry: any))
+
+---@class loophost.SpecOptions
+---@field profile "node"|"node10"|"browser"? default: the profile in force
+---@field clock "virtual"|"real"? default "virtual"
+---@field timeout number? real milliseconds that the scenario may spend waiting; default 10,000
+---@field replay string? a key from `spec.explore`, whose race outcomes the scenario repeats
+
+---@class loophost.ExploreOptions
+---@field profile "node"|"node10"|"browser"? default: the profile in force
+---@field timeout number? real milliseconds that one run may spend waiting; default 10,000
+---@field slack integer? milliseconds by which the clock may slip in one run; default 4
+---@field runs integer? after which the search turns to sampling; default 5,000
+---@field seed integer? of the sampling; default 1
+
+--- What a scenario logged, and the job that logged each entry.
+---@class loophost.Log
+---@field order any[]
+---@field n integer
+---@field queues string[]
+---@field origins string[]
+---@field key string?
+
+local TIMEOUT = 10000
+local RUN_OPTIONS = { profile = "string", clock = "string", timeout = "number", replay = "string" }
+local EXPLORE_OPTIONS =
+  { profile = "string", timeout = "number", slack = "number", runs = "number", seed = "number" }
+
+--- Raises at the line of the spec that called the kit.
+---@param message string
+local function blame(message) error(("%s: %s"):format(internal.here() or "?", message), 0) end
+
+---@param message string
+local function fail(message) blame(require("luaunit").FAILURE_PREFIX .. message) end
+
+---@param ok boolean
+---@return any ...
+local function blaming(ok, ...)
+  if not ok then blame(...) end
+  return ...
+end
+
+---@param scenario any
+---@param options any
+---@param types table<string, string>
+---@return table
+local function checkCall(scenario, options, types)
+  local meta = type(scenario) ~= "function" and debug.getmetatable(scenario)
+  if meta ~= false and not (meta and meta.__call) then
+    blame("the scenario must be a function, not " .. type(scenario))
+  end
+  if options == nil then return {} end
+  if type(options) ~= "table" then blame("the options must be a table, not " .. type(options)) end
+  for name, value in pairs(options) do
+    if not types[name] then blame(("unknown option '%s'"):format(name)) end
+    if type(value) ~= types[name] then
+      blame(("the option '%s' must be a %s, not %s"):format(name, types[name], type(value)))
+    end
+  end
+  return options
+end
+
+--- Runs `main` on a fresh loop, and raises its first error.
+---@param main function
+---@param options loophost.SpecOptions
+---@param profile string?
+---@param races userdata?
+---@param key string? of the races
+local function isolate(main, options, profile, races, key)
+  local loop = { profile = profile, clock = options.clock }
+  local ok, problem, traceback =
+    blaming(pcall(internal.isolate, main, loop, options.timeout or TIMEOUT, races))
   if ok then return end
-  error(type(problem) == "string" and problem .. "\n" .. traceback or problem, 0)
+  local plain = type(problem) == "table" and not (debug.getmetatable(problem) or {}).__tostring
+  local lines = { plain and require("luaunit").prettystr(problem) or tostring(problem) }
+  lines[#lines + 1] = key and ("in the run of { replay = %q }"):format(key)
+    or profile and "under " .. profile
+  lines[#lines + 1] = traceback:match("^(.-)\n\t[^\n]*loophost%.spec:") or traceback
+  error(table.concat(lines, "\n"), 0)
 end
 
----@param expected table a list, or lists keyed by profile
----@param scenario fun(log: fun(entry: any))
----@param options table?
+---@param main function
+---@param options loophost.SpecOptions
+---@param profile string?
+local function run(main, options, profile)
+  local key = options.replay
+  if not key then return isolate(main, options, profile) end
+  local own, slack, plan = blaming(pcall(explorer.readKey, key))
+  if (profile or own) ~= own or (options.clock or "virtual") ~= "virtual" then
+    blame(("the key '%s' is for the profile %s on the virtual clock"):format(key, own))
+  end
+  local races = internal.races(slack, plan)
+  isolate(main, options, own, races, key)
+  if not select(2, internal.course(races)) then blame(explorer.misfit(key)) end
+end
+
+---@param scenario loophost.Scenario
+---@return function main, loophost.Log
+local function logging(scenario)
+  local log = { order = {}, n = 0, queues = {}, origins = {} }
+  return function()
+    scenario(function(entry)
+      local n = log.n + 1
+      log.n, log.order[n], log.queues[n], log.origins[n] = n, entry, internal.running()
+    end)
+  end,
+    log
+end
+
+---@param a any
+---@param b any
+---@return boolean
+local function equals(a, b)
+  return a == b or type(a) == "table" and (pcall(require("luaunit").assertEquals, a, b))
+end
+
+--- The first position at which two logs differ.
+---@param a loophost.Log
+---@param b loophost.Log
+---@return integer?
+local function difference(a, b)
+  for i = 1, math.max(a.n, b.n) do
+    if i > a.n or i > b.n or not equals(a.order[i], b.order[i]) then return i end
+  end
+end
+
+---@param log loophost.Log
+---@return string[]
+local function show(log)
+  local texts = {}
+  for i = 1, log.n do
+    texts[i] = require("luaunit").prettystr(log.order[i]):gsub("\n *", " ")
+  end
+  return texts
+end
+
+--- Two orders side by side, and which jobs of `got` logged the two entries that first differ.
+---@param titles string[]
+---@param expected loophost.Log
+---@param got loophost.Log
+---@param at integer
+---@return string
+local function explain(titles, expected, got, at)
+  local left, right = show(expected), show(got)
+  local layout = { mark = at, width = 40, context = 12 }
+  local lines = { require("loophost.columns").format(titles, { left, right }, layout) }
+
+  ---@param i integer
+  local function account(i)
+    local queue, origin = got.queues[i], got.origins[i]
+    local job = queue and ("from the %s queue, scheduled at %s"):format(queue, origin or "?")
+    lines[#lines + 1] = ("%s came at %d, %s"):format(right[i], i, job or "from the scenario itself")
+  end
+  if at <= got.n then account(at) end
+  if at > expected.n then return table.concat(lines, "\n") end
+  local later = at + 1
+  while later <= got.n and not equals(got.order[later], expected.order[at]) do
+    later = later + 1
+  end
+  if later <= got.n then
+    account(later)
+  else
+    lines[#lines + 1] = ("%s did not come at %d or later"):format(left[at], at)
+  end
+  return table.concat(lines, "\n")
+end
+
+---@param order any
+---@param scenario loophost.Scenario
+---@param options loophost.SpecOptions
+---@param profile string?
+local function assertUnder(order, scenario, options, profile)
+  if type(order) ~= "table" then blame("the expected order must be a list, not " .. type(order)) end
+  local main, got = logging(scenario)
+  run(main, options, profile)
+  local expected = { order = order, n = order.n or #order }
+  local at = difference(expected, got)
+  if not at then return end
+  fail(
+    ("the order differs at entry %d, under %s\n%s"):format(
+      at,
+      options.replay or profile or internal.profile(),
+      explain({ "expected", "got" }, expected, got, at)
+    )
+  )
+end
+
+--- Checks that `scenario` logs exactly `expected`.
+---@param expected any[]|table<"node"|"node10"|"browser", any[]> a list, or lists keyed by profile
+---@param scenario loophost.Scenario
+---@param options loophost.SpecOptions?
 function spec.assertOrder(expected, scenario, options)
-  local byProfile = (expected.node or expected.node10 or expected.browser) and expected
-    or { [options and options.profile or internal.profile()] = expected }
-  for profile, order in pairs(byProfile) do
-    local got = {}
-    run(function()
-      scenario(function(entry) got[#got + 1] = entry end)
-    end, { profile = profile, clock = options and options.clock })
-    require("luaunit").assertEquals(got, order, "under " .. profile)
+  options = checkCall(scenario, options, RUN_OPTIONS)
+  local keyed = false
+  for key in pairs(type(expected) == "table" and expected or {}) do
+    if key == "node" or key == "node10" or key == "browser" then
+      keyed = true
+    elseif key ~= "n" and not math.type(key) then
+      blame(("unknown profile '%s'; write node, node10 or browser"):format(key))
+    end
+  end
+  if not keyed then return assertUnder(expected, scenario, options, options.profile) end
+  if expected[1] ~= nil then blame("write one list, or lists keyed by profile, not both") end
+  local only = options.profile
+    or options.replay and blaming(pcall(explorer.readKey, options.replay))
+  if only and expected[only] == nil then blame("no order is given for the profile " .. only) end
+  for _, profile in ipairs(only and { only } or explorer.PROFILES) do
+    if expected[profile] ~= nil then assertUnder(expected[profile], scenario, options, profile) end
   end
 end
 
----@param test function
----@param options table?
----@return function
+---@param scenario loophost.Scenario
+---@param options loophost.ExploreOptions?
+---@return loophost.Log[], loophost.Coverage
+local function explore(scenario, options)
+  options = checkCall(scenario, options, EXPLORE_OPTIONS)
+  local search = blaming(pcall(explorer.settings, options.profile or internal.profile(), options))
+  local logs, coverage = explorer.search(search, function(plan, key)
+    local main, log = logging(scenario)
+    local races = internal.races(search.slack, plan)
+    isolate(main, options, search.profile, races, key)
+    return table.concat(show(log), "\n"), log, internal.course(races)
+  end)
+  if not coverage.exhaustive then
+    local note = "loophost.spec: %s: %s\n"
+    io.stderr:write(note:format(internal.here() or "?", explorer.describe(coverage)))
+  end
+  return logs, coverage
+end
+
+--- Every order that the scenario's races allow, the ordinary one first.
+---@param scenario loophost.Scenario
+---@param options loophost.ExploreOptions?
+---@return { order: any[], key: string }[]
+---@return loophost.Coverage
+function spec.explore(scenario, options)
+  local logs, coverage = explore(scenario, options)
+  local results = {}
+  for i, log in ipairs(logs) do
+    results[i] = { order = log.order, key = log.key }
+  end
+  return results, coverage
+end
+
+--- Fails if the scenario's races allow two orders.
+---@param scenario loophost.Scenario
+---@param options loophost.ExploreOptions?
+function spec.assertDeterministic(scenario, options)
+  local logs, coverage = explore(scenario, options)
+  local a, b = logs[1], logs[2]
+  if not b then return end
+  fail(
+    ("a race allows %d orders (%s); these are the keys of two\n%s"):format(
+      #logs,
+      explorer.describe(coverage),
+      explain({ a.key, b.key }, a, b, difference(a, b) or 1)
+    )
+  )
+end
+
+--- Makes a test that may `await`. It ends when no work is left.
+---@param test fun(self: table)
+---@param options loophost.SpecOptions?
+---@return fun(self: table?)
 function spec.async(test, options)
+  options = checkCall(test, options, RUN_OPTIONS)
   return function(self)
-    run(function() test(self) end, options)
+    run(function() test(self) end, options, options.profile)
   end
 end
+
+--- Moves time on by `ms`, and runs all that falls due.
+---@type fun(ms: number)
+spec.advance = internal.advance
+
+--- Moves time on to the next timer or frame, and runs it. False if there is none.
+---@type fun(): boolean
+spec.next = internal.next
+
+--- Runs until no work is left.
+---@type fun()
+spec.runAll = internal.runAll
 
 return spec
