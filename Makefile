@@ -50,7 +50,8 @@ IO_LIBS = $(if $(WITH_IO),$(UV_LIBS))
 PROGRAM_LIBS = $(LUA_LIBS) $(IO_LIBS) -lm
 # The command holds all of Lua and exports it, since C modules look for it there.
 WHOLE_LUA = -Wl,--whole-archive $(LUA_ARCHIVE) -Wl,--no-whole-archive
-COMMAND_LIBS = -Wl,-E,--as-needed $(if $(LUA_ARCHIVE),$(WHOLE_LUA),$(LUA_LIBS)) \
+COMMAND_LIBS = -Wl,-E,--as-needed,--wrap=lua_resume \
+	$(if $(LUA_ARCHIVE),$(WHOLE_LUA),$(LUA_LIBS)) \
 	$(if $(WITH_IO),$(if $(UV_ARCHIVE),$(PRIVATE_UV),$(UV_LIBS))) -lm -ldl
 # A C module that brings its own libuv, as luv does, must not get parts of ours.
 PRIVATE_UV = $(UV_ARCHIVE) -Wl,--exclude-libs,$(notdir $(UV_ARCHIVE)) -lrt

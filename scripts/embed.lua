@@ -24,4 +24,4 @@ for i, path in ipairs(paths) do
   local module = path:gsub("%.lua$", ""):gsub("/", ".")
   entries[i] = ('{"%s", "=%s", file%d, sizeof file%d},\n'):format(module, module, i, i)
 end
-print(("const EmbeddedFile embedded_files[] = {\n%s{NULL, NULL, NULL, 0}};"):format(table.concat(entries)))
+print("const EmbeddedFile embedded_files[] = {\n" .. table.concat(entries) .. "{0}};")

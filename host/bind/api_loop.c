@@ -60,8 +60,10 @@ static int attach(lua_State *L) {
     Attachment *attachment = api_context(L);
     const Runtime *earlier = runtime_push(L);
     if (earlier && !earlier->closed) return 0;
+    uint64_t last_id = earlier ? earlier->ids.last : 0;
     if (earlier) forget_modules(L);
     Runtime *rt = attachment->rt = runtime_new(L, &attachment->config);
+    rt->ids.last = last_id;
     if (attachment->config.no_globals) return 0;
     lua_pushglobaltable(L);
     module_install(rt, L, lua_gettop(L));

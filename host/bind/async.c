@@ -156,8 +156,11 @@ static void finish(Runtime *rt, lua_State *L, const Frame *frame, int status, in
     if (status == LUA_OK) give_back_thread(rt, L, index, promise);
     end_function(L, index, promise);
     if (UNLIKELY(failed)) {
-        lua_getiuservalue(L, index, SLOT_ROLE);
-        promise_reject(rt, L, index, promise);
+        if (promise->state == PENDING)
+            lua_getiuservalue(L, index, SLOT_ROLE);
+        else
+            lua_pushnil(L);
+        promise_fail(rt, L, index, promise);
     } else {
         promise_resolve(rt, L, index, promise, count);
     }

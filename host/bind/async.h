@@ -29,9 +29,9 @@ static inline void frame_enter(Runtime *rt, Frame *frame) {
     rt->frame = frame;
 }
 
-// Whether L is a main script, as opposed to a callback or a function that one of them called.
-static inline bool is_main_script(const Runtime *rt, const lua_State *L) {
-    return rt->frame && rt->frame->thread == L && rt->frame->promise->is_main;
+// Whether a main script is running, as opposed to a callback or an async function that it called.
+static inline bool is_main_script(const Runtime *rt) {
+    return rt->frame && rt->frame->thread && rt->frame->promise->is_main;
 }
 
 // Adds async and await to the table on top.

@@ -46,7 +46,7 @@ static void complete(Runtime *rt, lua_State *L, int index, Promise *whole, int l
     if (last)
         lua_getiuservalue(L, last, SLOT_ROLE);
     else
-        trace_push_caller(L);
+        trace_push_caller(L, "rejected here");
     promise_reject(rt, L, index, whole);
 }
 
@@ -80,11 +80,19 @@ static int list_length(lua_State *L, const char *usage) {
     if (lua_gettop(L) > 1 && lua_istable(L, 2)) raise_bad_argument(L, 2, "one list", usage);
     lua_settop(L, 1);
     lua_pushliteral(L, "n");
-    if (lua_rawget(L, 1) == LUA_TNIL) lua_len(L, 1);
+    bool has_n = lua_rawget(L, 1) != LUA_TNIL;
+    if (!has_n) lua_len(L, 1);
     int is_integer;
     lua_Integer length = lua_tointegerx(L, -1, &is_integer);
     luaL_argcheck(L, is_integer && length >= 0, 1, "its field n must be a whole number, 0 or more");
     luaL_argcheck(L, length <= MOST_ELEMENTS, 1, "a list may have 50,000,000 elements at most");
+    lua_pushnil(L);
+    if (!length && !has_n && lua_next(L, 1))
+        luaL_argerror(
+            L, 1,
+            lua_pushfstring(
+                L, "this table has keys but no element 1; write %s, and set n if it has holes",
+                usage));
     lua_settop(L, 1);
     return (int)length;
 }

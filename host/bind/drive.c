@@ -28,6 +28,7 @@ static inline void run_action(Runtime *rt, lua_State *L, Action action, int coun
     case ACTION_ADOPT: run_adoption(rt, L, FIRST); break;
     case ACTION_RESOLVE: promise_resolve(rt, L, FIRST, lua_touserdata(L, FIRST), count - 1); break;
     case ACTION_EXPIRE: run_expiry(rt, L, FIRST); break;
+    case ACTION_REPORT: report_uncaught_now(rt, L); break;
     case ACTION_DISPATCH: run_dispatch(rt, L, FIRST); break;
     case ACTION_LISTEN: run_listener(rt, L, FIRST); break;
     case ACTION_NOTIFY: run_notification(rt, L, FIRST); break;
@@ -173,8 +174,8 @@ static bool wait_for_work(Runtime *rt, lua_State *L, Drive *drive) {
     Time wait = schedule_wait_time(schedule);
     if (LIKELY(!wait && !rt->hold_count)) return schedule_end_wait(schedule, 0);
 
-    bool is_stuck = schedule->clock.kind == HOST_CLOCK ||
-                    (drive->limits.gives_up && wait == NEVER && !schedule->awaited);
+    bool is_stuck = !schedule->awaited && (schedule->clock.kind == HOST_CLOCK ||
+                                           (drive->limits.gives_up && wait == NEVER));
     bool sleeps = drive->limits.sleeps && !is_stuck;
     if (wait) abort_if_interrupted(rt);
     if (rt->abort) return true;
@@ -257,7 +258,7 @@ static int run_jobs(lua_State *L) {
         lua_settop(L, 2);
         if (drive->is_noted && drive->note.origin) add_origin(rt, L, drive->note.origin);
         finish_job(rt, L, drive);
-        report_uncaught(rt, L);
+        report_uncaught_now(rt, L);
     }
     lua_settop(L, 0);
     lua_pushcfunction(L, trace_handler);

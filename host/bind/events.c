@@ -113,18 +113,20 @@ bool target_has_listeners(lua_State *L, int target, int type) {
 }
 
 // Makes the listener on top a task of its own scope, with the `count` values from `first`.
-static void queue_listener(Runtime *rt, lua_State *L, int first, int count, bool goes_next) {
+static void queue_listener(Runtime *rt, lua_State *L, int first, int count, bool is_late) {
     luaL_checkstack(L, count + LUA_MINSTACK, "too many arguments");
     int index = lua_gettop(L);
-    const Listener *listener = lua_touserdata(L, index);
+    Listener *listener = lua_touserdata(L, index);
     Scope *scope = listener_hold_scope(rt, L, index);
     lua_pushvalue(L, index);
+    lua_pushboolean(L, is_late);
     for (int i = 0; i < count; i++) lua_pushvalue(L, first + i);
-    TaskRef ref = task_new(rt, L, scope, TASK_POLL, ACTION_LISTEN, count + 1, listener->origin);
-    if (goes_next)
-        task_schedule_first(rt, ref);
-    else
+    TaskRef ref = task_new(rt, L, scope, TASK_POLL, ACTION_LISTEN, count + 2, listener->origin);
+    listener->backlog += is_late;
+    if (is_late)
         task_schedule(rt, ref, 0);
+    else
+        task_schedule_first(rt, ref);
     scope_release(rt, scope);
 }
 
@@ -137,8 +139,10 @@ static void dispatch(Runtime *rt, lua_State *L, int target, int type, int first,
         const Listener *listener = lua_touserdata(L, -1);
         if (!listener_is_live(listener))
             removed++;
-        else if (as_tasks || scope_paused_by(listener->scope))
-            queue_listener(rt, L, first, count, as_tasks);
+        else if (listener->backlog || scope_paused_by(listener->scope))
+            queue_listener(rt, L, first, count, true);
+        else if (as_tasks)
+            queue_listener(rt, L, first, count, false);
         else if (!listener_call(rt, L, list + 1, first, count))
             report_uncaught(rt, L);
         lua_settop(L, list);
@@ -151,8 +155,10 @@ void run_dispatch(Runtime *rt, lua_State *L, int first) {
 }
 
 void run_listener(Runtime *rt, lua_State *L, int first) {
-    if (listener_is_live(lua_touserdata(L, first)) &&
-        !listener_call(rt, L, first, first + 1, lua_gettop(L) - first))
+    Listener *listener = lua_touserdata(L, first);
+    listener->backlog -= (uint32_t)lua_toboolean(L, first + 1);
+    if (listener_is_live(listener) &&
+        !listener_call(rt, L, first, first + 2, lua_gettop(L) - first - 1))
         report_uncaught(rt, L);
 }
 
@@ -165,46 +171,49 @@ static void check_listener_call(Runtime *rt, lua_State *L, const char *usage) {
     lua_settop(L, OPTIONS);
 }
 
-// Pushes the set of a type's functions and the listener of this one; either may be nil.
-static Listener *find_listener(lua_State *L) {
+// Pushes the function's listeners by scope, and that of the current scope; either may be nil. So
+// that one scope's end cannot take another's listener, a function is a duplicate only within a
+// scope.
+static bool find_listener(const Runtime *rt, lua_State *L) {
     if (target_push_listeners(L, SELF, TYPE)) {
         lua_rawgeti(L, -1, 0);
-        lua_remove(L, -2);
         lua_pushvalue(L, FUNCTION);
         lua_rawget(L, -2);
-    } else {
-        lua_pushnil(L);
     }
-    return lua_touserdata(L, -1);
+    if (lua_istable(L, -1)) return lua_rawgetp(L, -1, rt->scope) != LUA_TNIL;
+    lua_pushnil(L);
+    return false;
 }
 
 static int add_event_listener(lua_State *L) {
-    enum { LISTENER = OPTIONS + 1, SET };
+    enum { LISTENER = OPTIONS + 1 };
     const char *usage = "target:addEventListener(type, fn, [{ once = true }])";
     Runtime *rt = runtime_of(L);
     check_listener_call(rt, L, usage);
     if (!lua_isnil(L, OPTIONS) && !lua_istable(L, OPTIONS))
         raise_bad_argument(L, OPTIONS, "table", usage);
     bool once = lua_istable(L, OPTIONS) && (lua_getfield(L, OPTIONS, "once"), lua_toboolean(L, -1));
-    const Listener *same = find_listener(L);
-    if (same && listener_is_live(same)) return 0;
-    if (same) listener_remove(L, lua_gettop(L));
+    if (find_listener(rt, L)) return 0;
     lua_settop(L, OPTIONS);
 
     listener_new(rt, L, FUNCTION, LISTENER_SET)->once = once;
     target_add(L, SELF, TYPE);
-    find_listener(L);
-    lua_pushvalue(L, SET);
-    lua_setiuservalue(L, LISTENER, LISTENER_SET);
-    lua_pushvalue(L, FUNCTION);
-    lua_pushvalue(L, LISTENER);
-    lua_rawset(L, SET);
+    target_push_listeners(L, SELF, TYPE);
+    lua_rawgeti(L, -1, 0);
+    listener_join(L, LISTENER, lua_gettop(L));
     return 0;
 }
 
+// Removes the current scope's listener, or if it has none, those of all scopes.
 static int remove_event_listener(lua_State *L) {
-    check_listener_call(runtime_of(L), L, "target:removeEventListener(type, fn)");
-    if (find_listener(L)) listener_remove(L, lua_gettop(L));
+    Runtime *rt = runtime_of(L);
+    check_listener_call(rt, L, "target:removeEventListener(type, fn)");
+    if (find_listener(rt, L)) {
+        listener_remove(L, lua_gettop(L));
+    } else if (lua_istable(L, -2)) {
+        for (; lua_next(L, -2); lua_pop(L, 1))
+            if (lua_isuserdata(L, -1)) listener_remove(L, lua_gettop(L));
+    }
     return 0;
 }
 

@@ -11,6 +11,8 @@
 // The kind is kept with this added if the failure stops even a profile that would go on.
 #define ALWAYS_FATAL 0x100
 
+#define CALLS_FOR_A_REPORT 10
+
 static int push_raw_field(lua_State *L, int index, const char *name) {
     lua_pushstring(L, name);
     return lua_rawget(L, index);
@@ -18,10 +20,16 @@ static int push_raw_field(lua_State *L, int index, const char *name) {
 
 static int error_to_string(lua_State *L) {
     luaL_checktype(L, 1, LUA_TTABLE);
+    lua_settop(L, 1);
     push_raw_field(L, 1, "code");
     push_raw_field(L, 1, "message");
     const char *code = luaL_tolstring(L, 2, NULL);
     lua_pushfstring(L, "%s: %s", code, luaL_tolstring(L, 3, NULL));
+    if (push_raw_field(L, 1, "errors") == LUA_TTABLE && lua_rawgeti(L, -1, 1) != LUA_TNIL)
+        lua_pushfstring(L, "%s; the first with: %s", lua_tostring(L, 6),
+                        luaL_tolstring(L, -1, NULL));
+    else
+        lua_settop(L, 6);
     return 1;
 }
 
@@ -185,9 +193,32 @@ static void report(Runtime *rt, lua_State *L, lh_error_kind kind) {
     deliver(rt, L, LH_UNCAUGHT_ERROR | ALWAYS_FATAL);
 }
 
-void report_uncaught(Runtime *rt, lua_State *L) {
+void report_uncaught_now(Runtime *rt, lua_State *L) {
     lua_pushnil(L);
     report(rt, L, LH_UNCAUGHT_ERROR);
+}
+
+static int nest_calls(lua_State *L) {
+    lua_Integer more = lua_tointeger(L, 1);
+    lua_pushcfunction(L, nest_calls);
+    lua_pushinteger(L, more - 1);
+    if (more) lua_call(L, 1, 0);
+    return 0;
+}
+
+// An overflow of the C stack is caught where there is no room to report it, so that waits for a
+// job.
+void report_uncaught(Runtime *rt, lua_State *L) {
+    luaL_checkstack(L, 2, NULL);
+    lua_pushcfunction(L, nest_calls);
+    lua_pushinteger(L, CALLS_FOR_A_REPORT);
+    if (lua_pcall(L, 1, 0, 0) == LUA_OK) {
+        report_uncaught_now(rt, L);
+        return;
+    }
+    lua_pop(L, 1);
+    Loop *loop = failing_loop(rt);
+    job_add(rt, L, &loop->root, schedule_tick_queue(&loop->schedule), ACTION_REPORT, 2, 0);
 }
 
 void report_unhandled(Runtime *rt, lua_State *L, int promise_index) {

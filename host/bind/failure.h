@@ -5,8 +5,9 @@
 
 #include "bind/runtime.h"
 
-// Each pops a failure (traceback.h). The first two cannot raise; the last gives no handler a say.
+// Each pops a failure (traceback.h). Only the first can raise; the last gives no handler a say.
 void report_uncaught(Runtime *rt, lua_State *L);
+void report_uncaught_now(Runtime *rt, lua_State *L);
 void report_unhandled(Runtime *rt, lua_State *L, int promise_index);
 void report_directly(Runtime *rt, lua_State *L, lh_error_kind kind);
 

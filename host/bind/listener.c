@@ -29,15 +29,61 @@ Listener *listener_new(Runtime *rt, lua_State *L, int function, int slots) {
     return listener;
 }
 
+// Pops the listener of a scope, or nil, into the table on top. Returns how many that has now.
+static lua_Integer set_for_scope(lua_State *L, const Scope *scope) {
+    int change = !lua_isnil(L, -1);
+    change -= lua_rawgetp(L, -2, scope) != LUA_TNIL;
+    lua_pop(L, 1);
+    lua_rawsetp(L, -2, scope);
+    lua_rawgeti(L, -1, 1);
+    lua_Integer count = lua_tointeger(L, -1) + change;
+    lua_pushinteger(L, count);
+    lua_rawseti(L, -3, 1);
+    lua_pop(L, 1);
+    return count;
+}
+
+void listener_join(lua_State *L, int index, int set) {
+    const Listener *listener = lua_touserdata(L, index);
+    lua_createtable(L, 1, 1);
+    lua_getiuservalue(L, index, LISTENER_FUNCTION);
+    if (listener->scope) {
+        lua_pushvalue(L, -1);
+        if (lua_rawget(L, set) == LUA_TNIL) lua_copy(L, -3, -1);
+        lua_pushvalue(L, index);
+        set_for_scope(L, listener->scope);
+        lua_rawset(L, set);
+        lua_pushvalue(L, set);
+        lua_setiuservalue(L, index, LISTENER_SET);
+        lua_pop(L, 1);
+    } else {
+        lua_pop(L, 2);
+    }
+}
+
+static void leave_set(lua_State *L, int index, const Scope *scope) {
+    int set = lua_gettop(L);
+    lua_getiuservalue(L, index, LISTENER_FUNCTION);
+    lua_pushvalue(L, -1);
+    if (lua_rawget(L, set) == LUA_TTABLE && lua_rawgetp(L, -1, scope) &&
+        lua_rawequal(L, -1, index)) {
+        lua_pop(L, 1);
+        lua_pushnil(L);
+        if (set_for_scope(L, scope) == 0) {
+            lua_pop(L, 1);
+            lua_pushnil(L);
+            lua_rawset(L, set);
+        }
+    }
+    lua_settop(L, set);
+}
+
 void listener_remove(lua_State *L, int index) {
     Listener *listener = lua_touserdata(L, index);
-    if (!listener->scope) return;
+    const Scope *scope = listener->scope;
+    if (!scope) return;
     listener->scope = NULL;
-    if (lua_getiuservalue(L, index, LISTENER_SET) == LUA_TTABLE) {
-        lua_getiuservalue(L, index, LISTENER_FUNCTION);
-        lua_pushnil(L);
-        lua_rawset(L, -3);
-    }
+    if (lua_getiuservalue(L, index, LISTENER_SET) == LUA_TTABLE) leave_set(L, index, scope);
     lua_pop(L, 1);
     for (int slot = LISTENER_FUNCTION; slot <= LISTENER_CHANGES; slot++) clear_slot(L, index, slot);
 }

@@ -5,13 +5,15 @@
 
 #include "bind/work.h"
 
-// User values. LISTENER_SET maps functions to listeners, and loses this one when it is removed.
+// User values. LISTENER_SET loses this listener when it is removed. It maps each function to a
+// table of its listeners by scope, which has their count at 1.
 enum { LISTENER_FUNCTION = 1, LISTENER_SCOPE, LISTENER_SET, LISTENER_CHANGES };
 
 typedef struct Listener {
     Scope *scope; // NULL once it is removed
     uint64_t serial;
     Origin origin;
+    uint32_t backlog; // events that came while it was paused, and have not run yet
     bool once;
 } Listener;
 
@@ -21,6 +23,9 @@ Listener *listener_new(Runtime *rt, lua_State *L, int function, int slots);
 static inline bool listener_is_live(const Listener *listener) {
     return listener->scope && !scope_is_cancelled(listener->scope);
 }
+
+// Enters it in the set at `set`.
+void listener_join(lua_State *L, int index, int set);
 
 void listener_remove(lua_State *L, int index);
 

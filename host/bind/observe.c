@@ -90,7 +90,7 @@ static int assign(lua_State *L) {
     Runtime *rt = runtime_of(L);
     lua_settop(L, NEW);
     lua_pushvalue(L, KEY);
-    lua_gettable(L, OBSERVED);
+    look_up_quietly(rt, L, OBSERVED);
     lua_pushvalue(L, KEY);
     lua_pushvalue(L, NEW);
     lua_settable(L, OBSERVED);

@@ -2,9 +2,9 @@
 #include "bind/promise.h"
 
 #include "bind/arguments.h"
+#include "bind/failure.h"
+#include "bind/scope.h"
 #include "bind/traceback.h"
-
-#define MOST_INDEX_TABLES 2000 // as in Lua itself
 
 // In a table of waiters, they follow the length at which it is next swept.
 #define FIRST_WAITER 2
@@ -77,7 +77,9 @@ static inline void settle(Runtime *rt, lua_State *L, int index, Promise *promise
 
 void promise_cancel(Runtime *rt, lua_State *L, int index, Promise *promise) {
     if (promise->state != PENDING) return;
-    clear_slot(L, index, SLOT_ROLE);
+    lua_getiuservalue(L, index, SLOT_SCOPE);
+    scope_to_cancel_trace(L);
+    lua_setiuservalue(L, index, SLOT_ROLE);
     shelf_push(rt, L, SHELF_CANCELLATION);
     settle(rt, L, index, promise, REJECTED, ARITY_ONE);
 }
@@ -100,29 +102,19 @@ void promise_reject(Runtime *rt, lua_State *L, int index, Promise *promise) {
     if (!promise->handled) rejection_track(rt, L, index, promise);
 }
 
+void promise_fail(Runtime *rt, lua_State *L, int index, Promise *promise) {
+    if (scope_is_cancelled(promise_scope(rt, L, index, promise)) && !is_cancellation(rt, L, -2))
+        report_uncaught(rt, L);
+    else
+        promise_reject(rt, L, index, promise);
+}
+
 bool push_then_method(Runtime *rt, lua_State *L, int index) {
-    int top = lua_gettop(L);
-    lua_pushvalue(L, index);
-    for (int depth = 0; depth < MOST_INDEX_TABLES; depth++) {
-        int type = lua_type(L, -1);
-        if (type == LUA_TTABLE) {
-            shelf_push(rt, L, SHELF_AND_THEN);
-            if (lua_rawget(L, -2) != LUA_TNIL) {
-                lua_replace(L, -2);
-                if (is_callable(L, -1)) return true;
-                break;
-            }
-            lua_pop(L, 1);
-        } else if (type != LUA_TUSERDATA || depth > 0) {
-            break;
-        }
-        if (!lua_getmetatable(L, -1)) break;
-        shelf_push(rt, L, SHELF_INDEX);
-        lua_rawget(L, -2);
-        lua_replace(L, -3);
-        lua_pop(L, 1);
-    }
-    lua_settop(L, top);
+    index = lua_absindex(L, index);
+    shelf_push(rt, L, SHELF_AND_THEN);
+    look_up_quietly(rt, L, index);
+    if (is_callable(L, -1)) return true;
+    lua_pop(L, 1);
     return false;
 }
 
@@ -133,7 +125,7 @@ static bool adopt(Runtime *rt, lua_State *L, int index, Promise *promise, int co
     if (other == promise) {
         lua_settop(L, first - 1);
         lua_pushliteral(L, "a promise cannot be resolved with itself");
-        trace_push_caller(L);
+        trace_push_caller(L, "rejected here");
         promise_reject(rt, L, index, promise);
         return true;
     }

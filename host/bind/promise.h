@@ -97,6 +97,9 @@ Promise *promise_of(Runtime *rt, lua_State *L, int count);
 void promise_resolve(Runtime *rt, lua_State *L, int index, Promise *promise, int count);
 void promise_reject(Runtime *rt, lua_State *L, int index, Promise *promise);
 
+// As promise_reject, for an error that was raised. If a cancel has come first, it is uncaught.
+void promise_fail(Runtime *rt, lua_State *L, int index, Promise *promise);
+
 // Rejects it, in silence, with the reason that isCancelled knows.
 void promise_cancel(Runtime *rt, lua_State *L, int index, Promise *promise);
 

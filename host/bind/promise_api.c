@@ -57,10 +57,11 @@ static int finally(lua_State *L) { return add_handler(L, ROLE_FINALLY, "p:finall
 static int timeout(lua_State *L) {
     Runtime *rt = runtime_of(L);
     Promise *self = check_promise(rt, L, "p:timeout(ms)");
+    if (lua_isnoneornil(L, 2)) raise_bad_argument(L, 2, "number", "p:timeout(ms)");
     int64_t delay = delay_from_ms(check_ms(L, 2, "p:timeout(ms)"));
     lua_settop(L, 1);
     Promise *derived = derive(rt, L, ROLE_TIMEOUT, SLOT_SECOND, 1);
-    trace_push_caller(L);
+    trace_push_caller(L, "timed out here");
     lua_setiuservalue(L, 2, SLOT_SECOND);
     lua_pushvalue(L, 2);
     derived->number = task_new(rt, L, rt->scope, TASK_TIMEOUT, ACTION_EXPIRE, 1, derived->origin);
@@ -109,23 +110,31 @@ static int new (lua_State *L) {
     if (UNLIKELY(!call_under(rt, L, count, 0, HANDLER))) {
         bool was_locked = promise->locked;
         promise->locked = true;
-        if (!was_locked) promise_reject(rt, L, PROMISE, promise);
+        if (!was_locked) promise_fail(rt, L, PROMISE, promise);
         lua_settop(L, PROMISE);
     }
     return 1;
 }
 
+static void check_no_colon(Runtime *rt, lua_State *L, const char *usage) {
+    if (lua_istable(L, 1) && lua_topointer(L, 1) == lua_topointer(rt->shelf, SHELF_PROMISE_TABLE))
+        luaL_error(L, "write %s, with a dot", usage);
+}
+
 static int resolve(lua_State *L) {
-    promise_of(runtime_of(L), L, lua_gettop(L));
+    Runtime *rt = runtime_of(L);
+    check_no_colon(rt, L, "Promise.resolve(...)");
+    promise_of(rt, L, lua_gettop(L));
     return 1;
 }
 
 static int reject(lua_State *L) {
     Runtime *rt = runtime_of(L);
+    check_no_colon(rt, L, "Promise.reject(reason)");
     lua_settop(L, 1);
     Promise *promise = promise_new(rt, L, ROLE_NONE, SLOT_ROLE);
     lua_pushvalue(L, 1);
-    trace_push_caller(L);
+    trace_push_caller(L, "rejected here");
     promise_reject(rt, L, 2, promise);
     return 1;
 }
@@ -138,7 +147,7 @@ static int try(lua_State *L) {
     if (call_traced(rt, L, lua_gettop(L) - 2, LUA_MULTRET))
         promise_resolve(rt, L, 1, promise, lua_gettop(L) - 1);
     else
-        promise_reject(rt, L, 1, promise);
+        promise_fail(rt, L, 1, promise);
     return 1;
 }
 
@@ -155,9 +164,7 @@ static int delay(lua_State *L) {
     Origin origin = origin_here(rt, L);
     promise_new(rt, L, ROLE_NONE, SLOT_ROLE);
     lua_pushvalue(L, -1);
-    if (count > 1) { // the two copies go below the values
-        lua_rotate(L, 2, 2);
-    }
+    if (count > 1) lua_rotate(L, 2, 2); // the two copies go below the values
     task_schedule(rt, task_new(rt, L, rt->scope, TASK_TIMEOUT, ACTION_RESOLVE, count, origin),
                   delay);
     return 1;
@@ -180,4 +187,6 @@ void promises_open(Runtime *rt, lua_State *L) {
     lua_newtable(L);
     runtime_set_functions(rt, L, functions);
     combinators_add(rt, L);
+    lua_pushvalue(L, -1);
+    shelf_set(rt, L, SHELF_PROMISE_TABLE);
 }

@@ -25,7 +25,7 @@ static inline int resolve_with(lua_State *L, bool has_flag) {
 
 static int reject_with(lua_State *L, bool has_flag) {
     lua_settop(L, 1);
-    trace_push_caller(L);
+    trace_push_caller(L, "rejected here");
     Promise *promise = claim(L, has_flag);
     if (promise) promise_reject(promise->rt, L, lua_upvalueindex(1), promise);
     return 0;
@@ -62,7 +62,7 @@ void run_adoption(Runtime *rt, lua_State *L, int first) {
     }
     if (call_under(rt, L, 3, 0, first - 1) || *used) return;
     *used = true;
-    promise_reject(rt, L, first, promise);
+    promise_fail(rt, L, first, promise);
 }
 
 static void forward(Runtime *rt, lua_State *L, int index, Promise *promise, int source_index) {
@@ -97,7 +97,7 @@ static inline void call_handler(Runtime *rt, lua_State *L, int index, Promise *p
     if (call_under(rt, L, promise_push_values(L, source_index, source), LUA_MULTRET, index - 1))
         promise_resolve(rt, L, index, promise, lua_gettop(L) - source_index);
     else
-        promise_reject(rt, L, index, promise);
+        promise_fail(rt, L, index, promise);
 }
 
 // As the standard has it: resolve(Promise.resolve(handler()).then(() => the outcome before)).
@@ -106,7 +106,7 @@ static void call_finally(Runtime *rt, lua_State *L, int index, Promise *promise)
     lua_getiuservalue(L, index, SLOT_ROLE);
     end_role(L, index, promise);
     if (!call_under(rt, L, 0, 1, index - 1)) {
-        promise_reject(rt, L, index, promise);
+        promise_fail(rt, L, index, promise);
         return;
     }
     Promise *result = promise_of(rt, L, 1);

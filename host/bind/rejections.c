@@ -25,7 +25,11 @@ void rejection_track(Runtime *rt, lua_State *L, int index, Promise *promise) {
     if (rt->abort) return; // the abort itself is reported
     if (promise->is_main) {
         promise_push_failure(L, index);
-        report_uncaught(rt, L);
+        // A caller that waits for the function's values must learn that there are none.
+        if (current_loop(rt)->raises)
+            report_directly(rt, L, LH_UNCAUGHT_ERROR);
+        else
+            report_uncaught(rt, L);
     } else {
         queue_for(rt, L, index, QUEUE_REJECTIONS, ACTION_NOTICE);
     }

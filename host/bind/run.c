@@ -83,7 +83,7 @@ static int run(lua_State *L) {
     Runtime *rt = runtime_of(L);
     Loop *loop = current_loop(rt);
     Schedule *schedule = &loop->schedule;
-    if (loop->raises || ((rt->frame || rt->entries) && !is_main_script(rt, L)) || loop != &rt->base)
+    if (loop->raises || ((rt->frame || rt->entries) && !is_main_script(rt)) || loop != &rt->base)
         return luaL_error(L,
                           "loophost.run cannot be called from a callback, as the loop is already "
                           "running; write async(fn)() there");
@@ -101,7 +101,7 @@ static int run(lua_State *L) {
     schedule->profile = *profile_get(options.profile);
     if (options.clock != before.clock) {
         clock_switch(&schedule->clock, options.clock);
-        schedule->clock.epoch = clock_start(&schedule->clock);
+        if (options.clock == VIRTUAL_CLOCK) schedule->clock.epoch = clock_start(&schedule->clock);
     }
     loop->raises = true;
     lua_pushcfunction(L, run_to_end);

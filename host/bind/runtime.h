@@ -72,6 +72,7 @@ typedef enum ShelfSlot {
     SHELF_RUNTIME = 1,
     SHELF_THREADS, // keeps the threads that store values
     SHELF_MODULE,
+    SHELF_PROMISE_TABLE,
     SHELF_PROMISE_META,
     SHELF_SCOPE_META,
     SHELF_TARGET_META,

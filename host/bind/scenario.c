@@ -145,7 +145,7 @@ static int isolate(lua_State *L) {
 
 static Schedule *check_scenario(Runtime *rt, lua_State *L) {
     Loop *loop = current_loop(rt);
-    if (loop == &rt->base || !is_main_script(rt, L) || loop->root.cancelled)
+    if (loop == &rt->base || !is_main_script(rt) || loop->root.cancelled)
         luaL_error(L, "time moves by hand only in a scenario's own function, not in a callback");
     if (loop->schedule.clock.kind != VIRTUAL_CLOCK)
         luaL_error(L, "time moves by hand only on the virtual clock");

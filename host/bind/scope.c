@@ -23,6 +23,21 @@ static Scope *child_of(Runtime *rt, TaskRef anchor) {
 
 // ---- Cancelling ----
 
+bool is_cancellation(Runtime *rt, lua_State *L, int index) {
+    return lua_istable(L, index) &&
+           lua_topointer(L, index) == lua_topointer(rt->shelf, SHELF_CANCELLATION);
+}
+
+void scope_to_cancel_trace(lua_State *L) {
+    while (lua_isuserdata(L, -1)) {
+        if (lua_getiuservalue(L, -1, SCOPE_CANCEL_TRACE) == LUA_TNIL) {
+            lua_pop(L, 1);
+            lua_getiuservalue(L, -1, SCOPE_PARENT);
+        }
+        lua_replace(L, -2);
+    }
+}
+
 static void run_finally(Runtime *rt, lua_State *L, int index, Promise *promise) {
     promise->role = ROLE_NONE;
     lua_getiuservalue(L, index, SLOT_ROLE);
@@ -48,14 +63,22 @@ static void cancel_member(Runtime *rt, lua_State *L, TaskRef member) {
     lua_pop(L, 1);
 }
 
-// The newest work goes first, as a stack unwinds: an async function is closed before the one that
-// called it. The `finally` handlers were put at the front, so they come last, the oldest first.
-// Clean-up may clear any task, so the list is read anew each time.
+static void move_children_last(Runtime *rt, const Scope *scope) {
+    for (TaskRef ref = scope->first, last = scope->last, next; ref; ref = next) {
+        next = ref == last ? 0 : task_extra(&rt->tasks, ref)->next;
+        if (task_of(rt, ref)->kind == TASK_SCOPE) task_own_last(rt, ref);
+    }
+}
+
+// As a stack unwinds, the inner scopes go first, and then the newest work: an async function is
+// closed before the one that called it. The `finally` handlers were put at the front, so they come
+// last, the oldest first. Clean-up may clear any task, so the list is read anew each time.
 static void cancel_work(Runtime *rt, lua_State *L, Scope *scope) {
     luaL_checkstack(L, LUA_MINSTACK, NULL);
     scope->cancelled = true;
     scope_push(rt, L, scope);
     listeners_cancel(L, lua_gettop(L));
+    move_children_last(rt, scope);
     while (scope->last) {
         TaskRef ref = scope->last;
         rt->scope = scope;
@@ -195,7 +218,10 @@ static int unscoped(lua_State *L) {
 
 static int cancel(lua_State *L) {
     Runtime *rt = runtime_of(L);
-    check_scope(rt, L, "scope:cancel()");
+    if (!check_scope(rt, L, "scope:cancel()")->cancelled) {
+        trace_push_caller(L, "cancelled here");
+        lua_setiuservalue(L, 1, SCOPE_CANCEL_TRACE);
+    }
     Scope *scope = scope_hold(rt, L, 1);
     scope_cancel(rt, L, scope);
     scope_release(rt, scope);
@@ -233,10 +259,7 @@ static int new_scope(lua_State *L) {
 }
 
 static int is_cancelled(lua_State *L) {
-    Runtime *rt = runtime_of(L);
-    lua_settop(L, 1);
-    shelf_push(rt, L, SHELF_CANCELLATION);
-    lua_pushboolean(L, lua_rawequal(L, 1, 2));
+    lua_pushboolean(L, is_cancellation(runtime_of(L), L, 1));
     return 1;
 }
 

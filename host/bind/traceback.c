@@ -58,7 +58,7 @@ void trace_push(lua_State *L, lua_State *thread, int level) {
     luaL_pushresult(&text);
 }
 
-void trace_push_caller(lua_State *L) {
+void trace_push_caller(lua_State *L, const char *remark) {
     lua_Debug frame;
     if (!lua_getstack(L, 1, &frame) || !lua_getinfo(L, "Sl", &frame) || frame.currentline < 0) {
         lua_pushnil(L);
@@ -68,7 +68,8 @@ void trace_push_caller(lua_State *L) {
     luaL_buffinit(L, &text);
     luaL_addstring(&text, "\n\t");
     add_place(&text, &frame, frame.currentline);
-    luaL_addstring(&text, ": rejected here");
+    luaL_addstring(&text, ": ");
+    luaL_addstring(&text, remark);
     luaL_pushresult(&text);
 }
 

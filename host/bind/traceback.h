@@ -9,7 +9,7 @@
 void trace_push(lua_State *L, lua_State *thread, int level);
 
 // Pushes the trace of the one line that called the running C function.
-void trace_push_caller(lua_State *L);
+void trace_push_caller(lua_State *L, const char *remark);
 
 // For a message handler: pushes the trace of the error that is being raised.
 void trace_push_raised(lua_State *L);

@@ -1,5 +1,7 @@
 #include "bind/values.h"
 
+#define MOST_INDEX_TABLES 2000 // as in Lua itself
+
 lua_State *store_new(Runtime *rt, lua_State *L, int slots) {
     luaL_checkstack(L, 3, NULL);
     shelf_push(rt, L, SHELF_THREADS);
@@ -33,6 +35,30 @@ int unpack_values(lua_State *L) {
     for (int i = 1; i <= count; i++) lua_rawgeti(L, pack, i + 1);
     lua_remove(L, pack);
     return count;
+}
+
+void look_up_quietly(Runtime *rt, lua_State *L, int index) {
+    int key = lua_gettop(L), holder = key + 1, type = lua_type(L, index);
+    lua_pushvalue(L, index);
+    for (int depth = 0; depth < MOST_INDEX_TABLES; depth++) {
+        if (type == LUA_TTABLE) {
+            lua_pushvalue(L, key);
+            if (lua_rawget(L, holder) != LUA_TNIL) {
+                lua_replace(L, key);
+                lua_settop(L, key);
+                return;
+            }
+        } else if (type != LUA_TUSERDATA || depth > 0) {
+            break;
+        }
+        if (!lua_getmetatable(L, holder)) break;
+        shelf_push(rt, L, SHELF_INDEX);
+        type = lua_rawget(L, -2);
+        lua_replace(L, holder);
+        lua_settop(L, holder);
+    }
+    lua_settop(L, key - 1);
+    lua_pushnil(L);
 }
 
 static void keep_or_drop(Runtime *rt, ValueQueue *queue, Segment *segment) {

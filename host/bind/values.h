@@ -15,6 +15,11 @@ void pack_values(lua_State *L, int count);
 // Replaces the table on top with its values, and returns their count.
 int unpack_values(lua_State *L);
 
+// Replaces the key on top with its value in the object at the absolute `index`, through raw fields
+// and __index tables only. An __index function is never called, as strict tables raise on unknown
+// keys.
+void look_up_quietly(Runtime *rt, lua_State *L, int index);
+
 // Sets a user value to nil; the index is absolute.
 static inline void clear_slot(lua_State *L, int index, int slot) {
     lua_pushnil(L);

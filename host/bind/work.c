@@ -76,6 +76,11 @@ void task_own_first(Runtime *rt, TaskRef ref) {
     own_between(rt, ref, 0, task_scope(rt, ref)->first);
 }
 
+void task_own_last(Runtime *rt, TaskRef ref) {
+    task_disown(rt, ref);
+    own_between(rt, ref, task_scope(rt, ref)->last, 0);
+}
+
 // Needs task_reserve, and pops one value.
 static inline TaskRef make_task(Runtime *rt, lua_State *L, Scope *scope, TaskKind kind,
                                 Action action, Origin origin) {

@@ -18,8 +18,9 @@ typedef enum Action {
     ACTION_JUDGE,    // the same, in a task
     ACTION_REPORTED, // the same, at the end of the checkpoint that followed its report
     ACTION_HANDLED,  // the same, now with a handler
+    ACTION_REPORT,   // a failure that had no room on the C stack for its report
     ACTION_DISPATCH, // target, type, arguments
-    ACTION_LISTEN,   // listener, arguments
+    ACTION_LISTEN,   // listener, whether it is of its backlog, arguments
     ACTION_NOTIFY,   // an observer, or nil for all that have changes
     ACTION_NATIVE,   // a Native, as a light userdata
     ACTION_UNPARK,   // none; the job's origin is the parked task
@@ -88,9 +89,10 @@ void task_set_keeps_alive(Runtime *rt, TaskRef ref, bool keeps_alive);
 // Puts a loose task in the list of the scope that pauses it.
 void task_hold_back(Runtime *rt, TaskRef ref, const Scope *paused);
 
-// Takes a task out of its scope's list, or moves it to the front.
+// Takes a task out of its scope's list, or moves it to an end.
 void task_disown(Runtime *rt, TaskRef ref);
 void task_own_first(Runtime *rt, TaskRef ref);
+void task_own_last(Runtime *rt, TaskRef ref);
 
 // Ends a task at once. One that is running is freed by the next call, after it has returned.
 void task_drop(Runtime *rt, TaskRef ref);

@@ -11,6 +11,28 @@ enum { ECHO_MS = 100 };
 static _Atomic(lh_loop *) target;
 static atomic_llong first_ms; // 0 until the first Ctrl-C
 
+// A hook belongs to one coroutine, and the library knows only its own. The command is linked with
+// --wrap=lua_resume, so that it learns which one is running, at no cost to the code inside.
+static _Thread_local lua_State *volatile running;
+
+static void pass_on_hook(lua_State *from, lua_State *to) {
+    if (to && lua_gethookcount(from) == 1)
+        lua_sethook(to, lua_gethook(from), lua_gethookmask(from), 1);
+}
+
+// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+int __real_lua_resume(lua_State *L, lua_State *from, int count, int *results);
+
+int __wrap_lua_resume(lua_State *L, lua_State *from, int count, int *results) {
+    lua_State *outer = running;
+    running = L;
+    int status = __real_lua_resume(L, from, count, results);
+    running = outer;
+    if (status > LUA_YIELD && first_ms) pass_on_hook(L, outer);
+    return status;
+}
+// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+
 static void on_sigint(int number) {
     (void)number;
     int saved_errno = errno;
@@ -20,6 +42,7 @@ static void on_sigint(int number) {
     if (!first_ms) {
         first_ms = ms;
         lh_interrupt(target);
+        pass_on_hook(lh_state(target), running);
     } else if (ms - first_ms > ECHO_MS) {
         interrupt_die();
     }

@@ -126,6 +126,11 @@ static bool has_spun(const Schedule *schedule) {
 
 static bool is_alive(const Schedule *schedule) { return schedule->alive || schedule->endless; }
 
+static Next rest(Schedule *schedule) {
+    if (!has_tasks(schedule, TASK_FRAME)) schedule->frame_at = NEVER; // nobody wanted that frame
+    return NEXT_IDLE;
+}
+
 static Next continue_turn(Schedule *schedule) {
     for (;;) {
         if (take_from_batch(schedule)) {
@@ -136,7 +141,7 @@ static Next continue_turn(Schedule *schedule) {
         schedule->batch_kind = TASK_FREE;
         switch (schedule->phase) {
         case PHASE_MAIN:
-            if (!is_alive(schedule)) return NEXT_IDLE;
+            if (!is_alive(schedule)) return rest(schedule);
             if (schedule->races && races_hurry_first_turn(schedule)) {
                 begin_turn(schedule, true);
                 break;
@@ -146,7 +151,7 @@ static Next continue_turn(Schedule *schedule) {
             schedule->phase = PHASE_FIRST_WAIT;
             return NEXT_WAIT;
         case PHASE_AT_REST:
-            if (!is_alive(schedule)) return NEXT_IDLE;
+            if (!is_alive(schedule)) return rest(schedule);
             begin_turn(schedule, true);
             break;
         case PHASE_BETWEEN_TURNS:

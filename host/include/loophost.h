@@ -135,16 +135,17 @@ typedef struct lh_budget {
 LH_API lh_status lh_step(lh_loop *loop, const lh_budget *budget);
 
 // Steps and sleeps until no work is left, with "beforeExit" handlers given their chance to make
-// more. Returns LH_IDLE, LH_ERROR, LH_BUSY after lh_stop, or LH_WAITING if LH_CLOCK_HOST must move
-// first.
+// more. Returns LH_IDLE, LH_ERROR, LH_BUSY after lh_stop, or LH_WAITING if there is no hold to wait
+// for and LH_CLOCK_HOST must move first.
 LH_API lh_status lh_run(lh_loop *loop);
 
 // From a callback, on_error included: makes the step or run return after the current job.
 LH_API void lh_stop(lh_loop *loop);
 
 // Stops the running script and the step, with an LH_INTERRUPTED error that shows where it was; it
-// has the watchdog's blind spots. Safe in a signal handler on the loop's thread. Safe from another
-// thread too, where it reaches running Lua code only if the loop has a watchdog (INFINITY will do).
+// has the watchdog's blind spots. Safe in a signal handler on the loop's thread, and from another
+// thread. To reach running Lua code from another thread, or in a plain coroutine, it needs the loop
+// to have a watchdog (INFINITY will do).
 LH_API void lh_interrupt(lh_loop *loop);
 
 // The error for which a step last returned LH_ERROR; valid until the next step.
@@ -159,7 +160,7 @@ LH_API int lh_finish(lh_loop *loop, int status);
 // What scripts see as loophost.now().
 LH_API double lh_now(lh_loop *loop);
 
-// How long you may sleep before the next step: 0 if work is ready, negative if nothing is due at
+// How long you may sleep before the next step: 0 if one is due, negative if nothing is due at
 // any time. Ask again after any call into Lua, which may have set a timer.
 LH_API double lh_timeout(lh_loop *loop);
 
@@ -223,6 +224,7 @@ LH_API bool lh_post(lh_loop *loop, lh_callback callback);
 // alive, and the virtual clock at real speed. loophost.pending() lists it as `what`, a string that
 // must outlive it. If its scope is cancelled, the id is spent and `on_cancel.run`, if any, is
 // called.
+// In a scope that is cancelled already, that happens before this returns.
 LH_API lh_id lh_hold(lh_loop *loop, const char *what, lh_callback on_cancel);
 
 // Pushes a new promise, which is also a hold until you settle it; on failure, pushes nothing.

@@ -13,6 +13,7 @@ for name, source in pairs({
   BusyMainScript = "print('ready') while true do end",
   BusyAsyncFunction = "async(function() await(1) print('ready') while true do end end)()",
   BusyTimer = "setTimeout(function() print('ready') while true do end end)",
+  BusyCoroutine = "pcall(coroutine.wrap(function() print('ready') while true do end end))",
   LoopOfPcalls = "print('ready') while true do pcall(function() while true do end end) end",
   MicrotaskChain = "local function f() queueMicrotask(f) end f() nextTick(print, 'ready')",
   SleepingLoop = "setTimeout(print, 1e9) setImmediate(print, 'ready')",
