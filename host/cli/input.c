@@ -65,7 +65,6 @@ input *input_push(lua_State *L) {
     return in;
 }
 
-bool input_is_ready(input *in) {
-    if (poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, 0) > 0) return true;
-    return write(in->requests[1], "", 1) != 1; // with no watcher, a blocking read is the way left
-}
+bool input_watch(input *in) { return write(in->requests[1], "", 1) == 1; }
+
+bool input_is_ready(void) { return poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, 0) > 0; }

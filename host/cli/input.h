@@ -10,7 +10,9 @@ typedef struct input input;
 // Pushes a watcher, whose thread ends when it is collected. Raises on failure.
 input *input_push(lua_State *L);
 
-// True if there is input to read now. If not, the watcher will stop lh_run when there is.
-bool input_is_ready(input *in);
+// Has lh_run stopped, once, when there is input.
+bool input_watch(input *in);
+
+bool input_is_ready(void);
 
 #endif

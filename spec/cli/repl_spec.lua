@@ -25,6 +25,8 @@ function TestRepl:testExpressionsAndStatements()
   lu.assertEquals(enter(repl, "x = 20"), "")
   lu.assertEquals(enter(repl, "x + 1, nil, 'é'"), "21\tnil\té\n")
   lu.assertEquals(enter(repl, ""), "")
+  lu.assertEquals(enter(repl, "return x"), "20\n")
+  lu.assertStrMatches(enter(repl, "Promise.new(function() end), 2"), ".*romise.*\t2\n")
   repl:send(CTRL_D)
   lu.assertEquals(select(2, repl:wait()), 0)
 end
@@ -75,7 +77,7 @@ function TestRepl:testCtrlCNeverLeaves()
   for _, endless in ipairs({
     "while true do end",
     "await(Promise.delay(1e9))",
-    "local function f() queueMicrotask(f) end f()",
+    "local function f() nextTick(f) nextTick(f) end f()",
   }) do
     repl:send("print(6 * 7) " .. endless .. "\n")
     repl:expect("42\n")
@@ -83,4 +85,24 @@ function TestRepl:testCtrlCNeverLeaves()
     repl:expect("\n> ")
     lu.assertEquals(enter(repl, "1 + 1"), "2\n")
   end
+end
+
+function TestRepl:testEndOfInputForAnEntryIsNotTheEnd()
+  local repl <close> = start()
+  repl:send("print(6 * 7) print(io.read())\n")
+  repl:expect("42\n")
+  repl:send(CTRL_D)
+  repl:expect("nil\n> ")
+  lu.assertEquals(enter(repl, "1 + 1"), "2\n")
+end
+
+function TestRepl:testRunawayThatSurvivesCtrlCDoesNotLockTheUserOut()
+  local repl <close> = start()
+  enter(repl, "function f() nextTick(f) end")
+  repl:send("require('loophost').unscoped(function() f() f() end) nextTick(print, 6 * 7)\n")
+  repl:expect("42\n")
+  repl:send(CTRL_C)
+  repl:expect("\n> ")
+  repl:send(CTRL_D)
+  lu.assertEquals(select(2, repl:wait()), 0)
 end
