@@ -6,8 +6,7 @@ local spec = require("loophost.spec")
 TestErrorHandlers = {}
 
 TestErrorHandlers.testAnyValueArrivesUnchangedFromEveryQueue = spec.async(function()
-  local handler, calls = s.spy()
-  loophost.on("uncaughtException", handler)
+  local calls <close> = s.uncaught()
   local values = table.pack("text", 42, {}, false, nil)
   local queues = { setTimeout, setImmediate, nextTick, queueMicrotask, requestAnimationFrame }
   for _, schedule in ipairs(queues) do

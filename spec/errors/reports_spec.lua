@@ -151,6 +151,18 @@ for name, case in pairs({
     out = "more\t7\nexit\t7\n",
     status = 7,
   },
+  AnyShowsItsFirstReason = {
+    source = "Promise.any({ Promise.reject('apple'), Promise.reject('pear') })",
+    err = { "apple" },
+  },
+  CancellationShowsWhereCancelWasCalled = {
+    source = [[
+      local scope = require("loophost").scope()
+      scope:run(Promise.delay, 5):andThen(print)
+      scope:cancel()]],
+    err = { "ECANCELED", "script.lua:3" },
+  },
+  WrongExitCode = { source = "require('loophost').exitCode = 'x'", err = { "exitCode" } },
   FatalErrorSkipsBeforeExit = {
     source = [[
       require("loophost").on("beforeExit", function() print("beforeExit") end)

@@ -16,6 +16,16 @@ TestSlips.testDotInPlaceOfColon = spec.async(function()
   end
 end)
 
+TestSlips.testColonInPlaceOfDot = spec.async(function()
+  for _, name in ipairs({ "new", "resolve", "reject", "try", "delay", "all", "race" }) do
+    s.assertBlames(function() Promise[name](Promise, print) end, "Promise." .. name .. "(")
+  end
+end)
+
+TestSlips.testMapInPlaceOfList = spec.async(function()
+  s.assertBlames(function() Promise.all({ key = 1 }) end, "Promise.all({ a, b })")
+end)
+
 local function awaits() await(1) end
 
 TestSlips.testAwaitInAPlainCallback = s.order({ "1", "2", "3" }, function(log)

@@ -68,16 +68,33 @@ TestEvents.testChangesDuringADispatch = withTarget({ "a", "c", "|", "c", "added"
 end)
 
 TestEvents.testErrorIsUncaughtAndStopsNoOtherListener = spec.async(function()
-  local handler, errors = s.spy()
+  local errors <close> = s.uncaught()
   local listener, calls = s.spy()
   local target = loophost.events()
-  loophost.on("uncaughtException", handler)
   target:addEventListener("hit", s.raises("broken"))
   target:addEventListener("hit", listener)
   target:dispatchEvent("hit")
   lu.assertEquals(#calls, 1)
   s.drain()
   lu.assertEquals({ #errors, errors[1][1] }, { 1, "broken" })
+end)
+
+TestEvents.testEndlessDispatchIsAStackOverflow = spec.async(function()
+  local errors <close> = s.uncaught()
+  local target = loophost.events()
+  target:addEventListener("hit", function() target:dispatchEvent("hit") end)
+  target:dispatchEvent("hit")
+  s.drain()
+  lu.assertStrContains(errors[1][1], "stack overflow")
+end)
+
+TestEvents.testOrderSurvivesManyRemovals = withTarget({ "100", "200", "300" }, function(t, log)
+  for i = 1, 300 do
+    local listener = s.say(log, tostring(i))
+    t:addEventListener("hit", listener)
+    if i % 100 ~= 0 then t:removeEventListener("hit", listener) end
+  end
+  t:dispatchEvent("hit")
 end)
 
 TestEvents.testListenersHoldNeitherLoopNorTarget = spec.async(function()

@@ -67,6 +67,22 @@ TestObserve.testProxyReadsLikeItsTable = spec.async(function()
   lu.assertEquals({ #proxy, table.concat(proxy), proxy.inherited }, { 3, "abc", true })
 end)
 
+TestObserve.testProxyOfAProxy = spec.async(function()
+  local observer, calls = s.spy()
+  local outer = loophost.observe(loophost.observe({ x = 1 }, observer), observer)
+  outer.x = 2
+  local step, state = pairs(outer)
+  lu.assertEquals({ step(state) }, { "x", 2 })
+  s.drain()
+  local change = { key = "x", old = 1, new = 2 }
+  lu.assertEquals({ calls[1][1], calls[2][1] }, { { change }, { change } })
+end)
+
+TestObserve.testStrictTableTakesANewKey = s.order({ "x" }, function(log)
+  local strict = setmetatable({}, { __index = error })
+  loophost.observe(strict, function(changes) log(changes[1].key) end).x = 1
+end)
+
 TestObserve.testDisconnectDropsWhatIsUndelivered = spec.async(function()
   local observer, calls = s.spy()
   local source = {}

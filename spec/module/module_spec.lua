@@ -36,6 +36,26 @@ for name, case in pairs({
       print(loophost.run(function() return "usable" end))]],
     "usable\n",
   },
+  RunRaisesTheErrorOfMainDespiteAHandler = {
+    [[loophost.on("uncaughtException", print)
+      print(pcall(loophost.run, function() error(await("main"), 0) end))]],
+    "false\tmain\n",
+  },
+  RunWorksInACoroutine = {
+    [[print(coroutine.wrap(loophost.run)(function() return await(Promise.delay(1, "ok")) end))]],
+    "ok\n",
+  },
+  VirtualRunStartsAtZeroAndTheRealClockGoesOn = {
+    [[local last = 0
+      for _, clock in ipairs({ "virtual", "real", "virtual", "real" }) do
+        loophost.run(function()
+          assert(clock == "real" and loophost.now() >= last or loophost.now() == 0)
+          await(Promise.delay(clock == "real" and 1 or 1e6))
+          last = loophost.now()
+        end, { clock = clock })
+      end]],
+    "",
+  },
   RunAppliesItsOptionsWhileItRuns = {
     [[local function main()
         queueMicrotask(function() io.write("m") end)

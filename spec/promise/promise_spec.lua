@@ -54,6 +54,7 @@ TestPromise.testWrongArgumentsAreRefused = spec.async(function()
   s.assertBlames(function() Promise.new() end, "new")
   s.assertBlames(function() Promise.delay("soon") end, "delay")
   s.assertBlames(function() s.never():timeout({}) end, "timeout")
+  s.assertBlames(function() s.never():timeout() end, "timeout")
 end)
 
 TestPromiseValues = {}

@@ -142,6 +142,17 @@ TestScope.testOrderOfCleanUp = s.order({ "close 2", "close 1", "1", "2", "end" }
   log("end")
 end)
 
+TestScope.testChildrenCloseFirst = s.order({ "child", "parent" }, function(log)
+  local hold = async(function(name)
+    local _ <close> = s.closer(s.say(log, name))
+    await(s.never())
+  end)
+  local parent = loophost.scope()
+  parent:run(loophost.scope):run(hold, "child")
+  parent:run(hold, "parent")
+  parent:cancel()
+end)
+
 TestScope.testFinallyOnAnOutsidePromiseRunsOnce = scoped(function(scope)
   local cleanUp, calls = s.spy()
   local outside = Promise.delay(10)
@@ -168,9 +179,8 @@ TestScope.testCleanUpCannotAwaitOrLeaveWork = scoped(function(scope)
 end)
 
 TestScope.testErrorInCleanUpIsReportedAndTheRestRuns = scoped(function(scope)
-  local handler, errors = s.spy()
+  local errors <close> = s.uncaught()
   local onClose, calls = s.spy()
-  loophost.on("uncaughtException", handler)
   for _, cleanUp in ipairs({ onClose, s.raises("broken"), onClose }) do
     scope:run(async(function()
       local _ <close> = s.closer(cleanUp)
@@ -241,6 +251,48 @@ TestScope.testRealFailureIsNotHiddenByCancel = s.order({ "failure" }, function(l
   local scope = loophost.scope()
   scope:run(async(s.raises("failure")))
   scope:cancel()
+end)
+
+TestScope.testErrorAfterCancellingItsOwnScopeIsReported = spec.async(function()
+  local calls <close> = s.uncaught()
+  for _, start in ipairs({
+    function(fn) async(fn)() end,
+    function(fn)
+      async(function() fn(await(1)) end)()
+    end,
+    function(fn) Promise.resolve():andThen(fn) end,
+    Promise.new,
+    Promise.try,
+    setTimeout,
+  }) do
+    local scope = loophost.scope()
+    scope:run(start, function()
+      scope:cancel()
+      error("real", 0)
+    end)
+    s.sleep(5)
+    lu.assertEquals(#calls, 1)
+    lu.assertEquals(table.remove(calls)[1], "real")
+  end
+end)
+
+TestScope.testTwoScopesMayAddTheSameListener = s.order({ "heard" }, function(log)
+  local target, old, new = loophost.events(), loophost.scope(), loophost.scope()
+  old:run(target.addEventListener, target, "hit", log)
+  new:run(target.addEventListener, target, "hit", log)
+  old:cancel()
+  target:dispatchEvent("hit", "heard")
+end)
+
+TestScope.testRemovesItsOwnListenerOrElseAll = s.order({ "one left" }, function(log)
+  local target, a, b = loophost.events(), loophost.scope(), loophost.scope()
+  a:run(target.addEventListener, target, "hit", log)
+  b:run(target.addEventListener, target, "hit", log)
+  b:run(target.removeEventListener, target, "hit", log)
+  target:dispatchEvent("hit", "one left")
+  b:run(target.addEventListener, target, "hit", log)
+  target:removeEventListener("hit", log)
+  target:dispatchEvent("hit", "none left")
 end)
 
 function TestScope.testOtherReasonsAreNoCancellation()

@@ -83,6 +83,16 @@ TestPause.testHeldJobsKeepTheirOrder = s.order({ "1", "2", "3", "4" }, function(
   setTimeout(scope.resume, 10, scope)
 end)
 
+TestPause.testHeldEventsAreNotOvertaken = s.order({ "1", "2", "3" }, function(log)
+  local scope, target = loophost.scope(), loophost.events()
+  scope:run(target.addEventListener, target, "hit", log)
+  scope:pause()
+  target:dispatchEvent("hit", "1")
+  target:dispatchEvent("hit", "2")
+  scope:resume()
+  target:dispatchEvent("hit", "3")
+end)
+
 TestPause.testPausedWorkLetsTheLoopEnd = s.order({ "end" }, function(log)
   local scope = loophost.scope()
   scope:run(setInterval, log, 5, "tick")

@@ -1,4 +1,5 @@
 -- What the specs of the Lua API share, on top of loophost.spec.
+local loophost = require("loophost")
 local lu = require("luaunit")
 local spec = require("loophost.spec")
 
@@ -45,6 +46,13 @@ end
 function M.spy()
   local calls = {}
   return function(...) calls[#calls + 1] = table.pack(...) end, calls
+end
+
+--- The list of calls of an "uncaughtException" handler. Hold it in a <close> variable, so that the
+--- handler is gone before a failed assertion could reach it.
+function M.uncaught()
+  local handler, calls = M.spy()
+  return setmetatable(calls, { __close = loophost.on("uncaughtException", handler) })
 end
 
 function M.assertFulfils(p, ...) lu.assertEquals(table.pack(await(p)), table.pack(...)) end
