@@ -115,7 +115,7 @@ static int deliver(lua_State *L) {
         origin_push(tracer->rt, L, record.origin);
         lua_pushinteger(L, (lua_Integer)record.turn);
         lua_pushstring(L, phase_name(record.phase));
-        lua_pushnumber(L, (double)record.due / MILLISECOND);
+        if (record.due >= 0) lua_pushnumber(L, (double)record.due / MILLISECOND);
         lua_call(L, record.due < 0 ? 7 : 8, 0);
     }
     return 0;

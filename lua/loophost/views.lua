@@ -1,0 +1,174 @@
+-- The command's --trace, --compare, --explore and --replay. The last three need a script to start
+-- afresh many times, so the command forks once it has loaded it, and each child runs it as usual.
+local explorer = require("loophost.explorer")
+local internal = require("loophost.internal")
+
+local views = {}
+
+--- The options as they were written; one with no value is "".
+---@class loophost.Call
+---@field fork fun(): string?, integer? nothing in the child; else its output and its status
+---@field isTerminal fun(descriptor: integer): boolean
+---@field script string?
+---@field code string[]
+---@field profile string?
+---@field clock string?
+---@field trace string?
+---@field compare string?
+---@field explore string?
+---@field replay string?
+---@field slack string?
+---@field runs string?
+---@field seed string?
+
+--- What the command tells while it runs the script.
+---@class loophost.View
+---@field noteError fun(text: string)
+---@field finish fun()
+
+local WRONG_CALL, LEAST_WIDTH, MOST_SHOWN = 2, 12, 200
+local COURSE = "s4BBj"
+
+local function ignore() end
+
+---@param call loophost.Call
+---@param descriptor integer
+---@return boolean
+local function hasColour(call, descriptor)
+  local wanted = (os.getenv("NO_COLOR") or "") == "" and os.getenv("TERM") ~= "dumb"
+  return wanted and call.isTerminal(descriptor)
+end
+
+---@param profile string
+---@param races userdata?
+local function prepare(profile, races)
+  for number, name in ipairs(explorer.PROFILES) do
+    if name == profile then internal.disturb(number - 1, races) end
+  end
+  math.randomseed(0) -- so that runs differ only in their order
+end
+
+--- Runs the script in a child, which leaves this coroutine for good. Returns the lines that it
+--- wrote, and a last one for an exit status other than 0.
+---@param call loophost.Call
+---@param profile string
+---@param races userdata?
+---@param finish fun() for the child to call
+---@return string[]
+local function runOnce(call, profile, races, finish)
+  local output, status = call.fork()
+  if not output then
+    prepare(profile, races)
+    coroutine.yield({ noteError = ignore, finish = finish })
+  end
+  local lines = {}
+  for line in assert(output):gsub("[^\n]$", "%0\n"):gmatch("(.-)\n") do
+    lines[#lines + 1] = line
+  end
+  if status ~= 0 then lines[#lines + 1] = ("(exit status %d)"):format(status) end
+  return lines
+end
+
+---@param call loophost.Call
+local function compare(call)
+  local columns, lists = require("loophost.columns"), {}
+  for i, profile in ipairs(explorer.PROFILES) do
+    lists[i] = runOnce(call, profile, nil, ignore)
+  end
+  local mark, width = columns.firstDifference(lists), math.tointeger(tonumber(os.getenv("COLUMNS")))
+  width = math.max(LEAST_WIDTH, ((width or 120) - 12) // 3)
+  local layout = { mark = mark, width = width, colour = hasColour(call, 1) }
+  print(columns.format(explorer.PROFILES, lists, layout))
+  print(mark and ("\nThe first difference is in line %d."):format(mark) or "\nAll three agree.")
+end
+
+---@param call loophost.Call
+---@param search loophost.Search
+local function explore(call, search)
+  local report = assert(io.tmpfile())
+  report:setvbuf("no")
+  local results, coverage = explorer.search(search, function(plan)
+    local races = internal.races(search.slack, plan)
+    ---@type fun(outcomes: string, followed: boolean, cut: boolean, effort: integer)
+    local function tell(outcomes, followed, cut, effort)
+      report:seek("set")
+      assert(report:write(COURSE:pack(outcomes, followed and 1 or 0, cut and 1 or 0, effort)))
+    end
+    tell("", true, true, 0) -- stands if the child is killed
+    local lines = runOnce(call, search.profile, races, function() tell(internal.course(races)) end)
+    report:seek("set")
+    local outcomes, followed, cut, effort = COURSE:unpack(report:read("a"))
+    local text = #lines == 0 and "" or "  " .. table.concat(lines, "\n  ") .. "\n"
+    return text, { text = text }, outcomes, followed == 1, cut == 1, effort
+  end)
+  local title = hasColour(call, 1) and "\27[1m--replay=%s\27[0m\n" or "--replay=%s\n"
+  for i = 1, math.min(#results, MOST_SHOWN) do
+    print(title:format(results[i].key) .. results[i].text)
+  end
+  local count = #results == 1 and "1 output" or #results .. " outputs"
+  if #results > MOST_SHOWN then count = ("%s, of which %d are shown"):format(count, MOST_SHOWN) end
+  print(("%s (%s)"):format(count, explorer.describe(coverage)))
+end
+
+---@param call loophost.Call
+local function checkCombination(call)
+  ---@type fun(name: string, others: string[])
+  local function excludes(name, others)
+    for _, other in ipairs(call[name] and others or {}) do
+      if call[other] then error(("--%s cannot be used with --%s"):format(name, other), 0) end
+    end
+  end
+  excludes("compare", { "explore", "replay", "trace", "profile" })
+  excludes("explore", { "replay", "trace" })
+  for _, name in ipairs({ "slack", "runs", "seed" }) do
+    if call[name] and not call.explore then error(("--%s needs --explore"):format(name), 0) end
+  end
+  if call.clock == "real" and (call.explore or call.replay) then
+    error("races are explored and replayed on the virtual clock only", 0)
+  end
+end
+
+--- For one run in this process.
+---@param call loophost.Call
+---@return loophost.View
+local function watch(call)
+  local profile, races = call.profile or "node", nil
+  if call.replay then
+    local own, slack, plan = explorer.readKey(call.replay)
+    if (call.profile or own) ~= own then error("that key is for --profile=" .. own, 0) end
+    profile, races = own, internal.races(slack, plan)
+    prepare(profile, races)
+  end
+  local trace = call.trace and require("loophost.trace").start(call, profile, hasColour(call, 2))
+  return {
+    noteError = trace and trace.noteError or ignore,
+    finish = function()
+      if trace then trace.finish() end
+      if races and not select(2, internal.course(races)) then
+        error(explorer.misfit(call.replay), 0)
+      end
+    end,
+  }
+end
+
+--- Returns a view if this process must run the script, else the exit status.
+---@param call loophost.Call
+---@return loophost.View|integer
+function views.start(call)
+  local ok, result = pcall(function()
+    checkCombination(call)
+    if call.explore then return explorer.settings(call.profile or "node", call) end
+    return call.compare or watch(call)
+  end)
+  if not ok then
+    io.stderr:write("loophost: ", result, "\n")
+    return WRONG_CALL
+  end
+  if not (call.compare or call.explore) then return result end
+  local thread = coroutine.create(call.compare and compare or explore)
+  ok, result = coroutine.resume(thread, call, result)
+  if not ok then error(result, 0) end
+  return result or 0
+end
+
+return views
