@@ -13,6 +13,7 @@
 #include "cli/report.h"
 #include "cli/script.h"
 #include "cli/state.h"
+#include "cli/views.h"
 
 enum { EXIT_INTERRUPTED = 128 + SIGINT };
 
@@ -20,6 +21,7 @@ typedef struct command {
     options opts;
     lh_loop *loop;
     bool interactive;
+    bool has_script;  // which this process must run
     bool stopped;     // by a fatal error or Ctrl-C
     bool interrupted; // by Ctrl-C
     int status;
@@ -29,6 +31,7 @@ static void on_error(void *user, const lh_error *error) {
     command *cmd = user;
     bool interrupted = error->kind == LH_INTERRUPTED;
     if (interrupted && isatty(STDERR_FILENO)) fputc('\n', stderr); // after the terminal's "^C"
+    if (cmd->loop) views_note_error(lh_state(cmd->loop), error);
     // At the prompt, a Ctrl-C that stopped no code only drops the line.
     if (!(cmd->interactive && interrupted && !*error->traceback)) report_error(error);
     cmd->interrupted |= interrupted;
@@ -49,7 +52,9 @@ static void fail(command *cmd, const char *message) {
 // Runs the "exit" handlers, which may fail too, and returns what lh_finish makes of the status.
 static int finish(command *cmd) {
     int status = cmd->loop ? lh_finish(cmd->loop, cmd->status) : 0;
+    lua_State *L = cmd->loop ? lh_state(cmd->loop) : NULL;
     cmd->loop = NULL; // finalizers still run, and one of them may call os.exit
+    if (L && !views_finish(L) && !cmd->status) cmd->status = EXIT_FAILURE;
     interrupt_attach(NULL);
     if (fflush(stdout) != 0 || ferror(stdout)) fail(cmd, "cannot write to standard output");
     return cmd->status ? cmd->status : status;
@@ -66,7 +71,7 @@ static int os_exit(lua_State *L) {
     exit(has_code ? cmd->status : status);
 }
 
-// Sets up the state, and returns the main function and its arguments; after a REPL, nothing.
+// Sets up the state, and returns the main function and its arguments, if it has a script.
 static int prepare(lua_State *L) {
     command *cmd = lua_touserdata(L, 1);
     const options *opts = &cmd->opts;
@@ -86,14 +91,26 @@ static int prepare(lua_State *L) {
     lua_settop(L, 0);
 
     cmd->interactive = opts->script == opts->argc && !opts->code[0] && isatty(STDIN_FILENO);
-    if (cmd->interactive) {
+    if (cmd->interactive && opts->reruns) {
+        cmd->status = EXIT_USAGE;
+        return luaL_error(L, "--compare, --explore and --replay need a script");
+    }
+    if (!cmd->interactive) {
+        views_keep_input(opts);
+        int loaded = script_push(L, opts);
+        if (loaded == LUA_ERRFILE) cmd->status = EXIT_USAGE;
+        if (loaded != LUA_OK) return lua_error(L);
+    }
+    int status = views_start(L, opts);
+    if (status != VIEWS_RUN_SCRIPT) {
+        cmd->status = status;
+    } else if (cmd->interactive) {
         interrupt_attach(cmd->loop);
         repl_run(L, &cmd->interrupted);
-        return 0;
+    } else {
+        cmd->has_script = true;
     }
-    int loaded = script_push(L, opts);
-    if (loaded == LUA_ERRFILE) cmd->status = EXIT_USAGE;
-    return loaded == LUA_OK ? lua_gettop(L) : lua_error(L);
+    return lua_gettop(L);
 }
 
 static void run(lua_State *L, command *cmd) {
@@ -101,7 +118,7 @@ static void run(lua_State *L, command *cmd) {
     lua_pushlightuserdata(L, cmd);
     if (lua_pcall(L, 1, LUA_MULTRET, 0) != LUA_OK) {
         fail(cmd, lua_isstring(L, -1) ? lua_tostring(L, -1) : "failed to start");
-    } else if (!cmd->interactive) {
+    } else if (cmd->has_script) {
         interrupt_attach(cmd->loop);
         if (!lh_main(cmd->loop, L, lua_gettop(L) - 1))
             fail(cmd, "not enough memory");

@@ -13,17 +13,31 @@ static const char HELP[] =
     "  -e CODE          run CODE, before the script if there is one\n"
     "  --profile=NAME   whose order to follow: node (default), node10 or browser\n"
     "  --clock=NAME     real (default), or virtual to skip every wait\n"
+    "  --trace          tell of each job as it runs, on standard error\n"
+    "  --trace=FILE     write the trace to FILE.json (Perfetto) or FILE.html (a page)\n"
+    "  --compare        show the output under the three profiles, side by side\n"
+    "  --explore        list every output that a race allows, each with a key\n"
+    "    --slack=MS     by how much the clock may slip in one run (4)\n"
+    "    --runs=N       after how many runs to sample instead (5000)\n"
+    "    --seed=N       of that sampling (1)\n"
+    "  --replay=KEY     repeat one of the runs that --explore listed\n"
     "  -h, --help       show this help\n"
     "  -v, --version    show the version\n"
     "\n"
     "Exit status: 0 or loophost.exitCode; 1 after an uncaught error or an unhandled\n"
     "rejection; 2 for a wrong call.\n";
 
-enum { OPTION_PROFILE = 256, OPTION_CLOCK };
-
+// Starts in the order of option_name.
 static const struct option LONG_OPTIONS[] = {
     {"profile", required_argument, NULL, OPTION_PROFILE},
     {"clock", required_argument, NULL, OPTION_CLOCK},
+    {"trace", optional_argument, NULL, OPTION_TRACE},
+    {"compare", no_argument, NULL, OPTION_COMPARE},
+    {"explore", no_argument, NULL, OPTION_EXPLORE},
+    {"replay", required_argument, NULL, OPTION_REPLAY},
+    {"slack", required_argument, NULL, OPTION_SLACK},
+    {"runs", required_argument, NULL, OPTION_RUNS},
+    {"seed", required_argument, NULL, OPTION_SEED},
     {"help", no_argument, NULL, 'h'},
     {"version", no_argument, NULL, 'v'},
     {0},
@@ -61,17 +75,24 @@ options options_parse(int argc, char **argv) {
     }
     // The "+" stops at the script, whose own options are not ours.
     for (int chunks = 0, key; (key = getopt_long(argc, argv, "+e:hv", LONG_OPTIONS, NULL)) != -1;) {
+        if (key < OPTION_COUNT) opts.given[key] = optarg ? optarg : "";
         switch (key) {
         case 'e': opts.code[chunks++] = optarg; break;
         case OPTION_PROFILE: opts.profile = (lh_profile)choose("profile", PROFILES); break;
         case OPTION_CLOCK: opts.clock = (lh_clock)choose("clock", CLOCKS); break;
         case 'h': show(HELP);
         case 'v': show("loophost " LH_VERSION " (" LUA_RELEASE ")\n");
-        default: wrong_call();
+        case '?': wrong_call();
+        default: opts.has_view = true;
         }
     }
     opts.script = optind;
+    opts.reruns =
+        opts.given[OPTION_COMPARE] || opts.given[OPTION_EXPLORE] || opts.given[OPTION_REPLAY];
+    if (opts.reruns && !opts.given[OPTION_CLOCK]) opts.clock = LH_CLOCK_VIRTUAL;
     return opts;
 }
 
 void options_free(options *opts) { free(opts->code); }
+
+const char *options_spelling(option_name name) { return LONG_OPTIONS[name].name; }

@@ -6,6 +6,20 @@
 
 enum { EXIT_USAGE = 2 };
 
+// The options that have no short form. Those after OPTION_CLOCK ask for a view.
+typedef enum option_name {
+    OPTION_PROFILE,
+    OPTION_CLOCK,
+    OPTION_TRACE,
+    OPTION_COMPARE,
+    OPTION_EXPLORE,
+    OPTION_REPLAY,
+    OPTION_SLACK,
+    OPTION_RUNS,
+    OPTION_SEED,
+    OPTION_COUNT
+} option_name;
+
 typedef struct options {
     int argc;
     char **argv;
@@ -13,10 +27,15 @@ typedef struct options {
     const char **code; // the CODE of each -e, then NULL
     lh_profile profile;
     lh_clock clock;
+    const char *given[OPTION_COUNT]; // the value; "" if it has none; NULL if it was not given
+    bool has_view;
+    bool reruns; // the view runs the script many times, or repeats one of those runs
 } options;
 
 // Ends the process after --help, --version or a wrong call.
 options options_parse(int argc, char **argv);
 void options_free(options *opts);
+
+const char *options_spelling(option_name name);
 
 #endif

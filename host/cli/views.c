@@ -1,0 +1,140 @@
+#include "cli/views.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <lauxlib.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "cli/report.h"
+
+#define VIEW_KEY "loophost.view" // in the registry: what views.start returned
+
+enum { MOST_OUTPUT = 4 << 20 };
+
+static bool reads_script_from_input(const options *opts) {
+    const char *script = opts->argv[opts->script];
+    return script ? strcmp(script, "-") == 0 : !opts->code[0];
+}
+
+void views_keep_input(const options *opts) {
+    if (!opts->given[OPTION_TRACE] || !reads_script_from_input(opts)) return;
+    FILE *copy = tmpfile();
+    if (!copy) return; // the page then goes without the source
+    for (int byte; (byte = getchar()) != EOF;) putc(byte, copy);
+    rewind(copy);
+    dup2(fileno(copy), STDIN_FILENO);
+    fclose(copy);
+    clearerr(stdin);
+}
+
+// Every run gets the same input: a file from its start, else nothing.
+static void become_child(const int ends[2]) {
+    if (lseek(STDIN_FILENO, 0, SEEK_SET) < 0 || isatty(STDIN_FILENO)) {
+        close(STDIN_FILENO);
+        open("/dev/null", O_RDONLY);
+    }
+    dup2(ends[1], STDOUT_FILENO);
+    dup2(ends[1], STDERR_FILENO);
+    close(ends[0]);
+    close(ends[1]);
+    setvbuf(stdout, NULL, _IOLBF, 0); // as on a terminal
+}
+
+// fork() -> nothing in the child; in the parent, all that the child wrote, and its exit status
+static int fork_run(lua_State *L) {
+    int ends[2], status;
+    fflush(NULL);
+    signal(SIGCHLD, SIG_DFL); // if it were ignored, there would be no status
+    pid_t child = pipe(ends) == 0 ? fork() : -1;
+    if (child < 0) return luaL_error(L, "cannot start a run: %s", strerror(errno));
+    if (child == 0) {
+        become_child(ends);
+        return 0;
+    }
+    close(ends[1]);
+    luaL_Buffer output;
+    luaL_buffinit(L, &output);
+    for (ssize_t size; luaL_bufflen(&output) <= MOST_OUTPUT &&
+                       (size = read(ends[0], luaL_prepbuffer(&output), LUAL_BUFFERSIZE)) > 0;)
+        luaL_addsize(&output, size);
+    bool overflows = luaL_bufflen(&output) > MOST_OUTPUT;
+    if (overflows) kill(child, SIGKILL);
+    close(ends[0]);
+    waitpid(child, &status, 0);
+    if (overflows) {
+        lua_pushfstring(L, "a run printed more than %d MB: does the script end?",
+                        MOST_OUTPUT >> 20);
+        return lua_error(L);
+    }
+    luaL_pushresult(&output);
+    lua_pushinteger(L, WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status));
+    return 2;
+}
+
+static int is_terminal(lua_State *L) {
+    lua_pushboolean(L, isatty((int)luaL_checkinteger(L, 1)));
+    return 1;
+}
+
+static void push_call(lua_State *L, const options *opts) {
+    luaL_newlib(L, ((luaL_Reg[]){{"fork", fork_run}, {"isTerminal", is_terminal}, {NULL, NULL}}));
+    for (int i = 0; i < OPTION_COUNT; i++) {
+        lua_pushstring(L, opts->given[i]);
+        lua_setfield(L, -2, options_spelling((option_name)i));
+    }
+    lua_newtable(L);
+    for (int i = 0; opts->code[i]; i++) {
+        lua_pushstring(L, opts->code[i]);
+        lua_rawseti(L, -2, i + 1);
+    }
+    lua_setfield(L, -2, "code");
+    lua_pushstring(L, reads_script_from_input(opts) ? "stdin" : opts->argv[opts->script]);
+    lua_setfield(L, -2, "script");
+}
+
+int views_start(lua_State *L, const options *opts) {
+    if (!opts->has_view) return VIEWS_RUN_SCRIPT;
+    int top = lua_gettop(L);
+    luaL_checkstack(L, LUA_MINSTACK, NULL);
+    lua_getglobal(L, "require");
+    lua_pushliteral(L, "loophost.views");
+    lua_call(L, 1, 1);
+    lua_getfield(L, -1, "start");
+    push_call(L, opts);
+    lua_call(L, 1, 1);
+    int status = lua_isinteger(L, -1) ? (int)lua_tointeger(L, -1) : VIEWS_RUN_SCRIPT;
+    if (status == VIEWS_RUN_SCRIPT) lua_setfield(L, LUA_REGISTRYINDEX, VIEW_KEY);
+    lua_settop(L, top);
+    return status;
+}
+
+// the error to note, or NULL to finish
+static int call_view(lua_State *L) {
+    const lh_error *error = lua_touserdata(L, 1);
+    if (lua_getfield(L, LUA_REGISTRYINDEX, VIEW_KEY) != LUA_TTABLE) return 0;
+    if (!error) {
+        lua_pushnil(L);
+        lua_setfield(L, LUA_REGISTRYINDEX, VIEW_KEY);
+    }
+    lua_getfield(L, -1, error ? "noteError" : "finish");
+    if (error) lua_pushfstring(L, "loophost: %s%s\n", report_prefix(error), error->message);
+    lua_call(L, error ? 1 : 0, 0);
+    return 0;
+}
+
+static bool tell_view(lua_State *L, const lh_error *error) {
+    if (!lua_checkstack(L, 2)) return false;
+    lua_pushcfunction(L, call_view);
+    lua_pushlightuserdata(L, (void *)error);
+    if (lua_pcall(L, 1, 0, 0) == LUA_OK) return true;
+    if (!error) report_message(lua_isstring(L, -1) ? lua_tostring(L, -1) : "the view failed");
+    lua_pop(L, 1);
+    return false;
+}
+
+void views_note_error(lua_State *L, const lh_error *error) { tell_view(L, error); }
+
+bool views_finish(lua_State *L) { return tell_view(L, NULL); }

@@ -1,0 +1,22 @@
+// --trace, --compare, --explore and --replay. lua/loophost/views.lua has all but the processes.
+#ifndef CLI_VIEWS_H
+#define CLI_VIEWS_H
+
+#include "cli/options.h"
+
+enum { VIEWS_RUN_SCRIPT = -1 };
+
+// Before the script is loaded: if it comes from standard input, keeps its text for the views.
+void views_keep_input(const options *opts);
+
+// Returns VIEWS_RUN_SCRIPT, maybe many times over in child processes; or the exit status, when the
+// view is complete or the options are wrong. May raise.
+int views_start(lua_State *L, const options *opts);
+
+// Tells the trace of an error that is about to be reported.
+void views_note_error(lua_State *L, const lh_error *error);
+
+// After the script's last callback. False if it has reported a failure.
+bool views_finish(lua_State *L);
+
+#endif
