@@ -1,6 +1,8 @@
 #include "io/channel.h"
 
-#include <string.h>
+#include "io/files.h"
+
+#include <sys/eventfd.h>
 #include <unistd.h>
 
 #define INTERRUPT_SIGNAL (SIGRTMIN + 7)
@@ -15,9 +17,9 @@ bool mailbox_put(mailbox *m, record_kind kind, const char *data, size_t size) {
     if (fits && !m->closed) {
         bytes_append(&m->records, &header, sizeof header);
         bytes_append(&m->records, data, size);
-        if (was_empty && m->wakeup) uv_async_send(m->wakeup);
     }
     pthread_mutex_unlock(&m->lock);
+    if (was_empty) eventfd_write(m->bell, 1);
     return fits;
 }
 
@@ -32,23 +34,37 @@ bool mailbox_take(mailbox *m, bytes *into) {
 void mailbox_end(mailbox *m) {
     pthread_mutex_lock(&m->lock);
     m->ended = true;
-    if (m->wakeup) uv_async_send(m->wakeup);
     pthread_mutex_unlock(&m->lock);
+    eventfd_write(m->bell, 1);
 }
 
-void mailbox_set_wakeup(mailbox *m, uv_async_t *wakeup) {
+void mailbox_close(mailbox *m) {
     pthread_mutex_lock(&m->lock);
-    m->wakeup = wakeup;
-    m->closed = !wakeup;
+    m->closed = true;
     pthread_mutex_unlock(&m->lock);
 }
 
-channel *channel_new(void) {
+static int mailbox_init(mailbox *m) {
+    pthread_mutex_init(&m->lock, NULL);
+    m->bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    return m->bell < 0 ? -errno : 0;
+}
+
+static void mailbox_free(mailbox *m) {
+    pthread_mutex_destroy(&m->lock);
+    close_descriptor(&m->bell);
+    bytes_free(&m->records);
+}
+
+int channel_new(channel **made) {
     channel *c = calloc(1, sizeof *c);
-    if (!c) return NULL;
-    pthread_mutex_init(&c->to_parent.lock, NULL);
-    pthread_mutex_init(&c->to_worker.lock, NULL);
-    return c;
+    if (!c) return UV_ENOMEM;
+    int first = mailbox_init(&c->to_parent), second = mailbox_init(&c->to_worker);
+    if (first || second)
+        channel_free(c);
+    else
+        *made = c;
+    return first ? first : second;
 }
 
 // On the worker's own thread lh_interrupt can set a hook, so a worker pays for none until then.
@@ -88,10 +104,8 @@ void channel_free(channel *c) {
         pthread_detach(c->thread);
         return;
     }
-    pthread_mutex_destroy(&c->to_parent.lock);
-    pthread_mutex_destroy(&c->to_worker.lock);
-    bytes_free(&c->to_parent.records);
-    bytes_free(&c->to_worker.records);
+    mailbox_free(&c->to_parent);
+    mailbox_free(&c->to_worker);
     bytes_free(&c->start);
     free(c);
 }

@@ -22,9 +22,11 @@ typedef struct record {
 typedef struct mailbox {
     pthread_mutex_t lock;
     bytes records;
-    uv_async_t *wakeup; // the reader's; NULL while it has none
-    bool closed;        // by the reader, so records are dropped
-    bool ended;         // by the writer, after its last record
+    // An eventfd, rung when the mailbox stops being empty. With uv_async, the reader would spin
+    // whenever it overtakes the writer.
+    int bell;
+    bool closed; // by the reader, so records are dropped
+    bool ended;  // by the writer, after its last record
 } mailbox;
 
 // The parent owns it.
@@ -39,7 +41,8 @@ typedef struct channel {
     int status; // the worker's to write, until `to_parent` has ended
 } channel;
 
-channel *channel_new(void);
+// Returns 0 or an error.
+int channel_new(channel **made);
 
 // Stops the worker's script, even in the middle of a callback, and does not wait for that.
 void channel_interrupt(channel *c);
@@ -55,7 +58,6 @@ bool mailbox_take(mailbox *m, bytes *into);
 
 void mailbox_end(mailbox *m);
 
-// Sets the reader's handle. NULL closes the mailbox.
-void mailbox_set_wakeup(mailbox *m, uv_async_t *wakeup);
+void mailbox_close(mailbox *m);
 
 #endif

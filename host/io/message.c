@@ -19,7 +19,7 @@ typedef enum tag {
     TAG_TABLE,     // its number
 } tag;
 
-enum { WORKING_SLOTS = 12, MAX_PATH_STEPS = 16, MAX_KEY_SIZE = 60, MAX_COUNT_SIZE = 10 };
+enum { WORKING_SLOTS = 12, MAX_PATH_STEPS = 16, MAX_KEY_SIZE = 60 };
 
 // ---- Encoding ----
 
@@ -31,19 +31,24 @@ typedef struct encoder {
     lua_Integer count;
 } encoder;
 
-static void put(encoder *e, const void *data, size_t size) {
-    if (!bytes_append(e->out, data, size)) luaL_error(e->L, "not enough memory");
+// Adds `size` bytes to the message, and returns them to be filled.
+static inline char *extend(encoder *e, size_t size) {
+    bytes *out = e->out;
+    if (out->capacity - out->size < size && !bytes_reserve(out, size)) {
+        luaL_error(e->L, "not enough memory");
+    }
+    out->size += size;
+    return out->memory + out->size - size;
 }
 
-static void put_tag(encoder *e, tag t) { put(e, &(uint8_t){(uint8_t)t}, 1); }
+static void put(encoder *e, const void *data, size_t size) { memcpy(extend(e, size), data, size); }
+
+static void put_tag(encoder *e, tag t) { *extend(e, 1) = (char)t; }
 
 // Seven bits to a byte, the lowest first.
 static void put_count(encoder *e, uint64_t count) {
-    uint8_t digits[MAX_COUNT_SIZE];
-    size_t size = 0;
-    for (; count >= 0x80; count >>= 7) digits[size++] = (uint8_t)(count | 0x80);
-    digits[size++] = (uint8_t)count;
-    put(e, digits, size);
+    for (; count >= 0x80; count >>= 7) *extend(e, 1) = (char)(count | 0x80);
+    *extend(e, 1) = (char)count;
 }
 
 static void put_table(encoder *e, int index) {
@@ -155,7 +160,7 @@ void message_encode(lua_State *L, int first, bytes *out) {
         lua_createtable(L, 2, 2);
         e.tables = e.last + 1;
     }
-    out->size = 0;
+    out->start = out->size = 0;
     for (int i = first; i <= e.last; i++) {
         if (!put_value(&e, i)) refuse(&e, i, 0);
     }

@@ -4,6 +4,7 @@
 #include "io/values.h"
 
 #include <string.h>
+#include <sys/eventfd.h>
 
 enum { MESSAGES_PER_TURN = 1000, KEPT_BUFFER_SIZE = 64 * 1024 };
 
@@ -14,16 +15,17 @@ typedef struct port {
     job job; // its anchor is its table
     channel *channel;
     mailbox *inbox, *outbox;
-    uv_async_t *wakeup;
+    uv_poll_t *poll; // of the inbox's bell
     bytes received;
     lh_id exit; // the promise of a worker; 0 in the port to a parent
 } port;
 
 static void port_stop(job *j) {
     port *p = (port *)j;
-    if (p->channel) mailbox_set_wakeup(p->inbox, NULL);
-    if (p->channel && p->inbox == &p->channel->to_parent) channel_free(p->channel);
-    handle_close(p->wakeup);
+    handle_close(p->poll);
+    if (!p->channel) return;
+    mailbox_close(p->inbox);
+    if (p->inbox == &p->channel->to_parent) channel_free(p->channel);
 }
 
 static void port_destroy(job *j) { bytes_free(&((port *)j)->received); }
@@ -45,7 +47,12 @@ static void schedule(port *p) {
     job_queue_many(&p->job, LH_POLL, count > 0 ? count : ended);
 }
 
-static void on_wakeup(uv_async_t *handle) { schedule(handle->data); }
+static void on_bell(uv_poll_t *handle, int status, int events) {
+    (void)status, (void)events;
+    port *p = handle->data;
+    eventfd_read(p->inbox->bell, &(eventfd_t){0});
+    schedule(p);
+}
 
 // Says whether the event target at index `events` has a listener for messages. As in Node, a worker
 // lives while the port to its parent has one.
@@ -81,7 +88,8 @@ static void port_deliver(lua_State *L, job *j) {
     record header = record_at(p, 0);
     bool is_message = header.kind == RECORD_MESSAGE;
     const char *type = is_message ? "message" : "error";
-    bool heard = lh_has_listeners(loop, L, TARGET, type);
+    bool heard =
+        is_message ? check_listeners(L, p, TARGET) : lh_has_listeners(loop, L, TARGET, type);
     // Messages wait for a listener, until the worker has ended.
     if (!j->id || (is_message && !heard && !mailbox_take(p->inbox, &p->received))) return;
 
@@ -94,7 +102,7 @@ static void port_deliver(lua_State *L, job *j) {
     schedule(p);
     if (heard) {
         lua_call(L, count + 2, 0);
-        if (!p->exit) check_listeners(L, p, TARGET);
+        if (!p->exit && !j->queued) check_listeners(L, p, TARGET);
     } else if (header.kind == RECORD_FAILURE) {
         lh_reject(loop, L, p->exit);
     } else if (header.kind == RECORD_REPORT) {
@@ -116,7 +124,7 @@ static const job_type port_type = {.what = "worker",
 static const object_class worker_class, parent_class;
 
 static port *check_port(lua_State *L) {
-    return object_check(L, luaL_testudata(L, 1, parent_class.name) ? &parent_class : &worker_class);
+    return object_check(L, object_is(L, &parent_class) ? &parent_class : &worker_class);
 }
 
 static int method_post_message(lua_State *L) {
@@ -188,10 +196,11 @@ static const object_class parent_class = {"loophost.parent", parent_methods, met
 
 // ---- Making ports ----
 
-static void fail_to_open(lua_State *L, port *p) {
+static void fail_to_open(lua_State *L, port *p, int error) {
     if (p->job.id) lh_clear(p->job.io->loop, p->exit);
     job_clear(L, &p->job);
-    luaL_error(L, "not enough memory");
+    push_system_error(L, error, "start worker", NULL);
+    lua_error(L);
 }
 
 // Pushes the object and its table.
@@ -205,41 +214,35 @@ static port *port_new(lua_State *L, backend *io, const object_class *class) {
     lh_set_ref(io->loop, p->job.id, false); // a worker's promise keeps its parent alive
     lua_pushvalue(L, -1);
     p->job.anchor = luaL_ref(L, LUA_REGISTRYINDEX);
-    if (!lh_push_events(io->loop, L)) fail_to_open(L, p);
+    if (!lh_push_events(io->loop, L)) fail_to_open(L, p, UV_ENOMEM);
     lua_rawseti(L, -2, EVENTS);
-
-    uv_async_t *wakeup = malloc(sizeof *wakeup);
-    if (wakeup && uv_async_init(&io->uv, wakeup, on_wakeup) == 0) {
-        wakeup->data = p;
-        p->wakeup = wakeup;
-    } else {
-        free(wakeup);
-        fail_to_open(L, p);
-    }
     return p;
 }
 
-static void port_connect(port *p, channel *c, mailbox *inbox, mailbox *outbox) {
+static void port_connect(lua_State *L, port *p, channel *c, mailbox *inbox, mailbox *outbox) {
     p->channel = c;
     p->inbox = inbox;
     p->outbox = outbox;
-    mailbox_set_wakeup(inbox, p->wakeup);
+    int error = handle_new_poll(p->job.io, inbox->bell, p, &p->poll);
+    if (error) fail_to_open(L, p, error);
+    uv_poll_start(p->poll, UV_READABLE, on_bell);
 }
 
 channel *port_push_worker(lua_State *L, backend *io) {
     port *p = port_new(L, io, &worker_class);
     p->exit = lh_promise(io->loop, L, "worker", (lh_callback){0});
-    channel *c = p->exit ? channel_new() : NULL;
-    if (c)
-        port_connect(p, c, &c->to_parent, &c->to_worker);
+    channel *c = NULL;
+    int error = p->exit ? channel_new(&c) : UV_ENOMEM;
+    if (error)
+        fail_to_open(L, p, error);
     else
-        fail_to_open(L, p);
+        port_connect(L, p, c, &c->to_parent, &c->to_worker);
     lua_rawseti(L, -2, EXIT_PROMISE);
     lua_pop(L, 1);
     return c;
 }
 
 void port_push_parent(lua_State *L, backend *io, channel *c) {
-    port_connect(port_new(L, io, &parent_class), c, &c->to_worker, &c->to_parent);
+    port_connect(L, port_new(L, io, &parent_class), c, &c->to_worker, &c->to_parent);
     lua_pop(L, 1);
 }

@@ -27,6 +27,7 @@ typedef struct transfer {
 } transfer;
 
 static void advance(stream *s, lh_queue_kind queue);
+static void start_transfer(stream *s, bool writes);
 
 // ---- Requests ----
 
@@ -85,7 +86,7 @@ static void stream_stop(job *j) {
     else if (s->job.error == 0)
         s->job.error = close_descriptor(&s->fd);
     bytes_free(&s->input);
-    bytes_free(&s->output);
+    if (!s->transfer) bytes_free(&s->output); // else it is a file's, which still gets it
 }
 
 static void stream_cancel(job *j) {
@@ -159,14 +160,17 @@ static size_t send_some(stream *s, const char *data, size_t size, lh_queue_kind 
 
 // ---- Reading ----
 
-// Whether the input answers `r`, or shows that its line is too long.
-static bool has_answer(stream *s, const request *r) {
-    if (s->input.size == 0 || r->mode == READ_ALL) return false;
-    if (r->mode == READ_CHUNK) return true;
+// Whether the input has a whole line, or shows that the line is too long.
+static bool has_line(stream *s, uint64_t limit) {
+    if (s->input.size == 0) return false;
     const char *data = bytes_data(&s->input);
     const char *newline = memchr(data + s->scanned, '\n', s->input.size - s->scanned);
     s->scanned = newline ? (size_t)(newline - data) : s->input.size;
-    return newline || s->scanned - 1 > r->extent;
+    return newline || s->scanned - 1 > limit;
+}
+
+static bool has_answer(stream *s, const request *r) {
+    return r->mode == READ_LINE ? has_line(s, r->extent) : r->mode == READ_CHUNK && s->input.size;
 }
 
 // Returns how many bytes are in the scratch buffer.
@@ -181,25 +185,36 @@ static size_t receive(stream *s) {
     return 0;
 }
 
-static void answer(lua_State *L, stream *s, request *r) {
+// Pushes and consumes all the input, or the line that has_line found unless that is too long.
+static bool take_input(lua_State *L, stream *s, read_mode mode, uint64_t limit) {
     const char *data = bytes_data(&s->input);
     size_t size = s->input.size, used = size;
-    if (r->mode == READ_LINE && s->scanned < size) {
+    if (mode == READ_LINE && s->scanned < size) {
         used = s->scanned + 1;
         size = s->scanned - (s->scanned > 0 && data[s->scanned - 1] == '\r');
     }
-    if (r->mode == READ_LINE && size > r->extent) {
-        lua_pushfstring(L, "EMSGSIZE: a line is longer than readLine's limit of %I bytes",
-                        (lua_Integer)r->extent);
-        wrap_error(L, "EMSGSIZE");
-        if (s->flags & STREAM_PEER) make_nonfatal(L);
-        job_reject(L, &r->job);
-        return;
-    }
+    if (mode == READ_LINE && size > limit) return false;
     lua_pushlstring(L, data, size);
     bytes_consume(&s->input, used);
     s->scanned = 0;
-    job_resolve(L, &r->job, 1);
+    return true;
+}
+
+bool stream_take_line(lua_State *L, stream *s, uint64_t limit) {
+    return TAILQ_EMPTY(&s->reads) && !s->closing && has_line(s, limit) &&
+           take_input(L, s, READ_LINE, limit);
+}
+
+static void answer(lua_State *L, stream *s, request *r) {
+    if (take_input(L, s, r->mode, r->extent)) {
+        job_resolve(L, &r->job, 1);
+        return;
+    }
+    lua_pushfstring(L, "EMSGSIZE: a line is longer than the limit of %I bytes",
+                    (lua_Integer)r->extent);
+    wrap_error(L, "EMSGSIZE");
+    if (s->flags & STREAM_PEER) make_nonfatal(L);
+    job_reject(L, &r->job);
 }
 
 // Bytes leave the system and the input only here, as their read is fulfilled. So one that is
@@ -244,6 +259,7 @@ static void after_transfer(uv_work_t *work, int status) {
     stream *s = work->data;
     s->transfer = NULL;
     if (s->closed || !s->job.io->loop) {
+        if (s->output.size > 0 && t->result == 0) start_transfer(s, true);
         stream_stop(&s->job);
     } else {
         if (t->writes && t->result < 0)
@@ -266,6 +282,7 @@ static void after_transfer(uv_work_t *work, int status) {
 static void start_transfer(stream *s, bool writes) {
     transfer *t = calloc(1, sizeof *t);
     if (!t) {
+        if (s->closed) return;
         fail_writes(s, UV_ENOMEM, LH_PENDING);
         finish_all(&s->reads, UV_ENOMEM, LH_PENDING);
         return;

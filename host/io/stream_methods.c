@@ -8,17 +8,56 @@ enum { LINE_LIMIT = 16 << 20 };
 
 static const object_class stream_class;
 
-static int start_read(lua_State *L, read_mode mode) {
-    stream *s = object_check(L, &stream_class);
-    lua_Integer limit = mode == READ_LINE ? luaL_optinteger(L, 2, LINE_LIMIT) : 0;
-    luaL_argcheck(L, limit >= 0, 2, "the limit is negative");
-    stream_read(L, s, mode, (uint64_t)limit);
+static int method_read(lua_State *L) {
+    stream_read(L, object_check(L, &stream_class), READ_CHUNK, 0);
     return 1;
 }
 
-static int method_read(lua_State *L) { return start_read(L, READ_CHUNK); }
-static int method_read_line(lua_State *L) { return start_read(L, READ_LINE); }
-static int method_read_all(lua_State *L) { return start_read(L, READ_ALL); }
+static int method_read_all(lua_State *L) {
+    stream_read(L, object_check(L, &stream_class), READ_ALL, 0);
+    return 1;
+}
+
+static lua_Integer check_line_limit(lua_State *L) {
+    lua_Integer limit = luaL_optinteger(L, 2, LINE_LIMIT);
+    luaL_argcheck(L, limit >= 0, 2, "the limit is negative");
+    return limit;
+}
+
+static int method_read_line(lua_State *L) {
+    stream *s = object_check(L, &stream_class);
+    stream_read(L, s, READ_LINE, (uint64_t)check_line_limit(L));
+    return 1;
+}
+
+static int return_line(lua_State *L, int status, lua_KContext context) {
+    (void)L, (void)status, (void)context;
+    return 1;
+}
+
+// The upvalues are the stream, the limit and `await`.
+static int next_line(lua_State *L) {
+    stream *s = *(stream **)lua_touserdata(L, lua_upvalueindex(1));
+    if (!s) return luaL_error(L, "the stream has been collected");
+    uint64_t limit = (uint64_t)lua_tointeger(L, lua_upvalueindex(2));
+    if (stream_take_line(L, s, limit)) return 1;
+    lua_pushvalue(L, lua_upvalueindex(3));
+    stream_read(L, s, READ_LINE, limit);
+    lua_callk(L, 1, 1, 0, return_line);
+    return 1;
+}
+
+static int method_lines(lua_State *L) {
+    object_check(L, &stream_class);
+    lua_Integer limit = check_line_limit(L);
+    lua_settop(L, 1);
+    lua_pushinteger(L, limit);
+    luaL_requiref(L, "loophost", luaopen_loophost, false);
+    lua_getfield(L, -1, "await");
+    lua_remove(L, -2);
+    lua_pushcclosure(L, next_line, 3);
+    return 1;
+}
 
 static int method_write(lua_State *L) {
     stream *s = object_check(L, &stream_class);
@@ -65,6 +104,7 @@ static int method_remote_address(lua_State *L) {
 
 static const luaL_Reg methods[] = {{"read", method_read},
                                    {"readLine", method_read_line},
+                                   {"lines", method_lines},
                                    {"readAll", method_read_all},
                                    {"write", method_write},
                                    {"shutdown", method_shutdown},

@@ -39,6 +39,9 @@ typedef struct request {
 // Makes a stream as stream_push does, and stores a reference to it in `slot`.
 void stream_new(lua_State *L, backend *io, int *fd, int flags, job **slot);
 
+// Pushes the next line if it has arrived already, and no read waits for it.
+bool stream_take_line(lua_State *L, stream *s, uint64_t limit);
+
 // Each pushes a promise.
 void stream_read(lua_State *L, stream *s, read_mode mode, uint64_t limit);
 void stream_write(lua_State *L, stream *s, const char *data, size_t size, bool is_last);

@@ -75,9 +75,25 @@ bool get_option(lua_State *L, int arg, const char *name, int type) {
     return true;
 }
 
-// Metamethods have the class's name as their first upvalue.
+bool object_is(lua_State *L, const object_class *class) {
+    if (lua_type(L, 1) != LUA_TUSERDATA || !lua_getmetatable(L, 1)) return false;
+    lua_rawgetp(L, LUA_REGISTRYINDEX, class);
+    bool is = lua_rawequal(L, -1, -2);
+    lua_pop(L, 2);
+    return is;
+}
+
+static job **check_slot(lua_State *L, const object_class *class) {
+    if (!object_is(L, class)) {
+        const char *format = "expected a %s; call its methods with ':', not '.'";
+        luaL_argerror(L, 1, lua_pushfstring(L, format, class->name));
+    }
+    return lua_touserdata(L, 1);
+}
+
+// Metamethods have the class as their first upvalue.
 static job **metamethod_self(lua_State *L) {
-    return luaL_checkudata(L, 1, lua_tostring(L, lua_upvalueindex(1)));
+    return check_slot(L, lua_touserdata(L, lua_upvalueindex(1)));
 }
 
 static int object_gc(lua_State *L) {
@@ -102,7 +118,7 @@ static int object_index(lua_State *L) {
 }
 
 static void push_metatable(lua_State *L, const object_class *class) {
-    if (luaL_getmetatable(L, class->name) != LUA_TNIL) return;
+    if (lua_rawgetp(L, LUA_REGISTRYINDEX, class) != LUA_TNIL) return;
     lua_pop(L, 1);
     lua_createtable(L, 0, 5);
     lua_pushstring(L, class->name);
@@ -111,17 +127,17 @@ static void push_metatable(lua_State *L, const object_class *class) {
     lua_setfield(L, -2, "__metatable");
     lua_pushcfunction(L, class->close);
     lua_setfield(L, -2, "__close");
-    lua_pushstring(L, class->name);
+    lua_pushlightuserdata(L, (void *)class);
     lua_pushcclosure(L, object_gc, 1);
     lua_setfield(L, -2, "__gc");
 
-    if (class->has_fields) lua_pushstring(L, class->name);
+    if (class->has_fields) lua_pushlightuserdata(L, (void *)class);
     lua_newtable(L);
     luaL_setfuncs(L, class->methods, 0);
     if (class->has_fields) lua_pushcclosure(L, object_index, 2);
     lua_setfield(L, -2, "__index");
     lua_pushvalue(L, -1);
-    lua_setfield(L, LUA_REGISTRYINDEX, class->name);
+    lua_rawsetp(L, LUA_REGISTRYINDEX, class);
 }
 
 job **object_new(lua_State *L, const object_class *class) {
@@ -133,7 +149,7 @@ job **object_new(lua_State *L, const object_class *class) {
 }
 
 void *object_check(lua_State *L, const object_class *class) {
-    job **slot = luaL_checkudata(L, 1, class->name);
+    job **slot = check_slot(L, class);
     luaL_argcheck(L, *slot, 1, "already collected");
     return *slot;
 }

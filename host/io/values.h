@@ -32,6 +32,9 @@ typedef struct object_class {
 // Pushes an object with one user value. Store a reference to its job where the result points.
 job **object_new(lua_State *L, const object_class *class);
 
+// Whether the first argument is of that class.
+bool object_is(lua_State *L, const object_class *class);
+
 // The job of the first argument.
 void *object_check(lua_State *L, const object_class *class);
 

@@ -17,7 +17,6 @@ static void report(channel *c, bool fatal, const char *message, const char *trac
         mailbox_put(&c->to_parent, fatal ? RECORD_FAILURE : RECORD_REPORT, text.memory, text.size);
     }
     bytes_free(&text);
-    if (fatal) c->status = 1;
 }
 
 // In a worker, os.exit ends the thread and not the process.
@@ -98,11 +97,12 @@ static int boot(lua_State *L) {
 }
 
 static void run_loop(channel *c, lh_loop *loop) {
-    bool failed = false;
-    while (!failed && !c->stopping && lh_run(loop) == LH_ERROR && !c->stopping) {
+    bool ended = false, failed = false;
+    while (!ended && !c->stopping && lh_run(loop) == LH_ERROR && !c->stopping) {
         const lh_error *error = lh_last_error(loop);
-        failed = error->fatal || error->kind == LH_STALLED;
-        report(c, failed, error->message, error->traceback);
+        ended = error->fatal || error->kind == LH_STALLED;
+        failed |= error->kind != LH_CONTAINED_ERROR;
+        report(c, ended, error->message, error->traceback);
     }
     int status = c->stopping ? 0 : lh_finish(loop, failed);
     if (!c->stopping) c->status = status;
@@ -110,7 +110,6 @@ static void run_loop(channel *c, lh_loop *loop) {
 
 static void *worker_thread(void *data) {
     channel *c = data;
-    c->status = 1; // unless it ends by itself
     lua_State *L = luaL_newstate();
     if (L) {
         lua_pushcfunction(L, boot);
@@ -146,6 +145,7 @@ static int worker_new(lua_State *L) {
     bytes_free(&io->encoded);
 
     channel *c = port_push_worker(L, io);
+    c->status = 1; // unless it ends by itself
     c->profile = lh_get_profile(io->loop);
     int error = bytes_append(&c->start, start, size) ? 0 : ENOMEM;
     if (!error) error = pthread_create(&c->thread, NULL, worker_thread, c);

@@ -162,3 +162,13 @@ function TestIoFiles.testFileStreams()
   lu.assertNil(await(input:readLine()))
   rejects("EBADF", input:write("x"))
 end
+
+function TestIoFiles.testFileKeepsWhatWasWrittenWhenItsScopeEnds()
+  local dir = shell.tempdir()
+  local source = [[
+    local scope <close> = require("loophost").scope()
+    local file = await(scope:run(require("loophost.fs").open, "log", "w"))
+    scope:run(function() for i = 1, 5 do file:write(i) end end)]]
+  support.run({ source = source, cwd = dir })
+  lu.assertEquals(shell.read(dir .. "/log"), "12345")
+end

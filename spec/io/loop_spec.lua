@@ -30,6 +30,22 @@ function TestIoLoop:testVirtualClockWaitsForRealIo()
   lu.assertEquals(support.run({ source = source, options = { "--clock=virtual" } }), "0\n")
 end
 
+function TestIoLoop:testScenarioLeavesNothingOpen()
+  local out = support.run([[
+    local net, support = require("loophost.net"), require("spec.io.support")
+    local before = support.descriptors()
+    local scenario = require("loophost.spec").async(function()
+      local a, b = support.pair()
+      a:write("x")
+      print(await(b:read():timeout(20000)))
+      KEPT = { a, b }
+    end)
+    scenario()
+    scenario()
+    print(support.descriptors() - before, select(2, pcall(await, KEPT[1]:read())).code)]])
+  lu.assertEquals(out, "x\nx\n0\tEBADF\n")
+end
+
 function TestIoLoop:testEachModuleLoadsFirstUnderTheStockInterpreter()
   for _, name in ipairs({ "fs", "net", "process", "worker" }) do
     local source = ([[
@@ -84,5 +100,13 @@ function TestIoLoop:testEndsWithOperationsInFlight()
       lu.assertEquals(status, expected, ending .. "\n" .. err)
       lu.assertNotStrContains(err, "Sanitizer")
     end
+  end
+end
+
+function TestIoLoop:testRandomCallsLeaveNothingBehind()
+  for seed = 1, 3 do
+    local source = shell.read("spec/io/chaos.lua")
+    local out = support.run({ source = source, args = { seed, 1500 }, cwd = shell.tempdir() })
+    lu.assertEquals(out, "0\t0\n")
   end
 end

@@ -26,6 +26,21 @@ function TestIoStream.testLines()
   lu.assertEquals(await(b:readAll()), "")
 end
 
+function TestIoStream.testLoopOverLines()
+  local a, b = pair()
+  a:write("1\n2\r\n3\n4\n5")
+  setTimeout(function() a:write("5\n6\ntoo long\n") end, 2)
+  local seen = {}
+  local _, err = pcall(function()
+    for line in b:lines(3) do
+      seen[#seen + 1] = line
+      if line == "2" then seen[#seen + 1] = b:readLine() end
+    end
+  end)
+  lu.assertEquals(await(Promise.all(seen)), { "1", "2", "3", "4", "55", "6", n = 6 })
+  lu.assertEquals(err.code, "EMSGSIZE")
+end
+
 function TestIoStream.testLineLimit()
   local a, b = pair()
   a:write("12345\r\n123456\n" .. LARGE .. "!!")
@@ -214,7 +229,7 @@ end
 function TestIoStream.testStandardInput()
   local command = support.command([[
     local stdin = require("loophost.process").stdin
-    for line in function() return await(stdin:readLine()) end do io.write("<", line, ">") end]])
+    for line in stdin:lines() do io.write("<", line, ">") end]])
   lu.assertEquals(shell.exec(command, { stdin = "a\nb" }), "<a><b>")
   lu.assertEquals(shell.exec("(echo a; echo b) | " .. command), "<a><b>")
   lu.assertEquals({ shell.exec(command .. " <&-") }, { "", "", 0 })

@@ -11,6 +11,11 @@ function stream:read() end
 ---@return loophost.Promise # Of a line without its `\n` or `\r\n`, or of nil at the end.
 function stream:readLine(limit) end
 
+---For a `for` loop in an async function. It awaits when no line is at hand.
+---@param limit? integer As for `readLine`.
+---@return fun(): string?
+function stream:lines(limit) end
+
 ---@return loophost.Promise # Of all that is left, which may be `""`.
 function stream:readAll() end
 

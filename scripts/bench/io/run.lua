@@ -73,11 +73,11 @@ local function smallFiles(path)
   end
 end
 
-local function repeated(text, times)
+local function repeated(part, times)
   return function(path)
     local file = await(fs.open(path, "w"))
     for _ = 1, times do
-      await(file:write(text))
+      await(file:write(part))
     end
     await(file:close())
   end
@@ -87,6 +87,7 @@ local lines = {}
 for i = 1, 10000 do
   lines[i] = ("%d %s\n"):format(i, ("word "):rep(i % 20))
 end
+local text = repeated(table.concat(lines), 200)
 
 local rows = {
   { "TCP echo, 1 connection", "message", "echo", 1, load = pingPong(1, 30000) },
@@ -102,7 +103,8 @@ local rows = {
     per = 500,
     make = repeated(("x"):rep(MB), 500),
   },
-  { "line reading", "line", "lines", 2000000, make = repeated(table.concat(lines), 200) },
+  { "lines, in a loop or callback", "line", "lines", 2000000, make = text },
+  { "lines, a promise for each", "line", "awaitedLines", 2000000, make = text },
   { "worker, 1 message at a time", "round trip", "ping", 20000 },
   { "worker, 1,000 at a time", "round trip", "messages", 200000 },
 }

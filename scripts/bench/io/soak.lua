@@ -58,6 +58,7 @@ local function hold()
 end
 
 report("at the start")
+hold()
 local cycles = math.tointeger(arg[1] or 100000)
 cycle(
   "connects and closes",
@@ -77,5 +78,4 @@ cycle("clients gone mid-write", cycles // 100, function(peer)
   end
 end, function(stream) await(stream:read()) end)
 
-hold()
 report("at the end")

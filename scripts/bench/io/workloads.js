@@ -56,6 +56,10 @@ const workloads = {
     readline.createInterface({ input: fs.createReadStream(path) })
       .on("line", () => --count === 0 && finish());
   },
+  async awaitedLines(finish) {
+    for await (const _ of readline.createInterface({ input: fs.createReadStream(path) })) count--;
+    if (count === 0) finish();
+  },
   ping: (finish) => messages(finish, 1),
   messages: (finish) => messages(finish, 1000),
 };

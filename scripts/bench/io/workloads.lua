@@ -40,9 +40,7 @@ end
 
 function workloads.http()
   serve(function(peer)
-    while true do
-      local line = await(peer:readLine())
-      if not line then return end
+    for line in peer:lines() do
       if line == "" then await(peer:write(RESPONSE)) end
     end
   end)
@@ -62,6 +60,14 @@ function workloads.chunks()
 end
 
 function workloads.lines()
+  local file <close> = await(fs.open(path))
+  for _ in file:lines() do
+    count = count - 1
+  end
+  assert(count == 0)
+end
+
+function workloads.awaitedLines()
   local file <close> = await(fs.open(path))
   while await(file:readLine()) do
     count = count - 1

@@ -1,5 +1,5 @@
--- The workloads of workloads.lua, on luv. It has no messages between threads, so it prints nothing
--- for those.
+-- The workloads of workloads.lua, on luv. It has no promises and no messages between threads, so it
+-- prints nothing for those.
 local uv = require("luv")
 
 local name, count, path = arg[1], math.tointeger(arg[2]), arg[3]

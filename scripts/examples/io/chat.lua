@@ -22,9 +22,7 @@ local function chat(peer)
   if not name then return end
   members[peer] = name
   broadcast(nil, "* " .. name .. " has joined")
-  while members[peer] do
-    local line = await(peer:readLine(4096))
-    if not line then return end
+  for line in peer:lines(4096) do
     broadcast(peer, name .. ": " .. line)
   end
 end
