@@ -191,6 +191,19 @@ static void work_from_c_goes_with_its_scope_but_a_post_does_not(void) {
     CLOSE(h);
 }
 
+static void work_for_a_scope_that_is_cancelled_already_is_dropped_at_once(void) {
+    host *h = open_on(LH_CLOCK_HOST);
+    define(h, "start", start_work);
+    SCRIPT(h, "local scope = loophost.scope()\n"
+              "scope:run(function() scope:cancel() start() log('returned') end)");
+    CHECK_LOG(h, "cancelled | returned");
+    CHECK(!lh_is_pending(h->loop, own_id));
+    CHECK_EQUAL(play(h, 16), LH_IDLE);
+    CHECK_LOG(h, "post");
+    CHECK_EQUAL(h->notes, 0);
+    CLOSE(h);
+}
+
 static int take_hold(lua_State *L) {
     own_id = lh_hold(lh_get(L), "socket", NO_CALLBACK);
     return 0;
@@ -225,6 +238,7 @@ int main(void) {
     RUN(a_hold_is_listed_and_clearing_it_is_no_cancellation);
     RUN(a_hold_keeps_the_virtual_clock_at_real_speed);
     RUN(work_from_c_goes_with_its_scope_but_a_post_does_not);
+    RUN(work_for_a_scope_that_is_cancelled_already_is_dropped_at_once);
     RUN(a_paused_scope_holds_what_is_queued_for_it);
     return report();
 }

@@ -139,6 +139,21 @@ static void finalizers_can_use_the_loop_as_the_state_closes(void) {
     CHECK_LOG(&h, "finalized | finalized");
 }
 
+static void a_state_can_have_a_new_loop_with_new_ids(void) {
+    host *h = open_on(LH_CLOCK_HOST);
+    lh_id old = lh_set_timeout(h->loop, 1, note(h, "old"));
+    lh_free(h->loop);
+    h->loop = lh_attach(h->L, &(lh_config){.clock = LH_CLOCK_VIRTUAL});
+    if (CHECK(h->loop)) {
+        CHECK(lh_set_timeout(h->loop, 1, note(h, "C")) != old);
+        SCRIPT(h, "setTimeout(log, 1, 'Lua')");
+        CHECK(!lh_clear(h->loop, old));
+        CHECK_EQUAL(lh_run(h->loop), LH_IDLE);
+        CHECK_LOG(h, "C | Lua");
+    }
+    CLOSE(h);
+}
+
 int main(void) {
     RUN(free_drops_all_work);
     RUN(closing_the_state_does_the_same);
@@ -147,5 +162,6 @@ int main(void) {
     RUN(the_error_callback_can_free_the_loop);
     RUN(use_after_free_is_a_lua_error);
     RUN(finalizers_can_use_the_loop_as_the_state_closes);
+    RUN(a_state_can_have_a_new_loop_with_new_ids);
     return report();
 }

@@ -154,6 +154,25 @@ static void a_frame_that_nobody_asked_for_is_not_kept(void) {
     CLOSE(h);
 }
 
+static void the_loop_makes_frames_until_the_host_does(void) {
+    host *h = open_on(LH_CLOCK_VIRTUAL);
+    SCRIPT(h, "frames = 0\n"
+              "function count(now)\n"
+              "  frames = frames + 1\n"
+              "  if now < 990 then requestAnimationFrame(count) end\n"
+              "end\n"
+              "requestAnimationFrame(count)");
+    CHECK_EQUAL(lh_run(h->loop), LH_IDLE);
+    CHECK_EQUAL(global_number(h, "frames"), 60);
+    play(h, 0);
+    SCRIPT(h, "requestAnimationFrame(count)");
+    CHECK_EQUAL(lh_step(h->loop, NULL), LH_WAITING);
+    CHECK_EQUAL(global_number(h, "frames"), 60);
+    CHECK_EQUAL(play(h, 0), LH_IDLE);
+    CHECK_EQUAL(global_number(h, "frames"), 61);
+    CLOSE(h);
+}
+
 int main(void) {
     RUN(time_stands_still_until_the_host_moves_it);
     RUN(advancing_passes_through_each_deadline);
@@ -165,5 +184,6 @@ int main(void) {
     RUN(timeout_is_the_time_to_the_next_deadline);
     RUN(a_frame_follows_the_timers_that_are_due);
     RUN(a_frame_that_nobody_asked_for_is_not_kept);
+    RUN(the_loop_makes_frames_until_the_host_does);
     return report();
 }

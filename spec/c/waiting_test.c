@@ -76,6 +76,17 @@ static void each_post_wakes_the_loop_in_charge(void) {
     CLOSE(h);
 }
 
+static void run_sleeps_until_a_post_on_every_clock(void) {
+    for (lh_clock clock = LH_CLOCK_REAL; clock <= LH_CLOCK_HOST; clock++) {
+        host *h = open_on(clock);
+        pthread_t thread = start_poster(h);
+        CHECK_EQUAL(lh_run(h->loop), LH_IDLE);
+        pthread_join(thread, NULL);
+        CHECK_LOG(h, "posted");
+        CLOSE(h);
+    }
+}
+
 static void complete(void *data, double ms) {
     host *h = data;
     log_text(h, ms < 0 ? "wait" : ms == 0 ? "look" : "nap");
@@ -144,6 +155,7 @@ int main(void) {
     wake_fd = eventfd(0, 0);
     RUN(the_timeout_is_enough_to_sleep_by);
     RUN(each_post_wakes_the_loop_in_charge);
+    RUN(run_sleeps_until_a_post_on_every_clock);
     RUN(a_back_end_is_polled_only_while_there_is_a_hold);
     RUN(a_post_wakes_the_back_end);
     RUN(a_back_end_watches_signals_and_is_closed_last);

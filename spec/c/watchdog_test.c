@@ -162,6 +162,7 @@ static void check_interrupt_from_a_thread(double watchdog_ms, const char *source
 
 static void another_thread_stops_running_code_given_a_watchdog(void) {
     check_interrupt_from_a_thread(INFINITY, SPIN "nextTick(spin)");
+    check_interrupt_from_a_thread(INFINITY, SPIN "nextTick(coroutine.wrap(spin))");
 }
 
 static void another_thread_stops_a_sleep_or_a_chain_with_no_watchdog(void) {
