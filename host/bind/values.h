@@ -26,7 +26,9 @@ static inline void clear_slot(lua_State *L, int index, int slot) {
     lua_setiuservalue(L, index, slot);
 }
 
+#ifndef SEGMENT_VALUES
 #define SEGMENT_VALUES 1024
+#endif
 
 // It is the first value on its own thread.
 typedef struct Segment {

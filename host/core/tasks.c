@@ -3,7 +3,9 @@
 #include <string.h>
 
 // Empty pages that stay, so that a load which comes and goes with each frame allocates nothing.
+#ifndef SPARE_PAGES
 #define SPARE_PAGES 16
+#endif
 #define MOST_PAGES (UINT32_MAX / PAGE_TASKS)
 
 void tasks_page_opened(TaskPool *pool, TaskPage *page) {

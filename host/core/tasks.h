@@ -72,7 +72,9 @@ typedef struct TaskExtra {
     uint32_t serial; // names it in a trace
 } TaskExtra;
 
+#ifndef PAGE_TASKS
 #define PAGE_TASKS 512
+#endif
 
 typedef struct TaskPage {
     void *values; // the binding's storage for this page

@@ -1,0 +1,87 @@
+// What the tests that inject faults share: an allocator that fails on demand, and an audit of the
+// loop's own counts.
+#ifndef SPEC_FAULTS_H
+#define SPEC_FAULTS_H
+
+#include "bind/work.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+typedef struct Heap {
+    size_t bytes, limit; // in use, and the most that may be; a limit of 0 is none
+    long grants;         // allocations that succeed before the next refusal
+    long refusals;       // how many fail then; Lua tries twice, with a collection in between
+    long refused;
+} Heap;
+
+static inline bool heap_refuses(Heap *heap) {
+    if (!heap->refusals || heap->grants-- > 0) return false;
+    heap->refusals--;
+    heap->refused++;
+    return true;
+}
+
+// A lua_Alloc. Lua 5.4 allows it to fail even when a block shrinks.
+static inline void *heap_resize(void *user, void *block, size_t old_size, size_t size) {
+    Heap *heap = user;
+    size_t others = heap->bytes - (block ? old_size : 0);
+    if (size == 0) {
+        free(block);
+        block = NULL;
+    } else if (heap->limit && size > heap->limit - others) {
+        heap->refused++;
+        return NULL;
+    } else if (heap_refuses(heap) || !(block = realloc(block, size))) {
+        return NULL;
+    }
+    heap->bytes = others + size;
+    return block;
+}
+
+// How many jobs and tasks hold a scope.
+static inline size_t count_holders(Runtime *rt, const Scope *scope) {
+    size_t count = 0;
+    for (TaskRef ref = 0; (ref = tasks_after(&rt->tasks, ref));)
+        count += task_scope(rt, ref) == scope;
+    for (int queue = 0; queue < JOB_QUEUES; queue++) {
+        const JobRing *ring = &scope->loop->schedule.rings[queue];
+        for (uint64_t number = ring->taken; number != ring->added; number++)
+            count += jobs_at(ring, number)->owner == scope;
+    }
+    return count;
+}
+
+// Counts everything again, between two calls of the host. Returns what is wrong, or NULL.
+static inline const char *audit(Runtime *rt) {
+    if (rt->entries || rt->frame || rt->natives_running) return "a call has not ended";
+    if (rt->scope != &rt->base.root) return "a scope is still current";
+    if (rt->abort) return "an abort has not ended";
+    if (rt->base.raises) return "loophost.run has not ended";
+    if (rt->base.next) return "a scenario's loop is still open";
+    if (lua_gettop(rt->shelf) != SHELF_SLOTS + rt->traces_in_flight) return "the shelf is untidy";
+
+    size_t holds = 0, ids = 0;
+    Schedule counted = {0};
+    for (TaskRef ref = 0; (ref = tasks_after(&rt->tasks, ref));) {
+        const Task *task = task_of(rt, ref);
+        Scope *owner = task_scope(rt, ref);
+        if (task->running) return "a task is still running";
+        if (task->id && task_find(rt, (lh_id)task->id) != ref) return "an id leads elsewhere";
+        if ((task->state == TASK_HELD || task->state == TASK_FROZEN) && !scope_paused_by(owner))
+            return "work is set aside, and nothing is paused";
+        if (task->kind == TASK_SCOPE) {
+            const Scope *scope = lua_touserdata(task_store(rt, ref), task_slot(ref));
+            if (scope->holds != count_holders(rt, scope)) return "a scope's holds are miscounted";
+        }
+        holds += task->kind == TASK_HOLD;
+        ids += task->id != 0;
+        if (owner->loop == &rt->base) schedule_count(&counted, task, 1);
+    }
+    if (holds != rt->hold_count || ids != rt->ids.count) return "holds or ids are miscounted";
+    if (counted.alive != rt->base.schedule.alive || counted.awaited != rt->base.schedule.awaited)
+        return "what keeps the loop alive is miscounted";
+    return NULL;
+}
+
+#endif

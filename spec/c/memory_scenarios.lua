@@ -1,0 +1,198 @@
+-- The scripts that memory_test.c runs. Between them they use every feature. Each logs every error
+-- that it catches, so that a log which lacks an entry must say that memory ran out.
+local log, host = ...
+local loophost = require("loophost")
+local scenarios = {}
+
+local function logs(text)
+  return function() log(text) end
+end
+
+local function expect(promise, text) return promise:andThen(logs(text), log) end
+local function many() return 1, 2, 3, 4, 5, 6, 7, 8, 9, 10 end
+
+function scenarios.timers()
+  setTimeout(log, 5, "timeout", many())
+  setImmediate(log, "immediate")
+  requestAnimationFrame(logs("frame"))
+  clearTimeout(setTimeout(log, 1, "cleared"))
+  local count, interval = 0, nil
+  interval = setInterval(function()
+    count = count + 1
+    if count == 3 then clearInterval(interval) end
+    log("interval")
+  end, 2)
+  loophost.refresh(setTimeout(log, 3, "refreshed"))
+  loophost.unref(setTimeout(log, 1000, "unreferenced"))
+  loophost.block(1)
+  log(loophost.pending()[1].kind)
+end
+
+function scenarios.queues()
+  nextTick(log, "tick", many())
+  queueMicrotask(function() nextTick(log, "inner tick") end)
+  for i = 1, 1100 do -- past a segment of values, a page of tasks, and the first sizes of the rest
+    nextTick(log, "ticks")
+    if i % 2 == 0 then setTimeout(log, i % 40, "timers") end
+  end
+end
+
+function scenarios.promises()
+  local shared, resolve = Promise.withResolvers()
+  for _ = 1, 6 do
+    expect(shared, "shared")
+  end
+  setTimeout(resolve, 1, many())
+  expect(Promise.new(function(settle) settle(many()) end), "several values")
+  expect(Promise.new(function(settle) settle(shared) end), "adopted")
+  expect(Promise.resolve({ andThen = function(_, settle) settle(many()) end }), "thenable")
+  expect(Promise.try(many):finally(logs("finally")), "after finally")
+  expect(Promise.new(function(_, reject) reject("rejected") end), "never")
+  expect(Promise.resolve():andThen(function() error("raised", 0) end), "never")
+  expect(Promise.delay(2, many()):timeout(5), "in time")
+  Promise.delay(5):timeout(2):catch(function(reason) log(tostring(reason)) end)
+end
+
+function scenarios.combinators()
+  local later = Promise.delay(1, "later")
+  expect(Promise.all({ 1, later, Promise.resolve(2) }), "all")
+  expect(Promise.race({ later, Promise.delay(9) }), "race")
+  Promise.allSettled({ Promise.reject("no"), later }):andThen(function(results)
+    log(results[1].reason)
+    log(results[2].reason or results[2].value)
+  end)
+  Promise.any({ Promise.reject("no") }):catch(function(reason) log(reason.code or reason) end)
+end
+
+function scenarios.async()
+  local inner = async(function(...)
+    local _ <close> = setmetatable({}, { __close = logs("closed") })
+    await(many())
+    await({ andThen = function(_, settle) settle(1) end })
+    log("inner")
+    return await(Promise.delay(1, ...))
+  end)
+  expect(async(function() return await(inner(many())) end)(), "outer")
+  expect(async(function() await(async(error)("raised", 0)) end)(), "never")
+  expect(async(coroutine.yield)(), "never")
+  await(inner())
+  log("top level")
+end
+
+function scenarios.errors()
+  setTimeout(error, 1, "uncaught", 0)
+  setTimeout(error, 2, setmetatable({}, { __tostring = function() return "as text" end }))
+  Promise.reject("unhandled")
+  await(Promise.delay(3))
+  loophost.on("uncaughtException", log)
+  loophost.on("unhandledRejection", function(reason, promise)
+    log(reason)
+    setImmediate(promise.catch, promise, log)
+  end)
+  loophost.on("rejectionHandled", logs("handled late"))
+  loophost.on("beforeExit", logs("before exit"))
+  loophost.on("exit", logs("exit"))
+  nextTick(error, "to the handler", 0)
+  Promise.reject("to the other handler")
+  await(Promise.withResolvers())
+end
+
+function scenarios.cancel()
+  local outer = loophost.scope()
+  local inner = outer:run(loophost.scope)
+  local result = inner:run(async(function()
+    local _ <close> = setmetatable({}, { __close = logs("closed") })
+    setTimeout(log, 9, "cancelled timer")
+    host("promise"):finally(logs("finally"))
+    await(Promise.delay(9))
+  end))
+  result:catch(function(reason) log(tostring(reason)) end)
+  await(Promise.delay(1))
+  outer:cancel()
+end
+
+-- Nothing holds these scopes while they wait, so each wake-up has to anchor them anew.
+function scenarios.idle_scopes()
+  local target, gate, open = loophost.events(), Promise.withResolvers()
+  local inner = loophost.scope():run(loophost.scope)
+  local derived = inner:run(expect, gate, "woken")
+  inner:run(target.addEventListener, target, "ping", log)
+  host("dispatch", target)
+  await(Promise.delay(2))
+  open()
+  await(Promise.delay(2))
+  await(derived)
+  expect(inner:run(Promise.withResolvers), "never")
+end
+
+function scenarios.pause()
+  local scope, target = loophost.scope(), loophost.events()
+  local proxy = scope:run(function()
+    setTimeout(log, 1, "timer")
+    setImmediate(log, "immediate")
+    nextTick(log, "tick", many())
+    expect(Promise.resolve(), "microtask")
+    target:addEventListener("ping", log)
+    return loophost.observe({}, logs("observer"))
+  end)
+  scope:pause()
+  proxy.x = 1
+  target:dispatchEvent("ping", "listener", many())
+  await(Promise.delay(5))
+  scope:resume()
+end
+
+function scenarios.events()
+  local target = loophost.events()
+  for _ = 1, 20 do
+    target:addEventListener("ping", logs("once"), { once = true })
+  end
+  target:addEventListener("ping", log)
+  target:dispatchEvent("ping", "at once")
+  target:removeEventListener("ping", log)
+  target:dispatchEvent({ type = "ping" })
+end
+
+function scenarios.observers()
+  local first, second = loophost.observe({}, logs("first")), loophost.observe({}, logs("second"))
+  second.x, first.x, first.y = 1, 2, 3
+  await(Promise.delay(1))
+  first.x, second.x = 4, 5
+end
+
+function scenarios.run()
+  log(loophost.run(function()
+    await(Promise.delay(1))
+    return "result"
+  end, { profile = "browser" }))
+end
+
+function scenarios.host()
+  host("callbacks")
+  host("call", function() return await(Promise.delay(1, many())) end)
+  expect(host("promise"):timeout(2), "never")
+  local promise, id = host("promise")
+  expect(promise, "settled by the host")
+  setTimeout(host, 1, "resolve", id, many())
+end
+
+-- What a finalizer does in the middle of a scenario, which runs in `scope`.
+local meddlers = {}
+
+-- It uses up whatever room has been made. The scenario must not notice.
+function meddlers.crowd()
+  for i = 1, 1100 do
+    queueMicrotask(os.clock)
+    if i % 2 == 0 then loophost.unref(setTimeout(os.clock, 1e6 + i % 20)) end
+  end
+end
+
+function meddlers.cancel(scope) scope:cancel() end
+
+function meddlers.clear()
+  for id = 1, 40 do
+    clearTimeout(id)
+  end
+end
+
+return scenarios, meddlers

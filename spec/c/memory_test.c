@@ -1,0 +1,302 @@
+// Strikes at each allocation of each scenario in turn: it fails, or it runs a finalizer that uses
+// the loop. No job may run twice or be lost in silence, nothing may leak, and the loop must go on.
+#include "check.h"
+#include "faults.h"
+
+#include <limits.h>
+#include <lualib.h>
+
+#define SCENARIOS "spec/c/memory_scenarios.lua"
+#define NO_MEMORY "not enough memory"
+#define MOST_ENTRIES 32
+#define MOST_STEPS 20
+
+typedef struct Fault {
+    long refusals;
+    const char *meddler;
+    bool may_lose_work;
+} Fault;
+
+typedef struct Log {
+    struct {
+        char text[48];
+        int count;
+    } entries[MOST_ENTRIES];
+    bool says_no_memory;
+} Log;
+
+static struct Trial {
+    Heap heap;
+    long until_collection; // allocations
+    lua_State *L;
+    lh_loop *loop;
+    Log log;
+    int unreleased;
+    bool has_meddled;
+} trial;
+
+// The linker sends the library's calls of malloc here.
+void *__real_malloc(size_t size);
+void *__wrap_malloc(size_t size) { return heap_refuses(&trial.heap) ? NULL : __real_malloc(size); }
+
+static void *allocate(void *user, void *block, size_t old_size, size_t size) {
+    // This only clears the collector's credit, so that its next chance is taken.
+    if (size && --trial.until_collection == 0) lua_gc(trial.L, LUA_GCRESTART);
+    return heap_resize(user, block, old_size, size);
+}
+
+// ---- The log ----
+
+static int *count_in(Log *log, const char *text) {
+    for (int i = 0; i < MOST_ENTRIES; i++) {
+        char *entry = log->entries[i].text;
+        if (!*entry) snprintf(entry, sizeof log->entries->text, "%s", text);
+        if (!strncmp(entry, text, sizeof log->entries->text - 1)) return &log->entries[i].count;
+    }
+    abort();
+}
+
+static void log_text(const char *text) {
+    // Lua's own words for a stack that could not grow.
+    if (strstr(text, NO_MEMORY) || strstr(text, "stack overflow"))
+        trial.log.says_no_memory = true;
+    else
+        ++*count_in(&trial.log, text);
+}
+
+static int log_from_lua(lua_State *L) {
+    log_text(lua_type(L, 1) == LUA_TSTRING ? lua_tostring(L, 1) : luaL_typename(L, 1));
+    return 0;
+}
+
+static void log_error(void *user, const lh_error *error) {
+    (void)user;
+    log_text(error->message);
+}
+
+// ---- The host's calls ----
+
+static void run_note(lua_State *L, void *text) {
+    log_text(lua_type(L, 2) == LUA_TSTRING ? lua_tostring(L, 2) : text);
+}
+
+static void release_note(void *text) {
+    (void)text;
+    trial.unreleased--;
+}
+
+static lh_callback note(const char *text) {
+    trial.unreleased++;
+    return (lh_callback){run_note, release_note, (void *)text};
+}
+
+static lh_id need(lh_id result) {
+    if (!result) log_text(NO_MEMORY);
+    return result;
+}
+
+static int call_host(lua_State *L) {
+    static const char *const names[] = {"callbacks", "call", "promise", "resolve", "dispatch", 0};
+    lh_loop *loop = trial.loop;
+    switch (luaL_checkoption(L, 1, NULL, names)) {
+    case 0:
+        for (lh_queue_kind queue = LH_TICK; queue <= LH_FRAME; queue++)
+            need(lh_queue(loop, queue, note("queued")));
+        need(lh_set_timeout(loop, 2, note("timeout")));
+        need(lh_post(loop, note("posted")));
+        lh_id hold = need(lh_hold(loop, "hold", note("hold cancelled")));
+        need(lh_queue_as(loop, hold, LH_POLL, note("polled")));
+        lh_clear(loop, hold);
+        need(lh_push_events(loop, L));
+        return 0;
+    case 1: need(lh_call(loop, L, 0, note("done"))); return 0;
+    case 2:
+        lua_pushinteger(L, need(lh_promise(loop, L, "promise", note("promise cancelled"))));
+        lh_set_ref(loop, lua_tointeger(L, -1), false);
+        return 2;
+    case 3: need(lh_resolve(loop, L, lua_tointeger(L, 2), lua_gettop(L) - 2)); return 0;
+    default:
+        lua_pushvalue(L, 1);
+        need(lh_dispatch(loop, L, 2, "ping", 1));
+        return 0;
+    }
+}
+
+// ---- One trial ----
+
+static void run_lua(lua_State *L, const char *source, int count, int results) {
+    luaL_loadstring(L, source);
+    lua_insert(L, -count - 1);
+    if (lua_pcall(L, count, results, 0) == LUA_OK) return;
+    puts(lua_tostring(L, -1));
+    exit(1);
+}
+
+static void open_state(void) {
+    trial = (struct Trial){0};
+    trial.L = lua_newstate(allocate, &trial.heap);
+    lua_gc(trial.L, LUA_GCSTOP);
+    luaL_openlibs(trial.L);
+}
+
+static void close_state(void) {
+    lua_close(trial.L);
+    CHECK_EQUAL(trial.heap.bytes, 0);
+    CHECK_EQUAL(trial.unreleased, 0);
+}
+
+static struct {
+    const char *code;
+    size_t size;
+} scenarios;
+
+// Leaves the tables of scenarios and meddlers on the stack.
+static void open_trial(lh_profile profile) {
+    open_state();
+    trial.loop = lh_attach(
+        trial.L, &(lh_config){.profile = profile, .clock = LH_CLOCK_VIRTUAL, .on_error = log_error});
+    luaL_loadbuffer(trial.L, scenarios.code, scenarios.size, SCENARIOS);
+    lua_pushcfunction(trial.L, log_from_lua);
+    lua_pushcfunction(trial.L, call_host);
+    lua_call(trial.L, 2, 2);
+}
+
+static int note_meddling(lua_State *L) {
+    (void)L;
+    trial.has_meddled = true;
+    return 0;
+}
+
+// Replaces the scenario on top with one that runs in a scope, and leaves garbage that will meddle.
+static void prepare_meddler(lua_State *L, const char *meddler) {
+    lua_getfield(L, 2, meddler);
+    lua_pushcfunction(L, note_meddling);
+    run_lua(L,
+            "local scenario, meddle, note = ...\n"
+            "local scope = require('loophost').scope()\n"
+            "setmetatable({}, { __gc = function() note() meddle(scope) end })\n"
+            "return function() scope:run(async(scenario)) end",
+            3, 1);
+    lua_gc(L, LUA_GCINC, 1000, 1000, 30); // one step is a whole cycle
+}
+
+static void run_to_end(void) {
+    for (int i = 0; i < MOST_STEPS && lh_run(trial.loop) != LH_IDLE; i++) continue;
+}
+
+static void check_recovery(lua_State *L) {
+    int before = *count_in(&trial.log, "recovered");
+    lua_pushcfunction(L, log_from_lua);
+    run_lua(L, "local log = ... Promise.delay(1, 'recovered'):andThen(log)", 1, 0);
+    run_to_end();
+    CHECK_EQUAL(*count_in(&trial.log, "recovered"), before + 1);
+    const char *wrong = audit(trial.loop);
+    check(HERE, !wrong, "%s", wrong);
+}
+
+// Strikes at allocation number `at`, or with -1 nowhere. False if there are not that many.
+static bool run_trial(const char *name, lh_profile profile, Fault fault, long at) {
+    open_trial(profile);
+    lua_State *L = trial.L;
+    lua_getfield(L, 1, name);
+    if (fault.meddler) prepare_meddler(L, fault.meddler);
+    if (fault.meddler) trial.until_collection = at + 1;
+    trial.heap.grants = at;
+    trial.heap.refusals = at < 0 ? 0 : fault.refusals;
+
+    need(lh_main(trial.loop, L, 0));
+    run_to_end();
+    bool has_struck = trial.heap.refused || trial.has_meddled;
+    trial.heap.refusals = trial.until_collection = 0;
+    check_recovery(L);
+    lh_finish(trial.loop, 0);
+    CHECK_EQUAL(lua_gettop(L), 2);
+    Log log = trial.log;
+    close_state();
+    trial.log = log;
+    return has_struck;
+}
+
+static void compare_logs(Log *clean, Fault fault) {
+    for (int i = 0; i < MOST_ENTRIES && *clean->entries[i].text; i++) {
+        const char *text = clean->entries[i].text;
+        int want = clean->entries[i].count, got = *count_in(&trial.log, text);
+        bool is_excused = fault.may_lose_work || trial.log.says_no_memory;
+        check(HERE, got == want || (got < want && is_excused), "'%s' %d times, not %d", text, got,
+              want);
+    }
+}
+
+static void sweep(const char *name, lh_profile profile, Fault fault) {
+    run_trial(name, profile, fault, -1);
+    Log clean = trial.log;
+    CHECK(*clean.entries[1].text && !clean.says_no_memory);
+    long at = 0;
+    for (int faults = tally.faults; run_trial(name, profile, fault, at); at++) {
+        compare_logs(&clean, fault);
+        if (tally.faults == faults) continue;
+        printf("  in '%s' under profile %d, at allocation %ld\n", name, profile, at);
+        return;
+    }
+    CHECK(at > 5);
+}
+
+static lua_State *names; // of the scenarios, on its stack above the code
+
+// Each fault takes the profiles in another turn, so that every scenario meets all three.
+static void sweep_all(Fault fault) {
+    static int turn;
+    turn++;
+    for (int i = 2; i <= lua_gettop(names); i++) sweep(lua_tostring(names, i), (i + turn) % 3, fault);
+}
+
+static void one_allocation_fails(void) { sweep_all((Fault){.refusals = 1}); }
+static void an_allocation_and_its_retry_fail(void) { sweep_all((Fault){.refusals = 2}); }
+static void the_report_fails_too(void) { sweep_all((Fault){.refusals = 6}); }
+static void every_later_allocation_fails(void) { sweep_all((Fault){.refusals = LONG_MAX}); }
+static void a_finalizer_adds_work(void) { sweep_all((Fault){.meddler = "crowd"}); }
+static void a_finalizer_cancels(void) { sweep_all((Fault){0, "cancel", true}); }
+static void a_finalizer_clears_timers(void) { sweep_all((Fault){0, "clear", true}); }
+
+static void attaching_fails_cleanly(void) {
+    bool has_struck = true;
+    for (long at = 0; has_struck; at++) {
+        open_state();
+        trial.heap.grants = at;
+        trial.heap.refusals = at % 2 ? 2 : LONG_MAX;
+        trial.loop = lh_attach(trial.L, &(lh_config){.clock = LH_CLOCK_VIRTUAL});
+        has_struck = trial.heap.refused;
+        trial.heap.refusals = 0;
+        CHECK(lh_get(trial.L) == trial.loop);
+        if (!trial.loop) trial.loop = lh_attach(trial.L, &(lh_config){.clock = LH_CLOCK_VIRTUAL});
+        check_recovery(trial.L);
+        close_state();
+    }
+}
+
+static void load_scenarios(void) {
+    names = luaL_newstate();
+    luaL_openlibs(names);
+    run_lua(names,
+            "package.loaded.loophost = {}\n"
+            "local chunk, list = assert(loadfile('" SCENARIOS "')), {}\n"
+            "for name in pairs((chunk())) do list[#list + 1] = name end\n"
+            "table.sort(list)\n"
+            "return string.dump(chunk), table.unpack(list)",
+            0, LUA_MULTRET);
+    scenarios.code = lua_tolstring(names, 1, &scenarios.size);
+}
+
+int main(void) {
+    load_scenarios();
+    RUN(attaching_fails_cleanly);
+    RUN(one_allocation_fails);
+    RUN(an_allocation_and_its_retry_fail);
+    RUN(the_report_fails_too);
+    RUN(every_later_allocation_fails);
+    RUN(a_finalizer_adds_work);
+    RUN(a_finalizer_cancels);
+    RUN(a_finalizer_clears_timers);
+    lua_close(names);
+    return report();
+}

@@ -1,0 +1,230 @@
+-- The script's half of api.c: turns bytes into calls of the Lua API. Once the bytes are used up,
+-- every byte is 0, which always chooses to do nothing.
+local byte, host, starve, fail = ...
+
+local KEPT = 4 -- of each kind of value
+local running = coroutine.running -- as a module that was loaded before ours has it
+local loophost, internal, Promise, react, value
+
+local function pick(list) return list[byte() % (list.n or #list) + 1] end
+
+-- ---- Values that earlier calls returned ----
+
+local kept, counts = {}, {}
+for _, kind in ipairs({ "Promise", "Scope", "EventTarget", "number", "function", "thread", "table" }) do
+  kept[kind], counts[kind] = {}, 0
+end
+
+local function keep(...)
+  for i = 1, math.min(select("#", ...), 3) do
+    local result = select(i, ...)
+    local kind = type(result)
+    if kind == "userdata" then kind = getmetatable(result).__name end
+    if kept[kind] then
+      counts[kind] = counts[kind] + 1
+      kept[kind][counts[kind] % KEPT] = result
+    end
+  end
+end
+
+--- The newest of a kind, an older one, or now and then any value at all.
+local function old(kind)
+  local choice = byte()
+  if choice >= 248 then return value() end
+  return kept[kind][(counts[kind] - choice) % KEPT] or kept[kind][counts[kind] % KEPT]
+end
+
+-- ---- New values ----
+
+local function relay(...) return react(...) end
+local hostile = { __name = "hostile" }
+for name in ("call close index newindex len pairs tostring"):gmatch("%a+") do
+  hostile["__" .. name] = relay
+end
+local plain = table.pack(nil, false, true, 0, 1, -1, 0.5, 0 / 0, math.huge, math.mininteger, "", "a")
+local times = table.pack(nil, 0, 1, 2, 3, 5, 20, 1000, 2 ^ 31, 2 ^ 48 - 2, math.huge, -1, "1")
+
+local function values()
+  local choice = byte() % 16
+  if choice < 4 then return end
+  if choice < 12 then return (value()) end
+  if choice < 15 then return value(), value() end
+  return table.unpack({ value() }, 1, pick({ 7, 8, 9, 19, 21, 300 }))
+end
+
+local makers = {
+  function() return pick(plain) end,
+  function() return old("Promise") end,
+  function() return old(pick({ "Scope", "EventTarget", "function", "thread", "table" })) end,
+  function() return Promise.resolve() end,
+  function() return relay end,
+  function() return { andThen = relay } end,
+  function() return setmetatable({}, hostile) end,
+  function() return setmetatable({}, { __nonfatal = true, __index = old("table") }) end,
+  function() return { message = value(), traceback = value() } end,
+}
+function value() return pick(makers)() end
+
+local function callback()
+  local choice = byte() % 16
+  if choice == 15 then return value() end
+  if choice == 14 then return old("function") end
+  return choice > 10 and loophost.async(relay) or relay
+end
+
+local function once()
+  local has_run, fn = false, callback()
+  if fn ~= relay then return fn end
+  return function(...)
+    if has_run then fail("a callback ran twice") end
+    has_run = true
+    return react(...)
+  end
+end
+
+local function list()
+  if byte() % 8 == 7 then return setmetatable({ n = 3 }, hostile) end
+  return table.pack(table.unpack({ value(), value(), value() }, 1, byte() % 4))
+end
+
+local function options()
+  local profile = pick(table.pack(nil, "node", "node10", "browser"))
+  return { profile = profile, clock = pick(table.pack(nil, nil, "virtual", "real")) }
+end
+
+-- ---- Faults that strike inside a call ----
+
+local collections_left, is_eager = 0, false
+local countdown = {}
+function countdown.__gc()
+  collections_left = collections_left - 1
+  if collections_left > 0 then
+    setmetatable({}, countdown)
+  else
+    react()
+  end
+end
+
+local function call(fn, ...)
+  local choice = byte() % 16
+  if is_eager and collections_left <= 0 then
+    is_eager = not collectgarbage("incremental", 200, 100, 13) -- which fails in a finalizer
+  end
+  if choice >= 13 and not is_eager then
+    -- Each allocation from here on runs a whole cycle, and the finalizer of one of them acts.
+    collections_left, is_eager = 1 + byte() % 6, true
+    setmetatable({}, countdown)
+    collectgarbage("incremental", 4, 1000, 30)
+    collectgarbage("restart")
+  end
+  if choice == 12 or choice == 13 then starve() end
+  if choice == 11 then return keep(fn(...)) end
+  keep(select(2, pcall(fn, ...)))
+end
+
+local function invoke(self, name, ...) return self[name](self, ...) end
+local function method(kind, name, ...) call(invoke, old(kind), name, ...) end
+local function assign(t, key, new) t[key] = new end
+
+local function recurse(depth, fn)
+  if depth == 0 then return fn() end
+  return pcall(recurse, depth - 1, fn)
+end
+
+local function block(ms)
+  if math.type(loophost.now()) == "integer" then loophost.block(ms) end -- no real waiting
+end
+
+local function closing(resource)
+  local _ <close> = resource
+  return react()
+end
+
+local events = { "uncaughtException", "unhandledRejection", "rejectionHandled", "beforeExit" }
+events = { "exit", "SIGINT", "SIGKILL", "a", table.unpack(events) }
+local types = { "a", "b" }
+
+local actions = {
+  function() end,
+  function() call(host) end,
+  function() call(loophost.setTimeout, callback(), pick(times), values()) end,
+  function() call(loophost.setInterval, callback(), pick(times), values()) end,
+  function() call(loophost.setImmediate, once(), values()) end,
+  function() call(loophost.requestAnimationFrame, once()) end,
+  function() call(loophost.nextTick, once(), values()) end,
+  function() call(loophost.queueMicrotask, once()) end,
+  function() call(loophost.clearTimeout, old("number")) end,
+  function() call(loophost[pick({ "refresh", "unref", "ref" })], old("number")) end,
+  function() call(block, pick(times)) end,
+  function() call(loophost.pending) end,
+  function() call(loophost.on, pick(events), callback()) end,
+  function() call(Promise.new, callback()) end,
+  function() call(Promise[pick({ "resolve", "reject" })], values()) end,
+  function() call(Promise.try, callback(), values()) end,
+  function() call(Promise.withResolvers) end,
+  function() call(Promise.delay, pick(times), values()) end,
+  function() call(Promise[pick({ "all", "allSettled", "any", "race" })], list()) end,
+  function() method("Promise", "andThen", once(), byte() % 2 == 1 and once()) end,
+  function() method("Promise", "catch", once()) end,
+  function() method("Promise", "finally", once()) end,
+  function() method("Promise", "timeout", pick(times)) end,
+  function() call(tostring, value()) end,
+  function() call(old("function"), values()) end,
+  function() call(loophost.async(callback()), values()) end,
+  function() call(loophost.await, old("Promise")) end,
+  function() call(loophost.await, values()) end,
+  function() call(loophost.scope) end,
+  function() call(invoke, loophost.scope(), "run", relay) end,
+  function() method("Scope", "run", callback(), values()) end,
+  function() method("Scope", "run", loophost.async(relay)) end,
+  function() method("Scope", "cancel") end,
+  function() method("Scope", "pause") end,
+  function() method("Scope", "resume") end,
+  function() call(loophost.unscoped, callback(), values()) end,
+  function() call(closing, byte() % 2 == 1 and old("Scope") or setmetatable({}, hostile)) end,
+  function() call(loophost.events) end,
+  function()
+    method("EventTarget", "addEventListener", pick(types), callback(), { once = byte() % 2 == 1 })
+  end,
+  function() method("EventTarget", "removeEventListener", pick(types), callback()) end,
+  function() method("EventTarget", "dispatchEvent", pick(types), values()) end,
+  function() call(loophost.observe, old("table") or {}, callback()) end,
+  function() call(assign, old("table"), pick({ 1, "andThen", "n" }), value()) end,
+  function() call(assign, loophost, "exitCode", value()) end,
+  function() call(loophost.run, callback(), options()) end,
+  function() call(internal.isolate, callback(), options()) end,
+  function() call(internal[pick({ "advance", "next", "runAll" })], byte()) end,
+  function() call(pick({ coroutine.running, running, coroutine.yield })) end,
+  function() call(coroutine.create, relay) end,
+  function() call(pick({ coroutine.resume, coroutine.close }), old("thread"), values()) end,
+  function() call(xpcall, relay, relay) end,
+  function() call(recurse, 185 + byte() % 16, relay) end,
+  function() call(collectgarbage, pick({ "collect", "step", "generational" })) end,
+  function() keep(setmetatable({ value() }, { __gc = function(t) react(t[1]) end })) end,
+  function() kept[pick({ "Promise", "Scope", "function", "thread", "table" })] = {} end,
+  function()
+    local action = loophost[pick({ "setImmediate", "nextTick", "queueMicrotask" })]
+    for _ = 1, byte() % 70 do
+      action(type, 1)
+    end
+  end,
+}
+
+--- What every callback and metamethod does: a few actions, and then it returns or raises.
+function react(...)
+  local choice = byte()
+  if choice >= 64 then keep(...) end
+  for _ = 1, choice % 8 do
+    pick(actions)()
+  end
+  if choice // 8 % 8 == 7 then error(value()) end
+  if choice // 8 % 8 > 3 then return values() end
+end
+
+local function attached()
+  loophost, internal = require("loophost"), require("loophost.internal")
+  Promise = loophost.Promise
+  keep(loophost.scope(), loophost.events(), (Promise.withResolvers()))
+end
+
+return react, values, function() return old("EventTarget") end, keep, attached
