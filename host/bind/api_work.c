@@ -56,7 +56,8 @@ static int add_job(lua_State *L) {
     if (!scope) return 0;
     JobQueue queue = request->queue;
     if (queue == QUEUE_TICKS) queue = schedule_tick_queue(&scope->loop->schedule);
-    scope->holds++;
+    scope_push(rt, L, scope);
+    scope_hold_for_job(rt, L, queue, 1);
     lua_pushlightuserdata(L, request->native);
     job_add(rt, L, scope, queue, ACTION_NATIVE, 1, 0);
     request->native = NULL;

@@ -117,11 +117,14 @@ static void queue_listener(Runtime *rt, lua_State *L, int first, int count, bool
     luaL_checkstack(L, count + LUA_MINSTACK, "too many arguments");
     int index = lua_gettop(L);
     Listener *listener = lua_touserdata(L, index);
-    Scope *scope = listener_hold_scope(rt, L, index);
     lua_pushvalue(L, index);
     lua_pushboolean(L, is_late);
     for (int i = 0; i < count; i++) lua_pushvalue(L, first + i);
-    TaskRef ref = task_new(rt, L, scope, TASK_POLL, ACTION_LISTEN, count + 2, listener->origin);
+    pack_values(L, count + 2);
+    lua_getiuservalue(L, index, LISTENER_SCOPE);
+    Scope *scope = scope_hold_for_task(rt, L);
+    TaskRef ref = task_new(rt, L, scope, TASK_POLL, ACTION_LISTEN, 1, listener->origin);
+    if (ref) task_of(rt, ref)->packed = true;
     listener->backlog += is_late;
     if (is_late)
         task_schedule(rt, ref, 0);

@@ -96,18 +96,12 @@ void listeners_cancel(lua_State *L, int index) {
     lua_pop(L, 1);
 }
 
-Scope *listener_hold_scope(Runtime *rt, lua_State *L, int index) {
-    lua_getiuservalue(L, index, LISTENER_SCOPE);
-    Scope *scope = scope_hold(rt, L, -1);
-    lua_pop(L, 1);
-    return scope;
-}
-
 bool listener_call(Runtime *rt, lua_State *L, int index, int first, int count) {
     luaL_checkstack(L, count + LUA_MINSTACK, "too many arguments");
     const Listener *listener = lua_touserdata(L, index);
     lua_getiuservalue(L, index, LISTENER_FUNCTION);
-    Scope *scope = listener_hold_scope(rt, L, index);
+    lua_getiuservalue(L, index, LISTENER_SCOPE);
+    Scope *scope = scope_hold(rt, L);
     if (listener->once) listener_remove(L, index);
     for (int i = 0; i < count; i++) lua_pushvalue(L, first + i);
     bool succeeded = scope_call(rt, L, scope, count, 0);

@@ -32,9 +32,6 @@ void listener_remove(lua_State *L, int index);
 // Removes the listeners of the scope at `index`.
 void listeners_cancel(lua_State *L, int index);
 
-// Holds the scope of a live listener.
-Scope *listener_hold_scope(Runtime *rt, lua_State *L, int index);
-
 // Calls a live listener with the `count` values from `first`. False leaves a failure.
 bool listener_call(Runtime *rt, lua_State *L, int index, int first, int count);
 

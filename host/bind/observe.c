@@ -18,7 +18,8 @@ static void notify(Runtime *rt, lua_State *L) {
     const Listener *observer = lua_touserdata(L, index);
     if (!listener_is_live(observer) || rt->closed) return;
     if (scope_paused_by(observer->scope)) { // a job of its own waits for the scope
-        Scope *scope = listener_hold_scope(rt, L, index);
+        lua_getiuservalue(L, index, LISTENER_SCOPE);
+        Scope *scope = scope_hold_for_job(rt, L, QUEUE_MICROTASKS, 1);
         lua_pushvalue(L, index);
         job_add(rt, L, scope, QUEUE_MICROTASKS, ACTION_NOTIFY, 1, observer->origin);
         scope_release(rt, scope);

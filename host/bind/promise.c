@@ -18,23 +18,20 @@ Scope *promise_scope(Runtime *rt, lua_State *L, int index, const Promise *promis
     return scope;
 }
 
-static Scope *hold_scope_of(Runtime *rt, lua_State *L, int index) {
-    lua_getiuservalue(L, index, SLOT_SCOPE);
-    Scope *scope = scope_hold(rt, L, -1);
-    lua_pop(L, 1);
-    return scope;
-}
-
 void promise_add_job(Runtime *rt, lua_State *L, int index, const Promise *promise, Action action,
                      int count) {
-    Scope *scope = LIKELY(!promise->scoped) ? &rt->base.root : hold_scope_of(rt, L, index);
+    Scope *scope = &rt->base.root;
+    if (UNLIKELY(promise->scoped)) {
+        lua_getiuservalue(L, index, SLOT_SCOPE);
+        scope = scope_hold_for_job(rt, L, QUEUE_MICROTASKS, count);
+    }
     job_add(rt, L, scope, QUEUE_MICROTASKS, action, count, promise->origin);
     if (UNLIKELY(promise->scoped)) scope_release(rt, scope);
 }
 
 void promise_enlist(Runtime *rt, lua_State *L, int index, Promise *promise) {
-    Scope *scope = hold_scope_of(rt, L, index);
-    task_reserve(rt, L, scope);
+    lua_getiuservalue(L, index, SLOT_SCOPE);
+    Scope *scope = scope_hold_for_task(rt, L);
     if (promise->state == PENDING && !promise->member) {
         lua_pushvalue(L, index);
         promise->member = task_new(rt, L, scope, TASK_MEMBER, ACTION_NONE, 1, 0);

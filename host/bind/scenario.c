@@ -16,10 +16,11 @@
 // Pushes a loop, which is held until close_loop.
 static Loop *open_loop(Runtime *rt, lua_State *L, RunOptions options) {
     Loop *loop = lua_newuserdatauv(L, sizeof *loop, SCOPE_SLOTS);
-    tasks_make_room(rt, L, SCHEDULE_LISTS + 2);
+    tasks_make_room(rt, L, SCHEDULE_LISTS + 3);
     task_reserve(rt, L, &rt->base.root);
     loop_init(rt, loop, options.profile, options.clock);
-    scope_hold(rt, L, -1);
+    lua_pushvalue(L, -1);
+    scope_hold(rt, L);
     loop->raises = true;
     loop->next = rt->base.next;
     rt->base.next = loop;
@@ -43,7 +44,7 @@ static void drop_jobs(Runtime *rt, lua_State *L, Loop *loop, JobQueue queue) {
 
 // If the cancel fails, the loop stays until the runtime ends.
 static void close_loop(Runtime *rt, lua_State *L, Loop *loop) {
-    scope_cancel(rt, L, &loop->root);
+    if (!scope_cancel(rt, L, &loop->root)) raise_failure(L, false);
     for (int queue = 0; queue < JOB_QUEUES; queue++) drop_jobs(rt, L, loop, queue);
     values_destroy(rt, &loop->changed);
     schedule_destroy(&loop->schedule);

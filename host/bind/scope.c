@@ -74,6 +74,7 @@ static void move_children_last(Runtime *rt, const Scope *scope) {
 // closed before the one that called it. The `finally` handlers were put at the front, so they come
 // last, the oldest first. Clean-up may clear any task, so the list is read anew each time.
 static void cancel_work(Runtime *rt, lua_State *L, Scope *scope) {
+    rt->scope = scope;
     luaL_checkstack(L, LUA_MINSTACK, NULL);
     scope->cancelled = true;
     scope_push(rt, L, scope);
@@ -81,7 +82,6 @@ static void cancel_work(Runtime *rt, lua_State *L, Scope *scope) {
     move_children_last(rt, scope);
     while (scope->last) {
         TaskRef ref = scope->last;
-        rt->scope = scope;
         switch ((TaskKind)task_of(rt, ref)->kind) {
         case TASK_MEMBER: cancel_member(rt, L, ref); break;
         case TASK_HOLD: hold_cancel(rt, L, ref); break;
@@ -107,15 +107,19 @@ static int cancel_protected(lua_State *L) {
     return 0;
 }
 
-void scope_cancel(Runtime *rt, lua_State *L, Scope *scope) {
-    frame_check(rt, L);
+bool scope_cancel(Runtime *rt, lua_State *L, Scope *scope) {
+    Scope *outer = rt->scope;
     Frame frame = {.from = L, .cleaning = true};
     frame_enter(rt, &frame);
     lua_pushcfunction(L, cancel_protected);
     lua_pushlightuserdata(L, rt);
-    bool succeeded = scope_call(rt, L, scope, 1, 0);
+    rt->scope = scope;
+    bool succeeded = call_traced(rt, L, 1, 0);
+    for (Scope *inner; (inner = rt->scope) != scope; scope_release(rt, inner)) // after an error
+        rt->scope = inner->parent;
+    rt->scope = outer;
     rt->frame = frame.parent;
-    if (!succeeded) raise_failure(L, false);
+    return succeeded;
 }
 
 // ---- Pausing ----
@@ -204,16 +208,15 @@ static int run(lua_State *L) {
     check_callable(L, 2, "scope:run(fn, ...)");
     if (scope_is_cancelled(scope))
         return luaL_error(L, "this scope has been cancelled; make a new one");
-    return call_in(rt, L, scope_hold(rt, L, 1), 2);
+    lua_pushvalue(L, 1);
+    return call_in(rt, L, scope_hold(rt, L), 2);
 }
 
 static int unscoped(lua_State *L) {
     Runtime *rt = runtime_of(L);
     check_callable(L, 1, "loophost.unscoped(fn, ...)");
     scope_push(rt, L, &current_loop(rt)->root);
-    Scope *root = scope_hold(rt, L, -1);
-    lua_pop(L, 1);
-    return call_in(rt, L, root, 1);
+    return call_in(rt, L, scope_hold(rt, L), 1);
 }
 
 static int cancel(lua_State *L) {
@@ -222,9 +225,12 @@ static int cancel(lua_State *L) {
         trace_push_caller(L, "cancelled here");
         lua_setiuservalue(L, 1, SCOPE_CANCEL_TRACE);
     }
-    Scope *scope = scope_hold(rt, L, 1);
-    scope_cancel(rt, L, scope);
+    frame_check(rt, L);
+    lua_pushvalue(L, 1);
+    Scope *scope = scope_hold(rt, L);
+    bool succeeded = scope_cancel(rt, L, scope);
     scope_release(rt, scope);
+    if (!succeeded) raise_failure(L, false);
     return 0;
 }
 

@@ -10,8 +10,8 @@ enum { SCOPE_PARENT = 1, SCOPE_LISTENERS, SCOPE_CANCEL_TRACE, SCOPE_SLOTS = SCOP
 // Calls a function in a scope that is held, as call_traced does.
 bool scope_call(Runtime *rt, lua_State *L, Scope *scope, int count, int results);
 
-// The scope must be held.
-void scope_cancel(Runtime *rt, lua_State *L, Scope *scope);
+// The scope must be held. Needs frame_check. False leaves a failure, and part of the work.
+bool scope_cancel(Runtime *rt, lua_State *L, Scope *scope);
 
 // Pops the values of a job that may not run now, and keeps it for `resume` unless it is cancelled.
 void scope_park(Runtime *rt, lua_State *L, JobQueue queue, Job job, int count);

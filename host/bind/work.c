@@ -43,14 +43,16 @@ static bool needs_extra(const Runtime *rt, const Scope *scope) {
     return !is_base_root(rt, scope) || rt->tracer;
 }
 
+// The part of task_reserve that can neither raise nor run a finalizer.
+static inline bool reserve_quietly(Runtime *rt, const Scope *scope) {
+    return ids_reserve(&rt->ids, &rt->tasks) &&
+           (scope->loop->root.cancelled || timers_reserve(&scope->loop->schedule.timers)) &&
+           (!needs_extra(rt, scope) || tasks_add_extras(&rt->tasks, rt->tasks.open->first));
+}
+
 void task_reserve(Runtime *rt, lua_State *L, const Scope *scope) {
     if (UNLIKELY(rt->tasks.room < 2)) tasks_make_room(rt, L, 2);
-    Schedule *schedule = &scope->loop->schedule;
-    bool has_room =
-        ids_reserve(&rt->ids, &rt->tasks) &&
-        (scope->loop->root.cancelled || timers_reserve(&schedule->timers)) &&
-        (!needs_extra(rt, scope) || tasks_add_extras(&rt->tasks, rt->tasks.open->first));
-    if (UNLIKELY(!has_room)) raise_no_memory(L);
+    if (UNLIKELY(!reserve_quietly(rt, scope))) raise_no_memory(L);
 }
 
 static void own_between(Runtime *rt, TaskRef ref, TaskRef prev, TaskRef next) {
@@ -204,24 +206,60 @@ void task_drop(Runtime *rt, TaskRef ref) {
     if (native) native_free(rt, native);
 }
 
-Scope *scope_hold(Runtime *rt, lua_State *L, int index) {
-    Scope *scope = lua_touserdata(L, index);
-    if (!scope) return &rt->base.root;
-    if (!scope->holds) {
-        index = lua_absindex(L, index);
-        luaL_checkstack(L, 2, NULL);
-        lua_getiuservalue(L, index, 1);
-        Scope *parent = scope_hold(rt, L, -1);
-        lua_pop(L, 1);
-        task_reserve(rt, L, parent);
-        if (!scope->holds) {
-            lua_pushvalue(L, index);
+// The tasks that it takes to anchor a scope and all those around it, and then to add one.
+static size_t room_to_hold(const Scope *scope) { return (size_t)scope->depth + 3; }
+
+// Pops the scope. If memory ran out, it holds nothing and returns NULL.
+static Scope *hold_quietly(Runtime *rt, lua_State *L) {
+    Scope *scope = lua_touserdata(L, -1);
+    if (scope && !scope->holds) {
+        lua_getiuservalue(L, -1, 1);
+        Scope *parent = hold_quietly(rt, L);
+        if (parent && reserve_quietly(rt, parent)) {
+            lua_pushvalue(L, -1);
             scope->anchor = make_task(rt, L, parent, TASK_SCOPE, ACTION_NONE, 0);
         }
-        scope_release(rt, parent);
+        if (parent) scope_release(rt, parent);
     }
+    lua_pop(L, 1);
+    if (!scope) return &rt->base.root;
+    if (!scope->anchor) return NULL;
     scope->holds++;
     return scope;
+}
+
+Scope *scope_hold(Runtime *rt, lua_State *L) {
+    Scope *scope = lua_touserdata(L, -1);
+    if (scope && !scope->holds) {
+        luaL_checkstack(L, scope->depth + 2, NULL);
+        tasks_make_room(rt, L, room_to_hold(scope));
+    }
+    scope = hold_quietly(rt, L);
+    if (UNLIKELY(!scope)) raise_no_memory(L);
+    return scope;
+}
+
+Scope *scope_hold_for_task(Runtime *rt, lua_State *L) {
+    Scope *scope = lua_touserdata(L, -1);
+    if (scope) tasks_make_room(rt, L, room_to_hold(scope));
+    scope = scope_hold(rt, L);
+    if (is_base_root(rt, scope) || reserve_quietly(rt, scope)) return scope;
+    scope_release(rt, scope);
+    raise_no_memory(L);
+}
+
+Scope *scope_hold_for_job(Runtime *rt, lua_State *L, JobQueue queue, int count) {
+    const Scope *scope = lua_touserdata(L, -1);
+    if (scope && !scope->loop->root.cancelled) {
+        ValueQueue *values = &scope->loop->values[queue];
+        while (values->room < count || (!scope->holds && rt->tasks.room < room_to_hold(scope))) {
+            values_reserve(rt, L, values, count);
+            tasks_make_room(rt, L, room_to_hold(scope));
+        }
+        JobRing *ring = &scope->loop->schedule.rings[queue];
+        if (jobs_full(ring) && !jobs_grow(ring, &rt->tasks.memory)) raise_no_memory(L);
+    }
+    return scope_hold(rt, L);
 }
 
 void scope_release(Runtime *rt, Scope *scope) {

@@ -45,9 +45,12 @@ static inline Scope *scope_paused_by(Scope *scope) {
     return scope;
 }
 
-// Keeps the scope at `index` alive until scope_release. The functions below need their scope to be
-// held, which the current one is.
-Scope *scope_hold(Runtime *rt, lua_State *L, int index);
+// Pops a scope, and keeps it alive until scope_release, before which nothing may raise. So the last
+// two also make room, for one task of one value or for one job. The functions below need their
+// scope to be held, which the current one is.
+Scope *scope_hold(Runtime *rt, lua_State *L);
+Scope *scope_hold_for_task(Runtime *rt, lua_State *L);
+Scope *scope_hold_for_job(Runtime *rt, lua_State *L, JobQueue queue, int count);
 void scope_release(Runtime *rt, Scope *scope);
 void scope_push(Runtime *rt, lua_State *L, const Scope *scope);
 
