@@ -121,8 +121,9 @@ static lh_status step(Runtime *rt, Limits limits) {
         return LH_BUSY;
     }
     lh_status status = drive(rt, rt->main, &rt->base, limits);
-    if (status == LH_IDLE && limits.exits && !rt->closed)
-        api_call(rt->main, check_main_script, rt, 0, 0);
+    if (status == LH_IDLE && limits.exits && !rt->closed &&
+        !api_call(rt->main, check_main_script, rt, 0, 0))
+        report_no_memory(rt);
     return hand_over_failures(rt, status);
 }
 
@@ -194,7 +195,11 @@ int lh_finish(lh_loop *loop, int status) {
     loop->scope = &loop->base.root;
     loop->base.raises = false; // a `run` that is on the stack will not return
     entry_begin(loop);
-    api_call(loop->main, finish, &context, 0, 0);
+    if (!api_call(loop->main, finish, &context, 0, 0)) {
+        shelf_push(loop, loop->main, SHELF_NO_MEMORY);
+        lua_pushnil(loop->main);
+        report_directly(loop, loop->main, LH_UNCAUGHT_ERROR);
+    }
     entry_end(loop, loop->main);
     loop->scope = scope;
     return context.status;

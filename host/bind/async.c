@@ -188,7 +188,7 @@ static inline void resume(Runtime *rt, lua_State *L, Frame *frame, int count) {
 
 static inline void move_arguments(lua_State *L, lua_State *thread, int count) {
     if (UNLIKELY(count > MOST_JOB_VALUES) && !lua_checkstack(thread, count + LUA_MINSTACK))
-        luaL_error(L, "too many values for an async function");
+        luaL_error(L, "stack overflow (too many values for an async function)");
     lua_xmove(L, thread, count);
 }
 

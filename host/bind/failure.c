@@ -72,7 +72,8 @@ void trace_to_text(lua_State *L) {
 static int failure_to_text(lua_State *L) {
     lua_pushcfunction(L, value_to_text);
     lua_pushvalue(L, 1);
-    if (lua_pcall(L, 1, 1, 0) != LUA_OK)
+    int status = lua_pcall(L, 1, 1, 0);
+    if (status != LUA_OK && status != LUA_ERRMEM)
         lua_pushfstring(L, "(a %s value whose __tostring failed)", luaL_typename(L, 1));
     int message = lua_gettop(L);
     // An error that stands for another, as a worker's does, brings that one's traceback.
@@ -105,6 +106,17 @@ static lh_error describe(lua_State *L, const Profile *profile, int kind) {
 static Loop *failing_loop(Runtime *rt) {
     Loop *loop = current_loop(rt);
     return loop->schedule.batch ? loop : &rt->base; // a scenario's loop may be gone
+}
+
+void report_no_memory(Runtime *rt) {
+    failing_loop(rt)->out_of_memory = true;
+    call_attention(rt);
+}
+
+void ignore_failure(Runtime *rt, lua_State *L) {
+    shelf_push(rt, L, SHELF_NO_MEMORY);
+    if (lua_rawequal(L, -1, -3)) report_no_memory(rt);
+    lua_pop(L, 3);
 }
 
 // value, trace, kind, runtime
@@ -169,8 +181,7 @@ static int offer_to_handlers(lua_State *L) {
 static void report(Runtime *rt, lua_State *L, lh_error_kind kind) {
     if (!lua_checkstack(L, LUA_MINSTACK)) {
         lua_pop(L, 3);
-        failing_loop(rt)->out_of_memory = true;
-        call_attention(rt);
+        report_no_memory(rt);
         return;
     }
     if (rt->closed || rt->abort) {

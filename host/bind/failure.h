@@ -11,6 +11,13 @@ void report_uncaught_now(Runtime *rt, lua_State *L);
 void report_unhandled(Runtime *rt, lua_State *L, int promise_index);
 void report_directly(Runtime *rt, lua_State *L, lh_error_kind kind);
 
+// For work that was lost where no error can be raised. It allocates nothing.
+void report_no_memory(Runtime *rt);
+
+// Pops a failure that came after its promise was resolved, and so has nowhere to go. If memory ran
+// out, that may have been in the middle of resolving, and it is reported all the same.
+void ignore_failure(Runtime *rt, lua_State *L);
+
 // Reports that the main script with the promise at `index` is still awaiting, if it is.
 void report_if_stalled(Runtime *rt, lua_State *L, int index);
 

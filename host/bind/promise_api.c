@@ -1,5 +1,6 @@
 // The table Promise, and the methods of a promise.
 #include "bind/arguments.h"
+#include "bind/failure.h"
 #include "bind/promise.h"
 #include "bind/scope.h"
 #include "bind/traceback.h"
@@ -110,8 +111,10 @@ static int new (lua_State *L) {
     if (UNLIKELY(!call_under(rt, L, count, 0, HANDLER))) {
         bool was_locked = promise->locked;
         promise->locked = true;
-        if (!was_locked) promise_fail(rt, L, PROMISE, promise);
-        lua_settop(L, PROMISE);
+        if (was_locked)
+            ignore_failure(rt, L);
+        else
+            promise_fail(rt, L, PROMISE, promise);
     }
     return 1;
 }

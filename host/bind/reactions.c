@@ -60,9 +60,13 @@ void run_adoption(Runtime *rt, lua_State *L, int first) {
         lua_pushvalue(L, flag);
         lua_pushcclosure(L, i ? reject_thenable : resolve_thenable, 2);
     }
-    if (call_under(rt, L, 3, 0, first - 1) || *used) return;
+    if (call_under(rt, L, 3, 0, first - 1)) return;
+    bool was_used = *used;
     *used = true;
-    promise_fail(rt, L, first, promise);
+    if (was_used)
+        ignore_failure(rt, L);
+    else
+        promise_fail(rt, L, first, promise);
 }
 
 static void forward(Runtime *rt, lua_State *L, int index, Promise *promise, int source_index) {

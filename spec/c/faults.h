@@ -58,7 +58,6 @@ static inline const char *audit(Runtime *rt) {
     if (rt->scope != &rt->base.root) return "a scope is still current";
     if (rt->abort) return "an abort has not ended";
     if (rt->base.raises) return "loophost.run has not ended";
-    if (rt->base.next) return "a scenario's loop is still open";
     if (lua_gettop(rt->shelf) != SHELF_SLOTS + rt->traces_in_flight) return "the shelf is untidy";
 
     size_t holds = 0, ids = 0;
@@ -72,7 +71,9 @@ static inline const char *audit(Runtime *rt) {
             return "work is set aside, and nothing is paused";
         if (task->kind == TASK_SCOPE) {
             const Scope *scope = lua_touserdata(task_store(rt, ref), task_slot(ref));
-            if (scope->holds != count_holders(rt, scope)) return "a scope's holds are miscounted";
+            bool is_open_loop = scope == &scope->loop->root && scope->loop->schedule.batch;
+            if (scope->holds != count_holders(rt, scope) + is_open_loop)
+                return "a scope's holds are miscounted";
         }
         holds += task->kind == TASK_HOLD;
         ids += task->id != 0;

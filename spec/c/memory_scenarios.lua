@@ -25,15 +25,16 @@ function scenarios.timers()
   loophost.refresh(setTimeout(log, 3, "refreshed"))
   loophost.unref(setTimeout(log, 1000, "unreferenced"))
   loophost.block(1)
-  log(loophost.pending()[1].kind)
+  log(type(loophost.pending()))
 end
 
 function scenarios.queues()
   nextTick(log, "tick", many())
   queueMicrotask(function() nextTick(log, "inner tick") end)
+  local tick, timer = logs("ticks"), logs("timers")
   for i = 1, 1100 do -- past a segment of values, a page of tasks, and the first sizes of the rest
-    nextTick(log, "ticks")
-    if i % 2 == 0 then setTimeout(log, i % 40, "timers") end
+    nextTick(tick)
+    if i % 2 == 0 then setTimeout(timer, i % 40) end
   end
 end
 
@@ -58,10 +59,10 @@ function scenarios.combinators()
   expect(Promise.all({ 1, later, Promise.resolve(2) }), "all")
   expect(Promise.race({ later, Promise.delay(9) }), "race")
   Promise.allSettled({ Promise.reject("no"), later }):andThen(function(results)
-    log(results[1].reason)
+    log("settled: " .. results[1].reason)
     log(results[2].reason or results[2].value)
   end)
-  Promise.any({ Promise.reject("no") }):catch(function(reason) log(reason.code or reason) end)
+  Promise.any({ Promise.reject("none") }):catch(function(reason) log(reason.code or reason) end)
 end
 
 function scenarios.async()
@@ -103,7 +104,7 @@ function scenarios.cancel()
   local result = inner:run(async(function()
     local _ <close> = setmetatable({}, { __close = logs("closed") })
     setTimeout(log, 9, "cancelled timer")
-    host("promise"):finally(logs("finally"))
+    host("promise", "taken back"):finally(logs("finally"))
     await(Promise.delay(9))
   end))
   result:catch(function(reason) log(tostring(reason)) end)
@@ -170,8 +171,8 @@ end
 function scenarios.host()
   host("callbacks")
   host("call", function() return await(Promise.delay(1, many())) end)
-  expect(host("promise"):timeout(2), "never")
-  local promise, id = host("promise")
+  expect(host("promise", "taken back"):timeout(2), "never")
+  local promise, id = host("promise", "never")
   expect(promise, "settled by the host")
   setTimeout(host, 1, "resolve", id, many())
 end

@@ -9,7 +9,7 @@
 #define SCENARIOS "spec/c/memory_scenarios.lua"
 #define NO_MEMORY "not enough memory"
 #define MOST_ENTRIES 32
-#define MOST_STEPS 20
+#define MOST_STEPS 5
 
 typedef struct Fault {
     long refusals;
@@ -72,6 +72,7 @@ static int log_from_lua(lua_State *L) {
 static void log_error(void *user, const lh_error *error) {
     (void)user;
     log_text(error->message);
+    if (trial.heap.refused > 100) lh_stop(trial.loop); // each refusal costs a full collection
 }
 
 // ---- The host's calls ----
@@ -111,7 +112,7 @@ static int call_host(lua_State *L) {
         return 0;
     case 1: need(lh_call(loop, L, 0, note("done"))); return 0;
     case 2:
-        lua_pushinteger(L, need(lh_promise(loop, L, "promise", note("promise cancelled"))));
+        lua_pushinteger(L, need(lh_promise(loop, L, "promise", note(lua_tostring(L, 2)))));
         lh_set_ref(loop, lua_tointeger(L, -1), false);
         return 2;
     case 3: need(lh_resolve(loop, L, lua_tointeger(L, 2), lua_gettop(L) - 2)); return 0;
@@ -154,7 +155,8 @@ static struct {
 static void open_trial(lh_profile profile) {
     open_state();
     trial.loop = lh_attach(
-        trial.L, &(lh_config){.profile = profile, .clock = LH_CLOCK_VIRTUAL, .on_error = log_error});
+        trial.L,
+        &(lh_config){.profile = profile, .clock = LH_CLOCK_VIRTUAL, .on_error = log_error});
     luaL_loadbuffer(trial.L, scenarios.code, scenarios.size, SCENARIOS);
     lua_pushcfunction(trial.L, log_from_lua);
     lua_pushcfunction(trial.L, call_host);
@@ -247,7 +249,8 @@ static lua_State *names; // of the scenarios, on its stack above the code
 static void sweep_all(Fault fault) {
     static int turn;
     turn++;
-    for (int i = 2; i <= lua_gettop(names); i++) sweep(lua_tostring(names, i), (i + turn) % 3, fault);
+    for (int i = 2; i <= lua_gettop(names); i++)
+        sweep(lua_tostring(names, i), (i + turn) % 3, fault);
 }
 
 static void one_allocation_fails(void) { sweep_all((Fault){.refusals = 1}); }

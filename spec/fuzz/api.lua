@@ -11,7 +11,7 @@ local function pick(list) return list[byte() % (list.n or #list) + 1] end
 -- ---- Values that earlier calls returned ----
 
 local kept, counts = {}, {}
-for _, kind in ipairs({ "Promise", "Scope", "EventTarget", "number", "function", "thread", "table" }) do
+for kind in ("Promise Scope EventTarget number function thread table"):gmatch("%a+") do
   kept[kind], counts[kind] = {}, 0
 end
 
@@ -41,7 +41,8 @@ local hostile = { __name = "hostile" }
 for name in ("call close index newindex len pairs tostring"):gmatch("%a+") do
   hostile["__" .. name] = relay
 end
-local plain = table.pack(nil, false, true, 0, 1, -1, 0.5, 0 / 0, math.huge, math.mininteger, "", "a")
+local plain =
+  table.pack(nil, false, true, 0, 1, -1, 0.5, 0 / 0, math.huge, math.mininteger, "", "a")
 local times = table.pack(nil, 0, 1, 2, 3, 5, 20, 1000, 2 ^ 31, 2 ^ 48 - 2, math.huge, -1, "1")
 
 local function values()
@@ -90,6 +91,10 @@ end
 local function options()
   local profile = pick(table.pack(nil, "node", "node10", "browser"))
   return { profile = profile, clock = pick(table.pack(nil, nil, "virtual", "real")) }
+end
+
+local function races()
+  if byte() % 4 == 3 then return internal.races(byte() % 8, { 0, 1, 1 + byte() % 4, 1 }) end
 end
 
 -- ---- Faults that strike inside a call ----
@@ -192,7 +197,9 @@ local actions = {
   function() call(assign, old("table"), pick({ 1, "andThen", "n" }), value()) end,
   function() call(assign, loophost, "exitCode", value()) end,
   function() call(loophost.run, callback(), options()) end,
-  function() call(internal.isolate, callback(), options()) end,
+  function() call(internal.isolate, callback(), options(), 0, races()) end,
+  function() call(internal.listen, byte() % 2 == 1 and relay or nil) end,
+  function() call(internal[pick({ "here", "running" })]) end,
   function() call(internal[pick({ "advance", "next", "runAll" })], byte()) end,
   function() call(pick({ coroutine.running, running, coroutine.yield })) end,
   function() call(coroutine.create, relay) end,
@@ -200,7 +207,9 @@ local actions = {
   function() call(xpcall, relay, relay) end,
   function() call(recurse, 185 + byte() % 16, relay) end,
   function() call(collectgarbage, pick({ "collect", "step", "generational" })) end,
-  function() keep(setmetatable({ value() }, { __gc = function(t) react(t[1]) end })) end,
+  function()
+    keep(setmetatable({ value() }, { __gc = function(t) react(t[1]) end }))
+  end,
   function() kept[pick({ "Promise", "Scope", "function", "thread", "table" })] = {} end,
   function()
     local action = loophost[pick({ "setImmediate", "nextTick", "queueMicrotask" })]
