@@ -1,0 +1,75 @@
+-- Runs a program on a fresh loop, with the names that harness/common.js gives to its twin.
+local loophost = require("loophost")
+local program = require("scripts.conformance.program")
+local spec = require("loophost.spec")
+
+---@param value any
+---@return string
+local function show(value)
+  if type(value) == "number" or value == nil then return tostring(value) end
+  if type(value) ~= "table" then return "error" end
+  if value.errors then return "any" .. show(value.errors) end
+  if value.status then return value.status .. ":" .. show(value.value or value.reason) end
+  if not value.n then return "error" end
+  local items = {}
+  for i = 1, value.n do
+    items[i] = show(value[i])
+  end
+  return "[" .. table.concat(items, ",") .. "]"
+end
+
+---@param source string from program.lua
+---@param write fun(entry: string)
+local function start(source, write)
+  local seen = {}
+  local function nothing() end
+  local function onTimer(name)
+    return function(id) return id and loophost[name](id) end
+  end
+  local names = {
+    loophost = loophost,
+    block = loophost.block,
+    on = loophost.on,
+    ref = onTimer("ref"),
+    unref = onTimer("unref"),
+    refresh = onTimer("refresh"),
+    timers = {},
+    immediates = {},
+    kept = {},
+    resolvers = {},
+    target = loophost.events(),
+    listeners = { nothing, nothing },
+    observed = { {}, {} },
+  }
+  function names.log(label, value)
+    write(value == nil and tostring(label) or label .. "=" .. show(value))
+  end
+  function names.once(label)
+    local first = not seen[label]
+    seen[label] = true
+    return first
+  end
+  for slot = 1, 2 do
+    names.kept[slot], names.resolvers[slot] = loophost.Promise.withResolvers()
+  end
+  loophost.on("unhandledRejection", nothing)
+  loophost.install(names)
+  assert(load(source, "=program", "t", setmetatable(names, { __index = _G })))()
+end
+
+--- What the program logs on the virtual clock, and then any error.
+---@param profile conformance.Profile
+---@param tree conformance.Node
+---@return string order
+return function(profile, tree)
+  local entries, ended = {}, false
+  local function write(entry) entries[#entries + 1] = not ended and entry or nil end
+  local function main()
+    -- What is left of the loop is then cancelled, which runs `finally` handlers.
+    loophost.on("beforeExit", function() ended = true end)
+    start(program.lua(tree), write)
+  end
+  local ran, problem = pcall(spec.async(main, { profile = profile, clock = "virtual" }))
+  if not ran and not ended then table.insert(entries, tostring(problem)) end
+  return table.concat(entries, " ")
+end

@@ -1,0 +1,92 @@
+-- Runs a batch of programs in a real runtime, and gives each one's order.
+local program = require("scripts.conformance.program")
+local shell = require("spec.support.shell")
+
+local runtimes = {}
+
+local HARNESS = "scripts/conformance/harness/"
+local WORK = shell.tempdir()
+
+---@param words string[] of sh
+---@return string output
+local function execute(words)
+  local line = table.concat(words, " ")
+  local output, errors, status = shell.exec(line, { timeout = 60 })
+  if status ~= 0 then error(("status %d from %s\n%s"):format(status, line, errors), 0) end
+  return output
+end
+
+--- For each profile: the variable that names its runtime, the default, and the versions that fit.
+--- Promise.try came with Node 23.
+local REAL = {
+  node = { variable = "NODE", command = "node", name = "Node 23 or later", from = 23 },
+  node10 = { variable = "NODE10", command = "node10", name = "Node 10", from = 10, to = 10 },
+  browser = { variable = "CHROMIUM", command = "chromium", name = "Chromium", from = 135 },
+}
+
+---@param profile conformance.Profile
+local function binary(profile)
+  return shell.quote(os.getenv(REAL[profile].variable) or REAL[profile].command)
+end
+
+--- The version of a profile's real runtime. Raises if that is missing or does not fit.
+---@param profile conformance.Profile
+---@return string
+function runtimes.version(profile)
+  local real = REAL[profile] or error("no profile is named " .. profile, 0)
+  local version = shell.exec(binary(profile) .. " --version"):match("%d+%.[%d.]+")
+  local major = version and tonumber(version:match("%d+")) or 0
+  if major < real.from or major > (real.to or major) then
+    local found = version and "is version " .. version or "does not run"
+    error(("%s %s: set %s to %s"):format(binary(profile), found, real.variable, real.name), 0)
+  end
+  return version
+end
+
+---@param trees conformance.Node[]
+---@param harness string
+local function script(trees, harness)
+  local sources = {}
+  for i, tree in ipairs(trees) do
+    sources[i] = "`" .. program.javascript(tree) .. "`"
+  end
+  local programs = "const PROGRAMS = [" .. table.concat(sources, ",\n") .. "];\n"
+  return shell.read(HARNESS .. "common.js") .. programs .. shell.read(HARNESS .. harness)
+end
+
+local function inNode(profile, trees)
+  local path, orders = shell.write(WORK .. "/run.js", script(trees, "node.js")), WORK .. "/orders"
+  local preload = "LD_PRELOAD=" .. shell.quote(shell.build .. "/conformance/frozen_clock.so")
+  shell.write(orders, "")
+  execute({ preload, binary(profile), "--no-warnings", shell.quote(path), shell.quote(orders) })
+  return shell.read(orders)
+end
+
+local function inBrowser(profile, trees)
+  local page = "<body><script>" .. script(trees, "browser.js") .. "</script>"
+  local dom = execute({
+    binary(profile),
+    "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking",
+    "--disable-component-update --disable-sync --user-data-dir=" .. shell.quote(WORK .. "/data"),
+    '$([ "$(id -u)" = 0 ] && echo --no-sandbox)', -- as root, Chromium does not start without it
+    "--virtual-time-budget=" .. 60000 * (#trees + 2),
+    "--dump-dom " .. shell.quote(shell.write(WORK .. "/page.html", page)),
+  })
+  return dom:match("<body>(%l+:.*)</body>") or ""
+end
+
+--- For each program, its `order` in the real runtime, or the kind of `race` that was seen there.
+---@param profile conformance.Profile
+---@param trees conformance.Node[]
+---@return { order: string?, race: string? }[]
+function runtimes.run(profile, trees)
+  local results = {}
+  local output = (profile == "browser" and inBrowser or inNode)(profile, trees)
+  for verdict, order in output:gmatch("(%l+):(.-)\n") do
+    results[#results + 1] = verdict == "order" and { order = order } or { race = verdict }
+  end
+  assert(#results == #trees, "the real runtime did not finish its programs")
+  return results
+end
+
+return runtimes
