@@ -42,7 +42,7 @@ SANITIZE_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=
 SOURCE_FLAGS = -std=c11 -Wall -Wextra -Wpedantic $(if $(WERROR),-Werror) -D_GNU_SOURCE \
 	-Ihost -Ihost/include $(LUA_CFLAGS) $(if $(WITH_IO),-DWITH_IO $(UV_CFLAGS)) $(CPPFLAGS)
 COMPILE = $(CC) $(SOURCE_FLAGS) -pthread -fPIC -fvisibility=hidden -fno-semantic-interposition \
-	-fno-plt $(SANITIZE_FLAGS) $(CFLAGS)
+	-fno-plt $(SANITIZE_FLAGS) $(CFLAGS) -fno-lto
 LINK = $(CC) -pthread $(SANITIZE_FLAGS) $(CFLAGS) $(LDFLAGS)
 
 IO_LIBS = $(if $(WITH_IO),$(UV_LIBS))
@@ -105,6 +105,7 @@ $(BUILD)/embedded.c: scripts/embed.lua $(LUA_SOURCES) $(BUILD)/obj/files | requi
 $(BUILD)/obj/embedded.o: $(BUILD)/embedded.c $(BUILD)/obj/flags
 	@$(COMPILE) -MMD -MP -c $< -o $@
 
+# Link-time optimization gains nothing here, and would not survive this step.
 # The archive has two members, each with only its public names left global. So no internal name
 # can clash with a program's, and a program that never calls lh_open_io needs no libuv.
 $(BUILD)/obj/loop.o: $(LOOP_OBJECTS)

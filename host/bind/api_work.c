@@ -142,6 +142,13 @@ bool lh_set_ref(lh_loop *loop, lh_id id, bool keeps_alive) {
     return ref != 0;
 }
 
+bool lh_set_source(lh_loop *loop, lh_id task, lh_id source) {
+    TaskRef ref = find(loop, task);
+    if (!ref || task_of(loop, ref)->kind != TASK_POLL || source < 0) return false;
+    task_of(loop, ref)->source = source;
+    return true;
+}
+
 bool lh_is_pending(const lh_loop *loop, lh_id id) { return find(loop, id) != 0; }
 
 // With `option`, it has a promise, which is the result.

@@ -59,6 +59,8 @@ static void finish_job(Runtime *rt, lua_State *L, Drive *drive) {
         task->running = false;
         if (task->state == TASK_LOOSE || task->state == TASK_CLEARED) task_drop(rt, drive->task);
         drive->task = 0;
+        Schedule *schedule = &drive->loop->schedule;
+        if (schedule->group_delay >= 0 && !schedule->in_batch) schedule_choose_timer(schedule);
     }
     rt->scope = &drive->loop->root;
     if (drive->scope) scope_release(rt, drive->scope);

@@ -147,10 +147,12 @@ static int try(lua_State *L) {
     check_callable(L, 1, "Promise.try(fn, ...)");
     Promise *promise = promise_new(rt, L, ROLE_NONE, SLOT_ROLE);
     lua_insert(L, 1);
-    if (call_traced(rt, L, lua_gettop(L) - 2, LUA_MULTRET))
-        promise_resolve(rt, L, 1, promise, lua_gettop(L) - 1);
-    else
+    if (!call_traced(rt, L, lua_gettop(L) - 2, LUA_MULTRET))
         promise_fail(rt, L, 1, promise);
+    else if (current_loop(rt)->schedule.profile.try_unwraps && to_promise(rt, L, 2))
+        lua_settop(L, 2);
+    else
+        promise_resolve(rt, L, 1, promise, lua_gettop(L) - 1);
     return 1;
 }
 

@@ -46,17 +46,23 @@ void run_rejection_job(Runtime *rt, lua_State *L, Action action, int index) {
         handlers_call(rt, L, "rejectionHandled", 1, true);
         return;
     }
-    if (promise->handled) return;
+    Schedule *schedule = &current_loop(rt)->schedule;
+    bool is_fixed = schedule->profile.fixes_rejections;
+    if (promise->handled && !(is_fixed && action == ACTION_JUDGE)) return;
     if (action == ACTION_REPORTED) {
         promise->reported = true;
+    } else if (action == ACTION_NOTICE && is_fixed) {
+        // A second pass reports them, when the whole batch has been looked at.
+        queue_for(rt, L, index, QUEUE_REJECTIONS, ACTION_JUDGE);
+        schedule->judged_until = schedule->rings[QUEUE_REJECTIONS].added;
     } else if (action == ACTION_NOTICE && rejections_wait(rt)) {
         queue_for(rt, L, index, IN_A_TASK, ACTION_JUDGE);
     } else {
         // A browser says nothing more of a promise that is handled within the report's checkpoint.
-        if (action == ACTION_JUDGE)
+        if (rejections_wait(rt))
             queue_for(rt, L, index, QUEUE_REJECTIONS, ACTION_REPORTED);
         else
-            promise->reported = true;
+            promise->reported = !promise->handled;
         promise_push_failure(L, index);
         report_unhandled(rt, L, index);
     }

@@ -111,7 +111,8 @@ static int refresh(lua_State *L) {
     if (is_timer) {
         const Scope *scope = task_scope(rt, ref);
         task_reserve(rt, L, scope);
-        task_rearm(rt, ref, schedule_arming_time(&scope->loop->schedule));
+        Schedule *schedule = &scope->loop->schedule;
+        if (ref != schedule->chosen) task_rearm(rt, ref, schedule_arming_time(schedule));
     }
     lua_pushboolean(L, is_timer);
     return 1;

@@ -35,7 +35,10 @@ static bool continue_checkpoint(Schedule *schedule) {
     }
     // Rejections are judged as one batch, with no tick or microtask in between.
     const JobRing *rejections = &schedule->rings[QUEUE_REJECTIONS];
-    if (schedule->draining == QUEUE_HANDLED && drain(schedule, QUEUE_HANDLED)) return true;
+    if (schedule->draining == QUEUE_HANDLED) {
+        if (drain(schedule, QUEUE_HANDLED)) return true;
+        schedule->judged_until = rejections->added;
+    }
     if (rejections->taken < schedule->judged_until) return drain(schedule, QUEUE_REJECTIONS);
     if (schedule->draining == QUEUE_MICROTASKS && drain(schedule, QUEUE_MICROTASKS)) return true;
     if (drain(schedule, QUEUE_TICKS) || drain(schedule, QUEUE_MICROTASKS)) return true;
@@ -70,6 +73,13 @@ static bool take_from_group(Schedule *schedule) {
     if (list && take_if_due(schedule, list, delay)) return true;
     schedule->group_delay = -1;
     return false;
+}
+
+void schedule_choose_timer(Schedule *schedule) {
+    TaskRef list = timers_group(&schedule->timers, schedule->group_delay);
+    TaskRef first = list ? list_first(schedule->pool, list) : 0;
+    if (first && task_at(schedule->pool, first)->deadline <= schedule->phase_time)
+        schedule->chosen = first;
 }
 
 static bool take_timer(Schedule *schedule) {

@@ -6,6 +6,7 @@ static const Profile profiles[PROFILE_COUNT] = {
                       .groups_timers = true,
                       .has_node_queues = true,
                       .timers_end_turn = true,
+                      .fixes_rejections = true,
                       .stops_on_error = true,
                       .stops_on_rejection = true},
     [PROFILE_NODE10] = {.name = PROFILE_NODE10,
@@ -18,6 +19,7 @@ static const Profile profiles[PROFILE_COUNT] = {
     [PROFILE_BROWSER] = {.name = PROFILE_BROWSER,
                          .clamps_nested = true,
                          .rearms_first = true,
+                         .try_unwraps = true,
                          .rejections_wait = true},
 };
 

@@ -84,6 +84,7 @@ void schedule_add_first(Schedule *schedule, TaskRef ref) {
 }
 
 void schedule_remove(Schedule *schedule, TaskRef ref) {
+    if (ref == schedule->chosen) schedule->chosen = 0;
     Task *task = task_at(schedule->pool, ref);
     if (task->state == TASK_ARMED)
         timers_remove(&schedule->timers, ref);

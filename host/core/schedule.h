@@ -60,6 +60,7 @@ typedef struct Schedule {
     Timers timers;
     Time phase_time;     // as the timers or the frame began
     int64_t group_delay; // of the group that is being run, or -1
+    TaskRef chosen;      // the timer of that group that runs after this checkpoint
     unsigned level;      // the timer nesting of the task that is running
     Time frame_at;
     bool host_makes_frames;
@@ -104,6 +105,10 @@ void schedule_arm(Schedule *schedule, TaskRef ref, Time start);
 
 // Puts a task ahead of the others of its queue, in the phase that is running if that is its own.
 void schedule_add_first(Schedule *schedule, TaskRef ref);
+
+// After a timer's callback. Node picks the group's next timer before the checkpoint, so a refresh
+// from there comes too late for it.
+void schedule_choose_timer(Schedule *schedule);
 
 // Takes a task out of whatever list it is in.
 void schedule_remove(Schedule *schedule, TaskRef ref);

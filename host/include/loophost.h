@@ -204,6 +204,10 @@ LH_API lh_id lh_queue(lh_loop *loop, lh_queue_kind queue, lh_callback callback);
 // As lh_queue, but in the scope of the hold or promise `owner`. Fails if that is spent.
 LH_API lh_id lh_queue_as(lh_loop *loop, lh_id owner, lh_queue_kind queue, lh_callback callback);
 
+// Says that a task of LH_POLL cannot overtake the others of `source`, as two reads of one socket
+// cannot; the race explorer then keeps them in order. lh_queue_as makes its owner the source.
+LH_API bool lh_set_source(lh_loop *loop, lh_id task, lh_id source);
+
 LH_API lh_id lh_set_timeout(lh_loop *loop, double ms, lh_callback callback);
 LH_API lh_id lh_set_interval(lh_loop *loop, double ms, lh_callback callback);
 
