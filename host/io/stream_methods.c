@@ -88,10 +88,13 @@ int push_address(lua_State *L, const struct sockaddr_storage *address) {
         lua_pushstring(L, ((const struct sockaddr_un *)address)->sun_path);
         return 1;
     }
-    char host[INET6_ADDRSTRLEN];
-    if (uv_ip_name((const struct sockaddr *)address, host, sizeof host) != 0) return 0;
+    char host[NI_MAXHOST], port[NI_MAXSERV];
+    if (getnameinfo((const struct sockaddr *)address, sizeof *address, host, sizeof host, port,
+                    sizeof port, NI_NUMERICHOST | NI_NUMERICSERV) != 0) {
+        return 0;
+    }
     lua_pushstring(L, host);
-    lua_pushinteger(L, ntohs(((const struct sockaddr_in *)address)->sin_port)); // IPv6's too
+    lua_stringtonumber(L, port);
     return 2;
 }
 

@@ -34,6 +34,7 @@ function TestIoFiles.testErrorsHaveACodeAndReadWell()
   rejects("EISDIR", fs.writeFile(dir, "x"))
   rejects("ENOENT", fs.writeFile(dir .. "/a/b", "x"))
   rejects("ENOSPC", fs.writeFile("/dev/full", "x"))
+  rejects("ENOSPC", await(fs.open("/dev/full", "w")):write("x"))
 end
 
 function TestIoFiles.testWrongArgumentsRaiseAtOnce()

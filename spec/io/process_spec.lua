@@ -66,6 +66,16 @@ function TestIoProcess.testKill()
   rejects("ENOENT", fs.stat("/proc/" .. child.pid))
 end
 
+function TestIoProcess.testChildIsKilledAtTheEndOfItsBlock()
+  local exit
+  do
+    local child <close> = await(process.spawn({ "sleep", "60" }))
+    lu.assertErrorMsgContains("with ':', not '.'", child.wait)
+    exit = child:wait()
+  end
+  lu.assertEquals(await(exit), { signal = "SIGKILL" })
+end
+
 function TestIoProcess.testChildEndsWithItsScopeAndLeavesNoZombie()
   local scope = loophost.scope()
   local child = await(scope:run(process.spawn, { "sleep", "60" }))

@@ -114,6 +114,9 @@ function TestIoWorker.testErrorReachesTheParent()
   lu.assertStrContains(err.message, "boom")
   lu.assertStrContains(err.traceback, failing)
 
+  support.assertRejects("EWORKER", start("error({})"):wait())
+  support.assertRejects("EWORKER", start("await(Promise.new(function() end))"):wait())
+
   local w = worker.new("no-such-script.lua")
   lu.assertStrContains(await(receive(w, "error")).message, "cannot open no-such-script.lua")
   lu.assertEquals(await(w:wait()), 1)
@@ -124,6 +127,17 @@ function TestIoWorker.testErrorReachesTheParent()
   lu.assertEquals(status, 1)
 end
 
+function TestIoWorker.testWorkerOutlivesThePeersOfItsServer()
+  local path = script([[
+    local net = require("loophost.net")
+    local server <close> = await(net.listen("127.0.0.1", 0, function() error("bad peer") end))
+    await(await(net.connect(server:address())):read())]])
+  local source = 'print(await(require("loophost.worker").new(...):wait()))'
+  local out, err = support.run({ source = source, args = { path } })
+  lu.assertEquals(out, "0\n")
+  lu.assertStrContains(err, "bad peer")
+end
+
 function TestIoWorker.testExitEndsOnlyTheWorker()
   lu.assertEquals(await(start("os.exit(7) error('went on')"):wait()), 7)
   lu.assertEquals(await(start("require('loophost').exitCode = 4"):wait()), 4)
@@ -131,13 +145,14 @@ end
 
 function TestIoWorker.testTerminateStopsABusyWorker()
   for _, busy in ipairs({
-    "while true do pcall(function() while true do end end) end",
-    "coroutine.wrap(function() while true do end end)()",
-    "local function again() queueMicrotask(again) end again()",
-    "setInterval(function() end, 1e6)",
-    "require('loophost').block(1e6)",
+    "ready() while true do pcall(function() while true do end end) end",
+    "coroutine.wrap(function() ready() while true do end end)()",
+    "while true do coroutine.resume(coroutine.create(function() ready() ::x:: goto x end)) end",
+    "ready() local function again() queueMicrotask(again) end again()",
+    "setInterval(function() end, 1e6) setImmediate(ready)",
+    "ready() require('loophost').block(1e6)",
   }) do
-    local w = start("parent:postMessage() " .. busy)
+    local w = start("local function ready() parent:postMessage() end " .. busy)
     await(receive(w))
     lu.assertEquals(await(w:terminate()), 1, busy)
   end
