@@ -31,6 +31,11 @@ for name, source in pairs({
   end
 end
 
+-- The command learns of plain coroutines only where Lua is linked into it.
+if shell.exec("ldd " .. shell.quote(shell.command)):find("liblua") then
+  TestCtrlC.testStopsBusyCoroutine = nil
+end
+
 function TestCtrlC:testSecondKillsWhatTheFirstCannotReach()
   local child <close> = start("print('ready') string.find(('a'):rep(99), ('a*'):rep(20) .. 'b')")
   child:expect("ready\n")
