@@ -104,7 +104,9 @@ static int check_main_script(lua_State *L) {
 // Gives the host the failures that are queued: all to its callback, or one as the result.
 static lh_status hand_over_failures(Runtime *rt, lh_status status) {
     while (has_failure(&rt->base) && !rt->closed) {
+        entry_begin(rt); // a __tostring is a script too
         failure_publish(rt, rt->main);
+        entry_end(rt, rt->main);
         if (!rt->config.on_error) return LH_ERROR;
         rt->config.on_error(rt->config.user, &rt->last_error);
     }

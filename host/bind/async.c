@@ -135,8 +135,9 @@ void async_cancel(Runtime *rt, lua_State *L, int index, Promise *promise) {
 // No error can be sent into coroutine.yield, so this hook raises one as it returns.
 static void refuse_yield(lua_State *L, lua_Debug *event) {
     (void)event;
-    const Frame *frame = own_frame(runtime_push(L), L);
-    copy_hook(frame ? frame->from : lua_newthread(L), L);
+    Runtime *rt = runtime_push(L);
+    copy_hook(rt->frame->from, L);
+    watchdog_check(rt, L); // setting the hook has started its count anew
     luaL_error(L,
                "coroutine.yield cannot suspend an async function; write await(promise), or yield "
                "from a coroutine of your own");
