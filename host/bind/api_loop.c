@@ -51,6 +51,15 @@ static void forget_modules(lua_State *L) {
     }
 }
 
+// A promise keeps its runtime through its metatable's functions, which a script can take away.
+static void keep_for_promises(Runtime *rt, lua_State *L) {
+    luaL_getsubtable(L, LUA_REGISTRYINDEX, "loophost.freed");
+    shelf_set_metatable(rt, L, SHELF_WEAK_KEYS_META);
+    shelf_push(rt, L, SHELF_PROMISE_META);
+    shelf_push(rt, L, SHELF_RUNTIME);
+    lua_rawset(L, -3);
+}
+
 typedef struct Attachment {
     lh_config config;
     Runtime *rt;
@@ -58,8 +67,9 @@ typedef struct Attachment {
 
 static int attach(lua_State *L) {
     Attachment *attachment = api_context(L);
-    const Runtime *earlier = runtime_push(L);
-    if (earlier && !earlier->closed) return 0;
+    Runtime *earlier = runtime_push(L);
+    if (earlier && (!earlier->closed || earlier->entries || earlier->frame)) return 0;
+    if (earlier) keep_for_promises(earlier, L);
     uint64_t last_id = earlier ? earlier->ids.last : 0;
     if (earlier) forget_modules(L);
     Runtime *rt = attachment->rt = runtime_new(L, &attachment->config);

@@ -96,7 +96,8 @@ typedef struct lh_config {
 } lh_config;
 
 // Gives a Lua state its loop, the module "loophost" and the globals. `config` may be NULL.
-// Returns NULL if memory ran out, the config is invalid or the state already has a loop.
+// Returns NULL if memory ran out, the config is invalid, or the state already has a loop or is
+// still inside a step of one that was freed.
 LH_API lh_loop *lh_attach(lua_State *L, const lh_config *config);
 
 // The loop of a Lua state, or NULL.
