@@ -125,15 +125,6 @@ bool scope_cancel(Runtime *rt, lua_State *L, Scope *scope) {
 // ---- Pausing ----
 // Timers are frozen at once. Other work is set aside when its turn comes.
 
-void scope_park(Runtime *rt, lua_State *L, JobQueue queue, Job job, int count) {
-    TaskRef ref = task_new(rt, L, job.owner, TASK_PARKED, job.action, count, job.origin);
-    if (!ref) return;
-    task_of(rt, ref)->delay = queue;
-    const Scope *paused = scope_paused_by(job.owner);
-    task_hold_back(rt, ref, paused ? paused : job.owner); // a finalizer may have resumed it
-    if (rt->tracer) task_note(rt, ref, NOTE_SCHEDULED);
-}
-
 static void freeze(Runtime *rt, const Scope *scope) {
     for (TaskRef ref = scope->first; ref; ref = task_extra(&rt->tasks, ref)->next) {
         const Task *task = task_of(rt, ref);
@@ -174,6 +165,16 @@ static void release_held(Runtime *rt, lua_State *L, const Scope *scope) {
             schedule_add_first(schedule, ref);
         }
     }
+}
+
+void scope_park(Runtime *rt, lua_State *L, JobQueue queue, Job job, int count) {
+    TaskRef ref = task_new(rt, L, job.owner, TASK_PARKED, job.action, count, job.origin);
+    if (!ref) return;
+    task_of(rt, ref)->delay = queue;
+    const Scope *paused = scope_paused_by(job.owner);
+    task_hold_back(rt, ref, paused ? paused : job.owner);
+    if (rt->tracer) task_note(rt, ref, NOTE_SCHEDULED);
+    if (!paused) release_held(rt, L, job.owner); // a finalizer has resumed it
 }
 
 static void resume_work(Runtime *rt, lua_State *L, Scope *scope) {

@@ -160,10 +160,10 @@ static bool keeps_alive(Runtime *rt, TaskRef ref) {
 // Takes a copy first, as making the entry may run a finalizer that clears the task.
 static void push_entry(Runtime *rt, lua_State *L, TaskRef ref) {
     Task task = *task_of(rt, ref);
-    const char *kind = task_kind_name(&task);
     Origin origin = task_origin(rt, ref);
+    lua_pushstring(L, task_kind_name(&task));
     lua_createtable(L, 0, 4);
-    lua_pushstring(L, kind);
+    lua_insert(L, -2);
     lua_setfield(L, -2, "kind");
     origin_push(rt, L, origin);
     lua_setfield(L, -2, "origin");
