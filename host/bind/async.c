@@ -30,6 +30,17 @@ void frame_check(const Runtime *rt, lua_State *L) {
                "write await() at the top of the function, so that it goes on from the queue");
 }
 
+bool is_main_script(const Runtime *rt) {
+    // A timer that started the script may have refreshed itself, and must not run inside itself.
+    for (const Frame *frame = rt->frame; frame; frame = frame->parent) {
+        const Drive *drive = frame->drive;
+        if (!drive || !drive->task || drive->loop != current_loop(rt)) continue;
+        TaskKind kind = task_of(rt, drive->task)->kind;
+        if (kind == TASK_TIMEOUT || kind == TASK_INTERVAL) return false;
+    }
+    return rt->frame && rt->frame->thread && rt->frame->promise->is_main;
+}
+
 static Frame *own_frame(const Runtime *rt, const lua_State *L) {
     Frame *frame = rt ? rt->frame : NULL;
     return frame && frame->thread == L ? frame : NULL;

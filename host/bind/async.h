@@ -30,9 +30,8 @@ static inline void frame_enter(Runtime *rt, Frame *frame) {
 }
 
 // Whether a main script is running, as opposed to a callback or an async function that it called.
-static inline bool is_main_script(const Runtime *rt) {
-    return rt->frame && rt->frame->thread && rt->frame->promise->is_main;
-}
+// Such a script may drive the current loop.
+bool is_main_script(const Runtime *rt);
 
 // Adds async and await to the table on top.
 void async_open(Runtime *rt, lua_State *L);
