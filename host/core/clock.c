@@ -35,8 +35,8 @@ void clock_switch(Clock *clock, ClockKind kind) {
 void clock_raise_ceiling(Clock *clock, double ms) {
     if (!(ms > 0)) return;
     double owed = ms + clock->carry;
-    Time span = time_min(time_from_ms(owed), NEVER - 1);
-    clock->carry = span == NEVER - 1 ? 0 : owed - (double)span / MILLISECOND;
+    Time span = time_min(time_from_ms(owed), END_OF_TIME);
+    clock->carry = span == END_OF_TIME ? 0 : owed - (double)span / MILLISECOND;
     clock->ceiling = time_add(clock->ceiling, span);
 }
 
