@@ -44,7 +44,7 @@ typedef enum Arity { ARITY_NONE, ARITY_ONE, ARITY_MANY } Arity;
 typedef struct Promise {
     // Leads to the runtime, and tells a promise from other userdata, which may well start with the
     // runtime's own address.
-    Loop *base;
+    Ids *mark;
     TaskRef member; // its TASK_MEMBER, if its scope must tell it of a cancellation
     uint32_t number;
     Origin origin; // of its reaction
@@ -59,16 +59,15 @@ typedef struct Promise {
 
 static inline Promise *to_promise(Runtime *rt, lua_State *L, int index) {
     Promise *promise = lua_touserdata(L, index);
-    return promise && lua_rawlen(L, index) == sizeof *promise && promise->base == &rt->base
-               ? promise
-               : NULL;
+    return promise && lua_rawlen(L, index) == sizeof *promise && promise->mark == &rt->ids ? promise
+                                                                                           : NULL;
 }
 
 // Pushes a pending promise of the current scope.
 static inline Promise *promise_new(Runtime *rt, lua_State *L, Role role, int slots) {
     bool scoped = !is_base_root(rt, rt->scope);
     Promise *promise = lua_newuserdatauv(L, sizeof *promise, scoped ? SLOT_SCOPE : slots);
-    *promise = (Promise){.base = &rt->base, .role = (uint8_t)role, .scoped = scoped};
+    *promise = (Promise){.mark = &rt->ids, .role = (uint8_t)role, .scoped = scoped};
     shelf_set_metatable(rt, L, SHELF_PROMISE_META);
     if (UNLIKELY(scoped)) {
         scope_push(rt, L, rt->scope);

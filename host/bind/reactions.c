@@ -6,7 +6,7 @@
 #include "bind/traceback.h"
 
 static Runtime *runtime_in(const Promise *promise) {
-    return (Runtime *)((char *)promise->base - offsetof(Runtime, base));
+    return (Runtime *)((char *)promise->mark - offsetof(Runtime, ids));
 }
 
 // A pair of resolving functions works once. The first pair keeps that in the promise; a pair made
