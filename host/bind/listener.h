@@ -15,6 +15,7 @@ typedef struct Listener {
     Origin origin;
     uint32_t backlog; // events that came while it was paused, and have not run yet
     bool once;
+    bool is_queued; // an observer: it is among its loop's changed ones
 } Listener;
 
 // Pushes a listener of the current scope.

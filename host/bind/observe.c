@@ -25,9 +25,9 @@ static void notify(Runtime *rt, lua_State *L) {
         scope_release(rt, scope);
         return;
     }
-    lua_getiuservalue(L, index, LISTENER_CHANGES);
+    bool has_changes = lua_getiuservalue(L, index, LISTENER_CHANGES) != LUA_TNIL;
     clear_slot(L, index, LISTENER_CHANGES);
-    if (!listener_call(rt, L, index, index + 1, 1)) report_uncaught(rt, L);
+    if (has_changes && !listener_call(rt, L, index, index + 1, 1)) report_uncaught(rt, L);
     lua_settop(L, index);
 }
 
@@ -46,12 +46,13 @@ void run_notification(Runtime *rt, lua_State *L, int first) {
     Loop *loop = current_loop(rt);
     size_t count = loop->changed_count;
     loop->will_notify = false;
-    const Listener **observers = lua_newuserdatauv(L, count * sizeof(Listener *), 0);
+    Listener **observers = lua_newuserdatauv(L, count * sizeof(Listener *), 0);
     lua_createtable(L, 0, (int)count);
     for (size_t i = 0; i < count; i++) {
         loop->changed_count--;
         values_take(rt, L, &loop->changed, 1);
         observers[i] = lua_touserdata(L, -1);
+        observers[i]->is_queued = false; // so its next change is told, even if this job fails
         lua_rawsetp(L, -2, observers[i]);
     }
     qsort(observers, count, sizeof(Listener *), by_age);
@@ -63,22 +64,25 @@ void run_notification(Runtime *rt, lua_State *L, int first) {
 }
 
 // Pops a change.
-static void record(Runtime *rt, lua_State *L, const Listener *observer) {
+static void record(Runtime *rt, lua_State *L, Listener *observer) {
     Loop *loop = observer->scope->loop;
     if (!loop->will_notify) {
         lua_pushnil(L);
         job_add(rt, L, &loop->root, QUEUE_MICROTASKS, ACTION_NOTIFY, 1, observer->origin);
         loop->will_notify = true;
     }
+    if (!observer->is_queued) values_reserve(rt, L, &loop->changed, 1);
+    if (!observer->is_queued) { // unless a finalizer has just seen to it
+        lua_pushvalue(L, OBSERVER);
+        values_add(L, &loop->changed, 1);
+        loop->changed_count++;
+        observer->is_queued = true;
+    }
     while (lua_getiuservalue(L, OBSERVER, LISTENER_CHANGES) == LUA_TNIL) {
         lua_createtable(L, 1, 0);
-        values_reserve(rt, L, &loop->changed, 1);
         if (lua_getiuservalue(L, OBSERVER, LISTENER_CHANGES) == LUA_TNIL) {
             lua_pushvalue(L, -2);
             lua_setiuservalue(L, OBSERVER, LISTENER_CHANGES);
-            lua_pushvalue(L, OBSERVER);
-            values_add(L, &loop->changed, 1);
-            loop->changed_count++;
         }
         lua_pop(L, 3);
     }
@@ -102,7 +106,7 @@ static int assign(lua_State *L) {
         lua_pushvalue(L, index);
         lua_setfield(L, -2, fields[index]);
     }
-    const Listener *observer = lua_touserdata(L, OBSERVER);
+    Listener *observer = lua_touserdata(L, OBSERVER);
     if (listener_is_live(observer)) record(rt, L, observer);
     return 0;
 }

@@ -9,7 +9,8 @@ FUZZ_SECONDS ?= 60
 # With pages and segments this small, a few calls reach the code that grows and shrinks them.
 TINY_SIZES = -DPAGE_TASKS=8 -DSPARE_PAGES=1 -DSEGMENT_VALUES=9
 FUZZ_MAKE = $(MAKE) BUILD=$(BUILD)/fuzz CC=clang SANITIZE=address,undefined \
-	CFLAGS='-O1 -g -fsanitize=fuzzer-no-link' CPPFLAGS='$(TINY_SIZES)'
+	CFLAGS='-O1 -g -fsanitize=fuzzer-no-link -fno-sanitize-coverage=trace-cmp' \
+	CPPFLAGS='$(TINY_SIZES)'
 
 .PHONY: fuzz fuzz-short
 
@@ -22,8 +23,8 @@ fuzz-short:
 	@$(FUZZ_MAKE) $(addprefix fuzz/,$(FUZZ)) FUZZ_OPTIONS='-seed=1 -runs=5000 -verbosity=0'
 
 fuzz/%: $(BUILD)/fuzzer/%
-	$< -max_len=512 -len_control=0 -timeout=60 -artifact_prefix=$(BUILD)/$*- -print_final_stats=1 \
-		$(FUZZ_OPTIONS)
+	$< -max_len=1024 -len_control=0 -entropic=0 -timeout=60 -print_funcs=0 \
+		-artifact_prefix=$(BUILD)/$*- $(FUZZ_OPTIONS)
 
 .PRECIOUS: $(BUILD)/fuzzer/%
 $(BUILD)/fuzzer/%: $(BUILD)/obj/spec/fuzz/%.o $(LOOP_OBJECTS) $(if $(WITH_IO),$(IO_OBJECTS))

@@ -155,7 +155,17 @@ function scenarios.events()
 end
 
 function scenarios.observers()
-  local first, second = loophost.observe({}, logs("first")), loophost.observe({}, logs("second"))
+  local scope = loophost.scope()
+  for _ = 1, 60 do -- so that it takes memory to enter
+    scope = scope:run(loophost.scope)
+  end
+  local first = scope:run(loophost.observe, {}, logs("first"))
+  local second = loophost.unscoped(
+    loophost.observe,
+    {},
+    function(changes) log(changes[#changes].key == "recovered" and "recovered" or "second") end
+  )
+  rawset(_G, "AFTERWARDS", function() second.recovered = true end) -- run once the fault is over
   second.x, first.x, first.y = 1, 2, 3
   await(Promise.delay(1))
   first.x, second.x = 4, 5

@@ -189,7 +189,7 @@ static void run_to_end(void) {
 static void check_recovery(lua_State *L) {
     int before = *count_in(&trial.log, "recovered");
     lua_pushcfunction(L, log_from_lua);
-    run_lua(L, "local log = ... Promise.delay(1, 'recovered'):andThen(log)", 1, 0);
+    run_lua(L, "Promise.delay(1, 'recovered'):andThen(AFTERWARDS or ...)", 1, 0);
     run_to_end();
     CHECK_EQUAL(*count_in(&trial.log, "recovered"), before + 1);
     const char *wrong = audit(trial.loop);
