@@ -178,6 +178,7 @@ bool lh_post(lh_loop *loop, lh_callback callback) {
     Native *native = native_new(callback);
     if (!native) return false;
     if (mailbox_post(&loop->mailbox, &native->letter)) {
+        call_attention(loop);
         wake(loop);
         if (loop->config.on_wake) loop->config.on_wake(loop->config.user);
     }

@@ -170,7 +170,7 @@ static int add_hold(lua_State *L) {
     request->native->what = request->text ? request->text : "host";
     task_of(rt, ref)->data = request->native;
     request->native = NULL;
-    rt->hold_count++;
+    if (!rt->hold_count++) call_attention(rt); // poll must ask the back end from now on
     task_set_keeps_alive(rt, ref, true);
     if (promise) {
         promise->role = ROLE_HOST;

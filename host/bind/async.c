@@ -9,6 +9,7 @@
 #include <string.h>
 
 #define MOST_SPARE_THREADS 256
+#define FEW_VALUES 8 // fit on any stack
 
 // Lua's own guard counts three C calls for each async call, and would stop at 66. So a nested call
 // starts that count anew, and these two limits protect the C stack instead.
@@ -46,19 +47,33 @@ static Frame *own_frame(const Runtime *rt, const lua_State *L) {
     return frame && frame->thread == L ? frame : NULL;
 }
 
-// The trace is kept in the promise, as a <close> handler may await while the error unwinds.
+// The failure is kept in the promise, as a <close> handler may await while the error unwinds. A
+// promise that a cancel has settled keeps only the trace.
 static int keep_trace(lua_State *L) {
     const Frame *frame = own_frame(runtime_push(L), L);
     if (frame) {
+        lua_pushvalue(L, 1);
         trace_push_raised(L);
+        lua_pushvalue(L, -1);
+        lua_insert(L, 2);
+        pack_values(L, 2);
+        bool is_pending = frame->promise->state == PENDING;
+        if (!is_pending) lua_settop(L, 2);
         lua_xmove(L, frame->from, 1);
-        if (frame->promise->state == PENDING)
-            lua_setiuservalue(frame->from, frame->promise_index, SLOT_ROLE);
-        else
-            lua_pop(frame->from, 1);
+        lua_setiuservalue(frame->from, frame->promise_index, is_pending ? SLOT_ROLE : SLOT_TRACE);
     }
     lua_settop(L, 1);
     return 1;
+}
+
+// Pushes the trace that keep_trace has kept.
+static void push_kept_trace(lua_State *L, int index, const Promise *promise) {
+    if (promise->state != PENDING) {
+        lua_getiuservalue(L, index, SLOT_TRACE);
+    } else if (lua_getiuservalue(L, index, SLOT_ROLE) == LUA_TTABLE) {
+        unpack_values(L);
+        lua_remove(L, -2);
+    }
 }
 
 static int body_finished(lua_State *L, int status, lua_KContext context) {
@@ -84,14 +99,6 @@ static lua_State *take_thread(Runtime *rt, lua_State *L) {
     lua_State *thread = lua_tothread(L, -1);
     if (UNLIKELY(lua_gethook(thread) != lua_gethook(L))) copy_hook(L, thread);
     return thread;
-}
-
-// A script that has seen a coroutine may close it later, so only the unseen are used again.
-static void give_back_thread(Runtime *rt, lua_State *L, int index, const Promise *promise) {
-    if (promise->exposed || rt->abort || rt->spare_thread_count == MOST_SPARE_THREADS) return;
-    lua_getiuservalue(L, index, SLOT_SECOND);
-    lua_xmove(L, rt->spare_threads, 1);
-    rt->spare_thread_count++;
 }
 
 static int coroutine_running(lua_State *L) {
@@ -128,6 +135,7 @@ static int close_thread(lua_State *thread, lua_State *from) {
 void async_cancel(Runtime *rt, lua_State *L, int index, Promise *promise) {
     lua_State *thread = async_thread(L, index, promise);
     if (thread) {
+        int top = lua_gettop(L);
         promise->role = ROLE_NONE;
         Frame frame = {.from = thread, .cleaning = true};
         frame_enter(rt, &frame);
@@ -139,6 +147,12 @@ void async_cancel(Runtime *rt, lua_State *L, int index, Promise *promise) {
             report_uncaught(rt, L);
         }
         end_function(L, index, promise);
+        // The function had failed, and was awaiting in a <close> handler.
+        if (promise->state == PENDING && lua_getiuservalue(L, index, SLOT_ROLE) == LUA_TTABLE) {
+            unpack_values(L);
+            promise_fail(rt, L, index, promise);
+        }
+        lua_settop(L, top);
     }
     promise_cancel(rt, L, index, promise);
 }
@@ -154,7 +168,9 @@ static void refuse_yield(lua_State *L, lua_Debug *event) {
                "from a coroutine of your own");
 }
 
-static void finish(Runtime *rt, lua_State *L, const Frame *frame, int status, int count) {
+// `is_last` is as for promise_resolve_last.
+ALWAYS_INLINE Promise *finish(Runtime *rt, lua_State *L, const Frame *frame, int status, int count,
+                              bool is_last) {
     lua_State *thread = frame->thread;
     Promise *promise = frame->promise;
     int index = frame->promise_index;
@@ -164,27 +180,33 @@ static void finish(Runtime *rt, lua_State *L, const Frame *frame, int status, in
         count = 1;
     }
     if (UNLIKELY(count > 1)) luaL_checkstack(L, count + LUA_MINSTACK, "too many results");
+    // A script that has seen a coroutine may close it later, so only the unseen are used again.
+    if (status == LUA_OK && !promise->exposed && !rt->abort &&
+        rt->spare_thread_count < MOST_SPARE_THREADS) {
+        lua_pushthread(thread);
+        lua_xmove(thread, rt->spare_threads, 1);
+        rt->spare_thread_count++;
+    }
     lua_xmove(thread, L, count);
-    if (status == LUA_OK) give_back_thread(rt, L, index, promise);
     end_function(L, index, promise);
     if (UNLIKELY(failed)) {
-        if (promise->state == PENDING)
-            lua_getiuservalue(L, index, SLOT_ROLE);
-        else
-            lua_pushnil(L);
+        push_kept_trace(L, index, promise);
         promise_fail(rt, L, index, promise);
+    } else if (is_last) {
+        return promise_resolve_last(rt, L, index, promise, count);
     } else {
         promise_resolve(rt, L, index, promise, count);
     }
+    return NULL;
 }
 
-// The arguments are on the coroutine's stack.
-static inline void resume(Runtime *rt, lua_State *L, Frame *frame, int count) {
+// `count` arguments are on the coroutine's stack.
+ALWAYS_INLINE Promise *resume(Runtime *rt, lua_State *L, Frame *frame, int count, bool is_last) {
     lua_State *thread = frame->thread;
     frame_enter(rt, frame);
     if (UNLIKELY(needs_attention(rt)) && (rt->abort || atomic_load(&rt->interrupted)))
         watchdog_alert(thread);
-    lua_State *from = frame->parent && frame->parent->thread ? NULL : L;
+    lua_State *from = !is_last && frame->parent && frame->parent->thread ? NULL : L;
     int status = lua_resume(thread, from, count, &count);
     while (UNLIKELY(status == LUA_YIELD && !frame->awaiting)) {
         lua_pop(thread, count);
@@ -192,79 +214,85 @@ static inline void resume(Runtime *rt, lua_State *L, Frame *frame, int count) {
         status = lua_resume(thread, from, 0, &count);
     }
     rt->frame = frame->parent;
-    if (status != LUA_YIELD)
-        finish(rt, L, frame, status, count);
-    else if (UNLIKELY(frame->cleaning))
-        async_cancel(rt, L, frame->promise_index, frame->promise);
+    if (status != LUA_YIELD) return finish(rt, L, frame, status, count, is_last);
+    if (UNLIKELY(frame->cleaning)) async_cancel(rt, L, frame->promise_index, frame->promise);
+    return NULL;
 }
 
-static inline void move_arguments(lua_State *L, lua_State *thread, int count) {
-    if (UNLIKELY(count > MOST_JOB_VALUES) && !lua_checkstack(thread, count + LUA_MINSTACK))
-        luaL_error(L, "stack overflow (too many values for an async function)");
-    lua_xmove(L, thread, count);
-}
-
-Promise *async_call(Runtime *rt, lua_State *L, int function, int count, bool is_main) {
+ALWAYS_INLINE Promise *call(Runtime *rt, lua_State *L, int function, int count, bool is_main) {
     frame_check(rt, L);
-    int index = lua_gettop(L) - count + 1;
+    int index = lua_gettop(L) + 1;
     Promise *promise = promise_new(rt, L, ROLE_ASYNC, SLOT_SECOND);
     promise->is_main = is_main;
     lua_State *thread = take_thread(rt, L);
-    lua_setiuservalue(L, -2, SLOT_SECOND);
-    if (count) lua_insert(L, index);
+    lua_setiuservalue(L, index, SLOT_SECOND);
     if (UNLIKELY(promise->scoped)) promise_enlist(rt, L, index, promise);
+    if (UNLIKELY(count > FEW_VALUES) &&
+        !(lua_checkstack(thread, count + LUA_MINSTACK) && lua_checkstack(L, count + LUA_MINSTACK)))
+        luaL_error(L, "stack overflow (too many values for an async function)");
 
     lua_pushcfunction(thread, body);
     lua_pushcfunction(thread, keep_trace);
     lua_pushvalue(L, function);
-    lua_xmove(L, thread, 1);
-    move_arguments(L, thread, count);
+    for (int i = count; i > 0; i--) lua_pushvalue(L, index - i);
+    lua_xmove(L, thread, count + 1);
     Frame frame = {.thread = thread, .from = L, .promise_index = index, .promise = promise};
-    resume(rt, L, &frame, count + 2);
+    resume(rt, L, &frame, count + 2, false);
     return promise;
 }
 
-void async_continue(Runtime *rt, lua_State *L, int index, Promise *promise, const Promise *source) {
-    int count = source ? 0 : lua_gettop(L) - index;
-    lua_State *thread = async_thread(L, index, promise);
-    if (UNLIKELY(!thread)) {
-        if (promise->role != ROLE_ASYNC) return;
+Promise *async_call(Runtime *rt, lua_State *L, int function, int count, bool is_main) {
+    Promise *promise = call(rt, L, function, count, is_main);
+    lua_copy(L, -1, -count - 1);
+    lua_pop(L, count);
+    return promise;
+}
+
+Promise *async_continue(Runtime *rt, lua_State *L, int index, Promise *promise) {
+    if (UNLIKELY(promise->role != ROLE_ASYNC)) return NULL;
+    lua_getiuservalue(L, index, SLOT_SECOND);
+    lua_State *thread = lua_tothread(L, -1);
+    if (UNLIKELY(lua_status(thread) != LUA_YIELD)) {
         end_function(L, index, promise);
         lua_pushliteral(L,
                         "the coroutine of an async function was closed by hand while it awaited; "
                         "to stop one, run it in a scope and cancel that");
         lua_pushnil(L);
         promise_reject(rt, L, index, promise);
-        return;
+        return NULL;
     }
     Frame frame = {.thread = thread,
                    .from = L,
                    .promise_index = index,
                    .promise = promise,
-                   .drive = rt->frame->drive,
-                   .rejected = source && source->state == REJECTED};
-    if (UNLIKELY(frame.rejected)) {
-        promise_push_failure(L, index + 1);
-        count = 2;
-    } else if (source) {
-        count = promise_push_values(L, index + 1, source);
-    }
-    move_arguments(L, thread, count);
-    resume(rt, L, &frame, count);
+                   .drive = rt->frame->drive};
+    return resume(rt, L, &frame, 0, true);
 }
 
-static int await_resumed(lua_State *L, int status, lua_KContext context) {
+// A script has resumed the coroutine by hand. It goes back to waiting, with its first `kept`
+// values.
+static int wait_on(lua_State *L, int kept, lua_KContext context, lua_KFunction resumed) {
+    lua_settop(L, kept);
+    lua_pushliteral(L, "this coroutine belongs to an async function; only the loop can resume it");
+    return lua_yieldk(L, 1, context, resumed);
+}
+
+// What was awaited stays on the stack of `await`: plain values, whose count is the context...
+static int values_awaited(lua_State *L, int status, lua_KContext count) {
     (void)status;
-    const Frame *frame =
-        own_frame((const Runtime *)context, L); // NOLINT(performance-no-int-to-ptr)
-    if (UNLIKELY(!frame)) {
-        lua_settop(L, 0);
-        lua_pushliteral(L,
-                        "this coroutine belongs to an async function; only the loop can resume it");
-        return lua_yieldk(L, 1, context, await_resumed);
-    }
-    if (UNLIKELY(frame->rejected)) raise_failure(L, true);
-    return lua_gettop(L);
+    if (UNLIKELY(!own_frame(lua_touserdata(L, lua_upvalueindex(1)), L)))
+        return wait_on(L, (int)count, count, values_awaited);
+    return (int)count;
+}
+
+// ... or a promise, which is the context.
+static int promise_awaited(lua_State *L, int status, lua_KContext context) {
+    (void)status;
+    const Promise *source = (const Promise *)context; // NOLINT(performance-no-int-to-ptr)
+    if (UNLIKELY(!own_frame(source->rt, L))) return wait_on(L, 1, context, promise_awaited);
+    if (LIKELY(source->state == FULFILLED)) return promise_push_values(L, 1, source);
+    promise_push_failure(L, 1);
+    raise_failure(L, true);
 }
 
 // The name of the C function that stands between this await and its async function.
@@ -302,18 +330,13 @@ static int refuse_await(const Runtime *rt, lua_State *L) {
                          "async(function() ... end)");
 }
 
-// Whether the function's continuation would be the very next job. Then it need not yield, and only
-// pays for that job.
-static inline bool claim_next_job(Runtime *rt, const Frame *frame) {
-    Drive *drive = frame->drive;
-    if (!drive || drive->fuel <= 0 || needs_attention(rt)) return false;
-    const Schedule *schedule = &drive->loop->schedule;
-    if (jobs_count(&schedule->rings[QUEUE_MICROTASKS]) || schedule->profile.await_wraps)
+// Whether the function's continuation would be the very next job, so that it need not yield.
+ALWAYS_INLINE bool goes_on_at_once(Runtime *rt, const Frame *frame) {
+    if (UNLIKELY(frame->promise->scoped) &&
+        (scope_is_cancelled(rt->scope) || scope_paused_by(rt->scope)))
         return false;
-    if (frame->promise->scoped && scope_paused_by(rt->scope)) return false;
-    if (schedule->draining != QUEUE_MICROTASKS) return false; // a main script has called run
-    drive->fuel--;
-    return true;
+    return frame->drive && !frame->drive->loop->schedule.profile.await_wraps &&
+           drive_claim_microtask(rt, frame->drive);
 }
 
 static bool starts_with_thenable(Runtime *rt, lua_State *L) {
@@ -328,44 +351,49 @@ static inline void push_own_promise(lua_State *L, const Frame *frame) {
     lua_xmove(frame->from, L, 1);
 }
 
-static int suspend(Runtime *rt, lua_State *L, Frame *frame) {
+ALWAYS_INLINE int suspend(Runtime *rt, lua_State *L, Frame *frame, lua_KContext context,
+                          lua_KFunction resumed) {
     frame->awaiting = true;
     frame->cleaning = frame->promise->scoped && scope_is_cancelled(rt->scope);
-    return lua_yieldk(L, 0, (lua_KContext)rt, await_resumed);
+    return lua_yieldk(L, 0, context, resumed);
+}
+
+static int await_promise(Runtime *rt, lua_State *L, Frame *frame, Promise *source) {
+    frame->promise->origin = origin_here(rt, L);
+    if (UNLIKELY(!source || current_loop(rt)->schedule.profile.await_wraps)) {
+        int count = lua_gettop(L);
+        source = promise_new(rt, L, ROLE_NONE, SLOT_ROLE);
+        lua_insert(L, 1);
+        promise_resolve(rt, L, 1, source, count);
+    }
+    push_own_promise(L, frame);
+    promise_subscribe_top(rt, L, 1, source);
+    return suspend(rt, L, frame, (lua_KContext)source, promise_awaited);
+}
+
+static int await_values(Runtime *rt, lua_State *L, Frame *frame) {
+    if (starts_with_thenable(rt, L)) return await_promise(rt, L, frame, NULL);
+    int count = lua_gettop(L);
+    if (goes_on_at_once(rt, frame)) return count;
+    Origin origin = origin_here(rt, L);
+    push_own_promise(L, frame);
+    job_add(rt, L, rt->scope, QUEUE_MICROTASKS, ACTION_RESUME, 1, origin);
+    return suspend(rt, L, frame, count, values_awaited);
 }
 
 static int await(lua_State *L) {
     Runtime *rt = runtime_of(L);
     Frame *frame = own_frame(rt, L);
     if (UNLIKELY(!frame || !lua_isyieldable(L))) return refuse_await(rt, L);
-    Promise *self = frame->promise, *source = to_promise(rt, L, 1);
-    bool goes_on = LIKELY(!self->scoped) || !scope_is_cancelled(rt->scope);
-    if (source && source->state == FULFILLED && goes_on && claim_next_job(rt, frame))
+    Promise *source = to_promise(rt, L, 1);
+    if (!source) return await_values(rt, L, frame);
+    if (source->state == FULFILLED && goes_on_at_once(rt, frame))
         return promise_push_values(L, 1, source);
-
-    int count = lua_gettop(L);
-    self->origin = origin_here(rt, L);
-    if (!source && !starts_with_thenable(rt, L)) {
-        if (goes_on && claim_next_job(rt, frame)) return count;
-        push_own_promise(L, frame);
-        lua_insert(L, 1);
-        job_add(rt, L, rt->scope, QUEUE_MICROTASKS, ACTION_RESUME, count + 1, self->origin);
-        return suspend(rt, L, frame);
-    }
-    if (UNLIKELY(!source || current_loop(rt)->schedule.profile.await_wraps)) {
-        source = promise_new(rt, L, ROLE_NONE, SLOT_ROLE);
-        lua_insert(L, 1);
-        promise_resolve(rt, L, 1, source, count);
-        count = 1;
-    }
-    push_own_promise(L, frame);
-    promise_subscribe(rt, L, 1, source, count + 1);
-    lua_settop(L, 0);
-    return suspend(rt, L, frame);
+    return await_promise(rt, L, frame, source);
 }
 
 static int call_async_function(lua_State *L) {
-    async_call(runtime_of(L), L, lua_upvalueindex(2), lua_gettop(L), false);
+    call(runtime_of(L), L, lua_upvalueindex(2), lua_gettop(L), false);
     return 1;
 }
 

@@ -7,9 +7,9 @@
 // Calls the function at `function` with the top `count` values, which its promise replaces.
 Promise *async_call(Runtime *rt, lua_State *L, int function, int count, bool is_main);
 
-// Resumes the function whose promise is at `index`: with the outcome of `source`, which is above
-// it, or with all the values above it if `source` is NULL.
-void async_continue(Runtime *rt, lua_State *L, int index, Promise *promise, const Promise *source);
+// Resumes the function whose promise is at `index`, as the last thing in a job. Returns what
+// promise_resolve_last does.
+Promise *async_continue(Runtime *rt, lua_State *L, int index, Promise *promise);
 
 // The coroutine of an async function that is suspended, else NULL.
 lua_State *async_thread(lua_State *L, int index, const Promise *promise);

@@ -44,7 +44,7 @@ static void complete(Runtime *rt, lua_State *L, int index, Promise *whole, int l
     lua_insert(L, -2);
     lua_setfield(L, -2, "errors");
     if (last)
-        lua_getiuservalue(L, last, SLOT_ROLE);
+        lua_getiuservalue(L, last, SLOT_TRACE);
     else
         trace_push_caller(L, "rejected here");
     promise_reject(rt, L, index, whole);
@@ -64,13 +64,13 @@ void element_react(Runtime *rt, lua_State *L, int index, int source_index) {
     if (!is_decided) record(L, results, whole->role, element->number, source->state);
     if (!is_decided && --whole->number) return;
     whole->locked = true;
-    if (whole->state == PENDING) clear_slot(L, whole_index, SLOT_ROLE);
+    rt->waiters_spent += is_decided;
     if (!is_decided) {
         complete(rt, L, whole_index, whole, source_index);
     } else if (source->state == FULFILLED) {
         promise_resolve(rt, L, whole_index, whole, 1);
     } else {
-        lua_getiuservalue(L, source_index, SLOT_ROLE);
+        lua_getiuservalue(L, source_index, SLOT_TRACE);
         promise_reject(rt, L, whole_index, whole);
     }
 }
@@ -144,7 +144,7 @@ static int combine(lua_State *L, Role role, const char *usage) {
         lua_pushvalue(L, WHOLE);
         lua_setiuservalue(L, ELEMENT, SLOT_ROLE);
         whole->number++;
-        promise_subscribe(rt, L, SOURCE, source, ELEMENT);
+        promise_subscribe_top(rt, L, SOURCE, source);
         lua_settop(L, RESULTS);
     }
     lua_settop(L, WHOLE);

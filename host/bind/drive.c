@@ -2,7 +2,7 @@
 
 #include "bind/async.h"
 #include "bind/events.h"
-#include "bind/explore.h"
+
 #include "bind/failure.h"
 #include "bind/module.h"
 #include "bind/native.h"
@@ -14,18 +14,18 @@
 // An interrupt between two jobs has no line to show, so up to this many may start, to be stopped.
 #define GRACE_JOBS 64
 
+#define MANY_TIMERS 16384 // more than a cache holds
+#define PREFETCHED_UPVALUES 4
+
 // The stack of run_jobs: a job's values start at FIRST.
 enum { HANDLER = 1, FIRST };
 
-static inline void run_action(Runtime *rt, lua_State *L, Action action, int count, bool is_job) {
-    if (LIKELY(action == ACTION_CALL)) {
-        lua_call(L, count - 1, 0);
-        return;
-    }
+static void run_own_action(Runtime *rt, lua_State *L, Action action, int count, bool is_job) {
     switch (action) {
     case ACTION_REACT: run_reaction(rt, L, FIRST); break;
-    case ACTION_RESUME: async_continue(rt, L, FIRST, lua_touserdata(L, FIRST), NULL); break;
+    case ACTION_RESUME: run_resumption(rt, L, FIRST); break;
     case ACTION_ADOPT: run_adoption(rt, L, FIRST); break;
+
     case ACTION_RESOLVE: promise_resolve(rt, L, FIRST, lua_touserdata(L, FIRST), count - 1); break;
     case ACTION_EXPIRE: run_expiry(rt, L, FIRST); break;
     case ACTION_REPORT: report_uncaught_now(rt, L); break;
@@ -38,6 +38,13 @@ static inline void run_action(Runtime *rt, lua_State *L, Action action, int coun
     lua_settop(L, HANDLER);
 }
 
+ALWAYS_INLINE void run_action(Runtime *rt, lua_State *L, Action action, int count, bool is_job) {
+    if (LIKELY(action == ACTION_CALL))
+        lua_call(L, count - 1, 0);
+    else
+        run_own_action(rt, L, action, count, is_job);
+}
+
 static void note_running(Runtime *rt, Drive *drive, Note note) {
     drive->note = note;
     drive->is_noted = true;
@@ -47,21 +54,41 @@ static void note_running(Runtime *rt, Drive *drive, Note note) {
 static void rearm(Runtime *rt, lua_State *L, Drive *drive) {
     Time start = drive->rearm_from;
     drive->rearm_from = NEVER;
-    task_reserve(rt, L, drive->scope);
+    task_reserve(rt, L, task_scope(rt, drive->task));
     if (task_of(rt, drive->task)->state != TASK_CLEARED) task_rearm(rt, drive->task, start);
+}
+
+// Timers of one delay lie scattered among those of other delays, and so do their callbacks. With
+// many pending, each would wait for memory several times, so the next few are fetched in stages.
+static void prefetch_timers(const Runtime *rt, TaskRef next) {
+    TaskRef second = task_of(rt, next)->next, third = task_of(rt, second)->next;
+    __builtin_prefetch(task_of(rt, task_of(rt, third)->next));
+    __builtin_prefetch(lua_topointer(task_store(rt, third), task_slot(third)));
+    lua_State *store = task_store(rt, second);
+    if (lua_type(store, task_slot(second)) == LUA_TFUNCTION &&
+        !lua_iscfunction(store, task_slot(second)))
+        for (int i = 1; i <= PREFETCHED_UPVALUES; i++) {
+            const void *upvalue = lua_upvalueid(store, task_slot(second), i);
+            if (!upvalue) break;
+            __builtin_prefetch(upvalue);
+        }
+}
+
+ALWAYS_INLINE void finish_task(Runtime *rt, lua_State *L, Drive *drive) {
+    if (drive->rearm_from != NEVER) rearm(rt, L, drive);
+    Task *task = task_of(rt, drive->task);
+    task->running = false;
+    if (task->state == TASK_LOOSE || task->state == TASK_CLEARED) task_drop(rt, drive->task);
+    drive->task = 0;
+    Schedule *schedule = &drive->loop->schedule;
+    if (schedule->group_delay < 0 || schedule->in_batch) return;
+    schedule_choose_timer(schedule);
+    if (schedule->chosen && rt->ids.count > MANY_TIMERS) prefetch_timers(rt, schedule->chosen);
 }
 
 // What must follow a job, whether it returned or raised. If this raises, it can be called again.
 static void finish_job(Runtime *rt, lua_State *L, Drive *drive) {
-    if (drive->task) {
-        if (drive->rearm_from != NEVER) rearm(rt, L, drive);
-        Task *task = task_of(rt, drive->task);
-        task->running = false;
-        if (task->state == TASK_LOOSE || task->state == TASK_CLEARED) task_drop(rt, drive->task);
-        drive->task = 0;
-        Schedule *schedule = &drive->loop->schedule;
-        if (schedule->group_delay >= 0 && !schedule->in_batch) schedule_choose_timer(schedule);
-    }
+    if (drive->task) finish_task(rt, L, drive);
     rt->scope = &drive->loop->root;
     if (drive->scope) scope_release(rt, drive->scope);
     drive->scope = NULL;
@@ -73,44 +100,56 @@ static void finish_job(Runtime *rt, lua_State *L, Drive *drive) {
     }
 }
 
-static void run_task(Runtime *rt, lua_State *L, Drive *drive, TaskRef ref) {
+ALWAYS_INLINE void call_task(Runtime *rt, lua_State *L, Drive *drive, TaskRef ref) {
     Schedule *schedule = &drive->loop->schedule;
     Task *task = task_of(rt, ref);
-    Scope *scope = task_scope(rt, ref);
-    if (!is_base_root(rt, scope)) {
-        const Scope *paused = scope_paused_by(scope);
-        if (scope_is_cancelled(scope)) { // by a cancel that ran out of memory
-            task_drop(rt, ref);
-            return;
-        }
-        if (paused) {
-            task_hold_back(rt, ref, paused);
-            return;
-        }
-        scope->holds++;
-    }
-    rt->scope = drive->scope = scope;
+    TaskKind kind = task->kind;
     drive->task = ref;
     task->running = true;
-    if (UNLIKELY(rt->tracer))
-        note_running(
-            rt, drive,
-            (Note){NOTE_RUNNING, drive->loop, ref, 0, 0, task->action, task_origin(rt, ref)});
-
     // A timeout keeps its id while it runs, so that it can refresh itself.
-    if (task->kind == TASK_INTERVAL) {
+    if (kind == TASK_INTERVAL) {
         drive->rearm_from = schedule_arming_time(schedule);
         if (schedule->profile.rearms_first) rearm(rt, L, drive);
-    } else if (task->kind != TASK_TIMEOUT) {
+    } else if (kind != TASK_TIMEOUT) {
         ids_remove(&rt->ids, &rt->tasks, task);
     }
     int count = task_push(rt, L, ref);
-    if (task->kind == TASK_FRAME && task->action == ACTION_CALL) {
+    if (kind == TASK_FRAME && task->action != ACTION_NATIVE) {
         push_time(L, &schedule->clock, schedule->phase_time);
         count++;
     }
     run_action(rt, L, task->action, count, false);
+}
+
+// For a task that is in a scope or is being traced.
+static void run_task_slowly(Runtime *rt, lua_State *L, Drive *drive, TaskRef ref) {
+    Scope *scope = task_scope(rt, ref);
+    const Scope *paused = scope_paused_by(scope);
+    if (scope_is_cancelled(scope)) { // by a cancel that ran out of memory
+        task_drop_slowly(rt, ref);
+        return;
+    }
+    if (paused) {
+        task_hold_back(rt, ref, paused);
+        return;
+    }
+    scope->holds++;
+    rt->scope = drive->scope = scope;
+    if (rt->tracer)
+        note_running(rt, drive,
+                     (Note){NOTE_RUNNING, drive->loop, ref, 0, 0, task_of(rt, ref)->action,
+                            task_origin(rt, ref)});
+    call_task(rt, L, drive, ref);
     finish_job(rt, L, drive);
+}
+
+ALWAYS_INLINE void run_task(Runtime *rt, lua_State *L, Drive *drive, TaskRef ref) {
+    if (UNLIKELY(task_of(rt, ref)->has_extra || rt->tracer)) {
+        run_task_slowly(rt, L, drive, ref);
+        return;
+    }
+    call_task(rt, L, drive, ref);
+    finish_task(rt, L, drive);
 }
 
 // For a job that is in a scope, is packed or is being traced. Its values are on the stack.
@@ -123,7 +162,7 @@ static void run_job_slowly(Runtime *rt, lua_State *L, Drive *drive, Job job) {
     bool is_cancelled = scope_is_cancelled(scope);
     if (job.action == ACTION_UNPARK) {
         finish_job(rt, L, drive); // unless it is cancelled, the parked task still holds the scope
-        if (!is_cancelled) run_task(rt, L, drive, job.origin);
+        if (!is_cancelled) run_task_slowly(rt, L, drive, job.origin);
         return;
     }
     int count = job.packed ? unpack_values(L) : job.value_count;
@@ -139,7 +178,7 @@ static void run_job_slowly(Runtime *rt, lua_State *L, Drive *drive, Job job) {
     finish_job(rt, L, drive);
 }
 
-static inline void run_job(Runtime *rt, lua_State *L, Drive *drive, Loop *loop) {
+ALWAYS_INLINE void run_job(Runtime *rt, lua_State *L, Drive *drive, Loop *loop) {
     JobQueue queue = loop->schedule.draining;
     Job job = jobs_take(&loop->schedule.rings[queue]);
     if (LIKELY(job.value_count)) values_take(rt, L, &loop->values[queue], job.value_count);
@@ -147,53 +186,6 @@ static inline void run_job(Runtime *rt, lua_State *L, Drive *drive, Loop *loop) 
         run_action(rt, L, job.action, job.value_count, true);
     else
         run_job_slowly(rt, L, drive, job);
-}
-
-static int do_nothing(lua_State *L) {
-    (void)L;
-    return 0;
-}
-
-static void wait_outside(Runtime *rt, lua_State *L, Time span) {
-    if (rt->hold_count && rt->has_backend) {
-        natives_poll(rt, span);
-    } else if (span) {
-        mailbox_sleep(&rt->mailbox, span);
-    }
-    // The stock interpreter answers Ctrl-C with a hook, which needs a call to fire.
-    if (span && lua_gethook(L)) {
-        lua_pushcfunction(L, do_nothing);
-        lua_call(L, 0, 0);
-    }
-}
-
-// The first half of poll. False if the drive ends here.
-static bool wait_for_work(Runtime *rt, lua_State *L, Drive *drive) {
-    Loop *loop = drive->loop;
-    Schedule *schedule = &loop->schedule;
-    if (UNLIKELY(mailbox_has_mail(&rt->mailbox)) && loop == &rt->base) natives_collect_mail(rt, L);
-    if (UNLIKELY(schedule->races)) races_gather(rt, schedule);
-    Time wait = schedule_wait_time(schedule);
-    if (LIKELY(!wait && !rt->hold_count)) return schedule_end_wait(schedule, 0);
-
-    bool is_stuck = !schedule->awaited && (schedule->clock.kind == HOST_CLOCK ||
-                                           (drive->limits.gives_up && wait == NEVER));
-    bool sleeps = drive->limits.sleeps && !is_stuck;
-    if (wait) abort_if_interrupted(rt);
-    if (rt->abort) return true;
-    Time *patience = sleeps && wait ? drive->limits.patience : NULL;
-    if (UNLIKELY(patience)) {
-        Time start = system_time();
-        sleeps = *patience > 0;
-        wait_outside(rt, L, sleeps ? time_min(wait, *patience) : 0);
-        *patience -= system_time() - start;
-    } else {
-        wait_outside(rt, L, sleeps ? wait : 0);
-    }
-    if (wait) abort_if_interrupted(rt);
-    if (schedule_end_wait(schedule, wait) || sleeps || rt->abort) return true;
-    drive->status = schedule->alive ? LH_WAITING : LH_IDLE;
-    return false;
 }
 
 // False if the drive ends here.
@@ -220,7 +212,10 @@ static bool is_over_time(Drive *drive) {
 
 // Sees to whatever called for attention, and to the limits. False if the drive ends here.
 static bool refuel(Runtime *rt, lua_State *L, Drive *drive) {
-    if (needs_attention(rt)) atomic_exchange(&rt->attention, false);
+    if (needs_attention(rt)) {
+        atomic_exchange(&rt->attention, false);
+        drive->loop->schedule.gathers = true; // a post or a new hold may be why
+    }
     if (atomic_load(&rt->interrupted)) {
         if (drive->grace++ == GRACE_JOBS || drive->limits.jobs + drive->fuel <= 0)
             abort_if_interrupted(rt);
@@ -278,12 +273,9 @@ static int run_jobs(lua_State *L) {
             run_task(rt, L, drive, loop->schedule.taken);
             break;
         case NEXT_WAIT:
-            if (!wait_for_work(rt, L, drive)) return 0;
+            if (!drive_wait(rt, L, drive)) return 0;
             break;
-        case NEXT_SPUN:
-            drive->status = LH_BUSY;
-            if (!drive->limits.sleeps || loop->schedule.clock.kind == HOST_CLOCK) return 0;
-            break;
+        case NEXT_SPUN: drive->status = LH_BUSY; return 0;
         case NEXT_IDLE:
             if (!rest(rt, L, drive)) return 0;
             break;
@@ -318,6 +310,7 @@ lh_status drive(Runtime *rt, lua_State *L, Loop *loop, Limits limits) {
     frame_enter(rt, &frame);
     rt->scope = &loop->root;
     loop->schedule.endless = limits.endless;
+    loop->schedule.gathers = true;
 
     int handler = lua_gettop(L) + 1;
     lua_pushcfunction(L, trace_handler);

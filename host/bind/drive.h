@@ -35,6 +35,20 @@ typedef struct Drive {
 // Cannot raise; L needs LUA_MINSTACK free slots. LH_ERROR means that the loop has a failure.
 lh_status drive(Runtime *rt, lua_State *L, Loop *loop, Limits limits);
 
+// For a microtask that is about to queue another. If that would be the very next job, pays for it,
+// and the caller may run it at once.
+ALWAYS_INLINE bool drive_claim_microtask(Runtime *rt, Drive *drive) {
+    const Schedule *schedule = &drive->loop->schedule;
+    if (drive->fuel <= 0 || needs_attention(rt) || jobs_count(&schedule->rings[QUEUE_MICROTASKS]) ||
+        schedule->draining != QUEUE_MICROTASKS) // as after a main script has called run
+        return false;
+    drive->fuel--;
+    return true;
+}
+
+// wait.c: the first half of poll. False if the drive ends here.
+bool drive_wait(Runtime *rt, lua_State *L, Drive *drive);
+
 // Brackets a call from the host into scripts: the watchdog applies, and an abort ends here.
 void entry_begin(Runtime *rt);
 void entry_end(Runtime *rt, lua_State *L);

@@ -2,31 +2,37 @@
 #include "bind/promise.h"
 
 #include "bind/arguments.h"
+#include "bind/drive.h"
 #include "bind/failure.h"
 #include "bind/scope.h"
 #include "bind/traceback.h"
 
-// In a table of waiters, they follow the length at which it is next swept.
-#define FIRST_WAITER 2
-#define FIRST_SWEEP 32
+// A table of waiters starts with the length at which it is next swept, and rt->waiters_spent as it
+// was last swept.
+enum { SWEEP_LENGTH = 1, SWEEP_SPENT, FIRST_WAITER };
+#define SWEEP_STEP 32
 
 Scope *promise_scope(Runtime *rt, lua_State *L, int index, const Promise *promise) {
     if (!promise->scoped) return &rt->base.root;
+    if (promise->member) return task_scope(rt, promise->member);
     lua_getiuservalue(L, index, SLOT_SCOPE);
     Scope *scope = lua_touserdata(L, -1);
     lua_pop(L, 1);
     return scope;
 }
 
-void promise_add_job(Runtime *rt, lua_State *L, int index, const Promise *promise, Action action,
-                     int count) {
-    Scope *scope = &rt->base.root;
-    if (UNLIKELY(promise->scoped)) {
-        lua_getiuservalue(L, index, SLOT_SCOPE);
-        scope = scope_hold_for_job(rt, L, QUEUE_MICROTASKS, count);
+// As job_add, for a microtask in the scope of the promise at `index`.
+ALWAYS_INLINE void add_job(Runtime *rt, lua_State *L, int index, const Promise *promise,
+                           Action action, int count) {
+    if (LIKELY(!promise->scoped) || promise->member) { // a member holds its scope until a cancel
+        job_add(rt, L, promise_scope(rt, L, index, promise), QUEUE_MICROTASKS, action, count,
+                promise->origin);
+        return;
     }
+    lua_getiuservalue(L, index, SLOT_SCOPE);
+    Scope *scope = scope_hold_for_job(rt, L, QUEUE_MICROTASKS, count);
     job_add(rt, L, scope, QUEUE_MICROTASKS, action, count, promise->origin);
-    if (UNLIKELY(promise->scoped)) scope_release(rt, scope);
+    scope_release(rt, scope);
 }
 
 void promise_enlist(Runtime *rt, lua_State *L, int index, Promise *promise) {
@@ -39,46 +45,63 @@ void promise_enlist(Runtime *rt, lua_State *L, int index, Promise *promise) {
     scope_release(rt, scope);
 }
 
-// Pops the waiter.
-static inline void wake(Runtime *rt, lua_State *L, int source_index) {
-    const Promise *waiter = lua_touserdata(L, -1);
-    lua_pushvalue(L, source_index);
-    promise_add_job(rt, L, -2, waiter, ACTION_REACT, 2);
+// Pops the waiter. An async function has what it awaits on its own stack.
+ALWAYS_INLINE void wake(Runtime *rt, lua_State *L, int source_index, const Promise *waiter) {
+    if (waiter->role == ROLE_ASYNC) {
+        add_job(rt, L, -1, waiter, ACTION_RESUME, 1);
+    } else {
+        lua_pushvalue(L, source_index);
+        add_job(rt, L, -2, waiter, ACTION_REACT, 2);
+    }
 }
 
 // Pops the table of waiters.
 static void wake_all(Runtime *rt, lua_State *L, int source_index) {
     for (lua_Integer i = FIRST_WAITER; lua_rawgeti(L, -1, i) != LUA_TNIL; i++)
-        wake(rt, L, source_index);
+        wake(rt, L, source_index, lua_touserdata(L, -1));
     lua_pop(L, 2);
 }
 
-// Pops the result of a pending promise.
-static inline void settle(Runtime *rt, lua_State *L, int index, Promise *promise,
-                          PromiseState state, Arity arity) {
+// Pops the result of a pending promise, and below that the trace if it is rejected. `is_last` and
+// the result are those of promise_resolve_last.
+ALWAYS_INLINE Promise *settle(Runtime *rt, lua_State *L, int index, Promise *promise,
+                              PromiseState state, Arity arity, bool is_last) {
     Arity waiters = promise->arity;
-    if (waiters != ARITY_NONE) {
-        lua_getiuservalue(L, index, SLOT_RESULT);
-        lua_rotate(L, -2, 1);
-    }
-    lua_setiuservalue(L, index, SLOT_RESULT);
     promise->state = (uint8_t)state;
     promise->arity = (uint8_t)arity;
+    lua_setiuservalue(L, index, SLOT_RESULT);
+    if (waiters != ARITY_NONE) lua_getiuservalue(L, index, SLOT_WAITERS);
+    if (state == REJECTED) {
+        if (waiters != ARITY_NONE) lua_insert(L, -2);
+        lua_setiuservalue(L, index, SLOT_TRACE);
+    } else if (waiters != ARITY_NONE) {
+        clear_slot(L, index, SLOT_WAITERS);
+    }
     if (UNLIKELY(promise->member)) {
-        task_drop(rt, promise->member);
+        task_drop_slowly(rt, promise->member);
         promise->member = 0;
     }
-    if (waiters == ARITY_ONE) wake(rt, L, index);
     if (waiters == ARITY_MANY) wake_all(rt, L, index);
+    if (waiters != ARITY_ONE) return NULL;
+    Promise *waiter = lua_touserdata(L, -1);
+    if (is_last && !promise->scoped && !waiter->scoped &&
+        drive_claim_microtask(rt, rt->frame->drive))
+        return waiter;
+    wake(rt, L, index, waiter);
+    return NULL;
+}
+
+// Pops a trace and a reason.
+static void settle_rejected(Runtime *rt, lua_State *L, int index, Promise *promise) {
+    settle(rt, L, index, promise, REJECTED, ARITY_ONE, false);
 }
 
 void promise_cancel(Runtime *rt, lua_State *L, int index, Promise *promise) {
     if (promise->state != PENDING) return;
     lua_getiuservalue(L, index, SLOT_SCOPE);
     scope_to_cancel_trace(L);
-    lua_setiuservalue(L, index, SLOT_ROLE);
     shelf_push(rt, L, SHELF_CANCELLATION);
-    settle(rt, L, index, promise, REJECTED, ARITY_ONE);
+    settle_rejected(rt, L, index, promise);
 }
 
 static inline bool can_settle(Runtime *rt, lua_State *L, int index, Promise *promise) {
@@ -94,8 +117,8 @@ void promise_reject(Runtime *rt, lua_State *L, int index, Promise *promise) {
         lua_pop(L, 2);
         return;
     }
-    lua_setiuservalue(L, index, SLOT_ROLE);
-    settle(rt, L, index, promise, REJECTED, ARITY_ONE);
+    lua_insert(L, -2);
+    settle_rejected(rt, L, index, promise);
     if (!promise->handled) rejection_track(rt, L, index, promise);
 }
 
@@ -128,25 +151,36 @@ static bool adopt(Runtime *rt, lua_State *L, int index, Promise *promise, int co
     }
     if (!other && !push_then_method(rt, L, first)) return false;
     if (!promise->origin) promise->origin = origin_here(rt, L);
+    if (promise->state == PENDING) clear_slot(L, index, SLOT_ROLE);
     lua_pushvalue(L, index);
     lua_pushvalue(L, first);
     if (!other) lua_pushvalue(L, -3);
-    promise_add_job(rt, L, lua_absindex(L, index), promise, ACTION_ADOPT, other ? 2 : 3);
+    add_job(rt, L, index, promise, ACTION_ADOPT, other ? 2 : 3);
     lua_settop(L, first - 1);
     return true;
 }
 
-void promise_resolve(Runtime *rt, lua_State *L, int index, Promise *promise, int count) {
+ALWAYS_INLINE Promise *resolve(Runtime *rt, lua_State *L, int index, Promise *promise, int count,
+                               bool is_last) {
     if (UNLIKELY(count > 1)) luaL_checkstack(L, LUA_MINSTACK, "too many values");
     int type = count ? lua_type(L, -count) : LUA_TNONE;
     if ((type == LUA_TUSERDATA || type == LUA_TTABLE) && adopt(rt, L, index, promise, count))
-        return;
+        return NULL;
     if (count == 0) lua_pushnil(L);
     if (count > 1) pack_values(L, count);
     if (can_settle(rt, L, index, promise))
-        settle(rt, L, index, promise, FULFILLED, count > 1 ? ARITY_MANY : (Arity)count);
-    else
-        lua_pop(L, 1);
+        return settle(rt, L, index, promise, FULFILLED, count > 1 ? ARITY_MANY : (Arity)count,
+                      is_last);
+    lua_pop(L, 1);
+    return NULL;
+}
+
+void promise_resolve(Runtime *rt, lua_State *L, int index, Promise *promise, int count) {
+    resolve(rt, L, index, promise, count, false);
+}
+
+Promise *promise_resolve_last(Runtime *rt, lua_State *L, int index, Promise *promise, int count) {
+    return resolve(rt, L, index, promise, count, true);
 }
 
 Promise *promise_of(Runtime *rt, lua_State *L, int count) {
@@ -174,8 +208,23 @@ static bool is_spent(Runtime *rt, lua_State *L) {
     return is_decided;
 }
 
+static lua_Integer swap_field(lua_State *L, lua_Integer field, lua_Integer value) {
+    lua_rawgeti(L, -1, field);
+    lua_Integer old = lua_tointeger(L, -1);
+    lua_pushinteger(L, value);
+    lua_rawseti(L, -3, field);
+    lua_pop(L, 1);
+    return old;
+}
+
 // A long-lived promise that is raced again and again would otherwise keep every loser for ever.
+// Returns the new length of the table on top.
 static lua_Integer sweep_waiters(Runtime *rt, lua_State *L, lua_Integer length) {
+    lua_rawgeti(L, -1, SWEEP_LENGTH);
+    bool is_due = length >= lua_tointeger(L, -1);
+    lua_pop(L, 1);
+    if (!is_due || swap_field(L, SWEEP_SPENT, rt->waiters_spent) == rt->waiters_spent)
+        return length;
     lua_Integer kept = FIRST_WAITER - 1;
     for (lua_Integer i = FIRST_WAITER; i <= length; i++) {
         lua_rawgeti(L, -1, i);
@@ -186,34 +235,32 @@ static lua_Integer sweep_waiters(Runtime *rt, lua_State *L, lua_Integer length) 
         else
             lua_rawseti(L, -2, ++kept);
     }
-    lua_pushinteger(L, 2 * kept + FIRST_SWEEP);
-    lua_rawseti(L, -2, 1);
+    swap_field(L, SWEEP_LENGTH, 2 * kept);
     return kept;
 }
 
-static void add_to_waiters(Runtime *rt, lua_State *L, int source_index, int index) {
-    lua_getiuservalue(L, source_index, SLOT_RESULT);
+// Pops the waiter.
+static void add_to_waiters(Runtime *rt, lua_State *L, int source_index) {
+    lua_getiuservalue(L, source_index, SLOT_WAITERS);
     lua_Integer length = (lua_Integer)lua_rawlen(L, -1);
-    lua_rawgeti(L, -1, 1);
-    bool is_due = length >= lua_tointeger(L, -1);
-    lua_pop(L, 1);
-    if (is_due) length = sweep_waiters(rt, L, length);
-    lua_pushvalue(L, index);
+    if (length % SWEEP_STEP == 0) length = sweep_waiters(rt, L, length);
+    lua_pushvalue(L, -2);
     lua_rawseti(L, -2, length + 1);
-    lua_pop(L, 1);
+    lua_pop(L, 2);
 }
 
-static void make_table_of_waiters(lua_State *L, int source_index, Promise *source) {
-    lua_createtable(L, 4, 0);
+static void make_table_of_waiters(const Runtime *rt, lua_State *L, int source_index,
+                                  Promise *source) {
+    lua_createtable(L, FIRST_WAITER + 1, 0);
     if (source->state != PENDING || source->arity != ARITY_ONE) {
         lua_pop(L, 1);
         return;
     }
-    lua_pushinteger(L, FIRST_SWEEP);
-    lua_rawseti(L, -2, 1);
-    lua_getiuservalue(L, source_index, SLOT_RESULT);
+    swap_field(L, SWEEP_LENGTH, 0);
+    swap_field(L, SWEEP_SPENT, rt->waiters_spent - 1); // its first waiter may be spent already
+    lua_getiuservalue(L, source_index, SLOT_WAITERS);
     lua_rawseti(L, -2, FIRST_WAITER);
-    lua_setiuservalue(L, source_index, SLOT_RESULT);
+    lua_setiuservalue(L, source_index, SLOT_WAITERS);
     source->arity = ARITY_MANY;
 }
 
@@ -225,21 +272,19 @@ static void enlist_if_outside(Runtime *rt, lua_State *L, int index, Promise *pro
     promise_catch_up(rt, L, index, promise);
 }
 
-void promise_subscribe(Runtime *rt, lua_State *L, int source_index, Promise *source, int index) {
+void promise_subscribe_slowly(Runtime *rt, lua_State *L, int source_index, Promise *source) {
     promise_mark_handled(rt, L, source_index, source);
     if (UNLIKELY(source->scoped) && source->state == PENDING && !source->member)
         enlist_if_outside(rt, L, source_index, source);
     if (source->state == PENDING && source->arity == ARITY_ONE)
-        make_table_of_waiters(L, source_index, source);
+        make_table_of_waiters(rt, L, source_index, source);
 
     if (source->state != PENDING) {
-        lua_pushvalue(L, index);
-        wake(rt, L, source_index);
+        wake(rt, L, source_index, lua_touserdata(L, -1));
     } else if (source->arity == ARITY_NONE) {
-        lua_pushvalue(L, index);
-        lua_setiuservalue(L, source_index, SLOT_RESULT);
+        lua_setiuservalue(L, source_index, SLOT_WAITERS);
         source->arity = ARITY_ONE;
     } else {
-        add_to_waiters(rt, L, source_index, index);
+        add_to_waiters(rt, L, source_index);
     }
 }

@@ -18,7 +18,7 @@ typedef enum Role {
     ROLE_FORWARD,
     ROLE_FINALLY, // the handler
     ROLE_REPLAY,  // the promise whose outcome `finally` passes on
-    ROLE_ASYNC,   // the trace of an error that is unwinding; the coroutine
+    ROLE_ASYNC,   // the failure that is unwinding, packed; the coroutine
     ROLE_TIMEOUT, // the promise that is timed; number: the timer
     ROLE_ELEMENT, // the combinator's promise; number: the place in its list
     ROLE_NATIVE,  // the Native that lh_call tells
@@ -30,15 +30,18 @@ typedef enum Role {
     ROLE_RACE
 } Role;
 
-// User values. A promise has only as many as it needs, and at least two.
+// User values. A promise has only as many as it needs, and at least two. The first two change their
+// meaning as it settles, which lets go of its waiters and its handler.
 enum {
-    SLOT_RESULT = 1, // the waiters while it is pending
-    SLOT_ROLE,       // the trace once it is rejected
+    SLOT_WAITERS = 1,
+    SLOT_TRACE = SLOT_WAITERS,
+    SLOT_ROLE,
+    SLOT_RESULT = SLOT_ROLE,
     SLOT_SECOND,
     SLOT_SCOPE
 };
 
-// How many waiters or values SLOT_RESULT stands for. Many are in a table.
+// How many waiters or values it has. Many are in a table.
 typedef enum Arity { ARITY_NONE, ARITY_ONE, ARITY_MANY } Arity;
 
 typedef struct Promise {
@@ -63,17 +66,22 @@ static inline Promise *to_promise(Runtime *rt, lua_State *L, int index) {
                                                                                            : NULL;
 }
 
-// Pushes a pending promise of the current scope.
-static inline Promise *promise_new(Runtime *rt, lua_State *L, Role role, int slots) {
-    bool scoped = !is_base_root(rt, rt->scope);
+// Pushes a pending promise of a scope that is held.
+ALWAYS_INLINE Promise *promise_new_in(Runtime *rt, lua_State *L, const Scope *scope, Role role,
+                                      int slots) {
+    bool scoped = !is_base_root(rt, scope);
     Promise *promise = lua_newuserdatauv(L, sizeof *promise, scoped ? SLOT_SCOPE : slots);
     *promise = (Promise){.mark = &rt->ids, .role = (uint8_t)role, .scoped = scoped};
     shelf_set_metatable(rt, L, SHELF_PROMISE_META);
     if (UNLIKELY(scoped)) {
-        scope_push(rt, L, rt->scope);
+        scope_push(rt, L, scope);
         lua_setiuservalue(L, -2, SLOT_SCOPE);
     }
     return promise;
+}
+
+ALWAYS_INLINE Promise *promise_new(Runtime *rt, lua_State *L, Role role, int slots) {
+    return promise_new_in(rt, L, rt->scope, role, slots);
 }
 
 // Pushes the values of a fulfilled promise, and returns their count.
@@ -85,7 +93,7 @@ static inline int promise_push_values(lua_State *L, int index, const Promise *pr
 
 static inline void promise_push_failure(lua_State *L, int index) {
     lua_getiuservalue(L, index, SLOT_RESULT);
-    lua_getiuservalue(L, index, SLOT_ROLE);
+    lua_getiuservalue(L, index, SLOT_TRACE);
 }
 
 Scope *promise_scope(Runtime *rt, lua_State *L, int index, const Promise *promise);
@@ -99,6 +107,10 @@ Promise *promise_of(Runtime *rt, lua_State *L, int count);
 // These do nothing to a promise that has settled. They pop `count` values, or a failure.
 void promise_resolve(Runtime *rt, lua_State *L, int index, Promise *promise, int count);
 void promise_reject(Runtime *rt, lua_State *L, int index, Promise *promise);
+
+// As promise_resolve, for the last thing that a microtask does. If the promise's only waiter would
+// be the very next job, that is paid for, pushed and returned instead of queued.
+Promise *promise_resolve_last(Runtime *rt, lua_State *L, int index, Promise *promise, int count);
 
 // As promise_reject, for an error that was raised. If a cancel has come first, it is uncaught.
 void promise_fail(Runtime *rt, lua_State *L, int index, Promise *promise);
@@ -116,18 +128,32 @@ static inline void promise_catch_up(Runtime *rt, lua_State *L, int index, Promis
 // Has the promise's scope tell it of a cancellation.
 void promise_enlist(Runtime *rt, lua_State *L, int index, Promise *promise);
 
-// Makes a promise of the current scope react when `source` has settled.
-void promise_subscribe(Runtime *rt, lua_State *L, int source_index, Promise *source, int index);
+void promise_subscribe_slowly(Runtime *rt, lua_State *L, int source_index, Promise *source);
 
-// As job_add, for a microtask in the scope of the promise at `index`.
-void promise_add_job(Runtime *rt, lua_State *L, int index, const Promise *promise, Action action,
-                     int count);
+// Pops a promise of the current scope, and makes it react when `source` has settled.
+ALWAYS_INLINE void promise_subscribe_top(Runtime *rt, lua_State *L, int source_index,
+                                         Promise *source) {
+    if (source->state != PENDING || source->arity != ARITY_NONE || UNLIKELY(source->scoped)) {
+        promise_subscribe_slowly(rt, L, source_index, source);
+        return;
+    }
+    source->handled = true;
+    source->arity = ARITY_ONE;
+    lua_setiuservalue(L, source_index, SLOT_WAITERS);
+}
+
+ALWAYS_INLINE void promise_subscribe(Runtime *rt, lua_State *L, int source_index, Promise *source,
+                                     int index) {
+    lua_pushvalue(L, index);
+    promise_subscribe_top(rt, L, source_index, source);
+}
 
 // Pushes resolve, and with `count` 2 also reject.
 void promise_push_resolvers(lua_State *L, int index, int count);
 
 // The jobs. Their values are the top of the stack from `first`; trace_handler is just below.
 void run_reaction(Runtime *rt, lua_State *L, int first);
+void run_resumption(Runtime *rt, lua_State *L, int first);
 void run_adoption(Runtime *rt, lua_State *L, int first);
 void run_expiry(Runtime *rt, lua_State *L, int first);
 
@@ -137,8 +163,10 @@ void rejection_retract(Runtime *rt, lua_State *L, int index, Promise *promise);
 void run_rejection_job(Runtime *rt, lua_State *L, Action action, int index);
 
 static inline void promise_mark_handled(Runtime *rt, lua_State *L, int index, Promise *promise) {
+    bool was_handled = promise->handled;
     promise->handled = true;
-    if (UNLIKELY(promise->reported)) rejection_retract(rt, L, index, promise);
+    if (UNLIKELY(promise->state == REJECTED) && (!was_handled || promise->reported))
+        rejection_retract(rt, L, index, promise);
 }
 
 // combinators.c

@@ -74,47 +74,44 @@ void run_adoption(Runtime *rt, lua_State *L, int first) {
         promise_fail(rt, L, first, promise);
 }
 
-static void forward(Runtime *rt, lua_State *L, int index, Promise *promise, int source_index) {
+// The reactions are the last thing in their job, so they return what promise_resolve_last does.
+static Promise *forward(Runtime *rt, lua_State *L, int index, Promise *promise, int source_index) {
     const Promise *source = lua_touserdata(L, source_index);
-    if (source->state == FULFILLED) {
-        promise_resolve(rt, L, index, promise, promise_push_values(L, source_index, source));
-    } else {
-        promise_push_failure(L, source_index);
-        promise_reject(rt, L, index, promise);
-    }
+    if (source->state == FULFILLED)
+        return promise_resolve_last(rt, L, index, promise,
+                                    promise_push_values(L, source_index, source));
+    promise_push_failure(L, source_index);
+    promise_reject(rt, L, index, promise);
+    return NULL;
 }
 
-// A handler that has run, or never will, must not be kept by its promise.
-static void end_role(lua_State *L, int index, Promise *promise) {
-    if (promise->role == ROLE_THEN_CATCH) clear_slot(L, index, SLOT_SECOND);
-    clear_slot(L, index, SLOT_ROLE);
-    promise->role = ROLE_NONE;
-}
-
-static inline void call_handler(Runtime *rt, lua_State *L, int index, Promise *promise,
-                                const Promise *source) {
+ALWAYS_INLINE Promise *call_handler(Runtime *rt, lua_State *L, int index, Promise *promise,
+                                    const Promise *source) {
     int source_index = index + 1;
     bool fulfilled = source->state == FULFILLED;
-    if (promise->role == (fulfilled ? ROLE_CATCH : ROLE_THEN)) {
-        end_role(L, index, promise);
-        forward(rt, L, index, promise, source_index);
-        return;
-    }
-    bool is_second = !fulfilled && promise->role == ROLE_THEN_CATCH;
-    lua_getiuservalue(L, index, is_second ? SLOT_SECOND : SLOT_ROLE);
-    end_role(L, index, promise);
+    Role role = promise->role;
+    if (role == (fulfilled ? ROLE_CATCH : ROLE_THEN))
+        return forward(rt, L, index, promise, source_index);
+    lua_getiuservalue(L, index, !fulfilled && role == ROLE_THEN_CATCH ? SLOT_SECOND : SLOT_ROLE);
+    if (role == ROLE_THEN_CATCH) clear_slot(L, index, SLOT_SECOND);
     if (call_under(rt, L, promise_push_values(L, source_index, source), LUA_MULTRET, index - 1))
-        promise_resolve(rt, L, index, promise, lua_gettop(L) - source_index);
-    else
-        promise_fail(rt, L, index, promise);
+        return promise_resolve_last(rt, L, index, promise, lua_gettop(L) - source_index);
+    promise_fail(rt, L, index, promise);
+    return NULL;
 }
 
 // As the standard has it: resolve(Promise.resolve(handler()).then(() => the outcome before)).
 static void call_finally(Runtime *rt, lua_State *L, int index, Promise *promise) {
     int source_index = index + 1, result_index = index + 2, replay_index = index + 3;
     lua_getiuservalue(L, index, SLOT_ROLE);
-    end_role(L, index, promise);
+    promise->role = ROLE_NONE;
     if (!call_under(rt, L, 0, 1, index - 1)) {
+        promise_fail(rt, L, index, promise);
+        return;
+    }
+    const Promise *source = lua_touserdata(L, source_index);
+    if (source->state == REJECTED && !promise->handled && scope_is_cancelled(rt->scope)) {
+        promise_push_failure(L, source_index); // the handler's cancel must not hide it
         promise_fail(rt, L, index, promise);
         return;
     }
@@ -140,28 +137,50 @@ static void tell_host(Runtime *rt, lua_State *L, int index, const Promise *sourc
     native_run(rt, L, native, lua_gettop(L) - top, true);
 }
 
-void run_reaction(Runtime *rt, lua_State *L, int first) {
-    int source_index = first + 1;
-    Promise *promise = lua_touserdata(L, first);
-    const Promise *source = lua_touserdata(L, source_index);
-    if (UNLIKELY(promise->state != PENDING)) return;
+// The promise is at `index`, and the one that it waited for above it.
+ALWAYS_INLINE Promise *react(Runtime *rt, lua_State *L, int index, Promise *promise,
+                             const Promise *source) {
+    int source_index = index + 1;
+    if (UNLIKELY(promise->state != PENDING)) return NULL;
     switch ((Role)promise->role) {
     case ROLE_THEN:
     case ROLE_CATCH:
-    case ROLE_THEN_CATCH: call_handler(rt, L, first, promise, source); return;
-    case ROLE_ASYNC: async_continue(rt, L, first, promise, source); return;
-    case ROLE_FINALLY: call_finally(rt, L, first, promise); return;
-    case ROLE_ELEMENT: element_react(rt, L, first, source_index); return;
-    case ROLE_NATIVE: tell_host(rt, L, first, source); return;
+    case ROLE_THEN_CATCH: return call_handler(rt, L, index, promise, source);
+    case ROLE_ASYNC: return async_continue(rt, L, index, promise);
+    case ROLE_FINALLY: call_finally(rt, L, index, promise); return NULL;
+    case ROLE_ELEMENT: element_react(rt, L, index, source_index); return NULL;
+    case ROLE_NATIVE: tell_host(rt, L, index, source); return NULL;
     case ROLE_REPLAY:
-        lua_getiuservalue(L, first, SLOT_ROLE);
-        if (source->state == FULFILLED) source_index++;
-        break;
-    case ROLE_TIMEOUT: task_drop(rt, promise->number); break;
+        lua_getiuservalue(L, index, SLOT_ROLE);
+        return forward(rt, L, index, promise, source_index + (source->state == FULFILLED));
+    case ROLE_TIMEOUT: task_drop_slowly(rt, promise->number); break;
     default: break;
     }
-    end_role(L, first, promise);
-    forward(rt, L, first, promise, source_index);
+    return forward(rt, L, index, promise, source_index);
+}
+
+// Runs the waiter on top, which the promise at `first` has handed over, and those that follow it.
+static void run_chain(Runtime *rt, lua_State *L, int first, const Promise *source,
+                      Promise *waiter) {
+    while (waiter) {
+        lua_copy(L, first, first + 1); // the waiter is above that
+        lua_copy(L, -1, first);
+        lua_settop(L, first + 1);
+        Promise *next = react(rt, L, first, waiter, source);
+        source = waiter;
+        waiter = next;
+    }
+}
+
+void run_reaction(Runtime *rt, lua_State *L, int first) {
+    Promise *promise = lua_touserdata(L, first);
+    run_chain(rt, L, first, promise, react(rt, L, first, promise, lua_touserdata(L, first + 1)));
+}
+
+void run_resumption(Runtime *rt, lua_State *L, int first) {
+    Promise *promise = lua_touserdata(L, first);
+    if (promise->state == PENDING)
+        run_chain(rt, L, first, promise, async_continue(rt, L, first, promise));
 }
 
 // Work that can be taken back, such as a read, is when the time-out was all that waited for it.
@@ -176,8 +195,9 @@ void run_expiry(Runtime *rt, lua_State *L, int first) {
     Promise *promise = lua_touserdata(L, first);
     lua_getiuservalue(L, first, SLOT_ROLE);
     const Promise *source = lua_touserdata(L, source_index);
-    end_role(L, first, promise);
+    promise->role = ROLE_NONE;
     if (source->state != PENDING) return; // in time: the reaction is on its way
+    rt->waiters_spent++;
     if (can_take_back(rt, source)) hold_cancel(rt, L, source->number);
     push_error(rt, L, "ETIMEDOUT", "the promise did not settle in time");
     lua_getiuservalue(L, first, SLOT_SECOND);

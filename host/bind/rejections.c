@@ -36,8 +36,19 @@ void rejection_track(Runtime *rt, lua_State *L, int index, Promise *promise) {
 }
 
 void rejection_retract(Runtime *rt, lua_State *L, int index, Promise *promise) {
-    promise->reported = false;
-    queue_for(rt, L, index, rejections_wait(rt) ? IN_A_TASK : QUEUE_HANDLED, ACTION_HANDLED);
+    if (promise->reported) {
+        promise->reported = false;
+        queue_for(rt, L, index, rejections_wait(rt) ? IN_A_TASK : QUEUE_HANDLED, ACTION_HANDLED);
+        return;
+    }
+    // Most are handled at once. Forgetting those keeps a long checkpoint from holding them all.
+    Loop *loop = current_loop(rt);
+    JobRing *ring = &loop->schedule.rings[QUEUE_REJECTIONS];
+    if (ring->added > loop->schedule.judged_until && !rt->tracer &&
+        values_drop_last(&loop->values[QUEUE_REJECTIONS], promise)) {
+        jobs_drop_last(ring);
+        scope_release(rt, &loop->root);
+    }
 }
 
 void run_rejection_job(Runtime *rt, lua_State *L, Action action, int index) {

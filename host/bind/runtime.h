@@ -48,6 +48,8 @@ struct Loop {
     bool out_of_memory; // a failure for which there was no room
     bool raises;        // a call from Lua is driving it, and takes the failures
     bool said_before_exit;
+    TaskRef next_frame; // the task behind nextFrame, while the schedule has begun this many frames:
+    uint64_t next_frame_number;
     Time patience; // of a scenario: the real time that it may still sleep
     Loop *next;
 };
@@ -60,7 +62,7 @@ typedef struct Frame {
     int promise_index;
     struct Promise *promise;
     struct Drive *drive; // if the function is that drive's job, and not called by another
-    bool awaiting, rejected, cleaning;
+    bool awaiting, cleaning;
     int depth;
     uintptr_t stack_base;
 } Frame;
@@ -109,6 +111,7 @@ struct lh_loop {
     Ids ids;
     Loop base;
     uint64_t listeners_made;
+    lua_Integer waiters_spent; // how often something happened that may have made waiters useless
 
     int entries; // drives and calls from the host that are running
     bool stopping;

@@ -77,6 +77,7 @@ static void cancel_work(Runtime *rt, lua_State *L, Scope *scope) {
     rt->scope = scope;
     luaL_checkstack(L, LUA_MINSTACK, NULL);
     scope->cancelled = true;
+    rt->waiters_spent++;
     scope_push(rt, L, scope);
     listeners_cancel(L, lua_gettop(L));
     move_children_last(rt, scope);

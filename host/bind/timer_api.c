@@ -2,6 +2,7 @@
 #include "bind/arguments.h"
 #include "bind/module.h"
 #include "bind/native.h"
+#include "bind/promise.h"
 #include "bind/watchdog.h"
 #include "bind/work.h"
 
@@ -18,14 +19,14 @@ void push_time(lua_State *L, const Clock *clock, Time time) {
 }
 
 // The callback and its arguments are the whole stack.
-static inline int add_task(Runtime *rt, lua_State *L, TaskKind kind, int count, int64_t delay) {
+ALWAYS_INLINE int add_task(Runtime *rt, lua_State *L, TaskKind kind, int count, int64_t delay) {
     TaskRef ref = task_new(rt, L, rt->scope, kind, ACTION_CALL, count, origin_here(rt, L));
     lua_pushinteger(L, task_identify(rt, ref));
     task_schedule(rt, ref, delay);
     return 1;
 }
 
-static inline int set_timer(lua_State *L, TaskKind kind, const char *usage) {
+ALWAYS_INLINE int set_timer(lua_State *L, TaskKind kind, const char *usage) {
     Runtime *rt = runtime_of(L);
     check_callable(L, 1, usage);
     int64_t delay = delay_from_ms(check_ms(L, 2, usage));
@@ -51,6 +52,22 @@ static int request_frame(lua_State *L) {
     check_callable(L, 1, "requestAnimationFrame(fn)");
     lua_settop(L, 1);
     return add_task(rt, L, TASK_FRAME, 1, 0);
+}
+
+// All who wait for a frame share one promise, so that ten thousand of them make no garbage.
+static int next_frame(lua_State *L) {
+    Runtime *rt = runtime_of(L);
+    Loop *loop = current_loop(rt);
+    if (loop->next_frame && loop->next_frame_number == loop->schedule.frames &&
+        !loop->root.cancelled)
+        return task_push(rt, L, loop->next_frame);
+    Origin origin = origin_here(rt, L);
+    promise_new_in(rt, L, &loop->root, ROLE_NONE, SLOT_ROLE);
+    lua_pushvalue(L, -1);
+    loop->next_frame = task_new(rt, L, &loop->root, TASK_FRAME, ACTION_RESOLVE, 1, origin);
+    loop->next_frame_number = loop->schedule.frames;
+    task_schedule(rt, loop->next_frame, 0);
+    return 1;
 }
 
 static int next_tick(lua_State *L) {
@@ -196,6 +213,7 @@ void timers_open(Runtime *rt, lua_State *L) {
                                          {"setInterval", set_interval},
                                          {"setImmediate", set_immediate},
                                          {"requestAnimationFrame", request_frame},
+                                         {"nextFrame", next_frame},
                                          {"clearTimeout", clear},
                                          {"clearInterval", clear},
                                          {"clearImmediate", clear},

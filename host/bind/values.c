@@ -97,6 +97,16 @@ void values_finish_segment(Runtime *rt, ValueQueue *queue) {
     }
 }
 
+bool values_drop_last(ValueQueue *queue, const void *object) {
+    Segment *tail = queue->tail;
+    if (!tail || !tail->count || lua_topointer(tail->store, -1) != object) return false;
+    if (tail->count == tail->read + 1 && (tail->read || tail != queue->head)) return false;
+    lua_pop(tail->store, 1);
+    tail->count--;
+    queue->room++;
+    return true;
+}
+
 void values_destroy(Runtime *rt, ValueQueue *queue) {
     for (Segment *segment = queue->head; segment; segment = segment->next)
         store_drop(rt, segment->store);

@@ -49,7 +49,10 @@ static inline void values_add(lua_State *L, ValueQueue *queue, int count) {
     queue->room -= count;
 }
 
-static inline void values_take(Runtime *rt, lua_State *L, ValueQueue *queue, int count) {
+// Takes back the value that was added last, if it is this object and that is easily done.
+bool values_drop_last(ValueQueue *queue, const void *object);
+
+ALWAYS_INLINE void values_take(Runtime *rt, lua_State *L, ValueQueue *queue, int count) {
     Segment *head = queue->head;
     if (head->read + count < head->count) {
         while (count--) {

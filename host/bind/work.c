@@ -2,8 +2,6 @@
 
 #include "bind/native.h"
 
-#define NIL_SLOT (PAGE_TASKS + 1)
-
 void job_add_slowly(Runtime *rt, lua_State *L, JobQueue queue, Job job, int count) {
     Scope *scope = job.owner;
     Loop *loop = scope->loop;
@@ -13,7 +11,8 @@ void job_add_slowly(Runtime *rt, lua_State *L, JobQueue queue, Job job, int coun
         job.packed = true;
         job.value_count = count = 1;
     }
-    if (!scope_is_cancelled(scope)) values_reserve(rt, L, &loop->values[queue], count);
+    if (loop->values[queue].room < count && !scope_is_cancelled(scope))
+        values_reserve(rt, L, &loop->values[queue], count);
     if (scope_is_cancelled(scope)) {
         if (job.action == ACTION_NATIVE) native_free(rt, lua_touserdata(L, -1));
         lua_pop(L, count);
@@ -86,14 +85,9 @@ void task_own_last(Runtime *rt, TaskRef ref) {
 // Needs task_reserve, and pops one value.
 static inline TaskRef make_task(Runtime *rt, lua_State *L, Scope *scope, TaskKind kind,
                                 Action action, Origin origin) {
-    TaskRef ref = tasks_new(&rt->tasks, kind);
-    Task *task = task_of(rt, ref);
-    task->action = action;
-    lua_State *store = task_store(rt, ref);
-    lua_xmove(L, store, 1);
-    lua_replace(store, task_slot(ref));
+    TaskRef ref = task_take_slot(rt, L, kind, action);
     if (needs_extra(rt, scope)) {
-        task->has_extra = true;
+        task_of(rt, ref)->has_extra = true;
         *task_extra(&rt->tasks, ref) = (TaskExtra){.owner = scope, .origin = origin};
         own_between(rt, ref, scope->last, 0);
         scope->holds++;
@@ -101,8 +95,8 @@ static inline TaskRef make_task(Runtime *rt, lua_State *L, Scope *scope, TaskKin
     return ref;
 }
 
-TaskRef task_new(Runtime *rt, lua_State *L, Scope *scope, TaskKind kind, Action action, int count,
-                 Origin origin) {
+TaskRef task_new_slowly(Runtime *rt, lua_State *L, Scope *scope, TaskKind kind, Action action,
+                        int count, Origin origin) {
     if (count > 1) pack_values(L, count);
     task_reserve(rt, L, scope);
     if (UNLIKELY(scope_is_cancelled(scope))) {
@@ -132,14 +126,10 @@ static void finish_scheduling(Runtime *rt, Scope *scope, TaskRef ref) {
     if (rt->tracer) task_note(rt, ref, NOTE_SCHEDULED);
 }
 
-void task_schedule(Runtime *rt, TaskRef ref, int64_t delay) {
-    if (!ref) return;
+void task_schedule_slowly(Runtime *rt, TaskRef ref) {
     Scope *scope = task_scope(rt, ref);
-    Task *task = task_of(rt, ref);
-    task->delay = (uint64_t)delay;
-    task->keeps_alive = true;
     scope->loop->schedule.alive++;
-    schedule_add(&scope->loop->schedule, ref);
+    schedule_add(&scope->loop->schedule, ref, task_of(rt, ref)->kind);
     finish_scheduling(rt, scope, ref);
 }
 
@@ -176,13 +166,13 @@ void task_hold_back(Runtime *rt, TaskRef ref, const Scope *paused) {
     list_insert(&rt->tasks, paused->anchor, ref);
 }
 
-void task_drop(Runtime *rt, TaskRef ref) {
+void task_drop_slowly(Runtime *rt, TaskRef ref) {
     Task *task = task_of(rt, ref);
     Scope *scope = task_scope(rt, ref);
     if (UNLIKELY(rt->tracer) && task->state != TASK_LOOSE && task->state != TASK_CLEARED)
         task_note(rt, ref, NOTE_DROPPED);
     schedule_count(&scope->loop->schedule, task, -1);
-    if (task->state != TASK_LOOSE) schedule_remove(&scope->loop->schedule, ref);
+    schedule_remove(&scope->loop->schedule, ref);
     ids_remove(&rt->ids, &rt->tasks, task);
     bool has_extra = task->has_extra;
     if (has_extra) task_disown(rt, ref);
@@ -192,16 +182,14 @@ void task_drop(Runtime *rt, TaskRef ref) {
         return;
     }
 
-    lua_State *store = task_store(rt, ref);
     Native *native = NULL;
     if (UNLIKELY(task->kind == TASK_HOLD)) {
         rt->hold_count--;
         native = task->data;
     } else if (UNLIKELY(task->action == ACTION_NATIVE)) {
-        native = lua_touserdata(store, task_slot(ref));
+        native = lua_touserdata(task_store(rt, ref), task_slot(ref));
     }
-    lua_copy(store, NIL_SLOT, task_slot(ref));
-    tasks_free(&rt->tasks, ref);
+    task_give_slot(rt, ref);
     if (has_extra) scope_release(rt, scope);
     if (native) native_free(rt, native);
 }
@@ -266,7 +254,7 @@ void scope_release(Runtime *rt, Scope *scope) {
     if (is_base_root(rt, scope) || --scope->holds) return;
     TaskRef anchor = scope->anchor;
     scope->anchor = 0;
-    task_drop(rt, anchor);
+    task_drop_slowly(rt, anchor);
 }
 
 void scope_push(Runtime *rt, lua_State *L, const Scope *scope) {

@@ -8,11 +8,12 @@
 
 // Each is followed by the values that it takes.
 typedef enum Action {
-    ACTION_CALL,     // callback, arguments
-    ACTION_REACT,    // waiter, the promise that has settled
-    ACTION_RESUME,   // an async function's promise, the plain values that it awaited
-    ACTION_ADOPT,    // promise, the promise or thenable that it follows, and a thenable's method
-    ACTION_RESOLVE,  // promise, values
+    ACTION_CALL,    // callback, arguments
+    ACTION_REACT,   // waiter, the promise that has settled
+    ACTION_RESUME,  // an async function's promise
+    ACTION_ADOPT,   // promise, the promise or thenable that it follows, and a thenable's method
+    ACTION_RESOLVE, // promise, values
+
     ACTION_EXPIRE,   // the promise that p:timeout made
     ACTION_NOTICE,   // a promise that was rejected with no handler
     ACTION_JUDGE,    // the same, in a task
@@ -24,7 +25,7 @@ typedef enum Action {
     ACTION_NOTIFY,   // an observer, or nil for all that have changes
     ACTION_NATIVE,   // a Native, as a light userdata
     ACTION_UNPARK,   // none; the job's origin is the parked task
-    ACTION_NONE
+    ACTION_NONE      // for a task that never runs
 } Action;
 
 #define MOST_JOB_VALUES 8 // more are packed
@@ -57,7 +58,7 @@ void scope_push(Runtime *rt, lua_State *L, const Scope *scope);
 void job_add_slowly(Runtime *rt, lua_State *L, JobQueue queue, Job job, int count);
 
 // Pops `count` values, at least one. A cancelled scope takes no work.
-static inline void job_add(Runtime *rt, lua_State *L, Scope *scope, JobQueue queue, Action action,
+ALWAYS_INLINE void job_add(Runtime *rt, lua_State *L, Scope *scope, JobQueue queue, Action action,
                            int count, Origin origin) {
     JobRing *ring = &rt->base.schedule.rings[queue];
     ValueQueue *values = &rt->base.values[queue];
@@ -76,12 +77,11 @@ void tasks_make_room(Runtime *rt, lua_State *L, size_t count);
 // Makes room to add one task to the scope and to arm one timer in its loop.
 void task_reserve(Runtime *rt, lua_State *L, const Scope *scope);
 
-// Pops `count` values, at least one, into a loose task. Returns 0 if the scope is cancelled.
-TaskRef task_new(Runtime *rt, lua_State *L, Scope *scope, TaskKind kind, Action action, int count,
-                 Origin origin);
+TaskRef task_new_slowly(Runtime *rt, lua_State *L, Scope *scope, TaskKind kind, Action action,
+                        int count, Origin origin);
+void task_schedule_slowly(Runtime *rt, TaskRef ref);
 
-// These two must follow task_new with no allocation in between.
-void task_schedule(Runtime *rt, TaskRef ref, int64_t delay);
+// Like task_schedule, but ahead of its queue.
 void task_schedule_first(Runtime *rt, TaskRef ref);
 
 // Starts a timer's delay anew. Needs task_reserve.
@@ -97,8 +97,7 @@ void task_disown(Runtime *rt, TaskRef ref);
 void task_own_first(Runtime *rt, TaskRef ref);
 void task_own_last(Runtime *rt, TaskRef ref);
 
-// Ends a task at once. One that is running is freed by the next call, after it has returned.
-void task_drop(Runtime *rt, TaskRef ref);
+void task_drop_slowly(Runtime *rt, TaskRef ref);
 
 void task_note(Runtime *rt, TaskRef ref, NoteKind kind);
 
@@ -118,16 +117,71 @@ static inline lua_State *task_store(const Runtime *rt, TaskRef ref) {
 
 static inline int task_slot(TaskRef ref) { return (int)(ref % PAGE_TASKS) + 1; }
 
+#define NIL_SLOT (PAGE_TASKS + 1)
+
+// The two ends of a task's record and value, whatever its scope. The first needs task_reserve.
+ALWAYS_INLINE TaskRef task_take_slot(Runtime *rt, lua_State *L, TaskKind kind, Action action) {
+    lua_State *store = rt->tasks.open->values;
+    TaskRef ref = tasks_new(&rt->tasks, kind);
+    task_of(rt, ref)->action = action;
+    lua_xmove(L, store, 1);
+    lua_replace(store, task_slot(ref));
+    return ref;
+}
+
+ALWAYS_INLINE void task_give_slot(Runtime *rt, TaskRef ref) {
+    lua_copy(task_store(rt, ref), NIL_SLOT, task_slot(ref));
+    tasks_free(&rt->tasks, ref);
+}
+
+// Pops `count` values, at least one, into a loose task. Returns 0 if the scope is cancelled.
+ALWAYS_INLINE TaskRef task_new(Runtime *rt, lua_State *L, Scope *scope, TaskKind kind,
+                               Action action, int count, Origin origin) {
+    const Timers *timers = &rt->base.schedule.timers;
+    bool has_room = rt->tasks.room >= 2 && 2 * rt->ids.count < rt->ids.capacity &&
+                    timers->count < timers->capacity;
+    if (UNLIKELY(!is_base_root(rt, scope) || count > 1 || !has_room || rt->tracer))
+        return task_new_slowly(rt, L, scope, kind, action, count, origin);
+    return task_take_slot(rt, L, kind, action);
+}
+
+// Must follow task_new with no allocation in between.
+ALWAYS_INLINE void task_schedule(Runtime *rt, TaskRef ref, int64_t delay) {
+    if (UNLIKELY(!ref)) return;
+    Task *task = task_of(rt, ref);
+    task->delay = (uint64_t)delay;
+    task->keeps_alive = true;
+    if (UNLIKELY(task->has_extra)) {
+        task_schedule_slowly(rt, ref);
+        return;
+    }
+    rt->base.schedule.alive++;
+    schedule_add(&rt->base.schedule, ref, task->kind);
+}
+
 // Pushes its values, and returns their count.
-static inline int task_push(Runtime *rt, lua_State *L, TaskRef ref) {
+ALWAYS_INLINE int task_push(Runtime *rt, lua_State *L, TaskRef ref) {
     lua_State *store = task_store(rt, ref);
     lua_pushvalue(store, task_slot(ref));
     lua_xmove(store, L, 1);
     return task_of(rt, ref)->packed ? unpack_values(L) : 1;
 }
 
+// Ends a task at once. One that is running is freed by the next call, after it has returned.
+ALWAYS_INLINE void task_drop(Runtime *rt, TaskRef ref) {
+    Task *task = task_of(rt, ref);
+    if (UNLIKELY(task->has_extra || task->running || task->action >= ACTION_NATIVE)) {
+        task_drop_slowly(rt, ref);
+        return;
+    }
+    rt->base.schedule.alive -= task->keeps_alive;
+    ids_remove(&rt->ids, &rt->tasks, task);
+    schedule_remove(&rt->base.schedule, ref);
+    task_give_slot(rt, ref);
+}
+
 // Gives a new task its id; for 0, returns one that is spent.
-static inline lh_id task_identify(Runtime *rt, TaskRef ref) {
+ALWAYS_INLINE lh_id task_identify(Runtime *rt, TaskRef ref) {
     return ref ? ids_add(&rt->ids, &rt->tasks, ref) : ids_skip(&rt->ids);
 }
 

@@ -35,6 +35,7 @@ static inline Job *jobs_at(const JobRing *ring, uint64_t number) {
 
 static inline void jobs_add(JobRing *ring, Job job) { *jobs_at(ring, ring->added++) = job; }
 static inline void jobs_add_first(JobRing *ring, Job job) { *jobs_at(ring, --ring->taken) = job; }
+static inline void jobs_drop_last(JobRing *ring) { ring->added--; }
 static inline Job jobs_take(JobRing *ring) { return *jobs_at(ring, ring->taken++); }
 
 #endif

@@ -7,6 +7,8 @@
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+
 typedef struct Memory {
     void *(*resize)(void *user, void *block, size_t old_size, size_t new_size);
     void *user;

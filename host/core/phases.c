@@ -4,14 +4,17 @@
 #define SPINNING_TURNS 32
 #define KEPT_JOBS 16384
 
+// The queues whose tasks keep poll from waiting.
+#define READY_QUEUES (~(1U << TASK_FRAME))
+
 static bool has_jobs(const Schedule *schedule, JobQueue queue) {
     return jobs_count(&schedule->rings[queue]) != 0;
 }
 
-static bool has_any_jobs(const Schedule *schedule) {
-    size_t count = 0;
-    for (int queue = 0; queue < JOB_QUEUES; queue++) count |= jobs_count(&schedule->rings[queue]);
-    return count != 0;
+ALWAYS_INLINE bool has_any_jobs(const Schedule *schedule) {
+    const JobRing *rings = schedule->rings;
+    return jobs_count(&rings[QUEUE_TICKS]) | jobs_count(&rings[QUEUE_MICROTASKS]) |
+           jobs_count(&rings[QUEUE_HANDLED]) | jobs_count(&rings[QUEUE_REJECTIONS]);
 }
 
 static bool has_tasks(const Schedule *schedule, TaskKind kind) {
@@ -46,16 +49,19 @@ static bool continue_checkpoint(Schedule *schedule) {
     return drain(schedule, QUEUE_HANDLED) || drain(schedule, QUEUE_REJECTIONS);
 }
 
-static bool take(Schedule *schedule, TaskRef ref) {
+ALWAYS_INLINE bool take(Schedule *schedule, TaskRef ref) {
     schedule->level = task_at(schedule->pool, ref)->level;
     schedule->taken = ref;
     schedule_remove(schedule, ref);
     return true;
 }
 
-static bool take_from_batch(Schedule *schedule) {
+// False ends the batch.
+ALWAYS_INLINE bool take_from_batch(Schedule *schedule) {
     TaskRef first = list_first(schedule->pool, schedule->batch);
-    return first && take(schedule, first);
+    if (first) return take(schedule, first);
+    schedule->batch_kind = TASK_FREE;
+    return false;
 }
 
 static bool take_if_due(Schedule *schedule, TaskRef list, int64_t delay) {
@@ -68,6 +74,7 @@ static bool take_if_due(Schedule *schedule, TaskRef list, int64_t delay) {
 }
 
 static bool take_from_group(Schedule *schedule) {
+    if (schedule->chosen) return take(schedule, schedule->chosen);
     int64_t delay = schedule->group_delay;
     TaskRef list = delay < 0 ? 0 : timers_group(&schedule->timers, delay);
     if (list && take_if_due(schedule, list, delay)) return true;
@@ -78,14 +85,14 @@ static bool take_from_group(Schedule *schedule) {
 void schedule_choose_timer(Schedule *schedule) {
     TaskRef list = timers_group(&schedule->timers, schedule->group_delay);
     TaskRef first = list ? list_first(schedule->pool, list) : 0;
-    if (first && task_at(schedule->pool, first)->deadline <= schedule->phase_time)
+    if (first && schedule->group_delay &&
+        task_at(schedule->pool, first)->deadline <= schedule->phase_time)
         schedule->chosen = first;
 }
 
 static bool take_timer(Schedule *schedule) {
     if (take_from_group(schedule)) return true;
-    if (!schedule->timers.count || schedule->timers.heap->deadline > schedule->phase_time)
-        return false;
+    if (!timers_may_be_due(&schedule->timers, schedule->phase_time)) return false;
     bool groups = schedule->profile.groups_timers;
     const TimerGroup *group =
         timers_earliest(&schedule->timers, groups ? schedule->phase_time : -1);
@@ -96,15 +103,23 @@ static bool take_timer(Schedule *schedule) {
 }
 
 // The phase takes the whole queue, and leaves an empty one for what its callbacks add.
-static void begin_batch(Schedule *schedule, Phase phase, TaskKind kind) {
+ALWAYS_INLINE bool begin_batch(Schedule *schedule, Phase phase, TaskKind kind) {
+    schedule->phase = phase;
+    if (!(schedule->queued & 1U << kind)) return false;
+    schedule->queued &= ~(1U << kind);
     TaskRef empty = schedule->batch;
     schedule->batch = schedule->queues[kind];
     schedule->queues[kind] = empty;
     schedule->batch_kind = kind;
-    schedule->phase = phase;
+    return true;
 }
 
-static void begin_turn(Schedule *schedule, bool is_first) {
+// Whether the phase has a task, which is then taken.
+ALWAYS_INLINE bool begin_phase(Schedule *schedule, Phase phase, TaskKind kind) {
+    return begin_batch(schedule, phase, kind) && take_from_batch(schedule);
+}
+
+ALWAYS_INLINE void begin_turn(Schedule *schedule, bool is_first) {
     Clock *clock = &schedule->clock;
     // A script that spins on the host's clock must not spend a frame's time a microsecond a turn.
     bool hurries = clock->kind == HOST_CLOCK && schedule->busy_turns >= SPINNING_TURNS;
@@ -119,19 +134,18 @@ static void begin_turn(Schedule *schedule, bool is_first) {
     schedule->phase = PHASE_TIMERS;
 }
 
-static void begin_frame(Schedule *schedule) {
-    schedule->phase = PHASE_FRAME;
-    if (LIKELY(schedule->frame_at == NEVER) || schedule->frame_at > clock_now(&schedule->clock))
-        return;
+static bool begin_frame(Schedule *schedule) {
+    if (schedule->frame_at > clock_now(&schedule->clock)) return false;
     schedule->phase_time = clock_start(&schedule->clock);
     schedule->frame_at = NEVER;
-    begin_batch(schedule, PHASE_FRAME, TASK_FRAME);
+    schedule->frames++;
+    return begin_phase(schedule, PHASE_FRAME, TASK_FRAME);
 }
 
 static bool has_spun(const Schedule *schedule) {
     const Clock *clock = &schedule->clock;
     if (schedule->busy_turns < SPINNING_TURNS) return false;
-    return clock->kind == REAL_CLOCK || clock->now >= clock->ceiling;
+    return clock->kind == REAL_CLOCK ? schedule->endless : clock->now >= clock->ceiling;
 }
 
 static bool is_alive(const Schedule *schedule) { return schedule->alive || schedule->endless; }
@@ -141,55 +155,72 @@ static Next rest(Schedule *schedule) {
     return NEXT_IDLE;
 }
 
+// False if the first turn must wait for its timers.
+static bool begin_first_turn(Schedule *schedule) {
+    if (schedule->races && races_hurry_first_turn(schedule)) {
+        begin_turn(schedule, true);
+        return true;
+    }
+    if (schedule->clock.kind != REAL_CLOCK)
+        clock_pass(&schedule->clock, schedule->profile.least_delay * MILLISECOND);
+    schedule->phase = PHASE_FIRST_WAIT;
+    return false;
+}
+
+// Under a profile that batches, no checkpoint comes between the tasks of these two phases.
+static Next next_of_batch(Schedule *schedule) {
+    schedule->in_batch = schedule->profile.batches &&
+                         (schedule->phase == PHASE_TIMERS || schedule->phase == PHASE_CHECK);
+    return NEXT_TASK;
+}
+
+// Each case is what follows its phase.
 static Next continue_turn(Schedule *schedule) {
+    if (schedule->batch_kind != TASK_FREE && take_from_batch(schedule))
+        return next_of_batch(schedule);
+    schedule->level = 0;
     for (;;) {
-        if (take_from_batch(schedule)) {
-            schedule->in_batch = schedule->profile.batches && schedule->phase == PHASE_CHECK;
-            return NEXT_TASK;
-        }
-        schedule->level = 0;
-        schedule->batch_kind = TASK_FREE;
         switch (schedule->phase) {
         case PHASE_MAIN:
             if (!is_alive(schedule)) return rest(schedule);
-            if (schedule->races && races_hurry_first_turn(schedule)) {
-                begin_turn(schedule, true);
-                break;
-            }
-            if (schedule->clock.kind != REAL_CLOCK)
-                clock_pass(&schedule->clock, schedule->profile.least_delay * MILLISECOND);
-            schedule->phase = PHASE_FIRST_WAIT;
-            return NEXT_WAIT;
+            if (!begin_first_turn(schedule)) return NEXT_WAIT;
+            break;
         case PHASE_AT_REST:
             if (!is_alive(schedule)) return rest(schedule);
             begin_turn(schedule, true);
             break;
-        case PHASE_BETWEEN_TURNS:
-            if (is_alive(schedule) || schedule->profile.timers_end_turn)
-                begin_turn(schedule, false);
-            else
-                schedule->phase = PHASE_AT_REST;
-            break;
-        case PHASE_TIMERS:
-            if (schedule->timers.count && take_timer(schedule)) {
-                schedule->in_batch = schedule->profile.batches;
-                return NEXT_TASK;
-            }
-            schedule->group_delay = -1;
-            if (is_alive(schedule) || schedule->first_turn || !schedule->profile.timers_end_turn)
-                begin_batch(schedule, PHASE_PENDING, TASK_PENDING);
-            else
-                schedule->phase = PHASE_AT_REST;
-            break;
-        case PHASE_PENDING: schedule->phase = PHASE_WAIT; return NEXT_WAIT;
         case PHASE_FIRST_WAIT:
         case PHASE_WAIT: return NEXT_WAIT;
-        case PHASE_POLL: begin_batch(schedule, PHASE_CHECK, TASK_IMMEDIATE); break;
-        case PHASE_CHECK: begin_batch(schedule, PHASE_CLOSE, TASK_CLOSE); break;
-        case PHASE_CLOSE: begin_frame(schedule); break;
+        case PHASE_CHECK:
+            if (begin_phase(schedule, PHASE_CLOSE, TASK_CLOSE)) return NEXT_TASK;
+            // fall through
+        case PHASE_CLOSE:
+            if (schedule->frame_at != NEVER && begin_frame(schedule)) return NEXT_TASK;
+            // fall through
         case PHASE_FRAME:
             schedule->phase = PHASE_BETWEEN_TURNS;
             if (has_spun(schedule)) return NEXT_SPUN;
+            // fall through
+        case PHASE_BETWEEN_TURNS:
+            schedule->phase = PHASE_AT_REST;
+            if (!is_alive(schedule) && !schedule->profile.timers_end_turn) break;
+            begin_turn(schedule, false);
+            // fall through
+        case PHASE_TIMERS:
+            if (schedule->timers.count && take_timer(schedule)) return next_of_batch(schedule);
+            schedule->group_delay = -1;
+            schedule->phase = PHASE_AT_REST;
+            if (!is_alive(schedule) && !schedule->first_turn && schedule->profile.timers_end_turn)
+                break;
+            if (begin_phase(schedule, PHASE_PENDING, TASK_PENDING)) return NEXT_TASK;
+            // fall through
+        case PHASE_PENDING:
+            schedule->phase = PHASE_WAIT;
+            if (schedule->gathers || !(schedule->queued & READY_QUEUES)) return NEXT_WAIT;
+            if (begin_phase(schedule, PHASE_POLL, TASK_POLL)) return NEXT_TASK;
+            // fall through
+        case PHASE_POLL:
+            if (begin_phase(schedule, PHASE_CHECK, TASK_IMMEDIATE)) return next_of_batch(schedule);
             break;
         }
     }
@@ -209,6 +240,7 @@ void schedule_restart(Schedule *schedule) {
     if (schedule->in_batch || list_first(schedule->pool, schedule->batch)) return;
     schedule->phase = PHASE_MAIN;
     schedule->group_delay = -1;
+    schedule->chosen = 0;
     schedule->batch_kind = TASK_FREE;
     schedule->level = 0;
 }
@@ -240,7 +272,7 @@ Time schedule_deadline(Schedule *schedule) {
 
 bool schedule_is_ready(const Schedule *schedule) {
     if (has_any_jobs(schedule) || list_first(schedule->pool, schedule->batch)) return true;
-    return schedule->phase != PHASE_FIRST_WAIT &&
+    return schedule->phase != PHASE_FIRST_WAIT && (schedule->queued & READY_QUEUES) &&
            (has_tasks(schedule, TASK_IMMEDIATE) || has_tasks(schedule, TASK_POLL) ||
             has_tasks(schedule, TASK_PENDING) || has_tasks(schedule, TASK_CLOSE));
 }
@@ -260,9 +292,8 @@ bool schedule_end_wait(Schedule *schedule, Time wait_time) {
         clock_end_wait(&schedule->clock, schedule_deadline(schedule));
     if (schedule->phase == PHASE_FIRST_WAIT) {
         begin_turn(schedule, true);
-    } else {
-        begin_batch(schedule, PHASE_POLL, TASK_POLL);
-        if (UNLIKELY(schedule->races)) races_order_poll(schedule);
+    } else if (begin_batch(schedule, PHASE_POLL, TASK_POLL) && UNLIKELY(schedule->races)) {
+        races_order_poll(schedule);
     }
     return true;
 }

@@ -27,7 +27,7 @@ static void slip(Schedule *schedule, int ms) {
 }
 
 // The least slip, above `ms` and up to `most`, that makes another timer or a frame due; or 0.
-static int next_slip(const Schedule *schedule, int ms, int most) {
+static int next_slip(Schedule *schedule, int ms, int most) {
     Time now = time_floor(schedule->clock.now), after = time_add(now, ms * MILLISECOND);
     Time limit = time_add(now, most * MILLISECOND);
     Time due = timers_due_after(&schedule->timers, 0, after, limit);
@@ -76,6 +76,7 @@ static TaskRef next_source(const Schedule *schedule, TaskRef from, int64_t sourc
 static void put_off(Schedule *schedule, TaskRef from) {
     const TaskPool *pool = schedule->pool;
     TaskRef before = task_at(pool, schedule->queues[TASK_POLL])->next;
+    schedule->queued |= 1U << TASK_POLL;
     for (TaskRef next; from != schedule->batch; from = next) {
         next = task_at(pool, from)->next;
         list_remove(pool, task_at(pool, from));

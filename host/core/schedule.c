@@ -27,7 +27,7 @@ void schedule_destroy(Schedule *schedule) {
     schedule->batch = 0;
 }
 
-static void arm_at(Schedule *schedule, TaskRef ref, Time deadline, int64_t delay) {
+ALWAYS_INLINE void arm_at(Schedule *schedule, TaskRef ref, Time deadline, int64_t delay) {
     Task *task = task_at(schedule->pool, ref);
     task->deadline = deadline;
     task->odd_turn = schedule->turn & 1;
@@ -54,43 +54,21 @@ void schedule_arm(Schedule *schedule, TaskRef ref, Time start) {
     arm_at(schedule, ref, delay == DELAY_NEVER ? NEVER : time_add(start, span), delay);
 }
 
-static Time next_frame(const Clock *clock) {
+void schedule_want_frame(Schedule *schedule) {
+    const Clock *clock = &schedule->clock;
+    if (schedule->host_makes_frames) return;
     Time now = clock_now(clock) - clock->epoch, into_second = now % SECOND;
     Time frame = into_second * FRAMES_PER_SECOND / SECOND + 1;
     Time at = (frame * SECOND + FRAMES_PER_SECOND - 1) / FRAMES_PER_SECOND;
-    return time_add(clock->epoch + now - into_second, at);
-}
-
-static void enqueue(Schedule *schedule, TaskRef ref, TaskRef before) {
-    task_at(schedule->pool, ref)->state = TASK_QUEUED;
-    list_insert(schedule->pool, before, ref);
-    if (UNLIKELY(task_at(schedule->pool, ref)->kind == TASK_FRAME) && schedule->frame_at == NEVER &&
-        !schedule->host_makes_frames)
-        schedule->frame_at = next_frame(&schedule->clock);
-}
-
-void schedule_add(Schedule *schedule, TaskRef ref) {
-    TaskKind kind = task_at(schedule->pool, ref)->kind;
-    if (kind >= TASK_QUEUES || (kind == TASK_IMMEDIATE && !schedule->profile.has_node_queues))
-        schedule_arm(schedule, ref, schedule_arming_time(schedule));
-    else
-        enqueue(schedule, ref, schedule->queues[kind]);
+    schedule->frame_at = time_add(clock->epoch + now - into_second, at);
 }
 
 void schedule_add_first(Schedule *schedule, TaskRef ref) {
     TaskKind kind = task_at(schedule->pool, ref)->kind;
     TaskRef list = kind == schedule->batch_kind ? schedule->batch : schedule->queues[kind];
-    enqueue(schedule, ref, task_at(schedule->pool, list)->next);
-}
-
-void schedule_remove(Schedule *schedule, TaskRef ref) {
-    if (ref == schedule->chosen) schedule->chosen = 0;
-    Task *task = task_at(schedule->pool, ref);
-    if (task->state == TASK_ARMED)
-        timers_remove(&schedule->timers, ref);
-    else if (task->state == TASK_QUEUED || task->state == TASK_HELD)
-        list_remove(schedule->pool, task);
-    task->state = TASK_LOOSE;
+    unsigned queued = schedule->queued;
+    schedule_enqueue(schedule, ref, kind, task_at(schedule->pool, list)->next);
+    if (list == schedule->batch) schedule->queued = queued;
 }
 
 void schedule_freeze(Schedule *schedule, TaskRef ref) {

@@ -53,6 +53,8 @@ typedef struct Schedule {
     bool first_turn;     // since the loop was at rest
     uint32_t busy_turns; // in a row, with no wait in poll
     TaskRef queues[TASK_QUEUES];
+    unsigned queued;     // a bit for each queue that has had a task since its phase last began
+    bool gathers;        // else poll has nothing to ask the driver while work is ready
     TaskRef batch;       // what was queued as this phase began
     TaskKind batch_kind; // TASK_FREE once the phase is over
     TaskRef taken;
@@ -63,6 +65,7 @@ typedef struct Schedule {
     TaskRef chosen;      // the timer of that group that runs after this checkpoint
     unsigned level;      // the timer nesting of the task that is running
     Time frame_at;
+    uint64_t frames; // that have begun
     bool host_makes_frames;
 
     size_t alive;   // tasks that keep the loop alive
@@ -97,11 +100,27 @@ static inline Time schedule_arming_time(Schedule *schedule) {
     return clock_start(&schedule->clock);
 }
 
-// Adding a loose task, or arming a timer, needs timers_reserve and room for one task in the pool.
-void schedule_add(Schedule *schedule, TaskRef ref);
-
-// Arms a timer that is loose or armed, counted from `start`.
+// Arms a timer that is loose or armed, counted from `start`. That needs timers_reserve, and room
+// for one task in the pool.
 void schedule_arm(Schedule *schedule, TaskRef ref, Time start);
+
+void schedule_want_frame(Schedule *schedule);
+
+ALWAYS_INLINE void schedule_enqueue(Schedule *schedule, TaskRef ref, TaskKind kind,
+                                    TaskRef before) {
+    task_at(schedule->pool, ref)->state = TASK_QUEUED;
+    list_insert(schedule->pool, before, ref);
+    schedule->queued |= 1U << kind;
+    if (kind == TASK_FRAME && schedule->frame_at == NEVER) schedule_want_frame(schedule);
+}
+
+// Adds a loose task, which may mean arming it.
+ALWAYS_INLINE void schedule_add(Schedule *schedule, TaskRef ref, TaskKind kind) {
+    if (kind >= TASK_QUEUES || (kind == TASK_IMMEDIATE && !schedule->profile.has_node_queues))
+        schedule_arm(schedule, ref, schedule_arming_time(schedule));
+    else
+        schedule_enqueue(schedule, ref, kind, schedule->queues[kind]);
+}
 
 // Puts a task ahead of the others of its queue, in the phase that is running if that is its own.
 void schedule_add_first(Schedule *schedule, TaskRef ref);
@@ -111,7 +130,17 @@ void schedule_add_first(Schedule *schedule, TaskRef ref);
 void schedule_choose_timer(Schedule *schedule);
 
 // Takes a task out of whatever list it is in.
-void schedule_remove(Schedule *schedule, TaskRef ref);
+ALWAYS_INLINE void schedule_remove(Schedule *schedule, TaskRef ref) {
+    Task *task = task_at(schedule->pool, ref);
+    TaskState state = task->state;
+    task->state = TASK_LOOSE;
+    if (state == TASK_ARMED) {
+        if (ref == schedule->chosen) schedule->chosen = 0;
+        timers_remove(&schedule->timers, ref);
+    } else if (state == TASK_QUEUED || state == TASK_HELD) {
+        list_remove(schedule->pool, task);
+    }
+}
 
 void schedule_freeze(Schedule *schedule, TaskRef ref);
 void schedule_thaw(Schedule *schedule, TaskRef ref);

@@ -58,8 +58,8 @@ static void sift(Timers *timers, uint32_t position, TimerGroup group) {
         if (!precedes(&group, &heap[parent])) break;
         put(timers, position, &heap[parent]);
     }
-    for (uint32_t first; (first = 4 * position + 1) < timers->count;) {
-        uint32_t least = first, end = first + 4 < timers->count ? first + 4 : timers->count;
+    for (uint32_t first; (first = 4 * position + 1) < timers->ordered;) {
+        uint32_t least = first, end = first + 4 < timers->ordered ? first + 4 : timers->ordered;
         for (uint32_t child = first + 1; child < end; child++)
             if (precedes(&heap[child], &heap[least])) least = child;
         if (!precedes(&heap[least], &group)) break;
@@ -67,6 +67,13 @@ static void sift(Timers *timers, uint32_t position, TimerGroup group) {
         position = least;
     }
     put(timers, position, &group);
+}
+
+void timers_order_new(Timers *timers) {
+    while (timers->ordered < timers->count) {
+        uint32_t position = timers->ordered++;
+        sift(timers, position, timers->heap[position]);
+    }
 }
 
 TaskRef timers_group(const Timers *timers, int64_t delay) {
@@ -84,7 +91,7 @@ void timers_add(Timers *timers, TaskRef ref, int64_t delay) {
         task_at(pool, list)->delay = (uint64_t)delay;
         TimerGroup group = {task_at(pool, ref)->deadline, delay, list};
         add_to_bucket(timers, &group);
-        sift(timers, timers->count++, group);
+        put(timers, timers->count++, &group);
     }
     list_insert(pool, list, ref);
 }
@@ -94,8 +101,12 @@ static void remove_group(Timers *timers, TaskRef ref) {
     TaskRef *link = bucket_of(timers, (int64_t)list->delay);
     while (*link != ref) link = &task_at(timers->pool, *link)->next_in_bucket;
     *link = list->next_in_bucket;
-    if (list->heap_position != --timers->count)
-        sift(timers, list->heap_position, timers->heap[timers->count]);
+    uint32_t hole = list->heap_position;
+    if (hole < timers->ordered) {
+        if (hole != --timers->ordered) sift(timers, hole, timers->heap[timers->ordered]);
+        hole = timers->ordered;
+    }
+    if (hole != --timers->count) put(timers, hole, &timers->heap[timers->count]);
     tasks_free(timers->pool, ref);
     if (timers->capacity > KEPT_CAPACITY && timers->count == timers->capacity / 16)
         resize(timers, timers->capacity / 8);
@@ -108,6 +119,7 @@ void timers_remove(Timers *timers, TaskRef ref) {
 }
 
 const TimerGroup *timers_earliest(Timers *timers, Time settle_for) {
+    timers_order_new(timers);
     while (timers->count) {
         TimerGroup top = timers->heap[0];
         Time deadline = task_at(timers->pool, list_first(timers->pool, top.list))->deadline;
@@ -119,7 +131,8 @@ const TimerGroup *timers_earliest(Timers *timers, Time settle_for) {
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): only as deep as the heap
-Time timers_due_after(const Timers *timers, uint32_t position, Time after, Time limit) {
+Time timers_due_after(Timers *timers, uint32_t position, Time after, Time limit) {
+    timers_order_new(timers);
     if (position >= timers->count || timers->heap[position].deadline > limit) return NEVER;
     Time due = NEVER;
     TaskRef list = timers->heap[position].list;

@@ -18,6 +18,9 @@ typedef struct Timers {
     TimerGroup *heap; // one block with the buckets
     TaskRef *buckets; // the groups' lists, by delay
     uint32_t count, capacity;
+    // The groups from here on are not in heap order yet. Many a time-out is cleared before anybody
+    // asks what is due, and then costs the heap nothing.
+    uint32_t ordered;
 } Timers;
 
 bool timers_grow(Timers *timers);
@@ -35,12 +38,20 @@ void timers_remove(Timers *timers, TaskRef ref);
 // The list of the timers that have this delay, or 0.
 TaskRef timers_group(const Timers *timers, int64_t delay);
 
+void timers_order_new(Timers *timers);
+
+// Whether a group's place in the heap is at `now` or before.
+static inline bool timers_may_be_due(Timers *timers, Time now) {
+    if (timers->ordered < timers->count) timers_order_new(timers);
+    return timers->count && timers->heap->deadline <= now;
+}
+
 // The group with the earliest deadline, or NULL. Of two that tie, the one with the longer delay was
 // armed first. A group whose first timer is due at `settle_for` is taken as it stands in the heap;
 // pass -1 for the exact answer.
 const TimerGroup *timers_earliest(Timers *timers, Time settle_for);
 
 // The earliest deadline above `after` and up to `limit`, or NEVER. `position` is in the heap: 0.
-Time timers_due_after(const Timers *timers, uint32_t position, Time after, Time limit);
+Time timers_due_after(Timers *timers, uint32_t position, Time after, Time limit);
 
 #endif
