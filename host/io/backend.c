@@ -53,28 +53,34 @@ static int start(backend *io) {
 // Before 1.45 a timer can fire ahead of the wait, which would then have no limit.
 static void on_deadline(uv_timer_t *timer) { uv_stop(timer->loop); }
 
+// Unlike libuv's own wait, this one takes fractions of a millisecond, and ends at a signal. Returns
+// whether libuv may have work.
+static bool wait_on_descriptor(backend *io, double ms) {
+    uv_update_time(&io->uv);
+    int limit = uv_backend_timeout(&io->uv); // 0 while it has watchers to register
+    bool is_cut = limit >= 0 && (ms < 0 || limit < ms);
+    if (is_cut) ms = limit;
+    if (ms == 0) return true;
+    struct timespec span = {(time_t)(ms / 1000), (long)(fmod(ms, 1000) * 1e6)};
+    struct pollfd events = {.fd = uv_backend_fd(&io->uv), .events = POLLIN};
+    return ppoll(&events, 1, ms < 0 ? NULL : &span, NULL) != 0 || is_cut;
+}
+
 static void backend_poll(void *data, double ms) {
     backend *io = data;
     if (start(io) != 0) {
         // Only the host's own holds are waited for, and nothing can wake us: nap.
         if (ms != 0) uv_sleep(1);
+    } else if (!io->has_host || (ms >= 0 && ms < 1)) {
+        if (ms == 0 || wait_on_descriptor(io, ms)) uv_run(&io->uv, UV_RUN_NOWAIT);
     } else if (ms < 0) {
         uv_run(&io->uv, UV_RUN_ONCE);
-    } else if (ms >= 1) {
+    } else {
         // libuv counts whole milliseconds. The loop comes back for the fraction.
         uv_update_time(&io->uv);
         uv_timer_start(&io->deadline, on_deadline, (uint64_t)fmin(ms, INT32_MAX), 0);
         uv_run(&io->uv, UV_RUN_ONCE);
         uv_timer_stop(&io->deadline);
-    } else {
-        // The descriptor tells nothing of watchers that libuv has yet to register.
-        if (ms > 0 && uv_backend_timeout(&io->uv) != 0) {
-            struct pollfd events = {.fd = uv_backend_fd(&io->uv), .events = POLLIN};
-            if (ppoll(&events, 1, &(struct timespec){.tv_nsec = (long)(ms * 1e6)}, NULL) == 0) {
-                return;
-            }
-        }
-        uv_run(&io->uv, UV_RUN_NOWAIT);
     }
 }
 
@@ -142,6 +148,7 @@ bool lh_open_io(lh_loop *loop) {
     if (!L || !lua_checkstack(L, 2)) return false;
     lua_pushcfunction(L, push_backend);
     bool opened = lua_pcall(L, 0, 1, 0) == LUA_OK;
+    if (opened) ((backend *)lua_touserdata(L, -1))->has_host = true;
     lua_pop(L, 1);
     return opened;
 }

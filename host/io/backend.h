@@ -23,6 +23,8 @@ typedef struct backend {
     uv_async_t wakeup;
     atomic_bool started; // libuv is set up
     atomic_bool woken;   // a wake-up came before that
+    // From lh_open_io. Without one, Ctrl-C is the stock interpreter's, which does not wake us.
+    bool has_host;
     bool in_worker;
     char *scratch; // where every socket and pipe is read to
     bytes encoded; // where every message is made

@@ -66,7 +66,10 @@ void job_queue_many(job *j, lh_queue_kind queue, int count) {
     if (j->queued || !j->id) return;
     for (int i = 0; i < count; i++) {
         lh_callback task = {run_task, job_unref, job_ref(j)};
-        j->queued += lh_queue_as(j->io->loop, j->id, queue, task) != 0;
+        lh_id id = lh_queue_as(j->io->loop, j->id, queue, task);
+        if (!id) return;
+        j->queued++;
+        if (j->source && queue == LH_POLL) lh_set_source(j->io->loop, id, j->source);
     }
 }
 

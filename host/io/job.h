@@ -25,8 +25,9 @@ typedef struct job_type {
 struct job {
     backend *io;
     const job_type *type;
-    lh_id id;   // 0 once it has ended
-    int refs;   // the loop has one, as has each task, Lua object and user in C
+    lh_id id;     // 0 once it has ended
+    lh_id source; // if not 0, the explorer keeps the tasks of jobs that share it in order
+    int refs;     // the loop has one, as has each task, Lua object and user in C
     int anchor; // a reference in the registry, or 0; needs a `cancel`, to be let go with the scope
     int error;
     int queued; // tasks

@@ -47,6 +47,9 @@ static request *request_new(lua_State *L, stream *s, const job_type *type, struc
     request *r = job_new(L, s->job.io, type);
     if (!r) return NULL;
     r->stream = job_ref(&s->job);
+    // A stream's reads may overtake its writes, but not each other.
+    const request *first = TAILQ_FIRST(queue);
+    r->job.source = first ? first->job.source : r->job.id;
     r->queue = queue;
     TAILQ_INSERT_TAIL(queue, r, link);
     return r;

@@ -62,7 +62,7 @@ static int boot(lua_State *L) {
     channel *c = lua_touserdata(L, 1);
     luaL_openlibs(L);
     lh_loop *loop = lh_attach(L, &(lh_config){.profile = c->profile});
-    if (!loop) return luaL_error(L, "not enough memory");
+    if (!loop || !lh_open_io(loop)) return luaL_error(L, "not enough memory");
     backend *io = backend_open(L);
     io->in_worker = true;
     port_push_parent(L, io, c);

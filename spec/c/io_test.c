@@ -32,12 +32,13 @@ static int free_loop(lua_State *L) {
 static const char busy_script[] =
     "fs, net = require 'loophost.fs', require 'loophost.net'\n"
     "local process = require 'loophost.process'\n"
+    "local stdin = process.stdin\n"
     "server = await(net.listen('127.0.0.1', 0, function(peer) await(peer:read()) end))\n"
     "client, file = await(net.connect(server:address())), await(fs.open('/dev/zero'))\n"
     "child = await(process.spawn({ 'sleep', '60' }, { stdout = 'pipe' }))\n"
     "worker = require('loophost.worker').new('/dev/null')\n"
     "loophost.on('SIGUSR1', log)\n"
-    "for _, stream in ipairs { client, file, child.stdout, process.stdin } do stream:read() end\n"
+    "for _, stream in ipairs { client, file, child.stdout, stdin } do stream:read() end\n"
     "fs.readFile('/dev/null')\n"
     "ready()";
 

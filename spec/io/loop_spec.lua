@@ -46,6 +46,27 @@ function TestIoLoop:testScenarioLeavesNothingOpen()
   lu.assertEquals(out, "x\nx\n0\tEBADF\n")
 end
 
+function TestIoLoop:testExplorerVariesOnlyWhatCanRace()
+  local out = support.run([[
+    local fs = require("loophost.fs")
+    local function orders(scenario)
+      local found = {}
+      for i, outcome in ipairs(require("loophost.spec").explore(scenario)) do
+        found[i] = table.concat(outcome.order)
+      end
+      table.sort(found)
+      print(table.concat(found, " "))
+    end
+    orders(function(log)
+      for _, name in ipairs({ "a", "b" }) do fs.stat("/"):andThen(function() log(name) end) end
+    end)
+    orders(function(log)
+      local file = await(fs.open("/dev/null", "w"))
+      for i = 1, 4 do file:write("x"):andThen(function() log(i) end) end
+    end)]])
+  lu.assertEquals(out, "ab ba\n1234\n")
+end
+
 function TestIoLoop:testEachModuleLoadsFirstUnderTheStockInterpreter()
   for _, name in ipairs({ "fs", "net", "process", "worker" }) do
     local source = ([[

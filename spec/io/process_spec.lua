@@ -118,6 +118,18 @@ function TestIoProcess.testCtrlCIsBackAfterTheLastHandler()
   lu.assertStrContains(err, "interrupted")
 end
 
+function TestIoProcess.testCtrlCEndsAWaitUnderTheStockInterpreter()
+  local source = [[
+    require("loophost").run(function()
+      require("loophost.net").listen("127.0.0.1", 0, print)
+      local line = "sleep 0.05; kill -s INT $PPID; exec sleep 60"
+      require("loophost.process").spawn({ "sh", "-c", line })
+    end)]]
+  local _, err, status = shell.run({ source = source, stock = true, timeout = 20 })
+  lu.assertStrContains(err, "interrupted")
+  lu.assertEquals(status, 1)
+end
+
 function TestIoProcess.testHandlerKeepsNothingAlive()
   support.run({ source = 'require("loophost").on("SIGHUP", print)', timeout = 10 })
   lu.assertError(loophost.on, "SIGKILL", print)

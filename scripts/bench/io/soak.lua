@@ -12,7 +12,7 @@ local HOST, HELD = "127.0.0.1", 10000
 if arg[1] == "--clients" then
   local clients = {}
   for i = 1, HELD do
-    clients[i] = await(net.connect(HOST, arg[2]))
+    clients[i] = await(net.connect(HOST, math.tointeger(arg[2])))
     clients[i]:write("hello\n")
   end
   await(clients[1]:read())
