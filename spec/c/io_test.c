@@ -39,7 +39,6 @@ static const char busy_script[] =
     "worker = require('loophost.worker').new('/dev/null')\n"
     "loophost.on('SIGUSR1', log)\n"
     "for _, stream in ipairs { client, file, child.stdout, stdin } do stream:read() end\n"
-    "fs.readFile('/dev/null')\n"
     "ready()";
 
 static void free_under_io(void) {
