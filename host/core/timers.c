@@ -108,7 +108,7 @@ static void remove_group(Timers *timers, TaskRef ref) {
     }
     if (hole != --timers->count) put(timers, hole, &timers->heap[timers->count]);
     tasks_free(timers->pool, ref);
-    if (timers->capacity > KEPT_CAPACITY && timers->count == timers->capacity / 16)
+    if (timers->capacity > KEPT_CAPACITY && timers->count <= timers->capacity / 16)
         resize(timers, timers->capacity / 8);
 }
 
