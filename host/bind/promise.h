@@ -60,6 +60,10 @@ typedef struct Promise {
     bool exposed : 1;  // a script has seen its coroutine
 } Promise;
 
+static inline Runtime *promise_runtime(const Promise *promise) {
+    return (Runtime *)((char *)promise->mark - offsetof(Runtime, ids));
+}
+
 static inline Promise *to_promise(Runtime *rt, lua_State *L, int index) {
     Promise *promise = lua_touserdata(L, index);
     return promise && lua_rawlen(L, index) == sizeof *promise && promise->mark == &rt->ids ? promise

@@ -5,15 +5,11 @@
 #include "bind/native.h"
 #include "bind/traceback.h"
 
-static Runtime *runtime_in(const Promise *promise) {
-    return (Runtime *)((char *)promise->mark - offsetof(Runtime, ids));
-}
-
 // A pair of resolving functions works once. The first pair keeps that in the promise; a pair made
 // for a thenable shares a flag of its own, as a second upvalue.
 static Promise *claim(lua_State *L, bool has_flag) {
     Promise *promise = lua_touserdata(L, lua_upvalueindex(1));
-    if (UNLIKELY(runtime_in(promise)->closed)) raise_closed(L);
+    if (UNLIKELY(promise_runtime(promise)->closed)) raise_closed(L);
     bool *flag = has_flag ? lua_touserdata(L, lua_upvalueindex(2)) : NULL;
     if (flag ? *flag : promise->locked) return NULL;
     if (flag) *flag = true;
@@ -24,7 +20,7 @@ static Promise *claim(lua_State *L, bool has_flag) {
 static inline int resolve_with(lua_State *L, bool has_flag) {
     Promise *promise = claim(L, has_flag);
     if (promise)
-        promise_resolve(runtime_in(promise), L, lua_upvalueindex(1), promise, lua_gettop(L));
+        promise_resolve(promise_runtime(promise), L, lua_upvalueindex(1), promise, lua_gettop(L));
     return 0;
 }
 
@@ -32,7 +28,7 @@ static int reject_with(lua_State *L, bool has_flag) {
     lua_settop(L, 1);
     trace_push_caller(L, "rejected here");
     Promise *promise = claim(L, has_flag);
-    if (promise) promise_reject(runtime_in(promise), L, lua_upvalueindex(1), promise);
+    if (promise) promise_reject(promise_runtime(promise), L, lua_upvalueindex(1), promise);
     return 0;
 }
 
