@@ -113,10 +113,14 @@ void report_no_memory(Runtime *rt) {
     call_attention(rt);
 }
 
+// Lua keeps one copy of so short a string.
+static bool is_no_memory(Runtime *rt, lua_State *L, int index) {
+    return lua_topointer(L, index) == lua_topointer(rt->shelf, SHELF_NO_MEMORY);
+}
+
 void ignore_failure(Runtime *rt, lua_State *L) {
-    shelf_push(rt, L, SHELF_NO_MEMORY);
-    if (lua_rawequal(L, -1, -3)) report_no_memory(rt);
-    lua_pop(L, 3);
+    if (is_no_memory(rt, L, -2)) report_no_memory(rt);
+    lua_pop(L, 2);
 }
 
 // value, trace, kind, runtime
@@ -184,8 +188,10 @@ static void report(Runtime *rt, lua_State *L, lh_error_kind kind) {
         report_no_memory(rt);
         return;
     }
-    if (rt->closed || rt->abort) {
-        lua_pop(L, 3);
+    // No handler may take a lack of memory, or an endless queue would collect garbage for ever.
+    if (rt->closed || rt->abort || is_no_memory(rt, L, -3)) {
+        lua_pop(L, 1);
+        deliver(rt, L, (int)kind);
         return;
     }
     lua_pushcfunction(L, offer_to_handlers);
