@@ -161,7 +161,7 @@ local actions = {
   function() call(loophost.clearTimeout, old("number")) end,
   function() call(loophost[pick({ "refresh", "unref", "ref" })], old("number")) end,
   function() call(block, pick(times)) end,
-  function() call(loophost.pending) end,
+  function() call(loophost[pick({ "pending", "nextFrame" })]) end,
   function() call(loophost.on, pick(events), callback()) end,
   function() call(Promise.new, callback()) end,
   function() call(Promise[pick({ "resolve", "reject" })], values()) end,
