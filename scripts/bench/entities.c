@@ -17,7 +17,8 @@ typedef struct form {
 } form;
 
 #define EACH(body)                                                                                 \
-    "local scope, wakes = require('loophost').scope, 0\n"                                          \
+    "local loophost, wakes = require('loophost'), 0\n"                                             \
+    "local scope, nextFrame = loophost.scope, loophost.nextFrame\n"                                \
     "function count() return wakes end\n"                                                          \
     "local all = {}\n"                                                                             \
     "for i = 1, ... do " body " end\n"
@@ -35,14 +36,11 @@ static const form forms[] = {
     {"requestAnimationFrame callback",
      EACH("local function wake() wakes = wakes + 1 requestAnimationFrame(wake) end\n"
           "requestAnimationFrame(wake)")},
-    {"async in a scope: a shared frame promise",
-     "local frame\n"
-     "local function renew() frame = Promise.new(requestAnimationFrame) frame:andThen(renew) end\n"
-     "renew()\n" ASYNC("frame")},
-    {"async in a scope: its own frame promise", ASYNC("Promise.new(requestAnimationFrame)")},
+    {"async in a scope: loophost.nextFrame", ASYNC("nextFrame()")},
     {"async in a scope: Promise.delay", ASYNC("Promise.delay(16)")},
+    {"async in a scope: its own frame promise", ASYNC("Promise.new(requestAnimationFrame)")},
 };
-enum { FORMS = sizeof forms / sizeof *forms, OWN_FRAME = 3 };
+enum { FORMS = sizeof forms / sizeof *forms, FIRST_ASYNC = 2 };
 
 static const form tight_loop = {
     "one callback of pure arithmetic",
@@ -141,8 +139,8 @@ static long preemptions(void) {
 }
 
 // `collector` is the mode that it runs in, or LUA_GCSTOP to run it only between steps.
-static void report_overrun(const char *name, int collector) {
-    lua_State *L = start(&forms[OWN_FRAME], 5 * ENTITIES, 0);
+static void report_overrun(const form *form, const char *name, int collector) {
+    lua_State *L = start(form, 5 * ENTITIES, 0);
     lh_loop *loop = lh_get(L);
     lua_gc(L, collector, 0, 0, 0);
     int steps = 10 * frames, kept = 0;
@@ -170,8 +168,11 @@ int main(int argc, char **argv) {
 
     printf("\nms past a budget of %d ms, with %d async entities\n", BUDGET_MS, 5 * ENTITIES);
     printf("%-42s %10s %8s %8s %5s\n", "", "median", "99th", "worst", "steps");
-    report_overrun("the loop alone: collector between steps", LUA_GCSTOP);
-    report_overrun("with the incremental collector", LUA_GCINC);
-    report_overrun("with the generational collector", LUA_GCGEN);
+    for (const form *form = &forms[FIRST_ASYNC]; form < forms + FORMS; form++) {
+        puts(form->name);
+        report_overrun(form, "  the loop alone: collector between steps", LUA_GCSTOP);
+        report_overrun(form, "  with the incremental collector", LUA_GCINC);
+        report_overrun(form, "  with the generational collector", LUA_GCGEN);
+    }
     return 0;
 }

@@ -42,8 +42,8 @@ end
 ---@return number seconds
 function game.frame()
   local before = loophost.now()
-  local now = await(Promise.new(requestAnimationFrame))
-  return math.min(now - before, 100) / 1000 -- more than that was a pause
+  await(loophost.nextFrame())
+  return math.min(loophost.now() - before, 100) / 1000 -- more than that was a pause
 end
 
 ---@async
