@@ -180,6 +180,7 @@ ALWAYS_INLINE Promise *finish(Runtime *rt, lua_State *L, const Frame *frame, int
         count = 1;
     }
     if (UNLIKELY(count > 1)) luaL_checkstack(L, count + LUA_MINSTACK, "too many results");
+    lua_xmove(thread, L, count); // which also makes room on its stack
     // A script that has seen a coroutine may close it later, so only the unseen are used again.
     if (status == LUA_OK && !promise->exposed && !rt->abort &&
         rt->spare_thread_count < MOST_SPARE_THREADS) {
@@ -187,7 +188,6 @@ ALWAYS_INLINE Promise *finish(Runtime *rt, lua_State *L, const Frame *frame, int
         lua_xmove(thread, rt->spare_threads, 1);
         rt->spare_thread_count++;
     }
-    lua_xmove(thread, L, count);
     end_function(L, index, promise);
     if (UNLIKELY(failed)) {
         push_kept_trace(L, index, promise);
