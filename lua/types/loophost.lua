@@ -89,6 +89,11 @@ function loophost.now() end
 ---@param ms number
 function loophost.block(ms) end
 
+---All callers share the promise, and no scope owns it.
+---@return loophost.Promise # Of the next frame's time.
+---@nodiscard
+function loophost.nextFrame() end
+
 ---Lets a timer keep the loop alive, as it does at first.
 ---@param id integer
 ---@return boolean # False if the id is spent.

@@ -162,6 +162,31 @@ for name, case in pairs({
       scope:cancel()]],
     err = { "ECANCELED", "script.lua:3" },
   },
+  ErrorAfterCancellingItsOwnScope = {
+    source = [[
+      local scope = require("loophost").scope()
+      scope:run(async(function()
+        scope:cancel()
+        error({})
+      end))]],
+    err = { "script.lua:4" },
+  },
+  ErrorWhoseCleanUpIsCancelled = {
+    source = [[
+      local scope = require("loophost").scope()
+      scope:run(async(function()
+        local _ <close> = setmetatable({}, { __close = function() await(Promise.delay(10)) end })
+        error("boom")
+      end))
+      setTimeout(scope.cancel, 1, scope)]],
+    err = { "boom" },
+  },
+  RejectionWhoseFinallyCancels = {
+    source = [[
+      local scope = require("loophost").scope()
+      scope:run(function() Promise.reject("boom"):finally(function() scope:cancel() end) end)]],
+    err = { "boom" },
+  },
   WrongExitCode = { source = "require('loophost').exitCode = 'x'", err = { "exitCode" } },
   FatalErrorSkipsBeforeExit = {
     source = [[

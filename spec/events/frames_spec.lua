@@ -56,6 +56,16 @@ for _, profile in ipairs(s.profiles) do
   end, { profile = profile })
 end
 
+TestFrames.testNextFrameIsSharedAndBelongsToNoScope = spec.async(function()
+  local scope = loophost.scope()
+  local first = scope:run(loophost.nextFrame)
+  lu.assertIs(loophost.nextFrame(), first)
+  scope:run(first.andThen, first, error)
+  scope:cancel()
+  local start = await(first)
+  lu.assertAlmostEquals(await(loophost.nextFrame()) - start, 1000 / 60, 1)
+end)
+
 TestFrames.testMissedFramesAreNotMadeUp = spec.async(function()
   frame()
   loophost.block(500)

@@ -1,4 +1,4 @@
--- How many microtasks each step takes. The counts are those of the same steps in Node.
+-- How many microtasks each step takes. The counts are those of the same steps in the real runtimes.
 local lu = require("luaunit")
 local s = require("spec.support.scenario")
 local spec = require("loophost.spec")
@@ -64,7 +64,7 @@ for name, case in pairs({
   RaceOfThenable = { 2, function() return Promise.race({ thenable() }) end },
   Try = { 0, function() return Promise.try(s.noop) end },
   TryRaises = { 0, function() return Promise.try(fail) end },
-  TryGivesPromise = { 2, function() return Promise.try(ok) end },
+  TryGivesPromise = { 2, function() return Promise.try(ok) end, browser = 0 },
   AsyncGivesValue = { 0, async(s.noop) },
   AsyncGivesPromise = { 2, async(ok) },
   AsyncGivesThenable = { 1, async(thenable) },
