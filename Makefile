@@ -126,7 +126,11 @@ $(SHARED_LIBRARY): $(MEMBERS)
 $(MODULE): $(MEMBERS)
 	@$(LINK) -shared -Wl,-Bsymbolic $^ $(IO_LIBS) -lm -o $@
 
-$(COMMAND): $(CLI_OBJECTS) $(LIBRARY)
+# The command wraps lua_resume to follow the script's own coroutines. The loop's go past that.
+$(BUILD)/obj/unwrapped.a: $(LIBRARY)
+	@$(OBJCOPY) --redefine-sym lua_resume=__real_lua_resume $< $@
+
+$(COMMAND): $(CLI_OBJECTS) $(BUILD)/obj/unwrapped.a
 	@echo "LINK $@"
 	@$(LINK) $^ $(COMMAND_LIBS) -o $@
 

@@ -249,7 +249,7 @@ Promise *async_call(Runtime *rt, lua_State *L, int function, int count, bool is_
 }
 
 Promise *async_continue(Runtime *rt, lua_State *L, int index, Promise *promise) {
-    if (UNLIKELY(promise->role != ROLE_ASYNC)) return NULL;
+    if (UNLIKELY(promise->role != ROLE_ASYNC || promise->state != PENDING)) return NULL;
     lua_getiuservalue(L, index, SLOT_SECOND);
     lua_State *thread = lua_tothread(L, -1);
     if (UNLIKELY(lua_status(thread) != LUA_YIELD)) {
@@ -289,7 +289,8 @@ static int values_awaited(lua_State *L, int status, lua_KContext count) {
 static int promise_awaited(lua_State *L, int status, lua_KContext context) {
     (void)status;
     const Promise *source = (const Promise *)context; // NOLINT(performance-no-int-to-ptr)
-    if (UNLIKELY(!own_frame(promise_runtime(source), L))) return wait_on(L, 1, context, promise_awaited);
+    if (UNLIKELY(!own_frame(promise_runtime(source), L)))
+        return wait_on(L, 1, context, promise_awaited);
     if (LIKELY(source->state == FULFILLED)) return promise_push_values(L, 1, source);
     promise_push_failure(L, 1);
     raise_failure(L, true);

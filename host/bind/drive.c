@@ -22,8 +22,7 @@ enum { HANDLER = 1, FIRST };
 
 static void run_own_action(Runtime *rt, lua_State *L, Action action, int count, bool is_job) {
     switch (action) {
-    case ACTION_REACT: run_reaction(rt, L, FIRST); break;
-    case ACTION_RESUME: run_resumption(rt, L, FIRST); break;
+
     case ACTION_ADOPT: run_adoption(rt, L, FIRST); break;
 
     case ACTION_RESOLVE: promise_resolve(rt, L, FIRST, lua_touserdata(L, FIRST), count - 1); break;
@@ -38,9 +37,29 @@ static void run_own_action(Runtime *rt, lua_State *L, Action action, int count, 
     lua_settop(L, HANDLER);
 }
 
+// Runs a reaction, and each waiter that one hands over to. A yield is a longjmp, after which the
+// processor mispredicts every return down to run_jobs, so this is no call of its own.
+ALWAYS_INLINE void run_reactions(Runtime *rt, lua_State *L, Action action) {
+    Promise *promise = lua_touserdata(L, FIRST);
+    Promise *next = action == ACTION_RESUME
+                        ? async_continue(rt, L, FIRST, promise)
+                        : promise_react(rt, L, FIRST, promise, lua_touserdata(L, FIRST + 1));
+    while (next) {
+        const Promise *source = promise;
+        promise = next;
+        lua_copy(L, FIRST, FIRST + 1); // the waiter is above that
+        lua_copy(L, -1, FIRST);
+        lua_settop(L, FIRST + 1);
+        next = promise_react(rt, L, FIRST, promise, source);
+    }
+    lua_settop(L, HANDLER);
+}
+
 ALWAYS_INLINE void run_action(Runtime *rt, lua_State *L, Action action, int count, bool is_job) {
-    if (LIKELY(action == ACTION_CALL))
+    if (action == ACTION_CALL)
         lua_call(L, count - 1, 0);
+    else if (action == ACTION_REACT || action == ACTION_RESUME)
+        run_reactions(rt, L, action);
     else
         run_own_action(rt, L, action, count, is_job);
 }

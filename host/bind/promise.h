@@ -156,10 +156,14 @@ ALWAYS_INLINE void promise_subscribe(Runtime *rt, lua_State *L, int source_index
 void promise_push_resolvers(lua_State *L, int index, int count);
 
 // The jobs. Their values are the top of the stack from `first`; trace_handler is just below.
-void run_reaction(Runtime *rt, lua_State *L, int first);
-void run_resumption(Runtime *rt, lua_State *L, int first);
+
 void run_adoption(Runtime *rt, lua_State *L, int first);
 void run_expiry(Runtime *rt, lua_State *L, int first);
+
+// The job of a promise whose source, which is above it, has settled. Returns what
+// promise_resolve_last does.
+Promise *promise_react(Runtime *rt, lua_State *L, int index, Promise *promise,
+                       const Promise *source);
 
 // rejections.c
 void rejection_track(Runtime *rt, lua_State *L, int index, Promise *promise);

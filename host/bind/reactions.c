@@ -133,9 +133,8 @@ static void tell_host(Runtime *rt, lua_State *L, int index, const Promise *sourc
     native_run(rt, L, native, lua_gettop(L) - top, true);
 }
 
-// The promise is at `index`, and the one that it waited for above it.
-ALWAYS_INLINE Promise *react(Runtime *rt, lua_State *L, int index, Promise *promise,
-                             const Promise *source) {
+Promise *promise_react(Runtime *rt, lua_State *L, int index, Promise *promise,
+                       const Promise *source) {
     int source_index = index + 1;
     if (UNLIKELY(promise->state != PENDING)) return NULL;
     switch ((Role)promise->role) {
@@ -153,30 +152,6 @@ ALWAYS_INLINE Promise *react(Runtime *rt, lua_State *L, int index, Promise *prom
     default: break;
     }
     return forward(rt, L, index, promise, source_index);
-}
-
-// Runs the waiter on top, which the promise at `first` has handed over, and those that follow it.
-static void run_chain(Runtime *rt, lua_State *L, int first, const Promise *source,
-                      Promise *waiter) {
-    while (waiter) {
-        lua_copy(L, first, first + 1); // the waiter is above that
-        lua_copy(L, -1, first);
-        lua_settop(L, first + 1);
-        Promise *next = react(rt, L, first, waiter, source);
-        source = waiter;
-        waiter = next;
-    }
-}
-
-void run_reaction(Runtime *rt, lua_State *L, int first) {
-    Promise *promise = lua_touserdata(L, first);
-    run_chain(rt, L, first, promise, react(rt, L, first, promise, lua_touserdata(L, first + 1)));
-}
-
-void run_resumption(Runtime *rt, lua_State *L, int first) {
-    Promise *promise = lua_touserdata(L, first);
-    if (promise->state == PENDING)
-        run_chain(rt, L, first, promise, async_continue(rt, L, first, promise));
 }
 
 // Work that can be taken back, such as a read, is when the time-out was all that waited for it.

@@ -28,7 +28,7 @@ typedef struct Block {
 typedef struct Chunk {
     _Alignas(64) Block *free;
     char *fresh; // from here on it has never been used
-    uint32_t used, capacity;
+    uint32_t used, capacity, block_size;
     struct Chunk *prev, *next;
     uint32_t region_used; // in a region's first chunk: how many of its chunks are not empty
 } Chunk;
@@ -86,7 +86,8 @@ static Chunk *open_chunk(Allocator *allocator, size_t class) {
     start_of(chunk, REGION_SIZE)->region_used++;
     chunk->free = NULL;
     chunk->fresh = (char *)(chunk + 1);
-    chunk->capacity = (uint32_t)((CHUNK_SIZE - sizeof *chunk) / size_of(class));
+    chunk->block_size = (uint32_t)size_of(class);
+    chunk->capacity = (uint32_t)((CHUNK_SIZE - sizeof *chunk) / chunk->block_size);
     link_chunk(&allocator->open[class], chunk);
     return chunk;
 }
@@ -106,50 +107,70 @@ static void retire_chunk(Allocator *allocator, Chunk *chunk, size_t class) {
     munmap(region, REGION_SIZE);
 }
 
-static inline void *allocate(Allocator *allocator, size_t size) {
-    if (size > LARGEST) return malloc(size);
-    size_t class = class_of(size);
-    Chunk *chunk = allocator->open[class];
-    if (!chunk && !(chunk = open_chunk(allocator, class))) return NULL;
+// The rare paths are calls of their own, so that the common ones save no registers.
+#define RARE __attribute__((noinline)) static
+
+static inline void *take_block(Allocator *allocator, Chunk *chunk, size_t class) {
     void *block = chunk->free;
     if (block) {
         chunk->free = chunk->free->next;
     } else {
         block = chunk->fresh;
-        chunk->fresh += size_of(class);
+        chunk->fresh += chunk->block_size;
     }
     if (++chunk->used == chunk->capacity) unlink_chunk(&allocator->open[class], chunk);
     return block;
 }
 
-static inline void release(Allocator *allocator, void *address, size_t size) {
-    if (size > LARGEST) {
-        free(address);
-        return;
-    }
-    Chunk *chunk = start_of(address, CHUNK_SIZE);
-    Block *block = address;
+RARE void *allocate(Allocator *allocator, size_t size) {
+    if (size > LARGEST) return malloc(size);
+    size_t class = class_of(size);
+    Chunk *chunk = allocator->open[class] ? allocator->open[class] : open_chunk(allocator, class);
+    return chunk ? take_block(allocator, chunk, class) : NULL;
+}
+
+static inline void put_block(Chunk *chunk, Block *block) {
     block->next = chunk->free;
     chunk->free = block;
-    if (chunk->used-- == chunk->capacity) link_chunk(&allocator->open[class_of(size)], chunk);
+    chunk->used--;
+}
+
+static void release(Allocator *allocator, void *block, size_t size) {
+    if (size > LARGEST) {
+        free(block);
+        return;
+    }
+    Chunk *chunk = start_of(block, CHUNK_SIZE);
+    if (chunk->used == chunk->capacity) link_chunk(&allocator->open[class_of(size)], chunk);
+    put_block(chunk, block);
     // The last chunk of a size stays, or one object that comes and goes would take and give it.
     if (!chunk->used && (chunk->prev || chunk->next))
         retire_chunk(allocator, chunk, class_of(size));
 }
 
-static void *move(Allocator *allocator, void *block, size_t old_size, size_t new_size) {
-    if (old_size > LARGEST && new_size > LARGEST) return realloc(block, new_size);
-    if (class_of(old_size) == class_of(new_size)) return block;
-    void *moved = allocate(allocator, new_size);
-    if (!moved) return NULL;
-    memcpy(moved, block, old_size < new_size ? old_size : new_size);
+RARE void *resize(Allocator *allocator, void *block, size_t old_size, size_t new_size) {
+    void *moved = NULL;
+    if (new_size) {
+        if (old_size > LARGEST && new_size > LARGEST) return realloc(block, new_size);
+        if (class_of(old_size) == class_of(new_size)) return block;
+        if (!(moved = allocate(allocator, new_size))) return NULL;
+        memcpy(moved, block, old_size < new_size ? old_size : new_size);
+    }
     release(allocator, block, old_size);
     return moved;
 }
 
-void *allocator_resize(void *allocator, void *block, size_t old_size, size_t new_size) {
-    if (!block) return new_size ? allocate(allocator, new_size) : NULL;
-    if (new_size) return move(allocator, block, old_size, new_size);
-    release(allocator, block, old_size);
+void *allocator_resize(void *user, void *block, size_t old_size, size_t new_size) {
+    Allocator *allocator = user;
+    if (!block) {
+        if (!new_size) return NULL;
+        Chunk *chunk = new_size <= FINE_LIMIT ? allocator->open[class_of(new_size)] : NULL;
+        return chunk ? take_block(allocator, chunk, class_of(new_size))
+                     : allocate(allocator, new_size);
+    }
+    Chunk *chunk = start_of(block, CHUNK_SIZE);
+    if (new_size || old_size > LARGEST || chunk->used == chunk->capacity || chunk->used == 1)
+        return resize(allocator, block, old_size, new_size);
+    put_block(chunk, block);
     return NULL;
 }
