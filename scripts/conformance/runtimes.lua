@@ -11,7 +11,7 @@ local WORK = shell.tempdir()
 ---@return string output
 local function execute(words)
   local line = table.concat(words, " ")
-  local output, errors, status = shell.exec(line, { timeout = 60 })
+  local output, errors, status = shell.exec(line, { timeout = 300 })
   if status ~= 0 then error(("status %d from %s\n%s"):format(status, line, errors), 0) end
   return output
 end

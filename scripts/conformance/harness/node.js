@@ -4,7 +4,6 @@ const fs = require("fs");
 
 const IS_NODE_10 = process.version.startsWith("v10.");
 
-const block = (ms) => fs.accessSync("/advance/" + ms);
 const now = () => {
   const [seconds, nanoseconds] = process.hrtime();
   return seconds * 1e3 + nanoseconds / 1e6;
@@ -17,6 +16,10 @@ let run;
 // When the timers phase that is running began, or null.
 let phaseBegan = null;
 let clockLastRead = 0;
+// After a timer's callback, its delay; null during one.
+let delayThatRan = null;
+
+const hasDelay = (ms) => [...live.values()].some(({ delay }) => delay === ms);
 
 // A timer that falls due during the timers phase is the next turn's. But if Node reads the clock
 // and finds it overdue, it gives it another millisecond, which makes it race with immediates.
@@ -31,6 +34,12 @@ function readsClock() {
   checkOverrun();
 }
 
+function block(ms) {
+  fs.accessSync("/advance/" + ms);
+  // Node 10 has already worked out how long to sleep, so it wakes late by this much.
+  if (IS_NODE_10 && phaseBegan !== null && hasDelay(delayThatRan)) run.race = run.race || "overrun";
+}
+
 function inTimersPhase() {
   if (phaseBegan !== null) return;
   phaseBegan = now();
@@ -42,12 +51,14 @@ function inTimersPhase() {
 function checkDetached() {
   const states = [...live.values()];
   const hasCompany = ({ delay }) => states.filter((other) => other.delay === delay).length > 1;
-  if (states.some((state) => state.detached && (state.rearms || hasCompany(state))))
+  if (states.some((state) => state.detached && (state.drifts || hasCompany(state))))
     run.race = run.race || "detached";
 }
 
 function armed(timer) {
-  run.armed(now(), live.get(timer).delay);
+  const state = live.get(timer);
+  state.deadline = now() + state.delay;
+  run.armed(now(), state.delay);
   readsClock();
   checkDetached();
 }
@@ -65,14 +76,17 @@ const setter = (set, repeats) => (callback, ms) => {
     inTimersPhase();
     if (repeats || IS_NODE_10) readsClock();
     state.refreshed = false;
+    delayThatRan = null;
     callback();
+    delayThatRan = state.delay;
     if (!repeats && !state.refreshed) live.delete(timer);
     if (repeats && live.has(timer)) {
       run.armed(started, state.delay);
-      state.rearms = state.rearms || now() > started;
+      state.deadline = started + state.delay;
+      state.drifts = state.drifts || now() > started;
       checkDetached();
     }
-    if (IS_NODE_10 && [...live.values()].some(({ delay }) => delay === state.delay)) readsClock();
+    if (IS_NODE_10 && hasDelay(state.delay)) readsClock();
     checkOverrun();
   }, ms);
   live.set(timer, state);
@@ -101,7 +115,7 @@ const runtime = {
   },
   // Node's refresh revives a spent timer, which loophost's ids rule out by design.
   refresh: ifLive((timer, state) => {
-    state.refreshed = state.rearms = true;
+    state.refreshed = state.drifts = true;
     timer.refresh();
     armed(timer);
   }),
@@ -112,6 +126,7 @@ const runtime = {
   unref: ifLive((timer, state) => {
     state.keepsAlive = false;
     state.detached = IS_NODE_10;
+    state.drifts = state.drifts || now() > state.deadline;
     timer.unref();
     if (IS_NODE_10) readsClock();
     checkDetached();

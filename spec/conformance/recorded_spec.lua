@@ -1,0 +1,28 @@
+-- Random programs, against the orders that `make conformance-record` took from the real runtimes.
+local lu = require("luaunit")
+local play = require("scripts.conformance.play")
+local program = require("scripts.conformance.program")
+
+local function check(profile)
+  local count = 0
+  for line in io.lines("spec/conformance/recorded/" .. profile .. ".txt") do
+    local seed, order = line:match("^(%d+):(.*)")
+    if seed then
+      lu.assertEquals(
+        play(profile, program.generate(profile, tonumber(seed))),
+        order,
+        "seed " .. seed
+      )
+      count = count + 1
+    end
+  end
+  lu.assertTrue(count > 0)
+end
+
+TestRecordedPrograms = {}
+
+function TestRecordedPrograms:testNode() check("node") end
+
+function TestRecordedPrograms:testNode10() check("node10") end
+
+function TestRecordedPrograms:testBrowser() check("browser") end
