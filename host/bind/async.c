@@ -318,10 +318,13 @@ static int refuse_await(const Runtime *rt, lua_State *L) {
             return luaL_error(L,
                               "a module cannot await while require loads it; return a promise or "
                               "an async function from the module, and await that");
-        return luaL_error(L,
-                          "cannot await across the C call '%s'; await before that call, or wrap "
-                          "the function that it calls: async(function() ... end)",
-                          name);
+        if (strcmp(name, "run") == 0 || strcmp(name, "unscoped") == 0)
+            return luaL_error(L,
+                              "cannot await across the C call '%s'; wrap the function that you "
+                              "give it: async(function() ... end)",
+                              name);
+        return luaL_error(
+            L, "cannot await across the C call '%s'; await the values before that call", name);
     }
     if (lua_isyieldable(L))
         return luaL_error(L,

@@ -12,6 +12,7 @@
 #define ALWAYS_FATAL 0x100
 
 #define CALLS_FOR_A_REPORT 10
+#define MOST_SHOWN_FIELDS 8
 
 static int push_raw_field(lua_State *L, int index, const char *name) {
     lua_pushstring(L, name);
@@ -54,9 +55,27 @@ void failures_open(Runtime *rt, lua_State *L) {
     shelf_set(rt, L, SHELF_NO_MEMORY);
 }
 
+// An address says nothing, so a table that has no text of its own is shown by its first fields.
+static int fields_to_text(lua_State *L) {
+    enum { TABLE = 1, TEXT, KEY, VALUE };
+    lua_settop(L, TABLE);
+    lua_pushliteral(L, "a table {");
+    lua_pushnil(L);
+    for (int count = 0; lua_next(L, TABLE); count++) {
+        const char *key = luaL_tolstring(L, KEY, NULL), *value = luaL_tolstring(L, VALUE, NULL);
+        lua_pushfstring(L, count < MOST_SHOWN_FIELDS ? "%s%s %s = %s" : "%s%s ...",
+                        lua_tostring(L, TEXT), count ? "," : "", key, value);
+        lua_replace(L, TEXT);
+        if (count == MOST_SHOWN_FIELDS) break;
+        lua_settop(L, KEY);
+    }
+    lua_pushfstring(L, "%s }", lua_tostring(L, TEXT));
+    return 1;
+}
+
 static int value_to_text(lua_State *L) {
-    bool is_plain_table = lua_istable(L, 1) && luaL_getmetafield(L, 1, "__tostring") == LUA_TNIL;
-    if (is_plain_table && push_raw_field(L, 1, "message") == LUA_TSTRING) return 1;
+    if (lua_istable(L, 1) && luaL_getmetafield(L, 1, "__tostring") == LUA_TNIL)
+        return push_raw_field(L, 1, "message") == LUA_TSTRING ? 1 : fields_to_text(L);
     luaL_tolstring(L, 1, NULL);
     return 1;
 }

@@ -77,11 +77,11 @@ typedef struct lh_config {
     // Leaves the globals alone; scripts then reach everything through require "loophost".
     bool no_globals;
 
-    // Stops any one callback, or lh_call or lh_main up to its first await, that runs longer than
-    // this, with an LH_WATCHDOG error that no pcall can swallow. It is a Lua count hook, so it
-    // replaces your own hook, slows tight loops, and cannot reach a __gc function, an xpcall
-    // handler that runs for the watchdog's own error, or the inside of one long C call such as
-    // string.find. Default: no limit, and no hook.
+    // Stops any one callback that runs longer than this, with an LH_WATCHDOG error that no pcall
+    // can swallow; lh_call and lh_main count as callbacks. It is a Lua count hook, so it replaces
+    // your own hook and slows tight loops. It cannot reach a __gc function, an xpcall handler that
+    // runs for the watchdog's own error, a coroutine made before lh_attach, or the inside of one
+    // long C call such as string.find. Default: no limit, and no hook.
     double watchdog_ms;
 
     // Gets each error that no script handled, after which the loop goes on. The strings last for

@@ -61,8 +61,8 @@ end
 
 for name, case in pairs({
   TableShowsWhereItWasRaised = {
-    source = "setTimeout(function()\n error({})\n end)",
-    err = { "table", "script.lua:2" },
+    source = "setTimeout(function()\n error({ code = 7 })\n end)",
+    err = { "a table { code = 7 }", "script.lua:2" },
   },
   NilShowsWhereItWasRaised = {
     source = "Promise.resolve():andThen(function()\n error()\n end):andThen(print)",
