@@ -175,7 +175,7 @@ void lh_interrupt(lh_loop *loop) {
 }
 
 bool lh_post(lh_loop *loop, lh_callback callback) {
-    Native *native = native_new(callback);
+    Native *native = native_new_letter(callback);
     if (!native) return false;
     if (mailbox_post(&loop->mailbox, &native->letter)) {
         call_attention(loop);

@@ -28,69 +28,84 @@ static lh_id submit(lua_State *L, lua_CFunction function, Request *request, int 
     return request->id;
 }
 
-static lh_id submit_callback(lua_CFunction function, Request request, lh_callback callback) {
-    request.native = native_adopt(request.rt, native_new(callback));
-    return request.native ? submit(request.rt->main, function, &request, 0, 0) : 0;
-}
-
-// Makes all the room that the work needs, so that it cannot fail once it has the callback.
-// Returns its scope, or NULL if that takes no work.
-static Scope *prepare(Request *request, lua_State *L) {
+// The scope that the work is for, or NULL if that takes none.
+static Scope *scope_for(const Request *request) {
     Runtime *rt = request->rt;
+    if (rt->closed) return NULL;
     Scope *scope = rt->scope;
-    tasks_make_room(rt, L, 2);
     if (request->owner) {
         TaskRef owner = task_find(rt, request->owner);
         if (!owner) return NULL;
         scope = task_scope(rt, owner);
     }
-    if (scope_is_cancelled(scope)) return NULL;
-    task_reserve(rt, L, scope);
-    return scope;
+    return scope_is_cancelled(scope) ? NULL : scope;
 }
 
-static int add_job(lua_State *L) {
-    Request *request = api_context(L);
+static JobQueue queue_in(const Request *request, const Scope *scope) {
+    return request->queue == QUEUE_TICKS ? schedule_tick_queue(&scope->loop->schedule)
+                                         : request->queue;
+}
+
+// With `option`, for a job; else for a task.
+static int make_room(lua_State *L) {
+    const Request *request = api_context(L);
     Runtime *rt = request->rt;
-    Scope *scope = prepare(request, L);
-    if (!scope) return 0;
-    JobQueue queue = request->queue;
-    if (queue == QUEUE_TICKS) queue = schedule_tick_queue(&scope->loop->schedule);
-    scope_push(rt, L, scope);
-    scope_hold_for_job(rt, L, queue, 1);
-    lua_pushlightuserdata(L, request->native);
-    job_add(rt, L, scope, queue, ACTION_NATIVE, 1, 0);
-    request->native = NULL;
-    request->id = task_identify(rt, 0);
-    scope_release(rt, scope);
+    tasks_make_room(rt, L, 2);
+    const Scope *scope = scope_for(request);
+    if (!scope || !request->option) return 0;
+    scope_push(rt, L, scope); // keeps its loop from the collector
+    values_reserve(rt, L, &scope->loop->values[queue_in(request, scope)], 1);
     return 0;
 }
 
-static int add_task(lua_State *L) {
-    Request *request = api_context(L);
+// Makes all the room that the work needs, so that adding it cannot raise, and returns its scope or
+// NULL. There mostly is room already, which saves the protected call.
+ALWAYS_INLINE Scope *prepare(Request *request, bool is_job) {
     Runtime *rt = request->rt;
-    Scope *scope = prepare(request, L);
-    if (!scope) return 0;
-    TaskRef owner = task_find(rt, request->owner);
-    lua_pushlightuserdata(L, request->native);
-    request->native = NULL;
-    TaskRef ref =
-        task_new(rt, L, scope, request->kind, ACTION_NATIVE, 1, owner ? task_origin(rt, owner) : 0);
-    request->id = task_identify(rt, ref);
-    if (ref && request->kind == TASK_POLL) task_of(rt, ref)->source = request->owner;
-    task_schedule(rt, ref, delay_from_ms(request->ms));
-    return 0;
+    request->option = is_job;
+    for (Scope *scope; (scope = scope_for(request)) && lua_checkstack(rt->main, 1);) {
+        JobQueue queue = queue_in(request, scope);
+        if (is_job && scope->loop->values[queue].room) {
+            JobRing *ring = &scope->loop->schedule.rings[queue];
+            return !jobs_full(ring) || jobs_grow(ring, &rt->tasks.memory) ? scope : NULL;
+        }
+        if (!is_job && rt->tasks.room >= 2) return task_reserve_quietly(rt, scope) ? scope : NULL;
+        if (!api_call(rt->main, make_room, request, 0, 0)) break;
+    }
+    return NULL;
+}
+
+ALWAYS_INLINE lh_id add_work(Request request, bool is_job, lh_callback callback) {
+    Runtime *rt = request.rt;
+    Scope *scope = prepare(&request, is_job);
+    if (!scope && callback.release) callback.release(callback.data);
+    Native *native = scope ? native_new(rt, callback) : NULL;
+    if (!native) return 0;
+    lua_pushlightuserdata(rt->main, native);
+    if (is_job) {
+        job_add(rt, rt->main, scope, queue_in(&request, scope), ACTION_NATIVE, 1, 0);
+        return task_identify(rt, 0);
+    }
+    TaskRef owner = task_find(rt, request.owner);
+    Origin origin = owner ? task_origin(rt, owner) : 0;
+    TaskRef ref = task_new(rt, rt->main, scope, request.kind, ACTION_NATIVE, 1, origin);
+    lh_id id = task_identify(rt, ref);
+    if (request.kind == TASK_POLL) task_of(rt, ref)->source = request.owner;
+    task_schedule(rt, ref, delay_from_ms(request.ms));
+    return id;
+}
+
+static lh_id add_task(Runtime *rt, lh_id owner, TaskKind kind, double ms, lh_callback callback) {
+    return add_work((Request){.rt = rt, .owner = owner, .kind = kind, .ms = ms}, false, callback);
 }
 
 static lh_id queue_for(Runtime *rt, lh_id owner, lh_queue_kind queue, lh_callback callback) {
-    Request request = {.rt = rt, .owner = owner};
     if (queue == LH_TICK || queue == LH_MICROTASK) {
-        request.queue = queue == LH_TICK ? QUEUE_TICKS : QUEUE_MICROTASKS;
-        return submit_callback(add_job, request, callback);
+        JobQueue ring = queue == LH_TICK ? QUEUE_TICKS : QUEUE_MICROTASKS;
+        return add_work((Request){.rt = rt, .owner = owner, .queue = ring}, true, callback);
     }
-    request.kind = (TaskKind)(queue - LH_PENDING);
-    if ((unsigned)queue > LH_FRAME) request.owner = -1; // fails, and releases the callback
-    return submit_callback(add_task, request, callback);
+    if ((unsigned)queue > LH_FRAME) owner = -1; // fails, and releases the callback
+    return add_task(rt, owner, (TaskKind)(queue - LH_PENDING), 0, callback);
 }
 
 _Static_assert(LH_FRAME - LH_PENDING == TASK_FRAME, "the public queues are in the core's order");
@@ -111,13 +126,11 @@ lh_id lh_queue_as(lh_loop *loop, lh_id owner, lh_queue_kind queue, lh_callback c
 }
 
 lh_id lh_set_timeout(lh_loop *loop, double ms, lh_callback callback) {
-    return submit_callback(add_task, (Request){.rt = loop, .kind = TASK_TIMEOUT, .ms = ms},
-                           callback);
+    return add_task(loop, 0, TASK_TIMEOUT, ms, callback);
 }
 
 lh_id lh_set_interval(lh_loop *loop, double ms, lh_callback callback) {
-    return submit_callback(add_task, (Request){.rt = loop, .kind = TASK_INTERVAL, .ms = ms},
-                           callback);
+    return add_task(loop, 0, TASK_INTERVAL, ms, callback);
 }
 
 static TaskRef find(const Runtime *rt, lh_id id) { return rt->closed ? 0 : task_find(rt, id); }
@@ -180,12 +193,13 @@ static int add_hold(lua_State *L) {
 }
 
 lh_id lh_hold(lh_loop *loop, const char *what, lh_callback on_cancel) {
-    return submit_callback(add_hold, (Request){.rt = loop, .text = what}, on_cancel);
+    Request request = {.rt = loop, .native = native_new(loop, on_cancel), .text = what};
+    return request.native ? submit(loop->main, add_hold, &request, 0, 0) : 0;
 }
 
 lh_id lh_promise(lh_loop *loop, lua_State *L, const char *what, lh_callback on_cancel) {
     Request request = {.rt = loop, .text = what, .option = true};
-    request.native = native_adopt(loop, native_new(on_cancel));
+    request.native = native_new(loop, on_cancel);
     return request.native ? submit(L, add_hold, &request, 0, 1) : 0;
 }
 
@@ -256,7 +270,7 @@ bool lh_call(lh_loop *loop, lua_State *L, int count, lh_callback done) {
     Request request = {.rt = loop};
     if (!done.run) {
         if (done.release) done.release(done.data);
-    } else if (!(request.native = native_adopt(loop, native_new(done)))) {
+    } else if (!(request.native = native_new(loop, done))) {
         lua_pop(L, count + 1);
         return false;
     }

@@ -8,6 +8,11 @@
 
 // So that a flood of posts cannot hold up a step that has a budget.
 #define LETTERS_PER_POLL 1024
+#ifdef SANITIZED
+#define MOST_SPARE_NATIVES 0 // a sanitizer must see each one freed
+#else
+#define MOST_SPARE_NATIVES 4096
+#endif
 
 static void release(lh_callback *callback) {
     lh_callback old = *callback;
@@ -15,7 +20,7 @@ static void release(lh_callback *callback) {
     if (old.release) old.release(old.data);
 }
 
-Native *native_new(lh_callback callback) {
+Native *native_new_letter(lh_callback callback) {
     Native *native = malloc(sizeof *native); // Lua's allocator belongs to one thread
     if (native)
         *native = (Native){.callback = callback};
@@ -24,18 +29,33 @@ Native *native_new(lh_callback callback) {
     return native;
 }
 
-Native *native_adopt(Runtime *rt, Native *native) {
+static Native *native_adopt(Runtime *rt, Native *native) {
     if (!native) return NULL;
     native->next = rt->natives;
     if (rt->natives) rt->natives->prev = native;
     return rt->natives = native;
 }
 
+Native *native_new(Runtime *rt, lh_callback callback) {
+    Native *native = rt->spare_natives;
+    if (!native) return native_adopt(rt, native_new_letter(callback));
+    rt->spare_natives = native->next;
+    rt->spare_native_count--;
+    *native = (Native){.callback = callback};
+    return native_adopt(rt, native);
+}
+
 void native_free(Runtime *rt, Native *native) {
     *(native->prev ? &native->prev->next : &rt->natives) = native->next;
     if (native->next) native->next->prev = native->prev;
     release(&native->callback);
-    free(native);
+    if (rt->closed || rt->spare_native_count >= MOST_SPARE_NATIVES) {
+        free(native);
+        return;
+    }
+    native->next = rt->spare_natives;
+    rt->spare_natives = native;
+    rt->spare_native_count++;
 }
 
 static int call_native(lua_State *L) {
@@ -46,15 +66,18 @@ static int call_native(lua_State *L) {
 }
 
 void native_run(Runtime *rt, lua_State *L, Native *native, int count, bool once) {
+    int handler = lua_gettop(L) - count + 1;
+    lua_pushcfunction(L, trace_handler);
     lua_pushcfunction(L, call_native);
-    lua_insert(L, -count - 1);
+    if (count) lua_rotate(L, handler, 2);
     lua_pushlightuserdata(L, native);
     rt->natives_running++;
-    bool succeeded = call_traced(rt, L, count + 1, 0);
+    bool succeeded = call_under(rt, L, count + 1, 0, handler);
     rt->natives_running--;
     if (once) native_free(rt, native);
     if (rt->closed) runtime_close(rt);
     if (!succeeded) report_uncaught(rt, L);
+    lua_settop(L, handler - 1);
 }
 
 void hold_cancel(Runtime *rt, lua_State *L, TaskRef hold) {
@@ -101,10 +124,11 @@ void natives_release_all(Runtime *rt) {
     for (Native *native = rt->natives; native; native = native->next) release(&native->callback);
 }
 
+static void free_list(Native **list) {
+    for (Native *native; (native = *list); free(native)) *list = native->next;
+}
+
 void natives_free_all(Runtime *rt) {
-    for (Native *native = rt->natives, *next; native; native = next) {
-        next = native->next;
-        free(native);
-    }
-    rt->natives = NULL;
+    free_list(&rt->natives);
+    free_list(&rt->spare_natives);
 }

@@ -11,11 +11,10 @@ typedef struct Native {
     const char *what; // of a hold
 } Native;
 
-// From any thread. If memory ran out, releases the callback and returns NULL.
-Native *native_new(lh_callback callback);
-
-// Lists a new native; NULL passes through.
-Native *native_adopt(Runtime *rt, Native *native);
+// If memory ran out, these release the callback and return NULL. The second is for any thread, and
+// leaves the listing to whoever collects the mail.
+Native *native_new(Runtime *rt, lh_callback callback);
+Native *native_new_letter(lh_callback callback);
 
 void native_free(Runtime *rt, Native *native);
 

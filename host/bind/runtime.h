@@ -123,8 +123,8 @@ struct lh_loop {
     lh_config config;
     lh_error last_error;
     bool made_by_require;
-    struct Native *natives;
-    int natives_running;
+    struct Native *natives, *spare_natives;
+    int natives_running, spare_native_count;
     size_t hold_count;
     bool watches_signals;
     Mailbox mailbox;

@@ -42,8 +42,7 @@ static bool needs_extra(const Runtime *rt, const Scope *scope) {
     return !is_base_root(rt, scope) || rt->tracer;
 }
 
-// The part of task_reserve that can neither raise nor run a finalizer.
-static inline bool reserve_quietly(Runtime *rt, const Scope *scope) {
+bool task_reserve_quietly(Runtime *rt, const Scope *scope) {
     return ids_reserve(&rt->ids, &rt->tasks) &&
            (scope->loop->root.cancelled || timers_reserve(&scope->loop->schedule.timers)) &&
            (!needs_extra(rt, scope) || tasks_add_extras(&rt->tasks, rt->tasks.open->first));
@@ -51,7 +50,7 @@ static inline bool reserve_quietly(Runtime *rt, const Scope *scope) {
 
 void task_reserve(Runtime *rt, lua_State *L, const Scope *scope) {
     if (UNLIKELY(rt->tasks.room < 2)) tasks_make_room(rt, L, 2);
-    if (UNLIKELY(!reserve_quietly(rt, scope))) raise_no_memory(L);
+    if (UNLIKELY(!task_reserve_quietly(rt, scope))) raise_no_memory(L);
 }
 
 static void own_between(Runtime *rt, TaskRef ref, TaskRef prev, TaskRef next) {
@@ -203,7 +202,7 @@ static Scope *hold_quietly(Runtime *rt, lua_State *L) {
     if (scope && !scope->holds) {
         lua_getiuservalue(L, -1, 1);
         Scope *parent = hold_quietly(rt, L);
-        if (parent && reserve_quietly(rt, parent)) {
+        if (parent && task_reserve_quietly(rt, parent)) {
             lua_pushvalue(L, -1);
             scope->anchor = make_task(rt, L, parent, TASK_SCOPE, ACTION_NONE, 0);
         }
@@ -231,7 +230,7 @@ Scope *scope_hold_for_task(Runtime *rt, lua_State *L) {
     Scope *scope = lua_touserdata(L, -1);
     if (scope) tasks_make_room(rt, L, room_to_hold(scope));
     scope = scope_hold(rt, L);
-    if (is_base_root(rt, scope) || reserve_quietly(rt, scope)) return scope;
+    if (is_base_root(rt, scope) || task_reserve_quietly(rt, scope)) return scope;
     scope_release(rt, scope);
     raise_no_memory(L);
 }

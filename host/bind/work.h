@@ -77,6 +77,10 @@ void tasks_make_room(Runtime *rt, lua_State *L, size_t count);
 // Makes room to add one task to the scope and to arm one timer in its loop.
 void task_reserve(Runtime *rt, lua_State *L, const Scope *scope);
 
+// The same for a pool that has room for two, so that it can neither raise nor run a finalizer.
+// False if memory ran out.
+bool task_reserve_quietly(Runtime *rt, const Scope *scope);
+
 TaskRef task_new_slowly(Runtime *rt, lua_State *L, Scope *scope, TaskKind kind, Action action,
                         int count, Origin origin);
 void task_schedule_slowly(Runtime *rt, TaskRef ref);
