@@ -159,7 +159,7 @@ static void advance_by(Runtime *rt, lua_State *L, Schedule *schedule, Time span)
     Loop *loop = current_loop(rt);
     frame_check(rt, L);
     clock_switch(&schedule->clock, HOST_CLOCK);
-    schedule->clock.ceiling = time_add(schedule->clock.now, span);
+    schedule->clock.ceiling = time_min(time_add(schedule->clock.now, span), END_OF_TIME);
     lh_status status = drive(rt, L, loop, (Limits){MOST_JOBS, NEVER, .endless = true});
     bool arrived = schedule->clock.now >= schedule->clock.ceiling;
     bool has_spun = schedule->phase == PHASE_BETWEEN_TURNS;

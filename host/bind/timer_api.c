@@ -147,7 +147,7 @@ static int block(lua_State *L) {
     luaL_argcheck(L, span < DELAY_NEVER * MILLISECOND, 1, "that would block for ever");
     Clock *clock = &current_loop(rt)->schedule.clock;
     if (clock->kind != REAL_CLOCK) {
-        clock->now = time_add(clock->now, span);
+        if (clock->now < END_OF_TIME) clock->now = time_min(clock->now + span, END_OF_TIME);
         return 0;
     }
     for (Time end = system_time() + span + 1, left; (left = end - system_time()) > 0;) {

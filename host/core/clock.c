@@ -27,7 +27,7 @@ void clock_switch(Clock *clock, ClockKind kind) {
     if (clock->kind == REAL_CLOCK) now = time_floor(time_add(now, MILLISECOND - 1));
     clock->kind = kind;
     clock->now = now;
-    clock->ceiling = kind == HOST_CLOCK ? now : NEVER;
+    clock->ceiling = kind == HOST_CLOCK ? now : END_OF_TIME;
     clock->waiting_since = NEVER;
     if (kind == REAL_CLOCK) clock->offset = system_time() - now;
 }
@@ -37,7 +37,7 @@ void clock_raise_ceiling(Clock *clock, double ms) {
     double owed = ms + clock->carry;
     Time span = time_min(time_from_ms(owed), END_OF_TIME);
     clock->carry = span == END_OF_TIME ? 0 : owed - (double)span / MILLISECOND;
-    clock->ceiling = time_add(clock->ceiling, span);
+    clock->ceiling = time_min(time_add(clock->ceiling, span), END_OF_TIME);
 }
 
 void clock_end_wait(Clock *clock, Time goal) {
@@ -54,7 +54,7 @@ Time clock_approach(Clock *clock, Time goal, bool real_speed) {
         clock->waiting_since = system_time();
     } else if (clock->kind != REAL_CLOCK) {
         Time reach = time_min(goal, clock->ceiling);
-        if (reach != NEVER && reach > clock->now) clock->now = reach;
+        if (reach > clock->now && (goal != NEVER || clock->kind == HOST_CLOCK)) clock->now = reach;
         return goal <= clock->now ? 0 : NEVER;
     }
     if (goal == NEVER) return NEVER;

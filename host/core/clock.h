@@ -11,7 +11,7 @@ typedef int64_t Time; // microseconds: enough for 146,000 years
 #define MILLISECOND ((Time)1000)
 #define SECOND (1000 * MILLISECOND)
 #define NEVER INT64_MAX
-#define END_OF_TIME (NEVER / 2) // leaves the real clock room to go on from a simulated one
+#define END_OF_TIME (NEVER / 2) // where simulated clocks stop, short of where sums do
 
 typedef enum ClockKind { REAL_CLOCK, VIRTUAL_CLOCK, HOST_CLOCK } ClockKind;
 
@@ -25,10 +25,10 @@ typedef struct Clock {
     Time waiting_since; // virtual clock: the system's time as a real wait began, or NEVER
 } Clock;
 
-// Sums stop at END_OF_TIME, unless a term is NEVER.
+// Sums stop short of NEVER, unless a term is NEVER.
 static inline Time time_add(Time time, Time span) {
     if (time == NEVER || span == NEVER) return NEVER;
-    return span < END_OF_TIME - time ? time + span : END_OF_TIME;
+    return span < NEVER - 1 - time ? time + span : NEVER - 1;
 }
 
 static inline Time time_min(Time a, Time b) { return a < b ? a : b; }

@@ -88,7 +88,10 @@ TestLimits.testEndOfSimulatedTime = spec.async(function()
   end
   local last = loophost.now()
   lu.assertEquals(last // (365.25 * 24 * 3600 * 1000 * 1000), 146)
-  scenario.sleep(1000)
+  local interval = setInterval(error, 1, "it fired")
+  spec.advance(1000)
+  scenario.drain()
+  clearInterval(interval)
   lu.assertEquals(loophost.now(), last)
 end)
 
