@@ -68,7 +68,10 @@ typedef struct Attachment {
 static int attach(lua_State *L) {
     Attachment *attachment = api_context(L);
     Runtime *earlier = runtime_push(L);
-    if (earlier && (!earlier->closed || earlier->entries || earlier->frame)) return 0;
+    // One of its calls may be under way: a step, or whichever has run this finalizer.
+    if (earlier &&
+        (!earlier->closed || earlier->entries || earlier->frame || lua_gc(L, LUA_GCISRUNNING) < 0))
+        return 0;
     if (earlier) keep_for_promises(earlier, L);
     uint64_t last_id = earlier ? earlier->ids.last : 0;
     if (earlier) forget_modules(L);
@@ -116,9 +119,10 @@ static lh_status hand_over_failures(Runtime *rt, lh_status status) {
     while (has_failure(&rt->base) && !rt->closed) {
         entry_begin(rt); // a __tostring is a script too
         failure_publish(rt, rt->main);
+        if (rt->config.on_error && !rt->closed)
+            rt->config.on_error(rt->config.user, &rt->last_error);
         entry_end(rt, rt->main);
         if (!rt->config.on_error) return LH_ERROR;
-        rt->config.on_error(rt->config.user, &rt->last_error);
     }
     return status == LH_ERROR ? LH_BUSY : status;
 }

@@ -66,6 +66,8 @@ static void a_loop_is_not_replaced_under_its_own_step(void) {
     SCRIPT(h, "loophost = nil setImmediate(function() replace() collectgarbage() end)");
     lh_step(h->loop, NULL);
     CHECK_LOG(h, "refused");
+    SCRIPT(h, "setmetatable({}, { __gc = replace }) collectgarbage()");
+    CHECK_LOG(h, "refused");
     CHECK(lh_attach(h->L, NULL));
     CLOSE(h);
 }
