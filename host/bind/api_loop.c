@@ -133,13 +133,18 @@ static lh_status step(Runtime *rt, Limits limits) {
     if (!lua_checkstack(rt->main, LUA_MINSTACK)) {
         rt->last_error = (lh_error){LH_UNCAUGHT_ERROR, true, "not enough memory", ""};
         if (!rt->config.on_error) return LH_ERROR;
+        rt->entries++; // as for every on_error, so that it cannot step
         rt->config.on_error(rt->config.user, &rt->last_error);
+        rt->entries--;
+        rt->stopping = false;
         return LH_BUSY;
     }
     lh_status status = drive(rt, rt->main, &rt->base, limits);
-    if (status == LH_IDLE && limits.exits && !rt->closed &&
-        !api_call(rt->main, check_main_script, rt, 0, 0))
-        report_no_memory(rt);
+    if (status == LH_IDLE && limits.exits && !rt->closed) {
+        entry_begin(rt);
+        if (!api_call(rt->main, check_main_script, rt, 0, 0)) report_no_memory(rt);
+        entry_end(rt, rt->main);
+    }
     return hand_over_failures(rt, status);
 }
 
