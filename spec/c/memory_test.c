@@ -213,9 +213,8 @@ static bool run_trial(const char *name, lh_profile profile, Fault fault, long at
     check_recovery(L);
     lh_finish(trial.loop, 0);
     CHECK_EQUAL(lua_gettop(L), 2);
-    Log log = trial.log;
+    trial.heap.refusals = fault.refusals; // closing needs no memory
     close_state();
-    trial.log = log;
     return has_struck;
 }
 

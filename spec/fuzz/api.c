@@ -14,7 +14,7 @@ static struct Run {
     Heap heap;
     lh_config config;
     lh_loop *loop;
-    bool is_freed;
+    bool is_freed, may_starve;
     lh_id ids[IDS];
     int ids_made, unreleased, polls, depth;
 } run;
@@ -110,8 +110,11 @@ static void free_loop(void) {
 }
 
 static void attach(lua_State *L) {
+    // Lua skips a finalizer that it has no memory to call, so a loop that is garbage would leak.
+    run.heap.refusals = 0;
     lh_loop *loop = lh_attach(L, &run.config);
     if (!loop) return;
+    run.may_starve = !run.loop;
     run.loop = loop;
     run.is_freed = false;
     EXPECT(lh_set_backend(loop, &(lh_backend){poll_backend, wake_backend, watch_signal, 0, 0}));
@@ -216,7 +219,7 @@ static int give_starve(lua_State *L) {
     (void)L;
     static const long refusals[] = {1, 2, 2, 2, 3, 4, 8, 64};
     run.heap.grants = next_byte() % 32;
-    run.heap.refusals = PICK(refusals);
+    if (run.may_starve) run.heap.refusals = PICK(refusals);
     return 0;
 }
 
@@ -246,6 +249,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     // The last bytes are for the finalizers that run as the state closes.
     for (int kept = choice / 48 * 4; run.end - run.next > kept;) {
         call_host(L);
+        if (next_byte() % 2) step();
         const char *wrong = run.is_freed ? NULL : audit(run.loop);
         if (wrong) fail(wrong);
     }

@@ -99,7 +99,7 @@ end
 
 -- ---- Faults that strike inside a call ----
 
-local collections_left, is_eager = 0, false
+local collections_left, is_eager, in_call = 0, false, false
 local countdown = {}
 function countdown.__gc()
   collections_left = collections_left - 1
@@ -123,8 +123,13 @@ local function call(fn, ...)
     collectgarbage("restart")
   end
   if choice == 12 or choice == 13 then starve() end
-  if choice == 11 then return keep(fn(...)) end
-  keep(select(2, pcall(fn, ...)))
+  in_call = true
+  if choice == 11 then
+    keep(fn(...))
+  else
+    keep(select(2, pcall(fn, ...)))
+  end
+  in_call = false
 end
 
 local function invoke(self, name, ...) return self[name](self, ...) end
@@ -223,9 +228,11 @@ local actions = {
 function react(...)
   local choice = byte()
   if choice >= 64 then keep(...) end
-  for _ = 1, choice % 8 do
+  -- Fewer inside a call, or one nest of calls would use up all the bytes.
+  for _ = 1, choice % (in_call and 4 or 8) do
     pick(actions)()
   end
+  in_call = false
   if choice // 8 % 8 == 7 then error(value()) end
   if choice // 8 % 8 > 3 then return values() end
 end
