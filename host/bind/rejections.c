@@ -11,10 +11,17 @@ static void queue_for(Runtime *rt, lua_State *L, int index, JobQueue queue, Acti
     Scope *root = &promise_scope(rt, L, index, promise)->loop->root;
     if (root->cancelled) return;
     lua_pushvalue(L, index);
-    if (queue == IN_A_TASK)
-        task_schedule(rt, task_new(rt, L, root, TASK_IMMEDIATE, action, 1, 0), 0);
-    else
+    if (queue != IN_A_TASK) {
         job_add(rt, L, root, queue, action, 1, 0);
+        return;
+    }
+    TaskRef ref = task_new(rt, L, root, TASK_IMMEDIATE, action, 1, 0);
+    Schedule *schedule = &root->loop->schedule;
+    if (ref && action == ACTION_JUDGE) { // a browser judges a whole batch in one task
+        task_of(rt, ref)->joined = schedule->sent_until == schedule->judged_until;
+        schedule->sent_until = schedule->judged_until;
+    }
+    task_schedule(rt, ref, 0);
 }
 
 static bool rejections_wait(const Runtime *rt) {

@@ -171,6 +171,8 @@ void task_drop_slowly(Runtime *rt, TaskRef ref) {
     if (UNLIKELY(rt->tracer) && task->state != TASK_LOOSE && task->state != TASK_CLEARED)
         task_note(rt, ref, NOTE_DROPPED);
     schedule_count(&scope->loop->schedule, task, -1);
+    if (scope->loop->schedule.profile.spares_immediates)
+        schedule_note_cleared(&scope->loop->schedule, ref);
     schedule_remove(&scope->loop->schedule, ref);
     ids_remove(&rt->ids, &rt->tasks, task);
     bool has_extra = task->has_extra;

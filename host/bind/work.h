@@ -180,6 +180,8 @@ ALWAYS_INLINE void task_drop(Runtime *rt, TaskRef ref) {
     }
     rt->base.schedule.alive -= task->keeps_alive;
     ids_remove(&rt->ids, &rt->tasks, task);
+    if (UNLIKELY(rt->base.schedule.profile.spares_immediates))
+        schedule_note_cleared(&rt->base.schedule, ref);
     schedule_remove(&rt->base.schedule, ref);
     task_give_slot(rt, ref);
 }

@@ -97,6 +97,10 @@ static bool take_timer(Schedule *schedule) {
     const TimerGroup *group =
         timers_earliest(&schedule->timers, groups ? schedule->phase_time : -1);
     int64_t delay = group->delay;
+    if (schedule->profile.spares_immediates && group->deadline <= schedule->phase_time) {
+        TaskRef starving = schedule_find_starving(schedule, group);
+        if (starving) return take(schedule, starving);
+    }
     if (!take_if_due(schedule, group->list, delay)) return false;
     if (groups) schedule->group_delay = delay;
     return true;

@@ -19,6 +19,7 @@ static const Profile profiles[PROFILE_COUNT] = {
     [PROFILE_BROWSER] = {.name = PROFILE_BROWSER,
                          .clamps_nested = true,
                          .rearms_first = true,
+                         .spares_immediates = true,
                          .try_unwraps = true,
                          .rejections_wait = true},
 };

@@ -2,7 +2,6 @@
 #include "core/schedule.h"
 
 #define FRAMES_PER_SECOND 60
-#define CLAMPED_LEVEL 7
 #define CLAMPED_DELAY 4
 
 void schedule_init(Schedule *schedule, TaskPool *pool, const Profile *profile, ClockKind clock) {
@@ -10,6 +9,7 @@ void schedule_init(Schedule *schedule, TaskPool *pool, const Profile *profile, C
                            .timers = {.pool = pool},
                            .profile = *profile,
                            .group_delay = -1,
+                           .cleared_at = -1,
                            .batch_kind = TASK_FREE,
                            .frame_at = NEVER,
                            .host_makes_frames = clock == HOST_CLOCK};
@@ -31,6 +31,10 @@ ALWAYS_INLINE void arm_at(Schedule *schedule, TaskRef ref, Time deadline, int64_
     Task *task = task_at(schedule->pool, ref);
     task->deadline = deadline;
     task->odd_turn = schedule->turn & 1;
+    if (UNLIKELY(delay == 0)) {
+        task->after_cleared = deadline == schedule->cleared_at;
+        schedule->cleared_at = -1;
+    }
     if (task->state == TASK_ARMED) {
         // As in Node, a group whose only timer is refreshed keeps its place in the heap.
         if (task->prev == task->next && task->next == timers_group(&schedule->timers, delay))

@@ -46,6 +46,7 @@ typedef struct Schedule {
     JobRing rings[JOB_QUEUES];
     JobQueue draining;
     uint64_t judged_until; // the end of the rejections that are being judged
+    uint64_t sent_until;   // the same, as a rejection was last sent on to a task
     bool in_batch;         // the profile holds back the checkpoint
 
     Phase phase;
@@ -63,6 +64,8 @@ typedef struct Schedule {
     Time phase_time;     // as the timers or the frame began
     int64_t group_delay; // of the group that is being run, or -1
     TaskRef chosen;      // the timer of that group that runs after this checkpoint
+    unsigned overtaken;  // timers that have run in a row while a task with no delay waited
+    Time cleared_at;     // the deadline of a cleared task with no delay that stands last, or -1
     unsigned level;      // the timer nesting of the task that is running
     Time frame_at;
     uint64_t frames; // that have begun
@@ -78,6 +81,7 @@ typedef struct Schedule {
     Races *races; // while they are being explored
 } Schedule;
 
+#define CLAMPED_LEVEL 7 // of timer nesting, from which a browser lengthens short delays
 #define SCHEDULE_LISTS (TASK_QUEUES + 1)
 
 // The pool must have room for SCHEDULE_LISTS tasks.
@@ -128,6 +132,13 @@ void schedule_add_first(Schedule *schedule, TaskRef ref);
 // After a timer's callback. Node picks the group's next timer before the checkpoint, so a refresh
 // from there comes too late for it.
 void schedule_choose_timer(Schedule *schedule);
+
+// The task with no delay that must run before the first timer of `group`, which is due; or 0.
+TaskRef schedule_find_starving(Schedule *schedule, const TimerGroup *group);
+
+// Before a task is removed for good. Chromium leaves a cleared task in its queue once that is due,
+// where it counts among those that overtake or are overtaken.
+void schedule_note_cleared(Schedule *schedule, TaskRef ref);
 
 // Takes a task out of whatever list it is in.
 ALWAYS_INLINE void schedule_remove(Schedule *schedule, TaskRef ref) {

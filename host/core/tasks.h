@@ -61,7 +61,9 @@ typedef struct Task {
     uint64_t running : 1;
     uint64_t packed : 1; // this and `action` tell the binding how to run it
     uint64_t id : 56;    // 0 if it has none
-    uint64_t action : 8;
+    uint64_t action : 6;
+    uint64_t after_cleared : 1; // in a browser, a cleared task that was due still stands before it
+    uint64_t joined : 1;        // to the task before it: in a browser, the two are one
 } Task;
 
 // What few tasks need, kept apart so that the rest stay at 32 bytes.

@@ -159,3 +159,58 @@ function TestRealMicrotasks:testObserversShareOneMicrotaskOldestFirst()
     older.x = 1
   end)
 end
+
+TestRealStarvation = {}
+
+function TestRealStarvation:testTaskWithNoDelayWaitsForThreeTimersAtMost()
+  assertOrders({ browser = "1 2 3 4 soon 5", node = "1 2 3 4 5 soon" }, function(log, logs)
+    setTimeout(function()
+      log("1")
+      setTimeout(logs("soon"), 0)
+    end, 17)
+    for i = 2, 5 do
+      setTimeout(logs(tostring(i)), 17)
+    end
+  end)
+end
+
+function TestRealStarvation:testBatchOfRejectionsOvertakesAsOneTask()
+  assertOrders({ browser = "1 2 3 4 a b 5" }, function(log, logs)
+    on("unhandledRejection", function(reason) log(reason) end)
+    setTimeout(function()
+      log("1")
+      Promise.reject("a")
+      Promise.reject("b")
+    end, 17)
+    for i = 2, 5 do
+      setTimeout(logs(tostring(i)), 17)
+    end
+  end)
+end
+
+function TestRealStarvation:testClearedTimerThatWasDueCountsAmongTheThree()
+  assertOrders({ browser = "1 3 4 soon 5" }, function(log, logs)
+    local ids = {}
+    setTimeout(function()
+      log("1")
+      clearTimeout(ids[2])
+      setTimeout(logs("soon"), 0)
+    end, 17)
+    for i = 2, 5 do
+      ids[i] = setTimeout(logs(tostring(i)), 17)
+    end
+  end)
+end
+
+function TestRealStarvation:testClearedTimerWithNoDelayUsesUpTheTurn()
+  assertOrders({ browser = "1 2 3 4 5 soon" }, function(log, logs)
+    setTimeout(function()
+      log("1")
+      clearTimeout(setTimeout(logs("cleared"), 0))
+      setTimeout(logs("soon"), 0)
+    end, 17)
+    for i = 2, 5 do
+      setTimeout(logs(tostring(i)), 17)
+    end
+  end)
+end
