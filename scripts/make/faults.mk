@@ -11,6 +11,7 @@ soak: $(BUILD)/spec/c/soak_test
 coverage:
 	@mkdir -p $(BUILD)/coverage
 	@find $(BUILD)/coverage -name '*.gcda' -delete
-	@$(MAKE) test BUILD=$(BUILD)/coverage CC=gcc CFLAGS='-O0 -g --coverage -fprofile-update=atomic'
+	@$(MAKE) test BUILD=$(BUILD)/coverage CC=gcc CFLAGS='-O0 -g --coverage -fprofile-update=atomic' \
+		LDFLAGS=-Wl,--exclude-libs,libgcov.a
 	@gcov --stdout $$(find $(BUILD)/coverage/obj/host -name '*.gcno' ! -path '*/examples/*') \
 		| $(LUA) scripts/coverage.lua $(BUILD)/coverage/missed.txt
