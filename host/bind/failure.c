@@ -43,6 +43,18 @@ void push_error(Runtime *rt, lua_State *L, const char *code, const char *message
     shelf_set_metatable(rt, L, SHELF_ERROR_META);
 }
 
+// Lua makes these strings outside any protected call. If memory ran out there, the error would go
+// to the main thread, past every frame of ours. A short string that exists needs no memory.
+static void keep_lua_messages(Runtime *rt, lua_State *L) {
+    static const char *const messages[] = {"cannot resume dead coroutine",
+                                           "cannot resume non-suspended coroutine",
+                                           "C stack overflow", "error in error handling"};
+    int count = sizeof messages / sizeof *messages;
+    for (int i = 0; i < count; i++) lua_pushstring(L, messages[i]);
+    pack_values(L, count);
+    shelf_set(rt, L, SHELF_LUA_MESSAGES);
+}
+
 void failures_open(Runtime *rt, lua_State *L) {
     static const luaL_Reg metamethods[] = {{"__tostring", error_to_string}, {NULL, NULL}};
     runtime_add_class(rt, L, SHELF_ERROR_META, "Error", NULL, metamethods);
@@ -53,6 +65,7 @@ void failures_open(Runtime *rt, lua_State *L) {
     shelf_set(rt, L, SHELF_NONFATAL);
     lua_pushliteral(L, NO_MEMORY);
     shelf_set(rt, L, SHELF_NO_MEMORY);
+    keep_lua_messages(rt, L);
 }
 
 // An address says nothing, so a table that has no text of its own is shown by its first fields.

@@ -84,6 +84,7 @@ typedef enum ShelfSlot {
     SHELF_INDEX,
     SHELF_NONFATAL,
     SHELF_NO_MEMORY,
+    SHELF_LUA_MESSAGES,
     SHELF_CANCELLATION,
     SHELF_HANDLERS, // the event target behind loophost.on
     SHELF_SIGNALS,  // the set of those that the back end watches

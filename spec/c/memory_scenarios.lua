@@ -80,6 +80,15 @@ function scenarios.async()
   log("top level")
 end
 
+function scenarios.coroutines()
+  local dead, own = coroutine.create(os.clock), coroutine.running()
+  coroutine.resume(dead)
+  log(select(2, coroutine.resume(dead)))
+  log(select(2, coroutine.resume(own)))
+  setImmediate(function() log(select(2, coroutine.resume(own))) end)
+  await(Promise.delay(2))
+end
+
 function scenarios.errors()
   setTimeout(error, 1, "uncaught", 0)
   setTimeout(error, 2, setmetatable({}, { __tostring = function() return "as text" end }))
