@@ -85,7 +85,6 @@ function scenarios.coroutines()
   coroutine.resume(dead)
   log(select(2, coroutine.resume(dead)))
   log(select(2, coroutine.resume(own)))
-  setImmediate(function() log(select(2, coroutine.resume(own))) end)
   await(Promise.delay(2))
 end
 
