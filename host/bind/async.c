@@ -336,9 +336,7 @@ static int refuse_await(const Runtime *rt, lua_State *L) {
 
 // Whether the function's continuation would be the very next job, so that it need not yield.
 ALWAYS_INLINE bool goes_on_at_once(Runtime *rt, const Frame *frame) {
-    if (UNLIKELY(frame->promise->scoped) &&
-        (scope_is_cancelled(rt->scope) || scope_paused_by(rt->scope)))
-        return false;
+    if (UNLIKELY(frame->promise->scoped) && !scope_is_active(rt->scope)) return false;
     return frame->drive && !frame->drive->loop->schedule.profile.await_wraps &&
            drive_claim_microtask(rt, frame->drive);
 }

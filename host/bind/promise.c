@@ -12,20 +12,12 @@
 enum { SWEEP_LENGTH = 1, SWEEP_SPENT, FIRST_WAITER };
 #define SWEEP_STEP 32
 
-Scope *promise_scope(Runtime *rt, lua_State *L, int index, const Promise *promise) {
-    if (!promise->scoped) return &rt->base.root;
-    if (promise->member) return task_scope(rt, promise->member);
-    lua_getiuservalue(L, index, SLOT_SCOPE);
-    Scope *scope = lua_touserdata(L, -1);
-    lua_pop(L, 1);
-    return scope;
-}
-
 // As job_add, for a microtask in the scope of the promise at `index`.
 ALWAYS_INLINE void add_job(Runtime *rt, lua_State *L, int index, const Promise *promise,
                            Action action, int count) {
-    if (LIKELY(!promise->scoped) || promise->member) { // a member holds its scope until a cancel
-        job_add(rt, L, promise_scope(rt, L, index, promise), QUEUE_MICROTASKS, action, count,
+    // The current scope is held, and so is a member's until a cancel.
+    if (LIKELY(!promise->scoped) || *promise->scope == rt->scope || promise->member) {
+        job_add(rt, L, promise_scope(rt, promise), QUEUE_MICROTASKS, action, count,
                 promise->origin);
         return;
     }
@@ -84,9 +76,9 @@ ALWAYS_INLINE Promise *settle(Runtime *rt, lua_State *L, int index, Promise *pro
     if (waiters == ARITY_MANY) wake_all(rt, L, index);
     if (waiters != ARITY_ONE) return NULL;
     Promise *waiter = lua_touserdata(L, -1);
-    if (is_last && !promise->scoped && !waiter->scoped &&
-        drive_claim_microtask(rt, rt->frame->drive))
-        return waiter;
+    bool shares_scope = waiter->scoped ? *waiter->scope == rt->scope && scope_is_active(rt->scope)
+                                       : !promise->scoped;
+    if (is_last && shares_scope && drive_claim_microtask(rt, rt->frame->drive)) return waiter;
     wake(rt, L, index, waiter);
     return NULL;
 }
@@ -105,7 +97,7 @@ void promise_cancel(Runtime *rt, lua_State *L, int index, Promise *promise) {
 }
 
 static inline bool can_settle(Runtime *rt, lua_State *L, int index, Promise *promise) {
-    if (UNLIKELY(promise->scoped) && scope_is_cancelled(promise_scope(rt, L, index, promise))) {
+    if (UNLIKELY(promise->scoped) && scope_is_cancelled(promise_scope(rt, promise))) {
         if (!promise->member) promise_cancel(rt, L, index, promise);
         return false; // a member is about to hear of it, and may have clean-up to run
     }
@@ -123,7 +115,7 @@ void promise_reject(Runtime *rt, lua_State *L, int index, Promise *promise) {
 }
 
 void promise_fail(Runtime *rt, lua_State *L, int index, Promise *promise) {
-    if (scope_is_cancelled(promise_scope(rt, L, index, promise)) && !is_cancellation(rt, L, -2))
+    if (scope_is_cancelled(promise_scope(rt, promise)) && !is_cancellation(rt, L, -2))
         report_uncaught(rt, L);
     else
         promise_reject(rt, L, index, promise);
@@ -199,8 +191,7 @@ Promise *promise_of(Runtime *rt, lua_State *L, int count) {
 // Whether the waiter on top would do nothing if it were woken.
 static bool is_spent(Runtime *rt, lua_State *L) {
     const Promise *waiter = lua_touserdata(L, -1);
-    if (waiter->state != PENDING || scope_is_cancelled(promise_scope(rt, L, -1, waiter)))
-        return true;
+    if (waiter->state != PENDING || scope_is_cancelled(promise_scope(rt, waiter))) return true;
     if (waiter->role != ROLE_ELEMENT) return false;
     lua_getiuservalue(L, -1, SLOT_ROLE);
     bool is_decided = ((const Promise *)lua_touserdata(L, -1))->locked;
@@ -266,7 +257,7 @@ static void make_table_of_waiters(const Runtime *rt, lua_State *L, int source_in
 
 // A waiter from outside outlives the promise's scope, and must not hang when that is cancelled.
 static void enlist_if_outside(Runtime *rt, lua_State *L, int index, Promise *promise) {
-    const Scope *scope = promise_scope(rt, L, index, promise), *waiter = rt->scope;
+    const Scope *scope = promise_scope(rt, promise), *waiter = rt->scope;
     while (waiter && waiter != scope) waiter = waiter->parent;
     if (!waiter) promise_enlist(rt, L, index, promise);
     promise_catch_up(rt, L, index, promise);

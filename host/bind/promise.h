@@ -52,13 +52,18 @@ typedef struct Promise {
     uint32_t number;
     Origin origin; // of its reaction
     uint8_t state, role, arity;
-    bool scoped : 1; // SLOT_SCOPE is set
+    bool scoped : 1; // it has `scope`, which SLOT_SCOPE keeps alive
     bool locked : 1; // its first resolve or reject has been called
     bool handled : 1;
     bool reported : 1; // as an unhandled rejection
     bool is_main : 1;  // its rejection is an uncaught error
     bool exposed : 1;  // a script has seen its coroutine
+    Scope *scope[];
 } Promise;
+
+static inline Scope *promise_scope(Runtime *rt, const Promise *promise) {
+    return promise->scoped ? *promise->scope : &rt->base.root;
+}
 
 static inline Runtime *promise_runtime(const Promise *promise) {
     return (Runtime *)((char *)promise->mark - offsetof(Runtime, ids));
@@ -66,18 +71,20 @@ static inline Runtime *promise_runtime(const Promise *promise) {
 
 static inline Promise *to_promise(Runtime *rt, lua_State *L, int index) {
     Promise *promise = lua_touserdata(L, index);
-    return promise && lua_rawlen(L, index) == sizeof *promise && promise->mark == &rt->ids ? promise
-                                                                                           : NULL;
+    bool fits = promise && lua_rawlen(L, index) - sizeof *promise <= sizeof(Scope *);
+    return fits && promise->mark == &rt->ids ? promise : NULL;
 }
 
 // Pushes a pending promise of a scope that is held.
-ALWAYS_INLINE Promise *promise_new_in(Runtime *rt, lua_State *L, const Scope *scope, Role role,
+ALWAYS_INLINE Promise *promise_new_in(Runtime *rt, lua_State *L, Scope *scope, Role role,
                                       int slots) {
     bool scoped = !is_base_root(rt, scope);
-    Promise *promise = lua_newuserdatauv(L, sizeof *promise, scoped ? SLOT_SCOPE : slots);
+    Promise *promise = lua_newuserdatauv(L, sizeof *promise + scoped * sizeof(Scope *),
+                                         scoped ? SLOT_SCOPE : slots);
     *promise = (Promise){.mark = &rt->ids, .role = (uint8_t)role, .scoped = scoped};
     shelf_set_metatable(rt, L, SHELF_PROMISE_META);
     if (UNLIKELY(scoped)) {
+        *promise->scope = scope;
         scope_push(rt, L, scope);
         lua_setiuservalue(L, -2, SLOT_SCOPE);
     }
@@ -99,8 +106,6 @@ static inline void promise_push_failure(lua_State *L, int index) {
     lua_getiuservalue(L, index, SLOT_RESULT);
     lua_getiuservalue(L, index, SLOT_TRACE);
 }
-
-Scope *promise_scope(Runtime *rt, lua_State *L, int index, const Promise *promise);
 
 // If the value at `index` is a thenable, pushes its method.
 bool push_then_method(Runtime *rt, lua_State *L, int index);
@@ -125,7 +130,7 @@ void promise_cancel(Runtime *rt, lua_State *L, int index, Promise *promise);
 // A scope does not know all of its promises. One that it could not tell finds out here.
 static inline void promise_catch_up(Runtime *rt, lua_State *L, int index, Promise *promise) {
     if (UNLIKELY(promise->scoped) && promise->state == PENDING && !promise->member &&
-        scope_is_cancelled(promise_scope(rt, L, index, promise)))
+        scope_is_cancelled(promise_scope(rt, promise)))
         promise_cancel(rt, L, index, promise);
 }
 

@@ -8,7 +8,7 @@
 // Outside every scope: cancelling one must not hide an error that has already happened.
 static void queue_for(Runtime *rt, lua_State *L, int index, JobQueue queue, Action action) {
     const Promise *promise = lua_touserdata(L, index);
-    Scope *root = &promise_scope(rt, L, index, promise)->loop->root;
+    Scope *root = &promise_scope(rt, promise)->loop->root;
     if (root->cancelled) return;
     lua_pushvalue(L, index);
     if (queue != IN_A_TASK) {

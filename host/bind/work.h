@@ -46,6 +46,13 @@ static inline Scope *scope_paused_by(Scope *scope) {
     return scope;
 }
 
+// Neither cancelled nor paused.
+static inline bool scope_is_active(const Scope *scope) {
+    for (; scope; scope = scope->parent)
+        if (scope->cancelled || scope->paused) return false;
+    return true;
+}
+
 // Pops a scope, and keeps it alive until scope_release, before which nothing may raise. So the last
 // two also make room, for one task of one value or for one job. The functions below need their
 // scope to be held, which the current one is.
