@@ -70,7 +70,7 @@ static int keep_trace(lua_State *L) {
 static void push_kept_trace(lua_State *L, int index, const Promise *promise) {
     if (promise->state != PENDING) {
         lua_getiuservalue(L, index, SLOT_TRACE);
-    } else if (lua_getiuservalue(L, index, SLOT_ROLE) == LUA_TTABLE) {
+    } else if (lua_getiuservalue(L, index, SLOT_ROLE) == LUA_TUSERDATA) {
         unpack_values(L);
         lua_remove(L, -2);
     }
@@ -148,7 +148,7 @@ void async_cancel(Runtime *rt, lua_State *L, int index, Promise *promise) {
         }
         end_function(L, index, promise);
         // The function had failed, and was awaiting in a <close> handler.
-        if (promise->state == PENDING && lua_getiuservalue(L, index, SLOT_ROLE) == LUA_TTABLE) {
+        if (promise->state == PENDING && lua_getiuservalue(L, index, SLOT_ROLE) == LUA_TUSERDATA) {
             unpack_values(L);
             promise_fail(rt, L, index, promise);
         }

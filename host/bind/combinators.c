@@ -16,7 +16,7 @@ static bool decides(Role role, PromiseState state) {
 static void to_first_value(lua_State *L, const Promise *source) {
     lua_getiuservalue(L, -1, SLOT_RESULT);
     if (source->arity == ARITY_MANY) {
-        lua_rawgeti(L, -1, 2);
+        lua_getiuservalue(L, -1, 1);
         lua_replace(L, -2);
     }
     lua_replace(L, -2);

@@ -41,7 +41,7 @@ enum {
     SLOT_SCOPE
 };
 
-// How many waiters or values it has. Many are in a table.
+// How many waiters or values it has. Many waiters are in a table, and many values in a pack.
 typedef enum Arity { ARITY_NONE, ARITY_ONE, ARITY_MANY } Arity;
 
 typedef struct Promise {

@@ -1,6 +1,7 @@
 #include "bind/values.h"
 
 #define MOST_INDEX_TABLES 2000 // as in Lua itself
+#define PACK_PLACES 16384      // Lua allows fewer than 65,535
 
 lua_State *store_new(Runtime *rt, lua_State *L, int slots) {
     luaL_checkstack(L, 3, NULL);
@@ -17,23 +18,31 @@ void store_drop(Runtime *rt, lua_State *store) {
     lua_rawsetp(rt->shelf, SHELF_THREADS, store); // the key is there, so this cannot raise
 }
 
+// A pack is a userdata, which is one allocation where a table is two. It holds its count, and
+// values as user values. Those are limited, so the last place of a long pack has another pack.
+// NOLINTNEXTLINE(misc-no-recursion): a stack has a million values at most
 void pack_values(lua_State *L, int count) {
+    int places = count < PACK_PLACES ? count : PACK_PLACES;
+    if (UNLIKELY(count > places)) pack_values(L, count - places + 1);
     luaL_checkstack(L, 2, "too many values");
-    lua_createtable(L, count + 1, 0);
-    lua_pushinteger(L, count);
-    lua_rawseti(L, -2, 1);
-    lua_insert(L, -count - 1);
-    for (; count > 0; count--) lua_rawseti(L, -count - 1, count + 1);
+    *(int *)lua_newuserdatauv(L, sizeof count, places) = count;
+    for (int i = 1; i <= places; i++) {
+        lua_pushvalue(L, i - places - 2);
+        lua_setiuservalue(L, -2, i);
+    }
+    lua_copy(L, -1, -places - 1);
+    lua_pop(L, places);
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): as deep as pack_values
 int unpack_values(lua_State *L) {
-    int pack = lua_gettop(L);
-    lua_rawgeti(L, pack, 1);
-    int count = (int)lua_tointeger(L, -1);
-    lua_pop(L, 1);
+    int count = *(const int *)lua_touserdata(L, -1);
+    int places = count < PACK_PLACES ? count : PACK_PLACES;
     luaL_checkstack(L, count + LUA_MINSTACK, "too many values");
-    for (int i = 1; i <= count; i++) lua_rawgeti(L, pack, i + 1);
-    lua_remove(L, pack);
+    for (int i = 2; i <= places; i++) lua_getiuservalue(L, 1 - i, i);
+    lua_getiuservalue(L, -places, 1);
+    lua_replace(L, -places - 1);
+    if (UNLIKELY(count > places)) unpack_values(L);
     return count;
 }
 

@@ -9,10 +9,11 @@
 lua_State *store_new(Runtime *rt, lua_State *L, int slots);
 void store_drop(Runtime *rt, lua_State *store);
 
-// Replaces the top `count` values with one table.
+// Replaces the top `count` values, at least one, with a pack: a userdata whose first user value is
+// the first of them.
 void pack_values(lua_State *L, int count);
 
-// Replaces the table on top with its values, and returns their count.
+// Replaces the pack on top with its values, and returns their count.
 int unpack_values(lua_State *L);
 
 // Replaces the key on top with its value in the object at the absolute `index`, through raw fields
