@@ -48,14 +48,22 @@ void rejection_retract(Runtime *rt, lua_State *L, int index, Promise *promise) {
         queue_for(rt, L, index, rejections_wait(rt) ? IN_A_TASK : QUEUE_HANDLED, ACTION_HANDLED);
         return;
     }
-    // Most are handled at once. Forgetting those keeps a long checkpoint from holding them all.
+    // Most are handled at once, or a list of them in order. Forgetting those keeps a long
+    // checkpoint from holding them all.
     Loop *loop = current_loop(rt);
     JobRing *ring = &loop->schedule.rings[QUEUE_REJECTIONS];
-    if (ring->added > loop->schedule.judged_until && !rt->tracer &&
-        values_drop_last(&loop->values[QUEUE_REJECTIONS], promise)) {
+    ValueQueue *values = &loop->values[QUEUE_REJECTIONS];
+    if (ring->added <= loop->schedule.judged_until || rt->tracer) return;
+    if (values_drop_last(values, promise)) {
         jobs_drop_last(ring);
-        scope_release(rt, &loop->root);
+    } else if (ring->taken >= loop->schedule.judged_until && values_start_with(values, promise)) {
+        values_take(rt, L, values, 1);
+        lua_pop(L, 1);
+        jobs_take(ring);
+    } else {
+        return;
     }
+    scope_release(rt, &loop->root);
 }
 
 void run_rejection_job(Runtime *rt, lua_State *L, Action action, int index) {

@@ -53,6 +53,12 @@ static inline void values_add(lua_State *L, ValueQueue *queue, int count) {
 // Takes back the value that was added last, if it is this object and that is easily done.
 bool values_drop_last(ValueQueue *queue, const void *object);
 
+// Whether the value that values_take would give next is this object.
+static inline bool values_start_with(const ValueQueue *queue, const void *object) {
+    const Segment *head = queue->head;
+    return head && head->read < head->count && lua_topointer(head->store, 2 + head->read) == object;
+}
+
 ALWAYS_INLINE void values_take(Runtime *rt, lua_State *L, ValueQueue *queue, int count) {
     Segment *head = queue->head;
     if (head->read + count < head->count) {
