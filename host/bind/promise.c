@@ -28,13 +28,19 @@ ALWAYS_INLINE void add_job(Runtime *rt, lua_State *L, int index, const Promise *
 }
 
 void promise_enlist(Runtime *rt, lua_State *L, int index, Promise *promise) {
-    lua_getiuservalue(L, index, SLOT_SCOPE);
-    Scope *scope = scope_hold_for_task(rt, L);
+    Scope *scope = *promise->scope;
+    bool is_held = scope == rt->scope;
+    if (is_held) {
+        tasks_make_room(rt, L, 2); // so that task_new runs no finalizer
+    } else {
+        lua_getiuservalue(L, index, SLOT_SCOPE);
+        scope_hold_for_task(rt, L);
+    }
     if (promise->state == PENDING && !promise->member) {
         lua_pushvalue(L, index);
         promise->member = task_new(rt, L, scope, TASK_MEMBER, ACTION_NONE, 1, 0);
     }
-    scope_release(rt, scope);
+    if (!is_held) scope_release(rt, scope);
 }
 
 // Pops the waiter. An async function has what it awaits on its own stack.
