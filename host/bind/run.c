@@ -67,8 +67,7 @@ int run_main(Runtime *rt, lua_State *L, int index, Limits limits) {
     return main->state == FULFILLED ? promise_push_values(L, promise_index, main) : 0;
 }
 
-// main, runtime
-static int run_to_end(lua_State *L) {
+int run_to_end(lua_State *L) {
     Runtime *rt = lua_touserdata(L, 2);
     int count = run_main(rt, L, 1, (Limits){INT64_MAX, NEVER, .sleeps = true, .exits = true});
     if (rt->made_by_require) { // no host will

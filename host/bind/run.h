@@ -19,4 +19,7 @@ lh_status drive_or_raise(Runtime *rt, lua_State *L, Limits limits);
 // count of the function's values, which it pushes, or -1 if the limits ended the drive.
 int run_main(Runtime *rt, lua_State *L, int index, Limits limits);
 
+// The part of loophost.run that is protected. It takes main and the runtime.
+int run_to_end(lua_State *L);
+
 #endif

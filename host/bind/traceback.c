@@ -1,5 +1,7 @@
 #include "bind/traceback.h"
 
+#include "bind/run.h"
+
 #include <stdlib.h>
 
 #define MOST_LEVELS 30
@@ -24,8 +26,15 @@ static void add_place(luaL_Buffer *text, const lua_Debug *frame, int line) {
     add_integer(text, line);
 }
 
+static bool is_run(lua_State *thread, lua_Debug *frame) {
+    if (!lua_checkstack(thread, 1)) return false;
+    lua_getinfo(thread, "f", frame);
+    bool matches = lua_tocfunction(thread, -1) == run_to_end;
+    lua_pop(thread, 1);
+    return matches;
+}
+
 static void add_call(luaL_Buffer *text, const lua_Debug *frame) {
-    if (*frame->what == 'C' && !frame->name) return; // the loop's own
     luaL_addstring(text, "\n\t");
     add_place(text, frame, frame->currentline);
     if (frame->name) {
@@ -47,13 +56,20 @@ void trace_push(lua_State *L, lua_State *thread, int level) {
     luaL_Buffer text;
     luaL_buffinit(L, &text);
     lua_Debug frame;
+    // Lua finds a name by reading the caller's code from its start. The calls that led to
+    // loophost.run are mostly in a long main chunk, and go without.
+    bool is_outside = false;
     for (int last = level + MOST_LEVELS; lua_getstack(thread, level, &frame); level++) {
         if (level == last) {
             luaL_addstring(&text, "\n\t...");
             break;
         }
-        lua_getinfo(thread, "Sln", &frame);
-        add_call(&text, &frame);
+        frame.name = NULL;
+        lua_getinfo(thread, is_outside ? "Sl" : "Sln", &frame);
+        if (*frame.what != 'C' || frame.name) // else it is the loop's own
+            add_call(&text, &frame);
+        else if (!is_outside)
+            is_outside = is_run(thread, &frame);
     }
     luaL_pushresult(&text);
 }
