@@ -3,6 +3,7 @@
 #include "bind/async.h"
 #include "bind/drive.h"
 #include "bind/events.h"
+#include "bind/failure.h"
 #include "bind/native.h"
 
 // What a protected function is asked to do. It takes `native` by setting that to NULL.
@@ -15,15 +16,18 @@ typedef struct Request {
     double ms;
     const char *text;
     bool option;
+    bool is_awaited; // by a script, which would wait in silence if it failed
     lh_id id;
 } Request;
 
 static lh_id submit(lua_State *L, lua_CFunction function, Request *request, int count,
                     int results) {
-    if (request->rt->closed)
+    if (request->rt->closed) {
         lua_pop(L, count);
-    else if (!api_call(L, function, request, count, results))
+    } else if (!api_call(L, function, request, count, results)) {
         request->id = 0;
+        if (request->is_awaited) report_no_memory(request->rt);
+    }
     if (request->native) native_free(request->rt, request->native);
     return request->id;
 }
@@ -224,11 +228,13 @@ static int settle(lua_State *L) {
 }
 
 bool lh_resolve(lh_loop *loop, lua_State *L, lh_id promise, int count) {
-    return submit(L, settle, &(Request){.rt = loop, .owner = promise, .option = true}, count, 0);
+    return submit(L, settle,
+                  &(Request){.rt = loop, .owner = promise, .option = true, .is_awaited = true},
+                  count, 0);
 }
 
 bool lh_reject(lh_loop *loop, lua_State *L, lh_id promise) {
-    return submit(L, settle, &(Request){.rt = loop, .owner = promise}, 1, 0);
+    return submit(L, settle, &(Request){.rt = loop, .owner = promise, .is_awaited = true}, 1, 0);
 }
 
 // function, arguments. With `option`, it is the main script.
@@ -322,7 +328,7 @@ static bool submit_event(lua_State *L, int target, Request request, int count) {
 }
 
 bool lh_dispatch(lh_loop *loop, lua_State *L, int target, const char *type, int count) {
-    return submit_event(L, target, (Request){.rt = loop, .text = type}, count);
+    return submit_event(L, target, (Request){.rt = loop, .text = type, .is_awaited = true}, count);
 }
 
 bool lh_has_listeners(lh_loop *loop, lua_State *L, int target, const char *type) {

@@ -10,7 +10,9 @@
 //     lh_free(loop);
 //
 // What holds for every function here:
-// - It never exits, prints or raises a Lua error. It fails by returning false, 0 or NULL.
+// - It never exits, prints or raises a Lua error. It fails by returning false, 0 or NULL. If a
+// result
+//   or an event is lost for want of memory, the loop also reports that as an uncaught error.
 // - It belongs to the thread that runs the Lua state, but for lh_post and lh_interrupt. Loops share
 //   nothing, so each thread can have its own.
 // - Where it takes `L`, that is the Lua thread whose stack holds the values: the main one, or the

@@ -103,7 +103,8 @@ static void server_accept(lua_State *L, job *j) {
     lua_rawgeti(L, LUA_REGISTRYINDEX, j->anchor);
     int flags = STREAM_READS | STREAM_WRITES | STREAM_SOCKET | STREAM_PEER;
     job *peer = stream_push(L, j->io, &s->accepted, flags);
-    lh_call(j->io->loop, L, 1, (lh_callback){after_handler, job_unref, job_ref(peer)});
+    if (!lh_call(j->io->loop, L, 1, (lh_callback){after_handler, job_unref, job_ref(peer)}))
+        luaL_error(L, "not enough memory");
 }
 
 static const job_type server_type = {.what = "server",

@@ -1,9 +1,13 @@
+# make sweep     every fault of memory_test.c at every allocation
 # make soak      100 million mixed jobs, and a year on the virtual and the host's clock
 # make coverage  the lines of C that the tests run, by gcov; fails below the project's bounds
 
-$(BUILD)/spec/c/memory_test: private PROGRAM_LIBS += -Wl,--wrap=malloc
+$(BUILD)/spec/c/memory_test: private PROGRAM_LIBS += -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc
 
-.PHONY: soak coverage
+.PHONY: sweep soak coverage
+
+sweep: $(BUILD)/spec/c/memory_test
+	$< all
 
 soak: $(BUILD)/spec/c/soak_test
 	$< 1000

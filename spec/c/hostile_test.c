@@ -161,7 +161,36 @@ static void the_end_of_time_leaves_room_for_the_real_clock(void) {
     CLOSE(h);
 }
 
+static int fill_stack(lua_State *L) {
+    for (int slots = 1 << 20; slots > 0; slots /= 2)
+        if (lua_checkstack(L, slots)) lua_settop(L, lua_gettop(L) + slots);
+    return lua_gettop(L);
+}
+
+static void a_full_stack_fails_each_call_cleanly(void) {
+    host *h = open_on(LH_CLOCK_VIRTUAL);
+    lua_State *L = h->L;
+    lh_id promise = lh_promise(h->loop, L, "promise", NO_CALLBACK);
+    SCRIPT(h, "setImmediate(log, 'goes on')");
+    int top = fill_stack(L);
+    CHECK(!lh_queue(h->loop, LH_TICK, note(h, "tick")));
+    CHECK(!lh_dispatch(h->loop, L, 0, "event", 0));
+    CHECK_EQUAL(lh_step(h->loop, NULL), LH_BUSY);
+    CHECK_LOG(h, "UNCAUGHT");
+    CHECK(!lh_call(h->loop, L, 1, note(h, "done")));
+    CHECK_EQUAL(lua_gettop(L), top - 2);
+    fill_stack(L);
+    CHECK(!lh_resolve(h->loop, L, promise, 1));
+    lua_settop(L, 0);
+    CHECK(lh_clear(h->loop, promise));
+    lh_run(h->loop);
+    CHECK_LOG(h, "UNCAUGHT | goes on");
+    check_audit(h);
+    CLOSE(h);
+}
+
 int main(void) {
+    RUN(a_full_stack_fails_each_call_cleanly);
     RUN(refused_yields_do_not_hide_from_the_watchdog);
     RUN(the_watchdog_covers_the_text_of_a_returned_error);
     RUN(userdata_that_starts_with_the_loop_is_no_promise);

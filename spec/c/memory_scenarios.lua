@@ -4,6 +4,8 @@ local log, host = ...
 local loophost = require("loophost")
 local scenarios = {}
 
+local function noop() end
+
 local function logs(text)
   return function() log(text) end
 end
@@ -81,7 +83,7 @@ function scenarios.async()
 end
 
 function scenarios.coroutines()
-  local dead, own = coroutine.create(os.clock), coroutine.running()
+  local dead, own = coroutine.create(noop), coroutine.running()
   coroutine.resume(dead)
   log(select(2, coroutine.resume(dead)))
   log(select(2, coroutine.resume(own)))
@@ -195,14 +197,78 @@ function scenarios.host()
   setTimeout(host, 1, "resolve", id, many())
 end
 
+-- What loophost.spec and the traces are built on.
+function scenarios.kit()
+  local internal = require("loophost.internal")
+  internal.listen(noop)
+  local _, failure = internal.isolate(function()
+    setTimeout(log, 2, "in a fresh loop")
+    internal.next()
+    setInterval(noop, 1)
+    nextTick(error, "its failure", 0)
+    loophost.scope():run(queueMicrotask, noop)
+  end, nil, 0, internal.races(4, { 0, 1 }))
+  log(failure)
+  internal.listen(nil)
+end
+
+-- The scenarios with I/O may leave a socket or a child open, so they stop at the first error.
+local has_io = package.preload["loophost.fs"]
+
+local function catching(fn)
+  return has_io and function()
+    async(fn)():catch(function(reason) log(tostring(reason)) end)
+  end
+end
+
+scenarios.io_files = catching(function()
+  local fs, path = require("loophost.fs"), host("path")
+  await(fs.writeFile(path, "one\ntwo\n"))
+  log(await(fs.readFile(path)))
+  log(await(fs.stat(path)).type)
+  local file <close> = await(fs.open(path))
+  log(await(file:readLine()))
+  log(await(file:readAll()))
+  await(fs.remove(path))
+  log(select(2, pcall(await, fs.readdir(path))).code or "not enough memory")
+end)
+
+scenarios.io_sockets = catching(function()
+  local net = require("loophost.net")
+  local server <close> = await(net.listen("127.0.0.1", 0, function(peer)
+    await(peer:write(await(peer:readLine()):upper()))
+    await(peer:close())
+  end))
+  local client <close> = await(net.connect(server:address()))
+  await(client:write("hello\n"))
+  log(await(client:readAll()))
+  log("ended")
+end)
+
+scenarios.io_children = catching(function()
+  local options = { stdin = "pipe", stdout = "pipe", env = { NAME = "value" } }
+  local child <close> = await(require("loophost.process").spawn({ "/bin/cat" }, options))
+  await(child.stdin:write("echoed"))
+  await(child.stdin:close())
+  log(await(child.stdout:readAll()))
+  log("status " .. await(child:wait()).status)
+end)
+
+scenarios.io_workers = catching(function()
+  local worker <close> = require("loophost.worker").new("spec/c/memory_worker.lua", { "argument" })
+  worker:addEventListener("message", function(message) log(message[1]) end)
+  worker:postMessage({ "message" })
+  log("status " .. await(worker:wait()))
+end)
+
 -- What a finalizer does in the middle of a scenario, which runs in `scope`.
 local meddlers = {}
 
 -- It uses up whatever room has been made. The scenario must not notice.
 function meddlers.crowd()
   for i = 1, 1100 do
-    queueMicrotask(os.clock)
-    if i % 2 == 0 then loophost.unref(setTimeout(os.clock, 1e6 + i % 20)) end
+    queueMicrotask(noop)
+    if i % 2 == 0 then loophost.unref(setTimeout(noop, 1e6 + i % 20)) end
   end
 end
 

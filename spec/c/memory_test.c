@@ -1,10 +1,12 @@
 // Strikes at each allocation of each scenario in turn: it fails, or it runs a finalizer that uses
 // the loop. No job may run twice or be lost in silence, nothing may leak, and the loop must go on.
+// Without the argument "all", which `make sweep` gives, most faults strike only at a sample.
 #include "check.h"
 #include "faults.h"
 
 #include <limits.h>
 #include <lualib.h>
+#include <unistd.h>
 
 #define SCENARIOS "spec/c/memory_scenarios.lua"
 #define NO_MEMORY "not enough memory"
@@ -32,17 +34,34 @@ static struct Trial {
     lh_loop *loop;
     Log log;
     int unreleased;
-    bool has_meddled;
+    bool has_io, has_meddled;
 } trial;
 
-// The linker sends the library's calls of malloc here.
+static bool is_thorough;
+static char path[] = "/tmp/loophost-memory-XXXXXX";
+static _Thread_local bool may_refuse; // only on this thread, and not again inside Lua's allocator
+
+static bool refuses(void) { return may_refuse && heap_refuses(&trial.heap); }
+
+// The linker sends the library's calls here.
 void *__real_malloc(size_t size);
-void *__wrap_malloc(size_t size) { return heap_refuses(&trial.heap) ? NULL : __real_malloc(size); }
+void *__real_calloc(size_t count, size_t size);
+void *__real_realloc(void *block, size_t size);
+void *__wrap_malloc(size_t size) { return refuses() ? NULL : __real_malloc(size); }
+void *__wrap_calloc(size_t count, size_t size) {
+    return refuses() ? NULL : __real_calloc(count, size);
+}
+void *__wrap_realloc(void *block, size_t size) {
+    return refuses() ? NULL : __real_realloc(block, size);
+}
 
 static void *allocate(void *user, void *block, size_t old_size, size_t size) {
     // This only clears the collector's credit, so that its next chance is taken.
     if (size && --trial.until_collection == 0) lua_gc(trial.L, LUA_GCRESTART);
-    return heap_resize(user, block, old_size, size);
+    may_refuse = false;
+    block = heap_resize(user, block, old_size, size);
+    may_refuse = true;
+    return block;
 }
 
 // ---- The log ----
@@ -58,10 +77,11 @@ static int *count_in(Log *log, const char *text) {
 
 static void log_text(const char *text) {
     // Lua's own words for a stack that could not grow.
-    if (strstr(text, NO_MEMORY) || strstr(text, "stack overflow"))
+    if (strstr(text, NO_MEMORY) || strstr(text, "stack overflow") || strstr(text, "ENOMEM"))
         trial.log.says_no_memory = true;
     else
         ++*count_in(&trial.log, text);
+    if (trial.has_io && trial.log.says_no_memory) lh_stop(trial.loop);
 }
 
 static int log_from_lua(lua_State *L) {
@@ -97,7 +117,8 @@ static lh_id need(lh_id result) {
 }
 
 static int call_host(lua_State *L) {
-    static const char *const names[] = {"callbacks", "call", "promise", "resolve", "dispatch", 0};
+    static const char *const names[] = {"callbacks", "call",     "promise", "resolve",
+                                        "path",      "dispatch", 0};
     lh_loop *loop = trial.loop;
     switch (luaL_checkoption(L, 1, NULL, names)) {
     case 0:
@@ -116,6 +137,7 @@ static int call_host(lua_State *L) {
         lh_set_ref(loop, lua_tointeger(L, -1), false);
         return 2;
     case 3: need(lh_resolve(loop, L, lua_tointeger(L, 2), lua_gettop(L) - 2)); return 0;
+    case 4: lua_pushstring(L, path); return 1;
     default:
         lua_pushvalue(L, 1);
         need(lh_dispatch(loop, L, 2, "ping", 1));
@@ -157,6 +179,9 @@ static void open_trial(lh_profile profile) {
     trial.loop = lh_attach(
         trial.L,
         &(lh_config){.profile = profile, .clock = LH_CLOCK_VIRTUAL, .on_error = log_error});
+#ifdef WITH_IO
+    lh_open_io(trial.loop);
+#endif
     luaL_loadbuffer(trial.L, scenarios.code, scenarios.size, SCENARIOS);
     lua_pushcfunction(trial.L, log_from_lua);
     lua_pushcfunction(trial.L, call_host);
@@ -183,7 +208,8 @@ static void prepare_meddler(lua_State *L, const char *meddler) {
 }
 
 static void run_to_end(void) {
-    for (int i = 0; i < MOST_STEPS && lh_run(trial.loop) != LH_IDLE; i++) continue;
+    for (int i = 0; i < MOST_STEPS; i++)
+        if ((trial.has_io && trial.log.says_no_memory) || lh_run(trial.loop) == LH_IDLE) return;
 }
 
 static void check_recovery(lua_State *L) {
@@ -192,14 +218,15 @@ static void check_recovery(lua_State *L) {
     run_lua(L, "Promise.delay(1, 'recovered'):andThen(AFTERWARDS or ...)", 1, 0);
     run_to_end();
     CHECK_EQUAL(*count_in(&trial.log, "recovered"), before + 1);
-    const char *wrong = audit(trial.loop);
-    check(HERE, !wrong, "%s", wrong);
 }
+
+static bool has_io(const char *name) { return strncmp(name, "io_", 3) == 0; }
 
 // Strikes at allocation number `at`, or with -1 nowhere. False if there are not that many.
 static bool run_trial(const char *name, lh_profile profile, Fault fault, long at) {
     open_trial(profile);
     lua_State *L = trial.L;
+    trial.has_io = has_io(name);
     lua_getfield(L, 1, name);
     if (fault.meddler) prepare_meddler(L, fault.meddler);
     if (fault.meddler) trial.until_collection = at + 1;
@@ -208,10 +235,12 @@ static bool run_trial(const char *name, lh_profile profile, Fault fault, long at
 
     need(lh_main(trial.loop, L, 0));
     run_to_end();
+    lh_finish(trial.loop, 0);
     bool has_struck = trial.heap.refused || trial.has_meddled;
     trial.heap.refusals = trial.until_collection = 0;
-    check_recovery(L);
-    lh_finish(trial.loop, 0);
+    if (!trial.has_io) check_recovery(L);
+    const char *wrong = audit(trial.loop);
+    check(HERE, !wrong, "%s", wrong);
     CHECK_EQUAL(lua_gettop(L), 2);
     trial.heap.refusals = fault.refusals; // closing needs no memory
     close_state();
@@ -233,7 +262,8 @@ static void sweep(const char *name, lh_profile profile, Fault fault) {
     Log clean = trial.log;
     CHECK(*clean.entries[1].text && !clean.says_no_memory);
     long at = 0;
-    for (int faults = tally.faults; run_trial(name, profile, fault, at); at++) {
+    int stride = is_thorough ? 1 : has_io(name) ? 17 : fault.refusals == 2 ? 1 : 7;
+    for (int faults = tally.faults; run_trial(name, profile, fault, at); at += stride) {
         compare_logs(&clean, fault);
         if (tally.faults == faults) continue;
         printf("  in '%s' under profile %d, at allocation %ld\n", name, profile, at);
@@ -281,6 +311,9 @@ static void load_scenarios(void) {
     luaL_openlibs(names);
     run_lua(names,
             "package.loaded.loophost = {}\n"
+#ifdef WITH_IO
+            "package.preload['loophost.fs'] = true\n"
+#endif
             "local chunk, list = assert(loadfile('" SCENARIOS "')), {}\n"
             "for name in pairs((chunk())) do list[#list + 1] = name end\n"
             "table.sort(list)\n"
@@ -289,8 +322,10 @@ static void load_scenarios(void) {
     scenarios.code = lua_tolstring(names, 1, &scenarios.size);
 }
 
-int main(void) {
+int main(int argc, char **argv) {
+    is_thorough = argc > 1 && strcmp(argv[1], "all") == 0;
     load_scenarios();
+    close(mkstemp(path));
     RUN(attaching_fails_cleanly);
     RUN(one_allocation_fails);
     RUN(an_allocation_and_its_retry_fail);
@@ -300,5 +335,6 @@ int main(void) {
     RUN(a_finalizer_cancels);
     RUN(a_finalizer_clears_timers);
     lua_close(names);
+    unlink(path);
     return report();
 }
