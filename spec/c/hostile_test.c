@@ -183,7 +183,7 @@ static void a_full_stack_fails_each_call_cleanly(void) {
     CHECK(!lh_resolve(h->loop, L, promise, 1));
     lua_settop(L, 0);
     CHECK(lh_clear(h->loop, promise));
-    lh_run(h->loop);
+    while (lh_run(h->loop) == LH_BUSY) continue;
     CHECK_LOG(h, "UNCAUGHT | goes on");
     check_audit(h);
     CLOSE(h);
