@@ -41,7 +41,7 @@ static int new_races(lua_State *L) {
     races->slack = (int)slack;
     races->planned = planned;
     races->picked = races->points = 0;
-    races->effort = 0;
+    races->effort = races->jobs = 0;
     races->is_cut = false;
     for (int i = 0; i < planned; i++) {
         lua_rawgeti(L, 2, 2 * i + 1);

@@ -34,9 +34,9 @@ typedef struct Tracer {
 } Tracer;
 
 static const char *queue_name(const Runtime *rt, const Note *note) {
+    if (note->action >= ACTION_NOTICE && note->action <= ACTION_HANDLED) return "rejection";
     if (note->task) return task_kind_name(task_of(rt, note->task));
-    if (note->queue == QUEUE_TICKS) return "tick";
-    return note->queue == QUEUE_MICROTASKS ? "microtask" : "rejection";
+    return note->queue == QUEUE_TICKS ? "tick" : "microtask";
 }
 
 static const char *phase_name(Phase phase) {

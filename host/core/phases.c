@@ -139,6 +139,7 @@ ALWAYS_INLINE void begin_turn(Schedule *schedule, bool is_first) {
 }
 
 static bool begin_frame(Schedule *schedule) {
+    if (UNLIKELY(schedule->races)) races_slip_before_frame(schedule);
     if (schedule->frame_at > clock_now(&schedule->clock)) return false;
     schedule->phase_time = clock_start(&schedule->clock);
     schedule->frame_at = NEVER;

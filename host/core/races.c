@@ -43,7 +43,10 @@ bool races_hurry_first_turn(Schedule *schedule) {
 // A slip that makes nothing due can as well be left to the next point.
 void races_slip_before_turn(Schedule *schedule) {
     Races *races = schedule->races;
-    races->effort++;
+    int64_t jobs = 0;
+    for (int queue = 0; queue < JOB_QUEUES; queue++) jobs += (int64_t)schedule->rings[queue].added;
+    races->effort += 1 + jobs - races->jobs;
+    races->jobs = jobs;
     if (!may_slip(schedule)) return;
     int slips = 0, ms = 0;
     while ((ms = next_slip(schedule, ms, races->slack))) slips++;
@@ -53,8 +56,16 @@ void races_slip_before_turn(Schedule *schedule) {
 
 // With no other deadline, a slip would move everything alike.
 void races_slip_before_arming(Schedule *schedule) {
+    schedule->races->effort++;
     if (may_slip(schedule) && (schedule->timers.count || schedule->frame_at != NEVER))
         slip(schedule, pick(schedule->races, 1 + schedule->races->slack));
+}
+
+void races_slip_before_frame(Schedule *schedule) {
+    Time now = schedule->clock.now, ms = (schedule->frame_at - now - 1) / MILLISECOND + 1;
+    if (may_slip(schedule) && schedule->frame_at > now && ms <= schedule->races->slack &&
+        pick(schedule->races, 2))
+        slip(schedule, (int)ms);
 }
 
 // From `from` up to a task with no source: the first task of the least source above `source`, or 0.

@@ -22,7 +22,8 @@ typedef struct Races {
     } plan[MOST_PICKS];
     int planned, picked;
     bool is_cut;    // some outcomes were not offered
-    int64_t effort; // the turns and waits that the run took, a rough measure of its cost
+    int64_t effort; // the timers, turns, jobs and waits of the run: a rough measure of its cost
+    int64_t jobs;   // those that are counted in it
     int points;
     uint16_t outcomes[MOST_POINTS]; // how many each point had
 } Races;
@@ -32,6 +33,7 @@ bool races_hurry_first_turn(struct Schedule *schedule);
 
 void races_slip_before_turn(struct Schedule *schedule);
 void races_slip_before_arming(struct Schedule *schedule);
+void races_slip_before_frame(struct Schedule *schedule);
 
 // Reorders the batch of the poll phase. Tasks of one source keep their order, and a task with no
 // source keeps its place.
