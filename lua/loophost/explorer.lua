@@ -44,7 +44,7 @@ function explorer.readKey(key)
   end
   local plan = {}
   for digits in (picks or ""):gmatch("%d+") do
-    plan[#plan + 1] = math.min(tonumber(digits), MOST_POINTS)
+    plan[#plan + 1] = math.min(tonumber(digits) or 0, MOST_POINTS)
   end
   slack = math.min(tonumber(slack) or 0, MOST_SLACK)
   for profile in pairs(LETTERS) do

@@ -66,6 +66,19 @@ local function checkCall(scenario, options, types)
   return options
 end
 
+--- Ends each stack of a traceback where the kit begins.
+---@param traceback string
+---@return string
+local function withoutKit(traceback)
+  local text, inKit =
+    traceback:gsub("\t%[C%]: in function 'pcall'\n(\tloophost%.spec:)", "%1"), false
+  text = text:gsub("\n[^\n]*", function(line)
+    inKit = line:find("^\n\t") and (inKit or line:find("^\n\tloophost%.spec:")) and true or false
+    return inKit and "" or line
+  end)
+  return (text:gsub("^stack traceback:\n([^\t])", "%1"):gsub("^stack traceback:$", ""))
+end
+
 --- Runs `main` on a fresh loop, and raises its first error.
 ---@param main function
 ---@param options loophost.SpecOptions
@@ -81,7 +94,7 @@ local function isolate(main, options, profile, races, key)
   local lines = { plain and require("luaunit").prettystr(problem) or tostring(problem) }
   lines[#lines + 1] = key and ("in the run of { replay = %q }"):format(key)
     or profile and "under " .. profile
-  lines[#lines + 1] = traceback:match("^(.-)\n\t[^\n]*loophost%.spec:") or traceback
+  lines[#lines + 1] = withoutKit(traceback)
   error(table.concat(lines, "\n"), 0)
 end
 
@@ -286,5 +299,9 @@ spec.next = internal.next
 --- Runs until no work is left.
 ---@type fun()
 spec.runAll = internal.runAll
+
+--- How many timers, tasks and I/O operations keep the loop alive.
+---@return integer
+function spec.pending() return #require("loophost").pending() end
 
 return spec

@@ -40,10 +40,15 @@ local function captureOutput(note)
       if ok then note(text, file == stderr) end
     end
     local results = pack(pcall(write, file, ...))
-    if not results[1] then error(results[2]:gsub("'%?'", "'write'"), 2) end
-    return table.unpack(results, 2, results.n)
+    if results[1] then return table.unpack(results, 2, results.n) end
+    -- Lua counts the file as an argument, and knows no name, when pcall is the caller.
+    error(
+      results[2]:gsub("#(%d+) to '%?'", function(n) return "#" .. n - 1 .. " to 'write'" end),
+      2
+    )
   end
   methods.write = writeTo
+  ---@diagnostic disable-next-line: duplicate-set-field
   io.write = function(...) return writeTo(output(), ...) end -- luacheck: ignore 122
 end
 
@@ -57,6 +62,7 @@ function trace.start(call, profile, colour)
   if path ~= "" and format ~= "json" and format ~= "html" then
     error(("a trace's file must end in .json or .html, not '%s'"):format(path), 0)
   end
+  ---@type file*?, string?
   local file, problem = io.stderr, nil
   if path ~= "" then
     file, problem = io.open(path, "wb")

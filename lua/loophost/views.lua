@@ -164,7 +164,9 @@ function views.start(call)
     io.stderr:write("loophost: ", result, "\n")
     return WRONG_CALL
   end
-  if not (call.compare or call.explore) then return result end
+  if not (call.compare or call.explore) then
+    return result --[[@as loophost.View]]
+  end
   local thread = coroutine.create(call.compare and compare or explore)
   ok, result = coroutine.resume(thread, call, result)
   if not ok then error(result, 0) end

@@ -10,7 +10,8 @@ page.head = [==[
 <title>loophost trace</title>
 <style>
 :root { color-scheme: light dark; --back: #f4f5f7; --panel: #fff; --ink: #1d2330; --dim: #667085;
-  --rule: #d9dde5; --now: #ffe9a3; --error: #c0262d; --mono: ui-monospace, Menlo, Consolas, monospace }
+  --rule: #d9dde5; --now: #ffe9a3; --error: #c0262d;
+  --mono: ui-monospace, Menlo, Consolas, monospace }
 @media (prefers-color-scheme: dark) { :root { --back: #14171d; --panel: #1d222b; --ink: #e6e9ef;
   --dim: #98a2b3; --rule: #333b49; --now: #5c4a12; --error: #ff8d8d } }
 .script { --hue: #667085 } .tick { --hue: #c4320a } .microtask { --hue: #8641e0 }
@@ -48,7 +49,7 @@ main > :first-child { grid-row: span 2 }
 #phases span { padding: 2px 8px; border-radius: 12px; color: var(--dim); font-size: 14px }
 #phases .now { background: var(--ink); color: var(--panel) }
 .row { display: flex; align-items: center; min-height: 39px; border-top: 1px solid var(--rule) }
-.row b { flex: 0 0 7em; font-weight: 600; font-size: 14px }
+.row b { flex: 0 0 auto; min-width: 7em; font-weight: 600; font-size: 14px }
 .row div { display: flex; gap: 5px; min-width: 0; overflow-x: auto; padding: 5px 4px;
   color: var(--dim); white-space: nowrap; align-items: center }
 .job { padding: 2px 8px; border: 1.5px solid var(--hue); border-radius: 6px; color: var(--ink);
@@ -98,7 +99,8 @@ const ROWS = [
   browser ? ["Tasks", ["timeout", "interval", "immediate"], true]
           : ["Timers", ["timeout", "interval"], true],
   ["Pending I/O", ["pending"]], ["Poll", ["poll"]],
-  ["Immediates", browser ? [] : ["immediate"], !browser], ["Close", ["close"]], ["Frame", ["frame"]]
+  ["Immediates", browser ? [] : ["immediate"], !browser],
+  ["Close", ["close"]], ["Frame", ["frame"]]
 ];
 const PHASES = browser ? ["main", "task", "frame"]
                        : ["main", "timers", "pending", "poll", "check", "close", "frame"];
@@ -121,7 +123,8 @@ for (const [origin, kind, ...rest] of [...data.steps, [null, "end"]]) {
   const [, file, line] = /^([^]*):(\d+)$/.exec(origin) || [];
   const [time, id, queue, turn, phase, due] = rest;
   let job = waiting.get(id) || { queue, file, line };
-  if (kind === "output" || kind === "error") printed.push({ kind, text: rest[0], at: steps.length });
+  if (kind === "output" || kind === "error")
+    printed.push({ kind, text: rest[0], at: steps.length });
   else if (kind === "end") state = data.cut ? state : { ...state, stack: [], phase: null };
   else if (kind !== "start") state = { ...state, time, turn, phase };
   if (kind === "schedule") {
@@ -156,7 +159,10 @@ function caption({ kind, job, ...step }) {
   case "start": return "The main script starts. Nothing else runs until it ends or awaits.";
   case "returned": return "The main script has ended, or awaits. The loop takes over.";
   case "schedule":
-    return `The ${name(job)} ` + (job.due === null ? "joins its queue." : `is due at ${ms(job.due)}.`);
+    if (job.queue === "tick" && running.queue === "microtask")
+      return `The ${name(job)} joins its queue. It must wait until every microtask has run.`;
+    return `The ${name(job)} ` +
+      (job.due === null ? "joins its queue." : `is due at ${ms(job.due)}.`);
   case "run": return `The ${name(job)} runs. ${WHY[job.queue]}`;
   case "drop": return `The ${name(job)} leaves its queue without running.`;
   case "output": return who + " prints.";
@@ -192,10 +198,11 @@ function showQueues(step) {
     own.sort((a, b) => (a.due ?? Infinity) - (b.due ?? Infinity) || 0);
     const chips = own.slice(0, MOST_SHOWN).map(job => chip(job, job.from === at));
     if (own.length > MOST_SHOWN) chips.push(`and ${own.length - MOST_SHOWN} more`);
-    $("queues").append(row(title, chips));
+    $("queues").append(row(own.length > 2 ? `${title} (${own.length})` : title, chips));
   }
   const phase = step.phase && (PHASES.includes(step.phase) ? step.phase : "task");
-  $("phases").replaceChildren(...PHASES.map(each => make("span", each === phase ? "now" : "", each)),
+  $("phases").replaceChildren(
+    ...PHASES.map(each => make("span", each === phase ? "now" : "", each)),
     Object.assign(make("div", "", `turn ${step.turn} \u00b7 ${ms(step.time)}`), { id: "clock" }));
 }
 

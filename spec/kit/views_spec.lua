@@ -1,0 +1,241 @@
+local json = require("cjson")
+local lu = require("luaunit")
+local shell = require("spec.support.shell")
+
+--- Runs `loophost OPTIONS s.lua` in a new folder, with both streams as one.
+local function run(options, source, env)
+  local folder = shell.tempdir()
+  shell.write(folder .. "/s.lua", source or "")
+  local line = ("%s %s s.lua 2>&1"):format(shell.quote(shell.command), options)
+  local out, _, status = shell.exec(line, { cwd = folder, env = env })
+  return out, status, folder
+end
+
+local RACE = 'setTimeout(print, 0, "t")\nsetImmediate(print, "i")\n'
+local DIFFERS = 'print("é")\nPromise.resolve("promise"):andThen(print)\nnextTick(print, "tick")\n'
+
+TestCompare = {}
+
+function TestCompare:testMarksTheFirstDifference()
+  local expected = [[
+     node    | node10  | browser
+  1  é       | é       | é
+> 2  tick    | tick    | promise
+  3  promise | promise | tick
+
+The first difference is in line 2.
+]]
+  local out, status = run("--compare", DIFFERS)
+  lu.assertEquals({ out, status }, { expected, 0 })
+end
+
+function TestCompare:testShowsErrorsAndStatusAndNeverWaits()
+  local out = run("--compare", 'Promise.reject("no") setTimeout(print, 1e7, "on")')
+  lu.assertStrContains(out, "%(exit status 1%) +| on +| on\n", true)
+  lu.assertStrContains(run("--compare", "io.write(1) os.exit(3)"), "All three agree.")
+end
+
+function TestCompare:testWrapsLongLinesAndShowsControlsAsText()
+  local out = run("--compare", 'print(("x"):rep(15) .. "\\27\\255")', { COLUMNS = 48 })
+  lu.assertStrContains(
+    out,
+    "  1  xxxxxxxxxxxx | xxxxxxxxxxxx | xxxxxxxxxxxx\n     xxx\\027\\255  |"
+  )
+end
+
+function TestCompare:testColourOnlyOnATerminal()
+  local function onTerminal(env)
+    local line = ("env TERM=xterm %s %s --compare -e 'print(1)'"):format(
+      env,
+      shell.quote(shell.command)
+    )
+    local child <close> = require("spec.support.child").on_terminal(line)
+    return (child:wait())
+  end
+  lu.assertStrContains(onTerminal("NO_COLOR="), "\27[1m")
+  lu.assertNotStrContains(onTerminal("NO_COLOR=1"), "\27")
+end
+
+function TestCompare:testTakesTheScriptFromStandardInput()
+  local out = shell.run({ options = { "--compare", "-" }, stdin = DIFFERS })
+  lu.assertStrContains(out, "> 2  tick")
+end
+
+function TestCompare:testEndlessOutputIsRefused()
+  local out, status = run("--compare", 'setInterval(print, 1, ("x"):rep(9999))')
+  lu.assertEquals(
+    { out, status },
+    { "loophost: a run printed more than 4 MB: does the script end?\n", 1 }
+  )
+end
+
+TestExploreOption = {}
+
+function TestExploreOption:testListsEachOutputWithAKeyThatRepeatsIt()
+  local expected = "--replay=v1n4\n  t\n  i\n\n--replay=v1n4-0.1\n  i\n  t\n\n"
+  lu.assertEquals(
+    run("--explore", RACE),
+    expected .. "2 outputs (4 ms of slack, 4 runs, exhaustive)\n"
+  )
+  lu.assertEquals(run("--replay=v1n4", RACE), "t\ni\n")
+  lu.assertEquals(run("--replay=v1n4-0.1", RACE), "i\nt\n")
+  lu.assertEquals(run("--replay=v1b4", DIFFERS), "é\npromise\ntick\n")
+end
+
+function TestExploreOption:testEachRunStartsAfreshAndMayExitOrFail()
+  local out =
+    run("--explore", "N = (N or 0) + 1 setTimeout(os.exit, 0, N + 2) setImmediate(error, 'x')")
+  lu.assertStrContains(out, "--replay=v1n4\n  (exit status 3)\n")
+  lu.assertStrContains(out, "  loophost: x\n  (exit status 1)\n\n2 outputs")
+end
+
+function TestExploreOption:testReachesIntoRun()
+  local source = ("require('loophost').run(function() %s end, { clock = 'real' })"):format(RACE)
+  lu.assertStrContains(run("--explore", source), "2 outputs")
+end
+
+function TestExploreOption:testSlackAndSampling()
+  local source = "setTimeout(print, 30, 'a') setTimeout(print, 10, 'b')"
+  lu.assertStrContains(run("--explore", source), "1 output (4 ms")
+  lu.assertStrContains(run("--explore --slack=20", source), "2 outputs (20 ms")
+  lu.assertStrContains(run("--explore --slack=20 --runs=5 --seed=9", source), "sampled from seed 9")
+end
+
+function TestExploreOption:testAKeyThatDoesNotFitFails()
+  local out, status = run("--replay=v1n4-9.1", RACE)
+  lu.assertStrContains(out, "does not fit")
+  lu.assertEquals(status, 1)
+end
+
+function TestExploreOption:testWrongCalls()
+  for options, part in pairs({
+    ["--explore --compare"] = "cannot be used with",
+    ["--explore --trace"] = "cannot be used with",
+    ["--explore --clock=real"] = "virtual clock only",
+    ["--explore --slack=x"] = "slack must be a whole number",
+    ["--slack=1"] = "needs --explore",
+    ["--replay=v9n4"] = "another version",
+    ["--replay="] = "is not a key",
+    ["--replay=v1n4 --profile=browser"] = "--profile=node",
+    ["--trace=t.txt"] = ".json or .html",
+    ["--trace=missing/t.json"] = "cannot write the trace",
+  }) do
+    local out, status = run(options, "print('ran')")
+    lu.assertStrMatches(out, "loophost: [^\n]*\n")
+    lu.assertStrContains(out, part)
+    lu.assertEquals(status, 2)
+  end
+end
+
+TestTrace = {}
+
+function TestTrace:testTextStandsAmongTheOutput()
+  local expected = [[
+main
+-- turn 0   main    tick              0 ms  from s.lua:3
+tick
+-- turn 1   timers  timeout           1 ms  from s.lua:1
+t
+-- turn 1   check   immediate         1 ms  from s.lua:2
+i
+]]
+  local source = RACE .. 'nextTick(io.write, "tick\\n") io.stdout:write("ma", "in"):write("\\n")'
+  lu.assertEquals(run("--trace --clock=virtual", source), expected)
+  lu.assertEquals(shell.run({ source = source, options = { "--trace" } }), "main\ntick\nt\ni\n")
+end
+
+function TestTrace:testTracebacksSayWhereTheJobWasScheduled()
+  local out = run("--trace", "local function f() error('x') end\nsetTimeout(f)")
+  lu.assertStrMatches(out, "%-%- turn 1.*loophost: s.lua:1: x\n.*scheduled from:\n\ts.lua:2\n")
+end
+
+function TestTrace:testOutputFunctionsStillRefuseBadArguments()
+  local out = run("--trace", "io.write({})")
+  lu.assertStrContains(out, "s.lua:1: bad argument #1 to 'write' (string expected, got table)")
+end
+
+local function events(source)
+  local _, _, folder = run("--clock=virtual --trace=t.json", source)
+  return json.decode(shell.read(folder .. "/t.json")).traceEvents
+end
+
+function TestTrace:testJsonHasNestedSlicesAndAnArrowForEachJob()
+  local names, open, depth, last = {}, {}, 0, -1
+  local source = [[
+    local id; id = setInterval(function() if Done then clearInterval(id) end Done = true end, 5)
+    clearTimeout(setTimeout(print))
+    require("loophost.spec").async(function() await(1) end)()
+    queueMicrotask(function() print('"\\\0\255') end)
+    setTimeout(os.exit, 20)
+  ]]
+  for _, event in ipairs(events(source)) do
+    if event.ts then
+      lu.assertTrue(event.ts > last)
+      last = event.ts
+    end
+    depth = depth + (event.ph == "B" and 1 or event.ph == "E" and -1 or 0)
+    lu.assertTrue(depth >= (event.id and 1 or 0))
+    if event.id then
+      lu.assertEquals(open[event.id], event.ph == "f" or nil)
+      open[event.id] = event.ph == "s" or nil
+    end
+    if event.ph == "B" or event.ph == "i" then names[#names + 1] = event.name end
+  end
+  lu.assertEquals({ depth, open }, { 0, {} })
+  lu.assertEquals(
+    table.concat(names, ","):gsub("queue %a+,", ""),
+    'main script,clear timeout,microtask,microtask,"\\\0\u{FFFD},interval,interval,timeout'
+  )
+end
+
+function TestTrace:testJsonKeepsNothingOfPastJobs()
+  local source = [[
+    local function after(jobs)
+      for _ = 1, jobs do await(Promise.new(setImmediate)) end
+      collectgarbage()
+      return collectgarbage("count")
+    end
+    print(-after(500) + after(10000) < 20)
+  ]]
+  lu.assertEquals(run("--trace=t.json", source), "true\n")
+end
+
+function TestTrace:testAFullDiskIsReported()
+  local path = shell.tempdir() .. "/t.json"
+  shell.exec("ln -s /dev/full " .. shell.quote(path))
+  local out, status = run("--trace=" .. shell.quote(path), RACE)
+  lu.assertStrContains(out, "cannot write the trace")
+  lu.assertEquals(status, 1)
+end
+
+local function pageData(path)
+  local page = shell.read(path)
+  lu.assertEquals(select(2, page:lower():gsub("</script", "")), 2)
+  lu.assertNil(page:find("https?:") or page:find("<!--", 1, true))
+  return json.decode(page:match('type="application/json">(.-)</script>'))
+end
+
+function TestTrace:testThePageHoldsSourceOutputAndErrorsAsText()
+  local source = 'print("</script><!--")\nsetTimeout(error, 0, "</SCRIPT>")'
+  local _, status, folder = run("--trace=t.html", source)
+  local data = pageData(folder .. "/t.html")
+  lu.assertEquals(data.sources, { { "s.lua", source } })
+  lu.assertEquals(data.steps[2], { "s.lua:1", "output", "</script><!--\n" })
+  lu.assertEquals(data.steps[#data.steps][3], "loophost: </SCRIPT>\n")
+  lu.assertEquals({ data.cut, status }, { json.null, 1 })
+end
+
+function TestTrace:testThePageHasASourceThatIsNoFile()
+  local path = shell.tempdir() .. "/t.html"
+  shell.exec(("cat | %s --trace=%s"):format(shell.quote(shell.command), path), { stdin = RACE })
+  lu.assertEquals(pageData(path).sources, { { "stdin", RACE } })
+  shell.run({ options = { "--trace=" .. path, "-e", RACE } })
+  lu.assertEquals(pageData(path).sources, { { "(command line)", RACE } })
+end
+
+function TestTrace:testThePageSaysThatItWasCut()
+  local out, _, folder = run("--trace=t.html", "for _ = 1, 6000 do await() end print('end')")
+  local data = pageData(folder .. "/t.html")
+  lu.assertEquals({ out, data.cut }, { "end\n", "5000 jobs" })
+  lu.assertTrue(#data.steps < 3 * 5000 + 5)
+end
