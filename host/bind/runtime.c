@@ -71,6 +71,7 @@ static int collect_runtime(lua_State *L) {
     rt->natives_running = 0; // os.exit may close the state in the middle of one
     runtime_close(rt);
     natives_free_all(rt);
+    tracer_destroy(rt);
     for (Loop *loop = &rt->base; loop; loop = loop->next) schedule_destroy(&loop->schedule);
     ids_destroy(&rt->ids, &rt->tasks);
     tasks_destroy(&rt->tasks);

@@ -143,25 +143,18 @@ void tracer_flush(Runtime *rt, lua_State *L) {
     report_directly(rt, L, LH_UNCAUGHT_ERROR);
 }
 
-static int collect(lua_State *L) {
-    Tracer *tracer = lua_touserdata(L, 1);
+void tracer_destroy(Runtime *rt) {
+    bool has_slot = rt->shelf && lua_gettop(rt->shelf) >= SHELF_TRACER;
+    Tracer *tracer = has_slot ? lua_touserdata(rt->shelf, SHELF_TRACER) : NULL;
+    if (!tracer) return;
     stop_listening(tracer);
-    memory_free(&tracer->rt->tasks.memory, tracer->records, tracer->capacity * sizeof(Record));
-    tracer->records = NULL;
-    tracer->capacity = 0;
-    return 0;
+    memory_free(&rt->tasks.memory, tracer->records, tracer->capacity * sizeof(Record));
 }
 
-// Made once, and before it is needed, as that may run a finalizer which wants one too.
+// Making it may run a finalizer that makes one first.
 static Tracer *tracer_of(Runtime *rt, lua_State *L) {
     if (lua_isnil(rt->shelf, SHELF_TRACER)) {
-        *(Tracer *)lua_newuserdatauv(L, sizeof(Tracer), 2) = (Tracer){.rt = rt};
-        shelf_push(rt, L, SHELF_RUNTIME); // which must outlive it
-        lua_setiuservalue(L, -2, 2);
-        lua_createtable(L, 0, 1);
-        lua_pushcfunction(L, collect);
-        lua_setfield(L, -2, "__gc");
-        lua_setmetatable(L, -2);
+        *(Tracer *)lua_newuserdatauv(L, sizeof(Tracer), 1) = (Tracer){.rt = rt};
         if (lua_isnil(rt->shelf, SHELF_TRACER))
             shelf_set(rt, L, SHELF_TRACER);
         else
@@ -216,9 +209,14 @@ static int here(lua_State *L) {
     return 1;
 }
 
-// running() -> the queue and the origin of the current loop's job; nothing in its main function.
+// running() -> the queue and the origin of the current loop's job; nothing in its main function;
+// false once it has ended and is being cleared away.
 static int running(lua_State *L) {
     Runtime *rt = runtime_of(L);
+    if (current_loop(rt)->root.cancelled) {
+        lua_pushboolean(L, false);
+        return 1;
+    }
     const Frame *frame = rt->frame;
     while (frame && (frame->thread || !frame->drive)) frame = frame->parent;
     if (!frame || !frame->drive->is_noted || frame->drive->loop != current_loop(rt)) return 0;

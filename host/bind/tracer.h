@@ -30,6 +30,9 @@ void tracer_flush(Runtime *rt, lua_State *L);
 void tracer_hold(Runtime *rt, lua_State *L);
 void tracer_release(Runtime *rt);
 
+// As the runtime ends.
+void tracer_destroy(Runtime *rt);
+
 // Pushes a line of text for each origin whose work has run within the last `jobs` jobs.
 void tracer_push_recent(Runtime *rt, lua_State *L, uint64_t jobs);
 
