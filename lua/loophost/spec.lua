@@ -119,8 +119,9 @@ local function logging(scenario)
   local log = { order = {}, n = 0, queues = {}, origins = {} }
   return function()
     scenario(function(entry)
-      local n = log.n + 1
-      log.n, log.order[n], log.queues[n], log.origins[n] = n, entry, internal.running()
+      local n, queue, origin = log.n + 1, internal.running()
+      if queue == false then return end -- the scenario is over, and this is its clean-up
+      log.n, log.order[n], log.queues[n], log.origins[n] = n, entry, queue, origin
     end)
   end,
     log

@@ -166,6 +166,17 @@ function TestExplore:testPastTheBoundItSamplesFromTheSeedAndSaysSo()
   lu.assertNotEquals(shell.run({ source = source, args = { 2 } }), out)
 end
 
+function TestExplore:testALongRunCountsAsSeveral()
+  local out = shell.run([[
+    local _, coverage = require("loophost.spec").explore(function()
+      for ms = 1, 9 do setTimeout(type, ms, ms) end
+      for _ = 1, 10000 do await() end
+    end, { runs = 500 })
+    print(coverage.runs < 10)
+  ]])
+  lu.assertEquals(out, "true\n")
+end
+
 if not shell.has_io then return end
 
 local net = require("loophost.net")

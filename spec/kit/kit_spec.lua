@@ -162,6 +162,12 @@ function TestScenario:testLeavesNothingBehind()
   lu.assertEquals({ ran, #loophost.pending() }, { false, before })
 end
 
+function TestScenario:testWhatItsCleanUpLogsIsNoPartOfTheOrder()
+  spec.assertOrder({}, function(log)
+    Promise.new(noop):finally(function() log("never in JavaScript") end)
+  end)
+end
+
 function TestScenario:testOriginsEndWithIt()
   spec.async(function()
     setTimeout(noop)
