@@ -14,7 +14,7 @@
 // An interrupt between two jobs has no line to show, so up to this many may start, to be stopped.
 #define GRACE_JOBS 64
 
-#define MANY_TIMERS 16384 // more than a cache holds
+#define MANY_TIMERS 4096 // with their callbacks, more than a near cache holds
 #define PREFETCHED_UPVALUES 4
 
 // The stack of run_jobs: a job's values start at FIRST.
@@ -93,21 +93,20 @@ static void prefetch_timers(const Runtime *rt, TaskRef next) {
         }
 }
 
-ALWAYS_INLINE void finish_task(Runtime *rt, lua_State *L, Drive *drive) {
+ALWAYS_INLINE void finish_task(Runtime *rt, lua_State *L, Drive *drive, TaskRef ref, Task *task) {
     if (drive->rearm_from != NEVER) rearm(rt, L, drive);
-    Task *task = task_of(rt, drive->task);
     task->running = false;
-    if (task->state == TASK_LOOSE || task->state == TASK_CLEARED) task_drop(rt, drive->task);
+    if (task->state == TASK_LOOSE || task->state == TASK_CLEARED) task_drop_at(rt, ref, task);
     drive->task = 0;
     Schedule *schedule = &drive->loop->schedule;
     if (schedule->group_delay < 0 || schedule->in_batch) return;
     schedule_choose_timer(schedule);
-    if (schedule->chosen && rt->ids.count > MANY_TIMERS) prefetch_timers(rt, schedule->chosen);
+    if (schedule->chosen && schedule->alive > MANY_TIMERS) prefetch_timers(rt, schedule->chosen);
 }
 
 // What must follow a job, whether it returned or raised. If this raises, it can be called again.
 static void finish_job(Runtime *rt, lua_State *L, Drive *drive) {
-    if (drive->task) finish_task(rt, L, drive);
+    if (drive->task) finish_task(rt, L, drive, drive->task, task_of(rt, drive->task));
     rt->scope = &drive->loop->root;
     if (drive->scope) scope_release(rt, drive->scope);
     drive->scope = NULL;
@@ -119,9 +118,8 @@ static void finish_job(Runtime *rt, lua_State *L, Drive *drive) {
     }
 }
 
-ALWAYS_INLINE void call_task(Runtime *rt, lua_State *L, Drive *drive, TaskRef ref) {
+ALWAYS_INLINE void call_task(Runtime *rt, lua_State *L, Drive *drive, TaskRef ref, Task *task) {
     Schedule *schedule = &drive->loop->schedule;
-    Task *task = task_of(rt, ref);
     TaskKind kind = task->kind;
     drive->task = ref;
     task->running = true;
@@ -145,7 +143,7 @@ static void run_task_slowly(Runtime *rt, lua_State *L, Drive *drive, TaskRef ref
     Scope *scope = task_scope(rt, ref);
     const Scope *paused = scope_paused_by(scope);
     if (scope_is_cancelled(scope)) { // by a cancel that ran out of memory
-        task_drop_slowly(rt, ref);
+        task_drop(rt, ref);
         return;
     }
     if (paused) {
@@ -158,17 +156,17 @@ static void run_task_slowly(Runtime *rt, lua_State *L, Drive *drive, TaskRef ref
         note_running(rt, drive,
                      (Note){NOTE_RUNNING, drive->loop, ref, 0, 0, task_of(rt, ref)->action,
                             task_origin(rt, ref)});
-    call_task(rt, L, drive, ref);
+    call_task(rt, L, drive, ref, task_of(rt, ref));
     finish_job(rt, L, drive);
 }
 
-ALWAYS_INLINE void run_task(Runtime *rt, lua_State *L, Drive *drive, TaskRef ref) {
-    if (UNLIKELY(task_of(rt, ref)->has_extra || rt->tracer)) {
+ALWAYS_INLINE void run_task(Runtime *rt, lua_State *L, Drive *drive, TaskRef ref, Task *task) {
+    if (UNLIKELY(task->has_extra || rt->tracer)) {
         run_task_slowly(rt, L, drive, ref);
         return;
     }
-    call_task(rt, L, drive, ref);
-    finish_task(rt, L, drive);
+    call_task(rt, L, drive, ref, task);
+    finish_task(rt, L, drive, ref, task);
 }
 
 // For a job that is in a scope, is packed or is being traced. Its values are on the stack.
@@ -197,14 +195,21 @@ static void run_job_slowly(Runtime *rt, lua_State *L, Drive *drive, Job job) {
     finish_job(rt, L, drive);
 }
 
-ALWAYS_INLINE void run_job(Runtime *rt, lua_State *L, Drive *drive, Loop *loop) {
+// Runs the next job, and those after it for as long as the schedule would only say so again.
+ALWAYS_INLINE void run_ring(Runtime *rt, lua_State *L, Drive *drive, Loop *loop) {
     JobQueue queue = loop->schedule.draining;
-    Job job = jobs_take(&loop->schedule.rings[queue]);
-    if (LIKELY(job.value_count)) values_take(rt, L, &loop->values[queue], job.value_count);
-    if (LIKELY(is_base_root(rt, job.owner) && !job.packed && !rt->tracer))
-        run_action(rt, L, job.action, job.value_count, true);
-    else
-        run_job_slowly(rt, L, drive, job);
+    JobRing *ring = &loop->schedule.rings[queue];
+    ValueQueue *values = &loop->values[queue];
+    do {
+        drive->fuel--;
+        Job job = jobs_take(ring);
+        if (LIKELY(job.value_count)) values_take(rt, L, values, job.value_count);
+        if (LIKELY(is_base_root(rt, job.owner) && !job.packed && !rt->tracer))
+            run_action(rt, L, job.action, job.value_count, true);
+        else
+            run_job_slowly(rt, L, drive, job);
+    } while (jobs_count(ring) && queue <= QUEUE_MICROTASKS && drive->fuel > 0 &&
+             !needs_attention(rt));
 }
 
 // False if the drive ends here.
@@ -282,14 +287,11 @@ static int run_jobs(lua_State *L) {
     for (;;) {
         if (UNLIKELY(drive->fuel <= 0 || needs_attention(rt)) && !refuel(rt, L, drive)) return 0;
         switch (schedule_next(&loop->schedule)) {
-        case NEXT_JOB:
-            drive->fuel--;
-            run_job(rt, L, drive, loop);
-            break;
+        case NEXT_JOB: run_ring(rt, L, drive, loop); break;
         case NEXT_TASK:
             drive->fuel--;
             loop->said_before_exit = false;
-            run_task(rt, L, drive, loop->schedule.taken);
+            run_task(rt, L, drive, loop->schedule.taken, loop->schedule.taken_task);
             break;
         case NEXT_WAIT:
             if (!drive_wait(rt, L, drive)) return 0;

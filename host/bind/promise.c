@@ -76,7 +76,7 @@ ALWAYS_INLINE Promise *settle(Runtime *rt, lua_State *L, int index, Promise *pro
         clear_slot(L, index, SLOT_WAITERS);
     }
     if (UNLIKELY(promise->member)) {
-        task_drop_slowly(rt, promise->member);
+        task_drop(rt, promise->member);
         promise->member = 0;
     }
     if (waiters == ARITY_MANY) wake_all(rt, L, index);

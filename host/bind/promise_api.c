@@ -170,8 +170,7 @@ static int delay(lua_State *L) {
     promise_new(rt, L, ROLE_NONE, SLOT_ROLE);
     lua_pushvalue(L, -1);
     if (count > 1) lua_rotate(L, 2, 2); // the two copies go below the values
-    task_schedule(rt, task_new(rt, L, rt->scope, TASK_TIMEOUT, ACTION_RESOLVE, count, origin),
-                  delay);
+    task_add(rt, L, TASK_TIMEOUT, ACTION_RESOLVE, count, origin, delay);
     return 1;
 }
 

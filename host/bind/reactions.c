@@ -148,7 +148,7 @@ Promise *promise_react(Runtime *rt, lua_State *L, int index, Promise *promise,
     case ROLE_REPLAY:
         lua_getiuservalue(L, index, SLOT_ROLE);
         return forward(rt, L, index, promise, source_index + (source->state == FULFILLED));
-    case ROLE_TIMEOUT: task_drop_slowly(rt, promise->number); break;
+    case ROLE_TIMEOUT: task_drop(rt, promise->number); break;
     default: break;
     }
     return forward(rt, L, index, promise, source_index);

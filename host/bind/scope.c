@@ -156,7 +156,7 @@ static void release_held(Runtime *rt, lua_State *L, const Scope *scope) {
         Task *task = task_of(rt, ref);
         JobRing *ring = task->kind == TASK_PARKED ? &schedule->rings[task->delay] : NULL;
         if (ring && jobs_full(ring) && !jobs_grow(ring, &rt->tasks.memory)) raise_no_memory(L);
-        schedule_remove(schedule, ref);
+        schedule_remove(schedule, ref, task);
         schedule_count(schedule, task, 1);
         if (ring) {
             Scope *owner = task_scope(rt, ref);

@@ -20,9 +20,7 @@ void push_time(lua_State *L, const Clock *clock, Time time) {
 
 // The callback and its arguments are the whole stack.
 ALWAYS_INLINE int add_task(Runtime *rt, lua_State *L, TaskKind kind, int count, int64_t delay) {
-    TaskRef ref = task_new(rt, L, rt->scope, kind, ACTION_CALL, count, origin_here(rt, L));
-    lua_pushinteger(L, task_identify(rt, ref));
-    task_schedule(rt, ref, delay);
+    lua_pushinteger(L, task_add(rt, L, kind, ACTION_CALL, count, origin_here(rt, L), delay));
     return 1;
 }
 
@@ -73,9 +71,12 @@ static int next_frame(lua_State *L) {
 static int next_tick(lua_State *L) {
     Runtime *rt = runtime_of(L);
     check_callable(L, 1, "nextTick(fn, ...)");
-    JobQueue queue = schedule_tick_queue(&current_loop(rt)->schedule);
     Origin origin = origin_here(rt, L);
-    job_add(rt, L, rt->scope, queue, ACTION_CALL, lua_gettop(L), origin);
+    // Two calls, so that each ring's address is a constant, and no store has to wait for it.
+    if (schedule_tick_queue(&current_loop(rt)->schedule) == QUEUE_TICKS)
+        job_add(rt, L, rt->scope, QUEUE_TICKS, ACTION_CALL, lua_gettop(L), origin);
+    else
+        job_add(rt, L, rt->scope, QUEUE_MICROTASKS, ACTION_CALL, lua_gettop(L), origin);
     return 0;
 }
 
@@ -101,10 +102,11 @@ static int clear(lua_State *L) {
     TaskRef ref = check_id(rt, L);
     if (!ref) return 0;
     // The rest is the host's, and a script that clears every id must not lose a result of I/O.
-    TaskKind kind = task_of(rt, ref)->kind;
+    Task *task = task_of(rt, ref);
+    TaskKind kind = task->kind;
     if (kind == TASK_TIMEOUT || kind == TASK_INTERVAL || kind == TASK_IMMEDIATE ||
         kind == TASK_FRAME)
-        task_drop(rt, ref);
+        task_drop_at(rt, ref, task);
     return 0;
 }
 

@@ -45,9 +45,9 @@ void values_destroy(Runtime *rt, ValueQueue *queue);
 
 // Pops `count` values, for which there must be room. They are taken out together too.
 static inline void values_add(lua_State *L, ValueQueue *queue, int count) {
-    lua_xmove(L, queue->tail->store, count);
     queue->tail->count += count;
     queue->room -= count;
+    lua_xmove(L, queue->tail->store, count);
 }
 
 // Takes back the value that was added last, if it is this object and that is easily done.

@@ -84,7 +84,9 @@ void task_own_last(Runtime *rt, TaskRef ref) {
 // Needs task_reserve, and pops one value.
 static inline TaskRef make_task(Runtime *rt, lua_State *L, Scope *scope, TaskKind kind,
                                 Action action, Origin origin) {
-    TaskRef ref = task_take_slot(rt, L, kind, action);
+    TaskRef ref = tasks_new(&rt->tasks, kind);
+    task_of(rt, ref)->action = action;
+    task_set_value(task_store(rt, ref), L, ref);
     if (needs_extra(rt, scope)) {
         task_of(rt, ref)->has_extra = true;
         *task_extra(&rt->tasks, ref) = (TaskExtra){.owner = scope, .origin = origin};
@@ -94,8 +96,8 @@ static inline TaskRef make_task(Runtime *rt, lua_State *L, Scope *scope, TaskKin
     return ref;
 }
 
-TaskRef task_new_slowly(Runtime *rt, lua_State *L, Scope *scope, TaskKind kind, Action action,
-                        int count, Origin origin) {
+TaskRef task_new(Runtime *rt, lua_State *L, Scope *scope, TaskKind kind, Action action, int count,
+                 Origin origin) {
     if (count > 1) pack_values(L, count);
     task_reserve(rt, L, scope);
     if (UNLIKELY(scope_is_cancelled(scope))) {
@@ -125,10 +127,14 @@ static void finish_scheduling(Runtime *rt, Scope *scope, TaskRef ref) {
     if (rt->tracer) task_note(rt, ref, NOTE_SCHEDULED);
 }
 
-void task_schedule_slowly(Runtime *rt, TaskRef ref) {
+void task_schedule(Runtime *rt, TaskRef ref, int64_t delay) {
+    if (!ref) return;
     Scope *scope = task_scope(rt, ref);
+    Task *task = task_of(rt, ref);
+    task->delay = (uint64_t)delay;
+    task->keeps_alive = true;
     scope->loop->schedule.alive++;
-    schedule_add(&scope->loop->schedule, ref, task_of(rt, ref)->kind);
+    schedule_add(&scope->loop->schedule, ref, task, task->kind);
     finish_scheduling(rt, scope, ref);
 }
 
@@ -162,10 +168,10 @@ void task_set_keeps_alive(Runtime *rt, TaskRef ref, bool keeps_alive) {
 void task_hold_back(Runtime *rt, TaskRef ref, const Scope *paused) {
     schedule_count(&paused->loop->schedule, task_of(rt, ref), -1);
     task_of(rt, ref)->state = TASK_HELD;
-    list_insert(&rt->tasks, paused->anchor, ref);
+    list_insert(&rt->tasks, paused->anchor, ref, task_of(rt, ref));
 }
 
-void task_drop_slowly(Runtime *rt, TaskRef ref) {
+void task_drop(Runtime *rt, TaskRef ref) {
     Task *task = task_of(rt, ref);
     Scope *scope = task_scope(rt, ref);
     if (UNLIKELY(rt->tracer) && task->state != TASK_LOOSE && task->state != TASK_CLEARED)
@@ -173,7 +179,7 @@ void task_drop_slowly(Runtime *rt, TaskRef ref) {
     schedule_count(&scope->loop->schedule, task, -1);
     if (scope->loop->schedule.profile.spares_immediates)
         schedule_note_cleared(&scope->loop->schedule, ref);
-    schedule_remove(&scope->loop->schedule, ref);
+    schedule_remove(&scope->loop->schedule, ref, task);
     ids_remove(&rt->ids, &rt->tasks, task);
     bool has_extra = task->has_extra;
     if (has_extra) task_disown(rt, ref);
@@ -255,7 +261,7 @@ void scope_release(Runtime *rt, Scope *scope) {
     if (is_base_root(rt, scope) || --scope->holds) return;
     TaskRef anchor = scope->anchor;
     scope->anchor = 0;
-    task_drop_slowly(rt, anchor);
+    task_drop(rt, anchor);
 }
 
 void scope_push(Runtime *rt, lua_State *L, const Scope *scope) {

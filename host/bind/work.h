@@ -75,8 +75,8 @@ ALWAYS_INLINE void job_add(Runtime *rt, lua_State *L, Scope *scope, JobQueue que
         job_add_slowly(rt, L, queue, job, count);
         return;
     }
-    values_add(L, values, count);
     jobs_add(ring, job);
+    values_add(L, values, count);
 }
 
 void tasks_make_room(Runtime *rt, lua_State *L, size_t count);
@@ -88,11 +88,12 @@ void task_reserve(Runtime *rt, lua_State *L, const Scope *scope);
 // False if memory ran out.
 bool task_reserve_quietly(Runtime *rt, const Scope *scope);
 
-TaskRef task_new_slowly(Runtime *rt, lua_State *L, Scope *scope, TaskKind kind, Action action,
-                        int count, Origin origin);
-void task_schedule_slowly(Runtime *rt, TaskRef ref);
+// Pops `count` values, at least one, into a loose task. Returns 0 if the scope is cancelled.
+TaskRef task_new(Runtime *rt, lua_State *L, Scope *scope, TaskKind kind, Action action, int count,
+                 Origin origin);
 
-// Like task_schedule, but ahead of its queue.
+// These must follow task_new with no allocation in between. The second goes ahead of its queue.
+void task_schedule(Runtime *rt, TaskRef ref, int64_t delay);
 void task_schedule_first(Runtime *rt, TaskRef ref);
 
 // Starts a timer's delay anew. Needs task_reserve.
@@ -108,7 +109,8 @@ void task_disown(Runtime *rt, TaskRef ref);
 void task_own_first(Runtime *rt, TaskRef ref);
 void task_own_last(Runtime *rt, TaskRef ref);
 
-void task_drop_slowly(Runtime *rt, TaskRef ref);
+// Ends a task at once. One that is running is freed by the next call, after it has returned.
+void task_drop(Runtime *rt, TaskRef ref);
 
 void task_note(Runtime *rt, TaskRef ref, NoteKind kind);
 
@@ -130,14 +132,10 @@ static inline int task_slot(TaskRef ref) { return (int)(ref % PAGE_TASKS) + 1; }
 
 #define NIL_SLOT (PAGE_TASKS + 1)
 
-// The two ends of a task's record and value, whatever its scope. The first needs task_reserve.
-ALWAYS_INLINE TaskRef task_take_slot(Runtime *rt, lua_State *L, TaskKind kind, Action action) {
-    lua_State *store = rt->tasks.open->values;
-    TaskRef ref = tasks_new(&rt->tasks, kind);
-    task_of(rt, ref)->action = action;
+// Pops the value.
+ALWAYS_INLINE void task_set_value(lua_State *store, lua_State *L, TaskRef ref) {
     lua_xmove(L, store, 1);
     lua_replace(store, task_slot(ref));
-    return ref;
 }
 
 ALWAYS_INLINE void task_give_slot(Runtime *rt, TaskRef ref) {
@@ -145,57 +143,66 @@ ALWAYS_INLINE void task_give_slot(Runtime *rt, TaskRef ref) {
     tasks_free(&rt->tasks, ref);
 }
 
-// Pops `count` values, at least one, into a loose task. Returns 0 if the scope is cancelled.
-ALWAYS_INLINE TaskRef task_new(Runtime *rt, lua_State *L, Scope *scope, TaskKind kind,
-                               Action action, int count, Origin origin) {
-    const Timers *timers = &rt->base.schedule.timers;
-    bool has_room = rt->tasks.room >= 2 && 2 * rt->ids.count < rt->ids.capacity &&
-                    timers->count < timers->capacity;
-    if (UNLIKELY(!is_base_root(rt, scope) || count > 1 || !has_room || rt->tracer))
-        return task_new_slowly(rt, L, scope, kind, action, count, origin);
-    return task_take_slot(rt, L, kind, action);
+// Gives a new task its id; for 0, returns one that is spent.
+static inline lh_id task_identify(Runtime *rt, TaskRef ref) {
+    if (!ref) return ids_skip(&rt->ids);
+    lh_id id = ids_add(&rt->ids, ref);
+    task_of(rt, ref)->id = (uint64_t)id;
+    return id;
 }
 
-// Must follow task_new with no allocation in between.
-ALWAYS_INLINE void task_schedule(Runtime *rt, TaskRef ref, int64_t delay) {
-    if (UNLIKELY(!ref)) return;
-    Task *task = task_of(rt, ref);
-    task->delay = (uint64_t)delay;
-    task->keeps_alive = true;
-    if (UNLIKELY(task->has_extra)) {
-        task_schedule_slowly(rt, ref);
-        return;
+// task_new and task_schedule in one, for the current scope. A task that calls a script's function
+// gets an id, which is returned.
+ALWAYS_INLINE lh_id task_add(Runtime *rt, lua_State *L, TaskKind kind, Action action, int count,
+                             Origin origin, int64_t delay) {
+    Schedule *schedule = &rt->base.schedule;
+    bool has_room = rt->tasks.room >= 2 && 2 * rt->ids.count < rt->ids.capacity &&
+                    schedule->timers.count < schedule->timers.capacity;
+    if (UNLIKELY(!is_base_root(rt, rt->scope) || count > 1 || !has_room || rt->tracer)) {
+        TaskRef ref = task_new(rt, L, rt->scope, kind, action, count, origin);
+        lh_id id = action == ACTION_CALL ? task_identify(rt, ref) : 0;
+        task_schedule(rt, ref, delay);
+        return id;
     }
-    rt->base.schedule.alive++;
-    schedule_add(&rt->base.schedule, ref, task->kind);
+    lua_State *store = rt->tasks.open->values;
+    TaskRef ref;
+    Task *task = tasks_take(&rt->tasks, &ref);
+    lh_id id = action == ACTION_CALL ? ids_add(&rt->ids, ref) : 0;
+    *task = (Task){.kind = kind,
+                   .action = action,
+                   .delay = (uint64_t)delay,
+                   .keeps_alive = true,
+                   .id = (uint64_t)id};
+    schedule->alive++;
+    schedule_add(schedule, ref, task, kind);
+    task_set_value(store, L, ref);
+    return id;
 }
 
 // Pushes its values, and returns their count.
 ALWAYS_INLINE int task_push(Runtime *rt, lua_State *L, TaskRef ref) {
     lua_State *store = task_store(rt, ref);
+    bool packed = task_of(rt, ref)->packed;
     lua_pushvalue(store, task_slot(ref));
     lua_xmove(store, L, 1);
-    return task_of(rt, ref)->packed ? unpack_values(L) : 1;
+    return packed ? unpack_values(L) : 1;
 }
 
-// Ends a task at once. One that is running is freed by the next call, after it has returned.
-ALWAYS_INLINE void task_drop(Runtime *rt, TaskRef ref) {
-    Task *task = task_of(rt, ref);
-    if (UNLIKELY(task->has_extra || task->running || task->action >= ACTION_NATIVE)) {
-        task_drop_slowly(rt, ref);
+// task_drop, for the hot paths.
+ALWAYS_INLINE void task_drop_at(Runtime *rt, TaskRef ref, Task *task) {
+    if (UNLIKELY(task->has_extra) || UNLIKELY(task->running) ||
+        UNLIKELY(task->action >= ACTION_NATIVE)) {
+        task_drop(rt, ref);
         return;
     }
-    rt->base.schedule.alive -= task->keeps_alive;
+    Schedule *schedule = &rt->base.schedule;
+    schedule->alive -= task->keeps_alive;
     ids_remove(&rt->ids, &rt->tasks, task);
-    if (UNLIKELY(rt->base.schedule.profile.spares_immediates))
-        schedule_note_cleared(&rt->base.schedule, ref);
-    schedule_remove(&rt->base.schedule, ref);
+    if (task->state != TASK_LOOSE) {
+        if (UNLIKELY(schedule->profile.spares_immediates)) schedule_note_cleared(schedule, ref);
+        schedule_remove(schedule, ref, task);
+    }
     task_give_slot(rt, ref);
-}
-
-// Gives a new task its id; for 0, returns one that is spent.
-ALWAYS_INLINE lh_id task_identify(Runtime *rt, TaskRef ref) {
-    return ref ? ids_add(&rt->ids, &rt->tasks, ref) : ids_skip(&rt->ids);
 }
 
 static inline TaskRef task_find(const Runtime *rt, lh_id id) {

@@ -25,13 +25,14 @@ static inline bool ids_reserve(Ids *ids, const TaskPool *pool) {
 // An id that is spent from the start.
 static inline int64_t ids_skip(Ids *ids) { return (int64_t)++ids->last; }
 
-static inline int64_t ids_add(Ids *ids, const TaskPool *pool, TaskRef ref) {
+// The caller writes the id in the task.
+ALWAYS_INLINE int64_t ids_add(Ids *ids, TaskRef ref) {
     size_t mask = ids->capacity - 1;
     uint64_t id = ids->last + 1;
     while (ids->slots[id & mask]) id++;
     ids->slots[id & mask] = ref;
     ids->count++;
-    ids->last = task_at(pool, ref)->id = id;
+    ids->last = id;
     return (int64_t)id;
 }
 

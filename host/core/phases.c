@@ -50,9 +50,10 @@ static bool continue_checkpoint(Schedule *schedule) {
 }
 
 ALWAYS_INLINE bool take(Schedule *schedule, TaskRef ref) {
-    schedule->level = task_at(schedule->pool, ref)->level;
+    Task *task = schedule->taken_task = task_at(schedule->pool, ref);
+    schedule->level = task->level;
     schedule->taken = ref;
-    schedule_remove(schedule, ref);
+    schedule_remove(schedule, ref, task);
     return true;
 }
 

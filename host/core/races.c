@@ -91,7 +91,7 @@ static void put_off(Schedule *schedule, TaskRef from) {
     for (TaskRef next; from != schedule->batch; from = next) {
         next = task_at(pool, from)->next;
         list_remove(pool, task_at(pool, from));
-        list_insert(pool, before, from);
+        list_insert(pool, before, from, task_at(pool, from));
     }
 }
 
@@ -120,7 +120,7 @@ void races_order_poll(Schedule *schedule) {
         }
         if (count && firsts[outcome] != at) {
             list_remove(pool, task_at(pool, firsts[outcome]));
-            list_insert(pool, at, firsts[outcome]);
+            list_insert(pool, at, firsts[outcome], task_at(pool, firsts[outcome]));
         } else {
             at = task_at(pool, at)->next;
         }

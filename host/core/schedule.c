@@ -71,7 +71,8 @@ void schedule_add_first(Schedule *schedule, TaskRef ref) {
     TaskKind kind = task_at(schedule->pool, ref)->kind;
     TaskRef list = kind == schedule->batch_kind ? schedule->batch : schedule->queues[kind];
     unsigned queued = schedule->queued;
-    schedule_enqueue(schedule, ref, kind, task_at(schedule->pool, list)->next);
+    schedule_enqueue(schedule, ref, task_at(schedule->pool, ref), kind,
+                     task_at(schedule->pool, list)->next);
     if (list == schedule->batch) schedule->queued = queued;
 }
 
@@ -79,7 +80,7 @@ void schedule_freeze(Schedule *schedule, TaskRef ref) {
     Task *task = task_at(schedule->pool, ref);
     Time now = clock_start(&schedule->clock);
     schedule_count(schedule, task, -1);
-    schedule_remove(schedule, ref);
+    schedule_remove(schedule, ref, task);
     if (task->deadline != NEVER) task->deadline = task->deadline > now ? task->deadline - now : 0;
     task->state = TASK_FROZEN;
 }

@@ -59,6 +59,7 @@ typedef struct Schedule {
     TaskRef batch;       // what was queued as this phase began
     TaskKind batch_kind; // TASK_FREE once the phase is over
     TaskRef taken;
+    Task *taken_task;
 
     Timers timers;
     Time phase_time;     // as the timers or the frame began
@@ -110,20 +111,20 @@ void schedule_arm(Schedule *schedule, TaskRef ref, Time start);
 
 void schedule_want_frame(Schedule *schedule);
 
-ALWAYS_INLINE void schedule_enqueue(Schedule *schedule, TaskRef ref, TaskKind kind,
+ALWAYS_INLINE void schedule_enqueue(Schedule *schedule, TaskRef ref, Task *task, TaskKind kind,
                                     TaskRef before) {
-    task_at(schedule->pool, ref)->state = TASK_QUEUED;
-    list_insert(schedule->pool, before, ref);
+    task->state = TASK_QUEUED;
+    list_insert(schedule->pool, before, ref, task);
     schedule->queued |= 1U << kind;
     if (kind == TASK_FRAME && schedule->frame_at == NEVER) schedule_want_frame(schedule);
 }
 
 // Adds a loose task, which may mean arming it.
-ALWAYS_INLINE void schedule_add(Schedule *schedule, TaskRef ref, TaskKind kind) {
+ALWAYS_INLINE void schedule_add(Schedule *schedule, TaskRef ref, Task *task, TaskKind kind) {
     if (kind >= TASK_QUEUES || (kind == TASK_IMMEDIATE && !schedule->profile.has_node_queues))
         schedule_arm(schedule, ref, schedule_arming_time(schedule));
     else
-        schedule_enqueue(schedule, ref, kind, schedule->queues[kind]);
+        schedule_enqueue(schedule, ref, task, kind, schedule->queues[kind]);
 }
 
 // Puts a task ahead of the others of its queue, in the phase that is running if that is its own.
@@ -141,8 +142,7 @@ TaskRef schedule_find_starving(Schedule *schedule, const TimerGroup *group);
 void schedule_note_cleared(Schedule *schedule, TaskRef ref);
 
 // Takes a task out of whatever list it is in.
-ALWAYS_INLINE void schedule_remove(Schedule *schedule, TaskRef ref) {
-    Task *task = task_at(schedule->pool, ref);
+ALWAYS_INLINE void schedule_remove(Schedule *schedule, TaskRef ref, Task *task) {
     TaskState state = task->state;
     task->state = TASK_LOOSE;
     if (state == TASK_ARMED) {

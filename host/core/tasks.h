@@ -126,20 +126,27 @@ static inline TaskExtra *task_extra(const TaskPool *pool, TaskRef ref) {
     return &task_page(pool, ref)->extras[ref % PAGE_TASKS];
 }
 
-// The pool must have room. The task is a list of its own.
-static inline TaskRef tasks_new(TaskPool *pool, TaskKind kind) {
+// The pool must have room. The caller fills in the whole record.
+ALWAYS_INLINE Task *tasks_take(TaskPool *pool, TaskRef *ref) {
     TaskPage *page = pool->open;
-    TaskRef ref = page->free;
-    Task *task = &page->tasks[ref % PAGE_TASKS];
+    *ref = page->free;
+    Task *task = &page->tasks[*ref % PAGE_TASKS];
     page->free = task->next;
-    *task = (Task){.prev = ref, .next = ref, .kind = kind};
     pool->room--;
     if (UNLIKELY(page->used++ == 0)) pool->empty_pages--;
     if (UNLIKELY(!page->free)) tasks_page_filled(pool, page);
+    return task;
+}
+
+// As tasks_take, for a task that is a list of its own.
+static inline TaskRef tasks_new(TaskPool *pool, TaskKind kind) {
+    TaskRef ref;
+    Task *task = tasks_take(pool, &ref);
+    *task = (Task){.prev = ref, .next = ref, .kind = kind};
     return ref;
 }
 
-static inline void tasks_free(TaskPool *pool, TaskRef ref) {
+ALWAYS_INLINE void tasks_free(TaskPool *pool, TaskRef ref) {
     TaskPage *page = task_page(pool, ref);
     if (UNLIKELY(!page->free)) tasks_page_opened(pool, page);
     page->tasks[ref % PAGE_TASKS] = (Task){.next = page->free, .kind = TASK_FREE};
@@ -154,18 +161,21 @@ static inline TaskRef list_first(const TaskPool *pool, TaskRef list) {
     return first == list ? 0 : first;
 }
 
-// Before the head of a list is at its end.
-static inline void list_insert(const TaskPool *pool, TaskRef before, TaskRef ref) {
-    Task *next = task_at(pool, before), *task = task_at(pool, ref);
-    task->prev = next->prev;
-    task->next = before;
-    task_at(pool, next->prev)->next = ref;
+// Before the head of a list is at its end. Finding a task takes two reads that depend on each
+// other, so the hot paths pass it beside its reference.
+ALWAYS_INLINE void list_insert(const TaskPool *pool, TaskRef before, TaskRef ref, Task *task) {
+    Task *next = task_at(pool, before);
+    TaskRef prev = next->prev;
+    task_at(pool, prev)->next = ref;
     next->prev = ref;
+    task->prev = prev;
+    task->next = before;
 }
 
-static inline void list_remove(const TaskPool *pool, Task *task) {
-    task_at(pool, task->prev)->next = task->next;
-    task_at(pool, task->next)->prev = task->prev;
+ALWAYS_INLINE void list_remove(const TaskPool *pool, const Task *task) {
+    TaskRef prev = task->prev, next = task->next;
+    task_at(pool, prev)->next = next;
+    task_at(pool, next)->prev = prev;
 }
 
 #endif

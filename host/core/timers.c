@@ -76,24 +76,33 @@ void timers_order_new(Timers *timers) {
     }
 }
 
-TaskRef timers_group(const Timers *timers, int64_t delay) {
-    TaskRef list = timers->count ? *bucket_of(timers, delay) : 0;
-    while (list && (int64_t)task_at(timers->pool, list)->delay != delay)
-        list = task_at(timers->pool, list)->next_in_bucket;
+ALWAYS_INLINE TaskRef find_group(const TaskPool *pool, TaskRef list, int64_t delay) {
+    while (list && (int64_t)task_at(pool, list)->delay != delay)
+        list = task_at(pool, list)->next_in_bucket;
     return list;
+}
+
+TaskRef timers_group(const Timers *timers, int64_t delay) {
+    return timers->count ? find_group(timers->pool, *bucket_of(timers, delay), delay) : 0;
 }
 
 void timers_add(Timers *timers, TaskRef ref, int64_t delay) {
     TaskPool *pool = timers->pool;
-    TaskRef list = timers_group(timers, delay);
-    if (!list) {
-        list = tasks_new(pool, TASK_LIST);
-        task_at(pool, list)->delay = (uint64_t)delay;
-        TimerGroup group = {task_at(pool, ref)->deadline, delay, list};
-        add_to_bucket(timers, &group);
-        put(timers, timers->count++, &group);
+    Task *task = task_at(pool, ref);
+    TaskRef *bucket = bucket_of(timers, delay), list = find_group(pool, *bucket, delay);
+    if (list) {
+        list_insert(pool, list, ref, task);
+        return;
     }
-    list_insert(pool, list, ref);
+    Task *head = tasks_take(pool, &list);
+    *head = (Task){.prev = ref,
+                   .next = ref,
+                   .heap_position = timers->count,
+                   .next_in_bucket = *bucket,
+                   .delay = (uint64_t)delay,
+                   .kind = TASK_LIST};
+    task->prev = task->next = *bucket = list;
+    timers->heap[timers->count++] = (TimerGroup){task->deadline, delay, list};
 }
 
 static void remove_group(Timers *timers, TaskRef ref) {
@@ -114,8 +123,10 @@ static void remove_group(Timers *timers, TaskRef ref) {
 
 void timers_remove(Timers *timers, TaskRef ref) {
     Task *task = task_at(timers->pool, ref);
-    list_remove(timers->pool, task);
-    if (task->prev == task->next) remove_group(timers, task->next);
+    if (task->prev == task->next)
+        remove_group(timers, task->next);
+    else
+        list_remove(timers->pool, task);
 }
 
 const TimerGroup *timers_earliest(Timers *timers, Time settle_for) {

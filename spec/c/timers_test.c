@@ -51,7 +51,8 @@ static void add(int64_t delay) {
     Time deadline = delay == DELAY_NEVER ? NEVER : model.now + delay * MILLISECOND;
     task_at(pool, ref)->deadline = deadline;
     timers_add(&model.timers, ref, delay);
-    int64_t id = ids_add(&model.ids, pool, ref);
+    int64_t id = ids_add(&model.ids, ref);
+    task_at(pool, ref)->id = (uint64_t)id;
     CHECK(id > model.last_id);
     model.last_id = id;
     model.entries[model.count++] = (Entry){ref, id, delay, deadline, model.serial++};
