@@ -52,7 +52,7 @@ local function captureOutput(note)
   io.write = function(...) return writeTo(output(), ...) end -- luacheck: ignore 122
 end
 
----@param call loophost.Call
+---@param call loophost.CommandLine
 ---@param profile string
 ---@param colour boolean
 ---@return loophost.View

@@ -6,7 +6,7 @@ local internal = require("loophost.internal")
 local views = {}
 
 --- The options as they were written; one with no value is "".
----@class loophost.Call
+---@class loophost.CommandLine
 ---@field fork fun(): string?, integer? nothing in the child; else its output and its status
 ---@field isTerminal fun(descriptor: integer): boolean
 ---@field script string?
@@ -31,7 +31,7 @@ local COURSE = "s4BBj"
 
 local function ignore() end
 
----@param call loophost.Call
+---@param call loophost.CommandLine
 ---@param descriptor integer
 ---@return boolean
 local function hasColour(call, descriptor)
@@ -50,7 +50,7 @@ end
 
 --- Runs the script in a child, which leaves this coroutine for good. Returns the lines that it
 --- wrote, and a last one for an exit status other than 0.
----@param call loophost.Call
+---@param call loophost.CommandLine
 ---@param profile string
 ---@param races userdata?
 ---@param finish fun() for the child to call
@@ -69,7 +69,7 @@ local function runOnce(call, profile, races, finish)
   return lines
 end
 
----@param call loophost.Call
+---@param call loophost.CommandLine
 local function compare(call)
   local columns, lists = require("loophost.columns"), {}
   for i, profile in ipairs(explorer.PROFILES) do
@@ -82,7 +82,7 @@ local function compare(call)
   print(mark and ("\nThe first difference is in line %d."):format(mark) or "\nAll three agree.")
 end
 
----@param call loophost.Call
+---@param call loophost.CommandLine
 ---@param search loophost.Search
 local function explore(call, search)
   local report = assert(io.tmpfile())
@@ -110,7 +110,7 @@ local function explore(call, search)
   print(("%s (%s)"):format(count, explorer.describe(coverage)))
 end
 
----@param call loophost.Call
+---@param call loophost.CommandLine
 local function checkCombination(call)
   ---@type fun(name: string, others: string[])
   local function excludes(name, others)
@@ -129,7 +129,7 @@ local function checkCombination(call)
 end
 
 --- For one run in this process.
----@param call loophost.Call
+---@param call loophost.CommandLine
 ---@return loophost.View
 local function watch(call)
   local profile, races = call.profile or "node", nil
@@ -152,7 +152,7 @@ local function watch(call)
 end
 
 --- Returns a view if this process must run the script, else the exit status.
----@param call loophost.Call
+---@param call loophost.CommandLine
 ---@return loophost.View|integer
 function views.start(call)
   local ok, result = pcall(function()

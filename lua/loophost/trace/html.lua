@@ -5,7 +5,7 @@ local quote = require("loophost.trace.quote")
 local MOST_JOBS, MOST_STEPS, MOST_OUTPUT = 5000, 50000, 1 << 20
 
 ---@param name string
----@param call loophost.Call
+---@param call loophost.CommandLine
 ---@return string?
 local function readSource(name, call)
   if name == "(command line)" then return #call.code == 1 and call.code[1] or nil end
@@ -15,7 +15,7 @@ local function readSource(name, call)
 end
 
 ---@param write fun(...: string)
----@param options { call: loophost.Call, profile: string }
+---@param options { call: loophost.CommandLine, profile: string }
 ---@return loophost.TraceWriter
 return function(write, options)
   local call, jobs, steps, printed = options.call, 0, 0, 0

@@ -2,7 +2,7 @@
 local quote = require("loophost.trace.quote")
 
 ---@param write fun(...: string)
----@param options { call: loophost.Call, profile: string }
+---@param options { call: loophost.CommandLine, profile: string }
 ---@return loophost.TraceWriter
 return function(write, options)
   local last, depth, inMain = 0, 1, true

@@ -8,12 +8,11 @@ end
 ---@return string
 return function(text)
   if not text then return "null" end
-  ---@type string[], integer?
   local pieces, at = {}, 1
   repeat
     local _, broken = utf8.len(text, at)
     pieces[#pieces + 1] = text:sub(at, broken and broken - 1):gsub('[\0-\31"\\<]', ESCAPES)
-    at = broken and broken + 1
-  until not at
+    at = (broken or 0) + 1
+  until not broken
   return '"' .. table.concat(pieces, "\u{FFFD}") .. '"'
 end
