@@ -52,7 +52,7 @@ local function captureOutput(note)
   io.write = function(...) return writeTo(output(), ...) end -- luacheck: ignore 122
 end
 
----@param call loophost.CommandLine
+---@param call { trace: string? } the command line, of which the writers read more
 ---@param profile string
 ---@param colour boolean
 ---@return loophost.View

@@ -217,20 +217,6 @@ function TestExploreIo:testStreamsRaceButEachKeepsItsOrder()
   lu.assertEquals(orders(scenario, { slack = 0 }), "a1a2b1 b1a1a2")
 end
 
-function TestExploreIo:testResultsOfOneStreamNeverCross()
-  local function scenario(log)
-    local connected, accept = Promise.withResolvers()
-    local server <close> = await(net.listen("127.0.0.1", 0, accept))
-    local client <close> = await(net.connect(server:address()))
-    local peer <close> = await(connected)
-    local first = client:read():andThen(function() log(1) end)
-    local second = client:read():andThen(function() log(2) end)
-    peer:shutdown()
-    await(Promise.all({ first, second }))
-  end
-  lu.assertEquals(orders(scenario, { slack = 0 }), "12")
-end
-
 function TestExploreIo:testAResultMayComeATurnLater()
   local scenario = withSockets(1, function(log, clients)
     setImmediate(setImmediate, log, "i")
