@@ -6,28 +6,28 @@
 #include "bind/traceback.h"
 
 // A pair of resolving functions works once. The first pair keeps that in the promise; a pair made
-// for a thenable shares a flag of its own, as a second upvalue.
-static Promise *claim(lua_State *L, bool has_flag) {
+// for a thenable works while the promise's `number` is its second upvalue.
+static Promise *claim(lua_State *L, bool is_numbered) {
     Promise *promise = lua_touserdata(L, lua_upvalueindex(1));
     if (UNLIKELY(promise_runtime(promise)->closed)) raise_closed(L);
-    bool *flag = has_flag ? lua_touserdata(L, lua_upvalueindex(2)) : NULL;
-    if (flag ? *flag : promise->locked) return NULL;
-    if (flag) *flag = true;
+    if (is_numbered ? lua_tointeger(L, lua_upvalueindex(2)) != promise->number : promise->locked)
+        return NULL;
+    if (is_numbered) promise->number++;
     promise->locked = true;
     return promise;
 }
 
-static inline int resolve_with(lua_State *L, bool has_flag) {
-    Promise *promise = claim(L, has_flag);
+static inline int resolve_with(lua_State *L, bool is_numbered) {
+    Promise *promise = claim(L, is_numbered);
     if (promise)
         promise_resolve(promise_runtime(promise), L, lua_upvalueindex(1), promise, lua_gettop(L));
     return 0;
 }
 
-static int reject_with(lua_State *L, bool has_flag) {
+static int reject_with(lua_State *L, bool is_numbered) {
     lua_settop(L, 1);
     trace_push_caller(L, "rejected here");
-    Promise *promise = claim(L, has_flag);
+    Promise *promise = claim(L, is_numbered);
     if (promise) promise_reject(promise_runtime(promise), L, lua_upvalueindex(1), promise);
     return 0;
 }
@@ -45,29 +45,27 @@ void promise_push_resolvers(lua_State *L, int index, int count) {
 }
 
 void run_adoption(Runtime *rt, lua_State *L, int first) {
-    int other = first + 1, method = first + 2, flag = first + 3;
+    int other = first + 1;
     Promise *promise = lua_touserdata(L, first);
     if (lua_gettop(L) == other) {
         promise->role = ROLE_FORWARD;
         promise_subscribe(rt, L, other, lua_touserdata(L, other), first);
         return;
     }
-    bool *used = lua_newuserdatauv(L, sizeof *used, 0);
-    *used = false;
-    lua_pushvalue(L, method);
-    lua_pushvalue(L, other);
+    uint32_t pair = promise->number; // whatever role needed it is over
+    lua_pushvalue(L, other);         // the method is on top
     for (int i = 0; i < 2; i++) {
         lua_pushvalue(L, first);
-        lua_pushvalue(L, flag);
+        lua_pushinteger(L, pair);
         lua_pushcclosure(L, i ? reject_thenable : resolve_thenable, 2);
     }
     if (call_under(rt, L, 3, 0, first - 1)) return;
-    bool was_used = *used;
-    *used = true;
-    if (was_used)
+    if (promise->number != pair) {
         ignore_failure(rt, L);
-    else
+    } else {
+        promise->number++;
         promise_fail(rt, L, first, promise);
+    }
 }
 
 // The reactions are the last thing in their job, so they return what promise_resolve_last does.

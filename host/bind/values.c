@@ -47,13 +47,12 @@ int unpack_values(lua_State *L) {
 }
 
 void look_up_quietly(Runtime *rt, lua_State *L, int index) {
-    int key = lua_gettop(L), holder = key + 1, type = lua_type(L, index);
-    lua_pushvalue(L, index);
+    int key = lua_gettop(L), holder = index, type = lua_type(L, index);
     for (int depth = 0; depth < MOST_INDEX_TABLES; depth++) {
         if (type == LUA_TTABLE) {
             lua_pushvalue(L, key);
             if (lua_rawget(L, holder) != LUA_TNIL) {
-                lua_replace(L, key);
+                lua_copy(L, -1, key);
                 lua_settop(L, key);
                 return;
             }
@@ -63,7 +62,8 @@ void look_up_quietly(Runtime *rt, lua_State *L, int index) {
         if (!lua_getmetatable(L, holder)) break;
         shelf_push(rt, L, SHELF_INDEX);
         type = lua_rawget(L, -2);
-        lua_replace(L, holder);
+        holder = key + 1;
+        lua_copy(L, -1, holder);
         lua_settop(L, holder);
     }
     lua_settop(L, key - 1);
