@@ -7,6 +7,7 @@
 #include "bind/failure.h"
 
 #define FIRST_SWEEP 16
+#define FEW_REMOVED 4 // stepping over these costs less than a sweep
 
 typedef struct Target {
     lua_Integer adds_until_sweep;
@@ -24,7 +25,7 @@ lua_Integer target_push_listeners(lua_State *L, int target, int type) {
     lua_getiuservalue(L, target, 1);
     lua_pushvalue(L, type);
     lua_rawget(L, -2);
-    lua_remove(L, -2);
+    lua_replace(L, -2);
     return (lua_Integer)lua_rawlen(L, -1);
 }
 
@@ -150,7 +151,7 @@ static void dispatch(Runtime *rt, lua_State *L, int target, int type, int first,
             report_uncaught(rt, L);
         lua_settop(L, list);
     }
-    if (2 * removed > length) sweep_type(L, target, type);
+    if (2 * removed > length + FEW_REMOVED) sweep_type(L, target, type);
 }
 
 void run_dispatch(Runtime *rt, lua_State *L, int first) {

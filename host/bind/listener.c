@@ -29,36 +29,33 @@ Listener *listener_new(Runtime *rt, lua_State *L, int function, int slots) {
     return listener;
 }
 
-// Pops the listener of a scope, or nil, into the table on top. Returns how many that has now.
-static lua_Integer set_for_scope(lua_State *L, const Scope *scope) {
-    int change = !lua_isnil(L, -1);
-    change -= lua_rawgetp(L, -2, scope) != LUA_TNIL;
-    lua_pop(L, 1);
-    lua_rawsetp(L, -2, scope);
-    lua_rawgeti(L, -1, 1);
+// For a table of listeners by scope. Pushes its old count, and returns the new one.
+static lua_Integer add_to_count(lua_State *L, int table, int change) {
+    lua_rawgeti(L, table, 1);
     lua_Integer count = lua_tointeger(L, -1) + change;
     lua_pushinteger(L, count);
-    lua_rawseti(L, -3, 1);
-    lua_pop(L, 1);
+    lua_rawseti(L, table, 1);
     return count;
 }
 
 void listener_join(lua_State *L, int index, int set) {
     const Listener *listener = lua_touserdata(L, index);
+    int fresh = lua_gettop(L) + 1, table = fresh + 2;
     lua_createtable(L, 1, 1);
-    lua_getiuservalue(L, index, LISTENER_FUNCTION);
     if (listener->scope) {
+        lua_getiuservalue(L, index, LISTENER_FUNCTION);
         lua_pushvalue(L, -1);
-        if (lua_rawget(L, set) == LUA_TNIL) lua_copy(L, -3, -1);
+        if (lua_rawget(L, set) == LUA_TNIL) lua_copy(L, fresh, table);
+        bool is_new = lua_rawgetp(L, table, listener->scope) == LUA_TNIL;
         lua_pushvalue(L, index);
-        set_for_scope(L, listener->scope);
+        lua_rawsetp(L, table, listener->scope);
+        add_to_count(L, table, is_new);
+        lua_settop(L, table);
         lua_rawset(L, set);
         lua_pushvalue(L, set);
         lua_setiuservalue(L, index, LISTENER_SET);
-        lua_pop(L, 1);
-    } else {
-        lua_pop(L, 2);
     }
+    lua_pop(L, 1);
 }
 
 static void leave_set(lua_State *L, int index, const Scope *scope) {
@@ -67,13 +64,13 @@ static void leave_set(lua_State *L, int index, const Scope *scope) {
     lua_pushvalue(L, -1);
     if (lua_rawget(L, set) == LUA_TTABLE && lua_rawgetp(L, -1, scope) &&
         lua_rawequal(L, -1, index)) {
-        lua_pop(L, 1);
+        bool is_last = add_to_count(L, set + 2, -1) == 0;
+        lua_settop(L, is_last ? set + 1 : set + 2);
         lua_pushnil(L);
-        if (set_for_scope(L, scope) == 0) {
-            lua_pop(L, 1);
-            lua_pushnil(L);
+        if (is_last)
             lua_rawset(L, set);
-        }
+        else
+            lua_rawsetp(L, -2, scope);
     }
     lua_settop(L, set);
 }
