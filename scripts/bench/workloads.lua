@@ -222,7 +222,7 @@ function workloads.refresh()
     ids[i] = setTimeout(fire, 1 + i % 5)
   end
   for i = 1, N do
-    assert(refresh(ids[i * 7919 % WIDTH + 1]))
+    if not refresh(ids[i * 7919 % WIDTH + 1]) then never() end
   end
 end
 

@@ -117,7 +117,7 @@ function workloads.refresh()
     end)
   end
   for i = 1, N do
-    assert(timers[i * 7919 % WIDTH + 1]:again())
+    if not timers[i * 7919 % WIDTH + 1]:again() then never() end
   end
 end
 
