@@ -11,6 +11,7 @@
 // The upvalues of a proxy's metamethods, after the runtime.
 #define OBSERVED lua_upvalueindex(2)
 #define OBSERVER lua_upvalueindex(3)
+#define FIELD(number) lua_upvalueindex(4 + (number)) // the keys of a change
 
 // Delivers the changes of the observer on top.
 static void notify(Runtime *rt, lua_State *L) {
@@ -100,11 +101,11 @@ static int assign(lua_State *L) {
     lua_pushvalue(L, NEW);
     lua_settable(L, OBSERVED);
 
-    static const char *const fields[] = {[KEY] = "key", [NEW] = "new", [OLD] = "old"};
     lua_createtable(L, 0, 3);
     for (int index = KEY; index <= OLD; index++) {
+        lua_pushvalue(L, FIELD(index - KEY));
         lua_pushvalue(L, index);
-        lua_setfield(L, -2, fields[index]);
+        lua_rawset(L, -3);
     }
     Listener *observer = lua_touserdata(L, OBSERVER);
     if (listener_is_live(observer)) record(rt, L, observer);
@@ -154,7 +155,10 @@ static int observe(lua_State *L) {
     lua_pushvalue(L, lua_upvalueindex(1));
     lua_pushvalue(L, TABLE);
     lua_pushvalue(L, LISTENER);
-    luaL_setfuncs(L, metamethods, 3);
+    lua_pushliteral(L, "key");
+    lua_pushliteral(L, "new");
+    lua_pushliteral(L, "old");
+    luaL_setfuncs(L, metamethods, 6);
     lua_setmetatable(L, PROXY);
     lua_pushvalue(L, LISTENER);
     lua_pushcclosure(L, disconnect, 1);
