@@ -127,7 +127,7 @@ const workloads = {
   // An Error, since loophost keeps a traceback of whatever is raised.
   handler_errors() {
     const fail = (v) => { throw new Error("", { cause: v }); }, recover = (err) => err.cause + 1;
-    links((p) => p.then(fail).catch(recover));
+    steps((v) => Promise.resolve(v).then(fail).catch(recover));
   },
   uncaught_errors() {
     const count = counter(N), fail = () => { throw new Error("", { cause: 1 }); };

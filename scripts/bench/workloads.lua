@@ -56,12 +56,12 @@ local function rounds(round)
   step(0)
 end
 
--- Each `link` adds an operation to a chain of promises, which adds 1 to its value.
-local function links(link)
+-- Chains of promises, in which each `handler` adds 1 to the value.
+local function links(handler)
   rounds(function()
     local p = Promise.resolve(0)
     for _ = 1, BATCH do
-      p = link(p)
+      p = p:andThen(handler)
     end
     return p
   end)
@@ -121,15 +121,7 @@ function workloads.timer_churn()
   done(#loophost.pending(), 0)
 end
 
-function workloads.then_chain()
-  rounds(function()
-    local p = Promise.resolve(0)
-    for _ = 1, BATCH do
-      p = p:andThen(inc)
-    end
-    return p
-  end)
-end
+function workloads.then_chain() links(inc) end
 
 function workloads.promise_all()
   rounds(function()
@@ -241,8 +233,7 @@ function workloads.tick_arguments()
 end
 
 function workloads.several_values()
-  local function step(v, a, b) return v + (a or 1), b or 1, a or 1 end
-  links(function(p) return p:andThen(step) end)
+  links(function(v, a, b) return v + (a or 1), b or 1, a or 1 end)
 end
 
 function workloads.reject_catch()
@@ -256,7 +247,7 @@ end
 function workloads.handler_errors()
   local function fail(v) error({ value = v }) end
   local function recover(err) return err.value + 1 end
-  links(function(p) return p:andThen(fail):catch(recover) end)
+  steps(function(v) return await(Promise.resolve(v):andThen(fail):catch(recover)) end)
 end
 
 function workloads.uncaught_errors()
