@@ -13,7 +13,16 @@ typedef struct Heap {
     long grants;         // allocations that succeed before the next refusal
     long refusals;       // how many fail then; Lua tries twice, with a collection in between
     long refused;
+    long until_collection; // allocations
+    lua_State *L;
 } Heap;
+
+// Has allocation number `count` from now run a whole collection, and so the finalizers.
+static inline void heap_collect_at(Heap *heap, lua_State *L, long count) {
+    lua_gc(L, LUA_GCINC, 1000, 1000, 30); // one step is a whole cycle
+    heap->L = L;
+    heap->until_collection = count;
+}
 
 static inline bool heap_refuses(Heap *heap) {
     if (!heap->refusals || heap->grants-- > 0) return false;
@@ -26,6 +35,8 @@ static inline bool heap_refuses(Heap *heap) {
 static inline void *heap_resize(void *user, void *block, size_t old_size, size_t size) {
     Heap *heap = user;
     size_t others = heap->bytes - (block ? old_size : 0);
+    // This only clears the collector's credit, so that it takes its next chance.
+    if (size && --heap->until_collection == 0) lua_gc(heap->L, LUA_GCRESTART);
     if (size == 0) {
         free(block);
         block = NULL;

@@ -29,7 +29,6 @@ typedef struct Log {
 
 static struct Trial {
     Heap heap;
-    long until_collection; // allocations
     lua_State *L;
     lh_loop *loop;
     Log log;
@@ -56,8 +55,6 @@ void *__wrap_realloc(void *block, size_t size) {
 }
 
 static void *allocate(void *user, void *block, size_t old_size, size_t size) {
-    // This only clears the collector's credit, so that its next chance is taken.
-    if (size && --trial.until_collection == 0) lua_gc(trial.L, LUA_GCRESTART);
     may_refuse = false;
     block = heap_resize(user, block, old_size, size);
     may_refuse = true;
@@ -204,7 +201,6 @@ static void prepare_meddler(lua_State *L, const char *meddler) {
             "setmetatable({}, { __gc = function() note() meddle(scope) end })\n"
             "return function() scope:run(async(scenario)) end",
             3, 1);
-    lua_gc(L, LUA_GCINC, 1000, 1000, 30); // one step is a whole cycle
 }
 
 static void run_to_end(void) {
@@ -229,7 +225,7 @@ static bool run_trial(const char *name, lh_profile profile, Fault fault, long at
     trial.has_io = has_io(name);
     lua_getfield(L, 1, name);
     if (fault.meddler) prepare_meddler(L, fault.meddler);
-    if (fault.meddler) trial.until_collection = at + 1;
+    if (fault.meddler) heap_collect_at(&trial.heap, L, at + 1);
     trial.heap.grants = at;
     trial.heap.refusals = at < 0 ? 0 : fault.refusals;
 
@@ -237,7 +233,7 @@ static bool run_trial(const char *name, lh_profile profile, Fault fault, long at
     run_to_end();
     lh_finish(trial.loop, 0);
     bool has_struck = trial.heap.refused || trial.has_meddled;
-    trial.heap.refusals = trial.until_collection = 0;
+    trial.heap.refusals = trial.heap.until_collection = 0;
     if (!trial.has_io) check_recovery(L);
     const char *wrong = audit(trial.loop);
     check(HERE, !wrong, "%s", wrong);

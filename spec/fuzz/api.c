@@ -223,6 +223,12 @@ static int give_starve(lua_State *L) {
     return 0;
 }
 
+static int give_collect_soon(lua_State *L) {
+    (void)L;
+    heap_collect_at(&run.heap, lh_state(run.loop), 1 + next_byte() % 8);
+    return 0;
+}
+
 static int give_fail(lua_State *L) { fail(lua_tostring(L, 1)); }
 
 static void load_script(lua_State *L) {
@@ -230,8 +236,9 @@ static void load_script(lua_State *L) {
     lua_pushcfunction(L, give_byte);
     lua_pushcfunction(L, give_host);
     lua_pushcfunction(L, give_starve);
+    lua_pushcfunction(L, give_collect_soon);
     lua_pushcfunction(L, give_fail);
-    lua_call(L, 4, LAST_KEY - REACT + 1);
+    lua_call(L, 5, LAST_KEY - REACT + 1);
     for (int key = LAST_KEY; key >= REACT; key--) lua_rawseti(L, LUA_REGISTRYINDEX, key);
 }
 

@@ -1,6 +1,6 @@
 -- The script's half of api.c: turns bytes into calls of the Lua API. Once the bytes are used up,
 -- every byte is 0, which always chooses to do nothing.
-local byte, host, starve, fail = ...
+local byte, host, starve, collect_soon, fail = ...
 
 local KEPT = 4 -- of each kind of value
 local running = coroutine.running -- as a module that was loaded before ours has it
@@ -11,6 +11,7 @@ local function pick(list) return list[byte() % (list.n or #list) + 1] end
 -- ---- Values that earlier calls returned ----
 
 local kept, counts = {}, {}
+local run_once = setmetatable({}, { __mode = "k" }) -- callbacks that must not be used again
 for kind in ("Promise Scope EventTarget number function thread table"):gmatch("%a+") do
   kept[kind], counts[kind] = {}, 0
 end
@@ -20,7 +21,7 @@ local function keep(...)
     local result = select(i, ...)
     local kind = type(result)
     if kind == "userdata" then kind = getmetatable(result).__name end
-    if kept[kind] then
+    if kept[kind] and not run_once[result] then
       counts[kind] = counts[kind] + 1
       kept[kind][counts[kind] % KEPT] = result
     end
@@ -76,11 +77,13 @@ end
 local function once()
   local has_run, fn = false, callback()
   if fn ~= relay then return fn end
-  return function(...)
+  function fn(...)
     if has_run then fail("a callback ran twice") end
     has_run = true
     return react(...)
   end
+  run_once[fn] = true
+  return fn
 end
 
 local function list()
@@ -99,28 +102,14 @@ end
 
 -- ---- Faults that strike inside a call ----
 
-local collections_left, is_eager, in_call = 0, false, false
-local countdown = {}
-function countdown.__gc()
-  collections_left = collections_left - 1
-  if collections_left > 0 then
-    setmetatable({}, countdown)
-  else
-    react()
-  end
-end
+local in_call = false
+local meddler = { __gc = function() react() end }
 
 local function call(fn, ...)
   local choice = byte() % 16
-  if is_eager and collections_left <= 0 then
-    is_eager = not collectgarbage("incremental", 200, 100, 13) -- which fails in a finalizer
-  end
-  if choice >= 13 and not is_eager then
-    -- Each allocation from here on runs a whole cycle, and the finalizer of one of them acts.
-    collections_left, is_eager = 1 + byte() % 6, true
-    setmetatable({}, countdown)
-    collectgarbage("incremental", 4, 1000, 30)
-    collectgarbage("restart")
+  if choice >= 13 then
+    setmetatable({}, meddler)
+    collect_soon()
   end
   if choice == 12 or choice == 13 then starve() end
   in_call = true
@@ -211,7 +200,7 @@ local actions = {
   function() call(pick({ coroutine.resume, coroutine.close }), old("thread"), values()) end,
   function() call(xpcall, relay, relay) end,
   function() call(recurse, 185 + byte() % 16, relay) end,
-  function() call(collectgarbage, pick({ "collect", "step", "generational" })) end,
+  function() call(collectgarbage, pick({ "collect", "step", "generational", "incremental" })) end,
   function()
     keep(setmetatable({ value() }, { __gc = function(t) react(t[1]) end }))
   end,
