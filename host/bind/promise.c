@@ -140,7 +140,7 @@ bool push_then_method(Runtime *rt, lua_State *L, int index) {
 static bool adopt(Runtime *rt, lua_State *L, int index, Promise *promise, int count) {
     int first = lua_gettop(L) - count + 1;
     const Promise *other = to_promise(rt, L, first);
-    if (other == promise) {
+    if (other && other == promise) {
         lua_settop(L, first - 1);
         lua_pushliteral(L, "a promise cannot be resolved with itself");
         trace_push_caller(L, "rejected here");

@@ -1,6 +1,6 @@
 -- Figures other than speed: RUNTIME costs.lua NAME N. Those of memory need host.c, which counts it.
 local loophost = require("loophost")
-local name, N = arg[1], math.tointeger(arg[2])
+local name, N = arg[1], assert(math.tointeger(arg[2]))
 
 local function nothing() end
 

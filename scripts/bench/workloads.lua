@@ -4,7 +4,7 @@
 --
 -- PROFILE is for the stock interpreter, as the other two take it themselves.
 local loophost = require("loophost")
-local name, N, profile = arg[1], math.tointeger(arg[2]), arg[3]
+local name, N, profile = arg[1], assert(math.tointeger(arg[2])), arg[3]
 local BATCH, WIDTH = math.min(N, 1000), math.min(N, 10000)
 local start = os.clock()
 

@@ -1,7 +1,7 @@
 -- The timer workloads of workloads.lua on luv, which has no ticks, immediates or promises. Handles
 -- are used again where they can be, as a careful user would.
 local uv = require("luv")
-local name, N = arg[1], math.tointeger(arg[2])
+local name, N = arg[1], assert(math.tointeger(arg[2]))
 local WIDTH = math.min(N, 10000)
 local start = os.clock()
 
