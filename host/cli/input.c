@@ -9,7 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
-struct input {
+struct Input {
     lh_loop *loop;
     pthread_t thread;
     bool running;
@@ -22,49 +22,49 @@ static void stop_loop(lua_State *L, void *loop) {
 }
 
 static void *watch(void *data) {
-    input *in = data;
-    struct pollfd fds[] = {{in->requests[0], POLLIN, 0}, {STDIN_FILENO, POLLIN, 0}};
-    for (char request; read(in->requests[0], &request, 1) == 1;)
+    Input *input = data;
+    struct pollfd fds[] = {{input->requests[0], POLLIN, 0}, {STDIN_FILENO, POLLIN, 0}};
+    for (char request; read(input->requests[0], &request, 1) == 1;)
         if (poll(fds, 2, -1) > 0 && fds[1].revents)
-            lh_post(in->loop, (lh_callback){.run = stop_loop, .data = in->loop});
+            lh_post(input->loop, (lh_callback){.run = stop_loop, .data = input->loop});
     return NULL;
 }
 
 static int end_thread(lua_State *L) {
-    input *in = lua_touserdata(L, 1);
-    if (!in->running) return 0;
-    in->running = false;
-    close(in->requests[1]);
-    pthread_join(in->thread, NULL);
-    close(in->requests[0]);
+    Input *input = lua_touserdata(L, 1);
+    if (!input->running) return 0;
+    input->running = false;
+    close(input->requests[1]);
+    pthread_join(input->thread, NULL);
+    close(input->requests[0]);
     return 0;
 }
 
 // Ctrl-C must land on the loop's thread, so this one blocks every signal.
-static int start_thread(input *in) {
+static int start_thread(Input *input) {
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = pthread_create(&in->thread, NULL, watch, in);
+    int error = pthread_create(&input->thread, NULL, watch, input);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return error;
 }
 
-input *input_push(lua_State *L) {
-    input *in = lua_newuserdatauv(L, sizeof *in, 0);
-    *in = (input){.loop = lh_get(L)};
+Input *input_push(lua_State *L) {
+    Input *input = lua_newuserdatauv(L, sizeof *input, 0);
+    *input = (Input){.loop = lh_get(L)};
     // Lua finalizes the newest object first, so the thread ends before the loop is freed.
     luaL_newmetatable(L, "loophost.input");
     lua_pushcfunction(L, end_thread);
     lua_setfield(L, -2, "__gc");
     lua_setmetatable(L, -2);
 
-    int error = pipe2(in->requests, O_CLOEXEC) ? errno : start_thread(in);
+    int error = pipe2(input->requests, O_CLOEXEC) ? errno : start_thread(input);
     if (error) luaL_error(L, "cannot watch the terminal: %s", strerror(error));
-    in->running = true;
-    return in;
+    input->running = true;
+    return input;
 }
 
-bool input_watch(input *in) { return write(in->requests[1], "", 1) == 1; }
+bool input_watch(Input *input) { return write(input->requests[1], "", 1) == 1; }
 
 bool input_is_ready(void) { return poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, 0) > 0; }

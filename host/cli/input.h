@@ -5,13 +5,13 @@
 
 #include "loophost.h"
 
-typedef struct input input;
+typedef struct Input Input;
 
 // Pushes a watcher, whose thread ends when it is collected. Raises on failure.
-input *input_push(lua_State *L);
+Input *input_push(lua_State *L);
 
 // Has lh_run stopped, once, when there is input.
-bool input_watch(input *in);
+bool input_watch(Input *input);
 
 bool input_is_ready(void);
 

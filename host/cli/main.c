@@ -17,113 +17,115 @@
 
 enum { EXIT_INTERRUPTED = 128 + SIGINT };
 
-typedef struct command {
-    options opts;
+typedef struct Command {
+    Options options;
     lh_loop *loop;
     bool interactive;
     bool has_script;  // which this process must run
     bool stopped;     // by a fatal error or Ctrl-C
     bool interrupted; // by Ctrl-C
     int status;
-} command;
+} Command;
 
 static void on_error(void *user, const lh_error *error) {
-    command *cmd = user;
+    Command *command = user;
     bool interrupted = error->kind == LH_INTERRUPTED;
     if (interrupted && isatty(STDERR_FILENO)) fputc('\n', stderr); // after the terminal's "^C"
-    if (cmd->loop) views_note_error(lh_state(cmd->loop), error);
+    if (command->loop) views_note_error(lh_state(command->loop), error);
     // At the prompt, a Ctrl-C that stopped no code only drops the line.
-    if (!(cmd->interactive && interrupted && !*error->traceback)) report_error(error);
-    cmd->interrupted |= interrupted;
-    if (cmd->interactive || error->kind == LH_CONTAINED_ERROR) return;
+    if (!(command->interactive && interrupted && !*error->traceback)) report_error(error);
+    command->interrupted |= interrupted;
+    if (command->interactive || error->kind == LH_CONTAINED_ERROR) return;
 
-    cmd->status = cmd->interrupted ? EXIT_INTERRUPTED : EXIT_FAILURE;
+    command->status = command->interrupted ? EXIT_INTERRUPTED : EXIT_FAILURE;
     if (error->fatal || interrupted) {
-        cmd->stopped = true;
-        if (cmd->loop) lh_stop(cmd->loop);
+        command->stopped = true;
+        if (command->loop) lh_stop(command->loop);
     }
 }
 
-static void fail(command *cmd, const char *message) {
+static void fail(Command *command, const char *message) {
     report_message(message);
-    if (!cmd->status) cmd->status = EXIT_FAILURE;
+    if (!command->status) command->status = EXIT_FAILURE;
 }
 
 // Runs the "exit" handlers, which may fail too, and returns what lh_finish makes of the status.
-static int finish(command *cmd) {
-    int status = cmd->loop ? lh_finish(cmd->loop, cmd->status) : 0;
-    lua_State *L = cmd->loop ? lh_state(cmd->loop) : NULL;
-    cmd->loop = NULL; // finalizers still run, and one of them may call os.exit
-    if (L && !views_finish(L) && !cmd->status) cmd->status = EXIT_FAILURE;
+static int finish(Command *command) {
+    int status = command->loop ? lh_finish(command->loop, command->status) : 0;
+    lua_State *L = command->loop ? lh_state(command->loop) : NULL;
+    command->loop = NULL; // finalizers still run, and one of them may call os.exit
+    if (L && !views_finish(L) && !command->status) command->status = EXIT_FAILURE;
     interrupt_attach(NULL);
-    if (fflush(stdout) != 0 || ferror(stdout)) fail(cmd, "cannot write to standard output");
-    return cmd->status ? cmd->status : status;
+    if (fflush(stdout) != 0 || ferror(stdout)) fail(command, "cannot write to standard output");
+    return command->status ? command->status : status;
 }
 
 // os.exit([code [, close]]), with the "exit" handlers first. A code outranks loophost.exitCode.
 static int os_exit(lua_State *L) {
-    command *cmd = lua_touserdata(L, lua_upvalueindex(1));
-    bool has_code = !lua_isnoneornil(L, 1), closes = cmd->loop && lua_toboolean(L, 2);
+    Command *command = lua_touserdata(L, lua_upvalueindex(1));
+    bool has_code = !lua_isnoneornil(L, 1), closes = command->loop && lua_toboolean(L, 2);
     if (has_code)
-        cmd->status = lua_isboolean(L, 1) ? !lua_toboolean(L, 1) : (int)luaL_checkinteger(L, 1);
-    int status = finish(cmd);
+        command->status = lua_isboolean(L, 1) ? !lua_toboolean(L, 1) : (int)luaL_checkinteger(L, 1);
+    int status = finish(command);
     if (closes) lua_close(L);
-    exit(has_code ? cmd->status : status);
+    exit(has_code ? command->status : status);
 }
 
 // Sets up the state, and returns the main function and its arguments, if it has a script.
 static int prepare(lua_State *L) {
-    command *cmd = lua_touserdata(L, 1);
-    const options *opts = &cmd->opts;
+    Command *command = lua_touserdata(L, 1);
+    const Options *options = &command->options;
     luaL_openlibs(L);
-    cmd->loop = lh_attach(
-        L, &(lh_config){
-               .profile = opts->profile, .clock = opts->clock, .on_error = on_error, .user = cmd});
-    if (!cmd->loop) return luaL_error(L, "not enough memory");
+    command->loop = lh_attach(L, &(lh_config){.profile = options->profile,
+                                              .clock = options->clock,
+                                              .on_error = on_error,
+                                              .user = command});
+    if (!command->loop) return luaL_error(L, "not enough memory");
 #ifdef WITH_IO
-    if (!lh_open_io(cmd->loop)) return luaL_error(L, "not enough memory");
+    if (!lh_open_io(command->loop)) return luaL_error(L, "not enough memory");
 #endif
     lua_getglobal(L, "os");
-    lua_pushlightuserdata(L, cmd);
+    lua_pushlightuserdata(L, command);
     lua_pushcclosure(L, os_exit, 1);
     lua_setfield(L, -2, "exit");
-    script_set_arg(L, opts);
+    script_set_arg(L, options);
     lua_settop(L, 0);
 
-    cmd->interactive = opts->script == opts->argc && !opts->code[0] && isatty(STDIN_FILENO);
-    if (cmd->interactive && opts->reruns) {
-        cmd->status = EXIT_USAGE;
+    command->interactive =
+        options->script == options->argc && !options->code[0] && isatty(STDIN_FILENO);
+    if (command->interactive && options->reruns) {
+        command->status = EXIT_USAGE;
         return luaL_error(L, "--compare, --explore and --replay need a script");
     }
-    if (!cmd->interactive) {
-        views_keep_input(opts);
-        int loaded = script_push(L, opts);
-        if (loaded == LUA_ERRFILE) cmd->status = EXIT_USAGE;
+    if (!command->interactive) {
+        views_keep_input(options);
+        int loaded = script_push(L, options);
+        if (loaded == LUA_ERRFILE) command->status = EXIT_USAGE;
         if (loaded != LUA_OK) return lua_error(L);
     }
-    int status = views_start(L, opts);
+    int status = views_start(L, options);
     if (status != VIEWS_RUN_SCRIPT) {
-        cmd->status = status;
-    } else if (cmd->interactive) {
-        interrupt_attach(cmd->loop);
-        repl_run(L, &cmd->interrupted);
+        command->status = status;
+    } else if (command->interactive) {
+        interrupt_attach(command->loop);
+        repl_run(L, &command->interrupted);
     } else {
-        cmd->has_script = true;
+        command->has_script = true;
     }
     return lua_gettop(L);
 }
 
-static void run(lua_State *L, command *cmd) {
+static void run(lua_State *L, Command *command) {
     lua_pushcfunction(L, prepare);
-    lua_pushlightuserdata(L, cmd);
+    lua_pushlightuserdata(L, command);
     if (lua_pcall(L, 1, LUA_MULTRET, 0) != LUA_OK) {
-        fail(cmd, lua_isstring(L, -1) ? lua_tostring(L, -1) : "failed to start");
-    } else if (cmd->has_script) {
-        interrupt_attach(cmd->loop);
-        if (!lh_main(cmd->loop, L, lua_gettop(L) - 1))
-            fail(cmd, "not enough memory");
-        else if (!cmd->stopped)
-            lh_run(cmd->loop);
+        fail(command, lua_isstring(L, -1) ? lua_tostring(L, -1) : "failed to start");
+    } else if (command->has_script) {
+        interrupt_attach(command->loop);
+        if (!lh_main(command->loop, L, lua_gettop(L) - 1))
+            fail(command, "not enough memory");
+        else if (!command->stopped)
+            lh_run(command->loop);
     }
 }
 
@@ -138,17 +140,17 @@ static void settle_process(void) {
 
 int main(int argc, char **argv) {
     settle_process();
-    command cmd = {.opts = options_parse(argc, argv)};
+    Command command = {.options = options_parse(argc, argv)};
     StateSupport support = {0};
     lua_State *L = state_new(&support);
     if (L)
-        run(L, &cmd);
+        run(L, &command);
     else
-        fail(&cmd, "not enough memory");
+        fail(&command, "not enough memory");
 
-    int status = finish(&cmd);
+    int status = finish(&command);
     if (L) lua_close(L);
-    options_free(&cmd.opts);
-    if (cmd.interrupted && !cmd.interactive) interrupt_die();
+    options_free(&command.options);
+    if (command.interrupted && !command.interactive) interrupt_die();
     return status;
 }

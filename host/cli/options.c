@@ -27,7 +27,7 @@ static const char HELP[] =
     "Exit status: 0 or loophost.exitCode; 1 after an uncaught error or an unhandled\n"
     "rejection; 2 for a wrong call.\n";
 
-// Starts in the order of option_name.
+// Starts in the order of OptionName.
 static const struct option LONG_OPTIONS[] = {
     {"profile", required_argument, NULL, OPTION_PROFILE},
     {"clock", required_argument, NULL, OPTION_CLOCK},
@@ -67,32 +67,32 @@ static int choose(const char *what, const char *const names[]) {
     wrong_call();
 }
 
-options options_parse(int argc, char **argv) {
-    options opts = {.argc = argc, .argv = argv, .code = calloc(argc + 1, sizeof *opts.code)};
-    if (!opts.code) {
+Options options_parse(int argc, char **argv) {
+    Options options = {.argc = argc, .argv = argv, .code = calloc(argc + 1, sizeof *options.code)};
+    if (!options.code) {
         perror("loophost");
         exit(EXIT_FAILURE);
     }
     // The "+" stops at the script, whose own options are not ours.
     for (int chunks = 0, key; (key = getopt_long(argc, argv, "+e:hv", LONG_OPTIONS, NULL)) != -1;) {
-        if (key < OPTION_COUNT) opts.given[key] = optarg ? optarg : "";
+        if (key < OPTION_COUNT) options.given[key] = optarg ? optarg : "";
         switch (key) {
-        case 'e': opts.code[chunks++] = optarg; break;
-        case OPTION_PROFILE: opts.profile = (lh_profile)choose("profile", PROFILES); break;
-        case OPTION_CLOCK: opts.clock = (lh_clock)choose("clock", CLOCKS); break;
+        case 'e': options.code[chunks++] = optarg; break;
+        case OPTION_PROFILE: options.profile = (lh_profile)choose("profile", PROFILES); break;
+        case OPTION_CLOCK: options.clock = (lh_clock)choose("clock", CLOCKS); break;
         case 'h': show(HELP);
         case 'v': show("loophost " LH_VERSION " (" LUA_RELEASE ")\n");
         case '?': wrong_call();
-        default: opts.has_view = true;
+        default: options.has_view = true;
         }
     }
-    opts.script = optind;
-    opts.reruns =
-        opts.given[OPTION_COMPARE] || opts.given[OPTION_EXPLORE] || opts.given[OPTION_REPLAY];
-    if (opts.reruns && !opts.given[OPTION_CLOCK]) opts.clock = LH_CLOCK_VIRTUAL;
-    return opts;
+    options.script = optind;
+    options.reruns = options.given[OPTION_COMPARE] || options.given[OPTION_EXPLORE] ||
+                     options.given[OPTION_REPLAY];
+    if (options.reruns && !options.given[OPTION_CLOCK]) options.clock = LH_CLOCK_VIRTUAL;
+    return options;
 }
 
-void options_free(options *opts) { free(opts->code); }
+void options_free(Options *options) { free(options->code); }
 
-const char *options_spelling(option_name name) { return LONG_OPTIONS[name].name; }
+const char *options_spelling(OptionName name) { return LONG_OPTIONS[name].name; }

@@ -7,7 +7,7 @@
 enum { EXIT_USAGE = 2 };
 
 // The options that have no short form. Those after OPTION_CLOCK ask for a view.
-typedef enum option_name {
+typedef enum OptionName {
     OPTION_PROFILE,
     OPTION_CLOCK,
     OPTION_TRACE,
@@ -18,9 +18,9 @@ typedef enum option_name {
     OPTION_RUNS,
     OPTION_SEED,
     OPTION_COUNT
-} option_name;
+} OptionName;
 
-typedef struct options {
+typedef struct Options {
     int argc;
     char **argv;
     int script;        // its index in argv, with its arguments after it; argc if there is none
@@ -30,12 +30,12 @@ typedef struct options {
     const char *given[OPTION_COUNT]; // the value; "" if it has none; NULL if it was not given
     bool has_view;
     bool reruns; // the view runs the script many times, or repeats one of those runs
-} options;
+} Options;
 
 // Ends the process after --help, --version or a wrong call.
-options options_parse(int argc, char **argv);
-void options_free(options *opts);
+Options options_parse(int argc, char **argv);
+void options_free(Options *options);
 
-const char *options_spelling(option_name name);
+const char *options_spelling(OptionName name);
 
 #endif

@@ -9,56 +9,56 @@
 #include "cli/interrupt.h"
 #include "cli/report.h"
 
-typedef struct repl {
+typedef struct Repl {
     lua_State *L;
     lh_loop *loop;
-    input *input;
+    Input *input;
     bool *interrupted;
     bool ended;
     bool is_expression; // of the entry last read
-} repl;
+} Repl;
 
 // One entry being run. It can outlive the wait for it.
-typedef struct entry {
+typedef struct Entry {
     lh_loop *loop;
     bool is_expression;
     bool waited_for;
     bool cancelled;
     bool done;
-} entry;
+} Entry;
 
 // Ready work runs in slices, so that an endless chain of microtasks cannot lock the user out.
 static const lh_budget SLICE = {.ms = 20};
 
-static void run_until_input(const repl *r, const char *prompt) {
-    lh_id hold = lh_hold(r->loop, "REPL", (lh_callback){0});
-    lh_step(r->loop, &SLICE); // what the last entry has left to say comes before the prompt
+static void run_until_input(const Repl *repl, const char *prompt) {
+    lh_id hold = lh_hold(repl->loop, "REPL", (lh_callback){0});
+    lh_step(repl->loop, &SLICE); // what the last entry has left to say comes before the prompt
     fputs(prompt, stdout);
     fflush(stdout);
-    while (!*r->interrupted && !input_is_ready()) {
-        if (lh_timeout(r->loop) == 0)
-            lh_step(r->loop, &SLICE);
-        else if (input_watch(r->input))
-            lh_run(r->loop);
+    while (!*repl->interrupted && !input_is_ready()) {
+        if (lh_timeout(repl->loop) == 0)
+            lh_step(repl->loop, &SLICE);
+        else if (input_watch(repl->input))
+            lh_run(repl->loop);
         else
             break;
     }
-    lh_clear(r->loop, hold);
+    lh_clear(repl->loop, hold);
 }
 
 // Pushes the next line, and runs the loop until it comes. False at Ctrl-C or the end of the input.
-static bool push_line(repl *r, const char *prompt) {
-    run_until_input(r, prompt);
-    if (*r->interrupted) return false;
+static bool push_line(Repl *repl, const char *prompt) {
+    run_until_input(repl, prompt);
+    if (*repl->interrupted) return false;
 
     luaL_Buffer line;
-    luaL_buffinit(r->L, &line);
+    luaL_buffinit(repl->L, &line);
     clearerr(stdin); // an entry's own io.read may have met Ctrl-C or Ctrl-D
-    int c;
-    while ((c = getchar()) != EOF && c != '\n') luaL_addchar(&line, (char)c);
-    r->ended = c == EOF && (feof(stdin) || errno != EINTR);
+    int byte;
+    while ((byte = getchar()) != EOF && byte != '\n') luaL_addchar(&line, (char)byte);
+    repl->ended = byte == EOF && (feof(stdin) || errno != EINTR);
     luaL_pushresult(&line);
-    return c != EOF;
+    return byte != EOF;
 }
 
 static int compile(lua_State *L, const char *prefix, int source) {
@@ -81,13 +81,13 @@ static bool ends_too_soon(lua_State *L) {
 }
 
 // Reads lines until they make an expression or a statement, and leaves its function on top.
-static bool push_entry(repl *r) {
-    lua_State *L = r->L;
-    if (!push_line(r, "> ")) return false;
+static bool push_entry(Repl *repl) {
+    lua_State *L = repl->L;
+    if (!push_line(repl, "> ")) return false;
     for (int source = lua_gettop(L);;) {
         // The nil keeps a promise from being adopted, so that it is shown rather than awaited.
-        r->is_expression = compile(L, "return nil, ", source) == LUA_OK;
-        if (r->is_expression) return true;
+        repl->is_expression = compile(L, "return nil, ", source) == LUA_OK;
+        if (repl->is_expression) return true;
         bool open_expression = ends_too_soon(L);
         if (compile(L, "", source) == LUA_OK) return true;
         if (!open_expression && !ends_too_soon(L)) {
@@ -96,23 +96,23 @@ static bool push_entry(repl *r) {
         }
         lua_settop(L, source);
         lua_pushliteral(L, "\n");
-        if (!push_line(r, ">> ")) return false;
+        if (!push_line(repl, ">> ")) return false;
         lua_concat(L, 3);
     }
 }
 
 static void show_result(lua_State *L, void *data) {
-    entry *e = data;
-    e->done = true;
-    if (e->waited_for) lh_stop(e->loop);
-    if (e->cancelled) return;
+    Entry *entry = data;
+    entry->done = true;
+    if (entry->waited_for) lh_stop(entry->loop);
+    if (entry->cancelled) return;
     if (!lua_toboolean(L, 1)) {
         const char *traceback = luaL_optstring(L, 3, "");
         report_error(&(lh_error){.message = luaL_tolstring(L, 2, NULL), .traceback = traceback});
         return;
     }
-    if (e->is_expression) lua_remove(L, 2);
-    if (!e->waited_for || lua_gettop(L) == 1) return;
+    if (entry->is_expression) lua_remove(L, 2);
+    if (!entry->waited_for || lua_gettop(L) == 1) return;
     lua_getglobal(L, "print");
     lua_replace(L, 1);
     lua_call(L, lua_gettop(L) - 1, 0);
@@ -128,48 +128,49 @@ static void call_module(lua_State *L, const char *name, int count) {
 }
 
 // Calls the scope's method with the `count` values on top, as an async function.
-static void call_scope(const repl *r, int scope, const char *method, int count, lh_callback done) {
-    lua_getfield(r->L, scope, method);
-    lua_pushvalue(r->L, scope);
-    lua_rotate(r->L, -count - 2, 2);
-    if (!lh_call(r->loop, r->L, count + 1, done)) luaL_error(r->L, "not enough memory");
+static void call_scope(const Repl *repl, int scope, const char *method, int count,
+                       lh_callback done) {
+    lua_getfield(repl->L, scope, method);
+    lua_pushvalue(repl->L, scope);
+    lua_rotate(repl->L, -count - 2, 2);
+    if (!lh_call(repl->loop, repl->L, count + 1, done)) luaL_error(repl->L, "not enough memory");
 }
 
 // Runs the function on top, and the loop until it has finished. It gets a scope of its own, so that
 // Ctrl-C ends all that it has started.
-static void run_entry(const repl *r) {
-    lua_State *L = r->L;
-    entry *e = lua_newuserdatauv(L, sizeof *e, 0);
-    *e = (entry){.loop = r->loop, .is_expression = r->is_expression, .waited_for = true};
+static void run_entry(const Repl *repl) {
+    lua_State *L = repl->L;
+    Entry *entry = lua_newuserdatauv(L, sizeof *entry, 0);
+    *entry = (Entry){.loop = repl->loop, .is_expression = repl->is_expression, .waited_for = true};
     int anchor = luaL_ref(L, LUA_REGISTRYINDEX);
     call_module(L, "async", 1);
     call_module(L, "scope", 0);
     lua_insert(L, -2);
     int scope = lua_gettop(L) - 1;
-    call_scope(r, scope, "run", 1, (lh_callback){.run = show_result, .data = e});
+    call_scope(repl, scope, "run", 1, (lh_callback){.run = show_result, .data = entry});
 
     lh_status status = LH_BUSY;
-    while (!e->done && !*r->interrupted && status != LH_IDLE) status = lh_run(r->loop);
-    e->waited_for = false;
-    if (e->done) {
+    while (!entry->done && !*repl->interrupted && status != LH_IDLE) status = lh_run(repl->loop);
+    entry->waited_for = false;
+    if (entry->done) {
         luaL_unref(L, LUA_REGISTRYINDEX, anchor);
-    } else if (*r->interrupted) {
-        e->cancelled = true;
-        call_scope(r, scope, "cancel", 0, (lh_callback){0});
+    } else if (*repl->interrupted) {
+        entry->cancelled = true;
+        call_scope(repl, scope, "cancel", 0, (lh_callback){0});
     } else {
         report_message("still awaiting, but no work is left to end the wait");
     }
 }
 
 void repl_run(lua_State *L, bool *interrupted) {
-    repl r = {.L = L, .loop = lh_get(L), .input = input_push(L), .interrupted = interrupted};
+    Repl repl = {.L = L, .loop = lh_get(L), .input = input_push(L), .interrupted = interrupted};
     int top = lua_gettop(L);
     setvbuf(stdin, NULL, _IONBF, 0); // poll cannot see what stdio has read ahead
     puts("loophost " LH_VERSION " (" LUA_RELEASE "). Timers run, await works, Ctrl-D leaves.");
-    while (!r.ended) {
+    while (!repl.ended) {
         *interrupted = false;
         interrupt_rearm();
-        if (push_entry(&r)) run_entry(&r);
+        if (push_entry(&repl)) run_entry(&repl);
         lua_settop(L, top);
     }
     putchar('\n');

@@ -9,11 +9,11 @@
 // Lua does not check precompiled chunks, and a damaged one can crash it.
 #define TEXT_ONLY "t"
 
-void script_set_arg(lua_State *L, const options *opts) {
-    int zero = opts->script < opts->argc ? opts->script : 0;
-    lua_createtable(L, opts->argc - zero, zero + 1);
-    for (int i = 0; i < opts->argc; i++) {
-        lua_pushstring(L, opts->argv[i]);
+void script_set_arg(lua_State *L, const Options *options) {
+    int zero = options->script < options->argc ? options->script : 0;
+    lua_createtable(L, options->argc - zero, zero + 1);
+    for (int i = 0; i < options->argc; i++) {
+        lua_pushstring(L, options->argv[i]);
         lua_rawseti(L, -2, i - zero);
     }
     lua_setglobal(L, "arg");
@@ -55,14 +55,14 @@ static int call_both(lua_State *L) {
     return finish_both(L, LUA_OK, false);
 }
 
-int script_push(lua_State *L, const options *opts) {
+int script_push(lua_State *L, const Options *options) {
     int chunks = 0;
-    for (const char **code = opts->code; *code; code++) {
+    for (const char **code = options->code; *code; code++) {
         int status = luaL_loadbufferx(L, *code, strlen(*code), "=(command line)", TEXT_ONLY);
         if (status != LUA_OK) return status;
         if (chunks++) lua_pushcclosure(L, call_both, 2);
     }
-    const char *script = opts->argv[opts->script];
+    const char *script = options->argv[options->script];
     if (chunks && !script) return LUA_OK;
 
     if (script && strcmp(script, "-") == 0) script = NULL;
@@ -71,7 +71,7 @@ int script_push(lua_State *L, const options *opts) {
     if (status != LUA_OK) return status;
     if (chunks) lua_pushcclosure(L, call_both, 2);
 
-    luaL_checkstack(L, opts->argc, "too many arguments for the script");
-    for (int i = opts->script + 1; i < opts->argc; i++) lua_pushstring(L, opts->argv[i]);
+    luaL_checkstack(L, options->argc, "too many arguments for the script");
+    for (int i = options->script + 1; i < options->argc; i++) lua_pushstring(L, options->argv[i]);
     return LUA_OK;
 }

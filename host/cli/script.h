@@ -5,10 +5,10 @@
 #include "cli/options.h"
 
 // Sets the global `arg`, as the stock interpreter does.
-void script_set_arg(lua_State *L, const options *opts);
+void script_set_arg(lua_State *L, const Options *options);
 
 // Pushes a function that runs each -e and then the script, and after it the script's arguments.
 // Returns LUA_OK, or the status of the chunk that did not load, with its message on top.
-int script_push(lua_State *L, const options *opts);
+int script_push(lua_State *L, const Options *options);
 
 #endif

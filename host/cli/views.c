@@ -14,13 +14,13 @@
 
 enum { MOST_OUTPUT = 4 << 20 };
 
-static bool reads_script_from_input(const options *opts) {
-    const char *script = opts->argv[opts->script];
-    return script ? strcmp(script, "-") == 0 : !opts->code[0];
+static bool reads_script_from_input(const Options *options) {
+    const char *script = options->argv[options->script];
+    return script ? strcmp(script, "-") == 0 : !options->code[0];
 }
 
-void views_keep_input(const options *opts) {
-    if (!opts->given[OPTION_TRACE] || !reads_script_from_input(opts)) return;
+void views_keep_input(const Options *options) {
+    if (!options->given[OPTION_TRACE] || !reads_script_from_input(options)) return;
     FILE *copy = tmpfile();
     if (!copy) return; // the page then goes without the source
     for (int byte; (byte = getchar()) != EOF;) putc(byte, copy);
@@ -79,31 +79,31 @@ static int is_terminal(lua_State *L) {
     return 1;
 }
 
-static void push_call(lua_State *L, const options *opts) {
+static void push_call(lua_State *L, const Options *options) {
     luaL_newlib(L, ((luaL_Reg[]){{"fork", fork_run}, {"isTerminal", is_terminal}, {NULL, NULL}}));
     for (int i = 0; i < OPTION_COUNT; i++) {
-        lua_pushstring(L, opts->given[i]);
-        lua_setfield(L, -2, options_spelling((option_name)i));
+        lua_pushstring(L, options->given[i]);
+        lua_setfield(L, -2, options_spelling((OptionName)i));
     }
     lua_newtable(L);
-    for (int i = 0; opts->code[i]; i++) {
-        lua_pushstring(L, opts->code[i]);
+    for (int i = 0; options->code[i]; i++) {
+        lua_pushstring(L, options->code[i]);
         lua_rawseti(L, -2, i + 1);
     }
     lua_setfield(L, -2, "code");
-    lua_pushstring(L, reads_script_from_input(opts) ? "stdin" : opts->argv[opts->script]);
+    lua_pushstring(L, reads_script_from_input(options) ? "stdin" : options->argv[options->script]);
     lua_setfield(L, -2, "script");
 }
 
-int views_start(lua_State *L, const options *opts) {
-    if (!opts->has_view) return VIEWS_RUN_SCRIPT;
+int views_start(lua_State *L, const Options *options) {
+    if (!options->has_view) return VIEWS_RUN_SCRIPT;
     int top = lua_gettop(L);
     luaL_checkstack(L, LUA_MINSTACK, NULL);
     lua_getglobal(L, "require");
     lua_pushliteral(L, "loophost.views");
     lua_call(L, 1, 1);
     lua_getfield(L, -1, "start");
-    push_call(L, opts);
+    push_call(L, options);
     lua_call(L, 1, 1);
     int status = lua_isinteger(L, -1) ? (int)lua_tointeger(L, -1) : VIEWS_RUN_SCRIPT;
     if (status == VIEWS_RUN_SCRIPT) lua_setfield(L, LUA_REGISTRYINDEX, VIEW_KEY);

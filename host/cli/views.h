@@ -7,11 +7,11 @@
 enum { VIEWS_RUN_SCRIPT = -1 };
 
 // Before the script is loaded: if it comes from standard input, keeps its text for the views.
-void views_keep_input(const options *opts);
+void views_keep_input(const Options *options);
 
 // Returns VIEWS_RUN_SCRIPT, maybe many times over in child processes; or the exit status, when the
 // view is complete or the options are wrong. May raise.
-int views_start(lua_State *L, const options *opts);
+int views_start(lua_State *L, const Options *options);
 
 // Tells the trace of an error that is about to be reported.
 void views_note_error(lua_State *L, const lh_error *error);

@@ -13,7 +13,7 @@ void handle_close(void *handle) {
     if (handle) uv_close(handle, free_handle);
 }
 
-int handle_new_poll(backend *io, int fd, void *owner, uv_poll_t **handle) {
+int handle_new_poll(Backend *io, int fd, void *owner, uv_poll_t **handle) {
     uv_poll_t *made = malloc(sizeof *made);
     int error = made ? uv_poll_init(&io->uv, made, fd) : UV_ENOMEM;
     if (error) {
@@ -32,7 +32,7 @@ static void fill_standard_descriptors(void) {
     }
 }
 
-static int start(backend *io) {
+static int start(Backend *io) {
     if (io->started) return 0;
     fill_standard_descriptors();
     int error = uv_loop_init(&io->uv);
@@ -55,7 +55,7 @@ static void on_deadline(uv_timer_t *timer) { uv_stop(timer->loop); }
 
 // Unlike libuv's own wait, this one takes fractions of a millisecond, and ends at a signal. Returns
 // whether libuv may have work.
-static bool wait_on_descriptor(backend *io, double ms) {
+static bool wait_on_descriptor(Backend *io, double ms) {
     uv_update_time(&io->uv);
     int limit = uv_backend_timeout(&io->uv); // 0 while it has watchers to register
     bool is_cut = limit >= 0 && (ms < 0 || limit < ms);
@@ -67,7 +67,7 @@ static bool wait_on_descriptor(backend *io, double ms) {
 }
 
 static void backend_poll(void *data, double ms) {
-    backend *io = data;
+    Backend *io = data;
     if (start(io) != 0) {
         // Only the host's own holds are waited for, and nothing can wake us: nap.
         if (ms != 0) uv_sleep(1);
@@ -85,13 +85,13 @@ static void backend_poll(void *data, double ms) {
 }
 
 static void backend_wake(void *data) {
-    backend *io = data;
+    Backend *io = data;
     io->woken = true;
     if (io->started) uv_async_send(&io->wakeup);
 }
 
 static bool backend_watch(void *data, const char *name, bool wanted) {
-    backend *io = data;
+    Backend *io = data;
     return !io->in_worker && start(io) == 0 && signals_watch(io, name, wanted);
 }
 
@@ -101,7 +101,7 @@ static void close_leftover(uv_handle_t *handle, void *unused) {
 }
 
 static void backend_close(void *data) {
-    backend *io = data;
+    Backend *io = data;
     io->loop = NULL;
     bytes_free(&io->encoded);
     if (!atomic_exchange(&io->started, false)) return;
@@ -116,7 +116,7 @@ static void backend_close(void *data) {
 // Pushes the state's back end, and makes it if there is none.
 static int push_backend(lua_State *L) {
     if (lua_getfield(L, LUA_REGISTRYINDEX, BACKEND_KEY) == LUA_TUSERDATA) {
-        const backend *io = lua_touserdata(L, -1);
+        const Backend *io = lua_touserdata(L, -1);
         if (io->loop) return 1;
     }
     lh_loop *loop = lh_get(L);
@@ -131,8 +131,8 @@ static int push_backend(lua_State *L) {
     luaL_setfuncs(L, modules, 0);
     lua_pop(L, 1);
 
-    backend *io = lua_newuserdatauv(L, sizeof *io, 1);
-    *io = (backend){0};
+    Backend *io = lua_newuserdatauv(L, sizeof *io, 1);
+    *io = (Backend){0};
     lua_insert(L, -2);
     lua_setiuservalue(L, -2, 1); // objects of a loop that was freed still point to its back end
     lua_pushvalue(L, -1);
@@ -148,27 +148,27 @@ bool lh_open_io(lh_loop *loop) {
     if (!L || !lua_checkstack(L, 2)) return false;
     lua_pushcfunction(L, push_backend);
     bool opened = lua_pcall(L, 0, 1, 0) == LUA_OK;
-    if (opened) ((backend *)lua_touserdata(L, -1))->has_host = true;
+    if (opened) ((Backend *)lua_touserdata(L, -1))->has_host = true;
     lua_pop(L, 1);
     return opened;
 }
 
-backend *backend_open(lua_State *L) {
+Backend *backend_open(lua_State *L) {
     // Under the stock interpreter, an I/O module may be the first that is required.
     if (!lh_get(L)) {
         luaL_requiref(L, "loophost", luaopen_loophost, false);
         lua_pop(L, 1);
     }
     push_backend(L);
-    backend *io = lua_touserdata(L, -1);
+    Backend *io = lua_touserdata(L, -1);
     lua_pop(L, 1);
     int error = start(io);
     if (error) luaL_error(L, "cannot start I/O: %s", uv_strerror(error));
     return io;
 }
 
-backend *backend_new_module(lua_State *L, const luaL_Reg *functions) {
-    backend *io = backend_open(L);
+Backend *backend_new_module(lua_State *L, const luaL_Reg *functions) {
+    Backend *io = backend_open(L);
     lua_newtable(L);
     push_backend(L);
     luaL_setfuncs(L, functions, 1);

@@ -16,7 +16,7 @@
 enum { SCRATCH_SIZE = 64 * 1024 };
 
 // A userdata that the registry keeps, so its memory outlasts every finalizer.
-typedef struct backend {
+typedef struct Backend {
     lh_loop *loop; // NULL once the loop is freed
     uv_loop_t uv;
     uv_timer_t deadline;
@@ -27,31 +27,31 @@ typedef struct backend {
     bool has_host;
     bool in_worker;
     char *scratch; // where every socket and pipe is read to
-    bytes encoded; // where every message is made
-    struct signal_watch *signals;
-} backend;
+    Bytes encoded; // where every message is made
+    struct SignalWatch *signals;
+} Backend;
 
 // The state's back end, which this makes and starts if need be. Raises if it cannot.
-backend *backend_open(lua_State *L);
+Backend *backend_open(lua_State *L);
 
 // Pushes a module's table. Its functions find the back end with backend_get.
-backend *backend_new_module(lua_State *L, const luaL_Reg *functions);
+Backend *backend_new_module(lua_State *L, const luaL_Reg *functions);
 
-static inline backend *backend_get(lua_State *L) { return lua_touserdata(L, lua_upvalueindex(1)); }
+static inline Backend *backend_get(lua_State *L) { return lua_touserdata(L, lua_upvalueindex(1)); }
 
-static inline void backend_check(lua_State *L, const backend *io) {
+static inline void backend_check(lua_State *L, const Backend *io) {
     if (!io->loop) luaL_error(L, "the loop has been freed");
 }
 
 // Handles other than the back end's own come from malloc, so that their owner can go before libuv
 // is done with them. This one makes `fd` non-blocking, and fails with UV_EPERM for a plain file.
-int handle_new_poll(backend *io, int fd, void *owner, uv_poll_t **handle);
+int handle_new_poll(Backend *io, int fd, void *owner, uv_poll_t **handle);
 
 // Closes and frees a handle, or does nothing with NULL. It makes no more callbacks.
 void handle_close(void *handle);
 
 // lh_backend.watch, once libuv has started.
-bool signals_watch(backend *io, const char *name, bool wanted);
+bool signals_watch(Backend *io, const char *name, bool wanted);
 
 // "SIGINT" for SIGINT and back; 0 or NULL for what has no name.
 int signal_number(const char *name);

@@ -3,45 +3,45 @@
 #include <stdlib.h>
 #include <string.h>
 
-char *bytes_reserve(bytes *b, size_t count) {
+char *bytes_reserve(Bytes *bytes, size_t count) {
     // Moving no more than was consumed keeps the cost for each byte constant.
-    if (b->start > 0 && b->start >= b->size) {
-        memcpy(b->memory, b->memory + b->start, b->size);
-        b->start = 0;
+    if (bytes->start > 0 && bytes->start >= bytes->size) {
+        memcpy(bytes->memory, bytes->memory + bytes->start, bytes->size);
+        bytes->start = 0;
     }
-    size_t end = b->start + b->size;
-    if (!b->memory || count > b->capacity - end) {
+    size_t end = bytes->start + bytes->size;
+    if (!bytes->memory || count > bytes->capacity - end) {
         size_t capacity = end + (count > end ? count : end) + 64;
-        char *memory = realloc(b->memory, capacity);
+        char *memory = realloc(bytes->memory, capacity);
         if (!memory) return NULL;
-        b->memory = memory;
-        b->capacity = capacity;
+        bytes->memory = memory;
+        bytes->capacity = capacity;
     }
-    return b->memory + end;
+    return bytes->memory + end;
 }
 
-bool bytes_append(bytes *b, const void *data, size_t count) {
+bool bytes_append(Bytes *bytes, const void *data, size_t count) {
     if (count == 0) return true;
-    char *space = bytes_reserve(b, count);
+    char *space = bytes_reserve(bytes, count);
     if (!space) return false;
     memcpy(space, data, count);
-    b->size += count;
+    bytes->size += count;
     return true;
 }
 
-void bytes_consume(bytes *b, size_t count) {
-    if (count >= b->size) {
-        bytes_free(b);
+void bytes_consume(Bytes *bytes, size_t count) {
+    if (count >= bytes->size) {
+        bytes_free(bytes);
         return;
     }
-    b->start += count;
-    b->size -= count;
+    bytes->start += count;
+    bytes->size -= count;
 }
 
-bytes bytes_take(bytes *b) {
-    bytes taken = *b;
-    *b = (bytes){0};
+Bytes bytes_take(Bytes *bytes) {
+    Bytes taken = *bytes;
+    *bytes = (Bytes){0};
     return taken;
 }
 
-void bytes_free(bytes *b) { free(bytes_take(b).memory); }
+void bytes_free(Bytes *bytes) { free(bytes_take(bytes).memory); }

@@ -5,24 +5,26 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-typedef struct bytes {
+typedef struct Bytes {
     char *memory;
     size_t start, size, capacity;
-} bytes;
+} Bytes;
 
-static inline char *bytes_data(const bytes *b) { return b->memory ? b->memory + b->start : NULL; }
+static inline char *bytes_data(const Bytes *bytes) {
+    return bytes->memory ? bytes->memory + bytes->start : NULL;
+}
 
 // Where `count` more bytes fit, to be added to `size` once filled. NULL if memory ran out.
-char *bytes_reserve(bytes *b, size_t count);
+char *bytes_reserve(Bytes *bytes, size_t count);
 
-bool bytes_append(bytes *b, const void *data, size_t count);
+bool bytes_append(Bytes *bytes, const void *data, size_t count);
 
 // Drops up to `count` bytes. An empty queue holds no memory, which keeps idle sockets small.
-void bytes_consume(bytes *b, size_t count);
+void bytes_consume(Bytes *bytes, size_t count);
 
-// Moves the contents out, and leaves `b` empty.
-bytes bytes_take(bytes *b);
+// Moves the contents out, and leaves `bytes` empty.
+Bytes bytes_take(Bytes *bytes);
 
-void bytes_free(bytes *b);
+void bytes_free(Bytes *bytes);
 
 #endif

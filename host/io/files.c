@@ -60,7 +60,7 @@ int write_all(int fd, const char *data, size_t size, const atomic_bool *abandone
     return 0;
 }
 
-ssize_t read_some(int fd, bytes *into, size_t count) {
+ssize_t read_some(int fd, Bytes *into, size_t count) {
     char *space = bytes_reserve(into, count);
     if (!space) return -ENOMEM;
     ssize_t got = or_errno(TEMP_FAILURE_RETRY(read(fd, space, count)));
@@ -97,7 +97,7 @@ static int close_after(int fd, int error) {
     return error ? error : closed;
 }
 
-static int read_all(int fd, bytes *content, const atomic_bool *abandoned) {
+static int read_all(int fd, Bytes *content, const atomic_bool *abandoned) {
     struct stat file;
     if (fstat(fd, &file) != 0) return -errno;
     // Pipes and the files of /proc do not know their size.
@@ -113,13 +113,13 @@ static int read_all(int fd, bytes *content, const atomic_bool *abandoned) {
     return -EFBIG;
 }
 
-int file_read(const char *path, bytes *content, const atomic_bool *abandoned) {
+int file_read(const char *path, Bytes *content, const atomic_bool *abandoned) {
     bool shared;
     int fd = file_open(path, O_RDONLY, &shared, abandoned);
     return fd < 0 ? fd : close_after(fd, read_all(fd, content, abandoned));
 }
 
-static int write_to(const char *path, int flags, const bytes *content,
+static int write_to(const char *path, int flags, const Bytes *content,
                     const atomic_bool *abandoned) {
     bool shared;
     int fd = file_open(path, O_WRONLY | flags, &shared, abandoned);
@@ -127,7 +127,7 @@ static int write_to(const char *path, int flags, const bytes *content,
     return close_after(fd, write_all(fd, bytes_data(content), content->size, abandoned));
 }
 
-int file_append(const char *path, const bytes *content, const atomic_bool *abandoned) {
+int file_append(const char *path, const Bytes *content, const atomic_bool *abandoned) {
     return write_to(path, O_CREAT | O_APPEND, content, abandoned);
 }
 
@@ -156,7 +156,7 @@ static int follow_links(const char *path, char *target) {
 }
 
 // Writes a new file beside the target, and renames it. `old` is NULL if there is no target yet.
-static int replace_by_rename(const char *path, const struct stat *old, const bytes *content,
+static int replace_by_rename(const char *path, const struct stat *old, const Bytes *content,
                              const atomic_bool *abandoned) {
     char target[PATH_MAX], temporary[PATH_MAX], name[64];
     int error = follow_links(path, target);
@@ -179,7 +179,7 @@ static int replace_by_rename(const char *path, const struct stat *old, const byt
 }
 
 // Writes the part that needs new space first, since that can be undone.
-static int replace_in_place(int fd, off_t old_size, const bytes *content,
+static int replace_in_place(int fd, off_t old_size, const Bytes *content,
                             const atomic_bool *abandoned) {
     size_t overlap = (size_t)old_size < content->size ? (size_t)old_size : content->size;
     if (overlap < content->size) {
@@ -194,7 +194,7 @@ static int replace_in_place(int fd, off_t old_size, const bytes *content,
     return (int)or_errno(ftruncate(fd, (off_t)overlap));
 }
 
-int file_replace(const char *path, const bytes *content, const atomic_bool *abandoned) {
+int file_replace(const char *path, const Bytes *content, const atomic_bool *abandoned) {
     struct stat old;
     if (standard_descriptor(path) >= 0) return write_to(path, 0, content, abandoned);
     if (stat(path, &old) != 0) {
@@ -219,11 +219,11 @@ static int is_child(const struct dirent *entry) {
     return strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0;
 }
 
-static int by_name(const struct dirent **a, const struct dirent **b) {
-    return strcmp((*a)->d_name, (*b)->d_name);
+static int by_name(const struct dirent **left, const struct dirent **right) {
+    return strcmp((*left)->d_name, (*right)->d_name);
 }
 
-int directory_list(const char *path, bytes *names) {
+int directory_list(const char *path, Bytes *names) {
     struct dirent **entries;
     int count = scandir(path, &entries, is_child, by_name);
     if (count < 0) return -errno;

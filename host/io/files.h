@@ -21,20 +21,20 @@ ssize_t write_once(int fd, const char *data, size_t size);
 int write_all(int fd, const char *data, size_t size, const atomic_bool *abandoned);
 
 // Appends up to `count` bytes, and returns how many: 0 at the end.
-ssize_t read_some(int fd, bytes *into, size_t count);
+ssize_t read_some(int fd, Bytes *into, size_t count);
 
 // Returns a descriptor. A name for one of our standard streams, such as /dev/stdout, gives a copy
 // of it and sets `shared`: opened anew, a redirected file would lose its place, and a socket fail.
 int file_open(const char *path, int flags, bool *shared, const atomic_bool *abandoned);
 
-int file_read(const char *path, bytes *content, const atomic_bool *abandoned);
-int file_append(const char *path, const bytes *content, const atomic_bool *abandoned);
+int file_read(const char *path, Bytes *content, const atomic_bool *abandoned);
+int file_append(const char *path, const Bytes *content, const atomic_bool *abandoned);
 
 // Leaves the old content whole if it fails.
-int file_replace(const char *path, const bytes *content, const atomic_bool *abandoned);
+int file_replace(const char *path, const Bytes *content, const atomic_bool *abandoned);
 
 // Appends the names in byte order, each with a zero byte after it.
-int directory_list(const char *path, bytes *names);
+int directory_list(const char *path, Bytes *names);
 
 // Makes the missing parents too. It cuts `path` as it goes, and puts it back.
 int directory_make_all(char *path);

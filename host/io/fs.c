@@ -8,19 +8,19 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-typedef struct call call;
+typedef struct Call Call;
 
-typedef struct call_type {
-    job_type job;
-    int (*work)(call *c);                // in the pool; returns 0 or an error
-    void (*push)(lua_State *L, call *c); // the result, if there is one
-} call_type;
+typedef struct CallType {
+    IoJobType job;
+    int (*work)(Call *call);                // in the pool; returns 0 or an error
+    void (*push)(lua_State *L, Call *call); // the result, if there is one
+} CallType;
 
-struct call {
-    job job;
+struct Call {
+    IoJob job;
     uv_work_t work;
-    bytes path;
-    bytes data; // the second argument, or the result
+    Bytes path;
+    Bytes data; // the second argument, or the result
     int flags;
     int fd;
     bool opened, shared;
@@ -28,13 +28,13 @@ struct call {
     atomic_bool abandoned;
 };
 
-static const call_type *type_of(const call *c) { return (const call_type *)c->job.type; }
+static const CallType *type_of(const Call *call) { return (const CallType *)call->job.type; }
 
 static void call_work(uv_work_t *work) {
-    call *c = work->data;
+    Call *call = work->data;
     // A call that changes something runs to its end, even if nobody waits for it any more.
-    bool skipped = c->abandoned && c->job.type->cancel;
-    c->job.error = skipped ? UV_ECANCELED : type_of(c)->work(c);
+    bool skipped = call->abandoned && call->job.type->cancel;
+    call->job.error = skipped ? UV_ECANCELED : type_of(call)->work(call);
 }
 
 static void call_done(uv_work_t *work, int status) {
@@ -43,39 +43,40 @@ static void call_done(uv_work_t *work, int status) {
     job_unref(work->data);
 }
 
-static void call_settle(lua_State *L, job *j) {
-    call *c = (call *)j;
-    if (j->error) {
-        job_fail(L, j, c->path.memory);
+static void call_settle(lua_State *L, IoJob *job) {
+    Call *call = (Call *)job;
+    if (job->error) {
+        job_fail(L, job, call->path.memory);
         return;
     }
-    if (type_of(c)->push) type_of(c)->push(L, c);
-    job_resolve(L, j, type_of(c)->push != NULL);
+    if (type_of(call)->push) type_of(call)->push(L, call);
+    job_resolve(L, job, type_of(call)->push != NULL);
 }
 
-static void call_stop(job *j) { ((call *)j)->abandoned = true; }
+static void call_stop(IoJob *job) { ((Call *)job)->abandoned = true; }
 
-static void call_destroy(job *j) {
-    call *c = (call *)j;
-    if (c->opened) close_descriptor(&c->fd);
-    bytes_free(&c->path);
-    bytes_free(&c->data);
+static void call_destroy(IoJob *job) {
+    Call *call = (Call *)job;
+    if (call->opened) close_descriptor(&call->fd);
+    bytes_free(&call->path);
+    bytes_free(&call->data);
 }
 
 // Starts a call on the path that is the first argument.
-static int start(lua_State *L, const call_type *type, int flags, const char *data, size_t size) {
+static int start(lua_State *L, const CallType *type, int flags, const char *data, size_t size) {
     const char *path = check_text(L, 1);
-    call *c = job_new(L, backend_get(L), &type->job);
-    if (!c && type->job.cancel) return 1;
+    Call *call = job_new(L, backend_get(L), &type->job);
+    if (!call && type->job.cancel) return 1;
     // The clean-up of a cancelled scope can still remove its files.
-    c = c ? job_ref(&c->job) : job_new_unowned(L, backend_get(L), &type->job);
-    c->flags = flags;
-    c->work.data = c;
-    if (bytes_append(&c->path, path, strlen(path) + 1) && bytes_append(&c->data, data, size)) {
-        uv_queue_work(&c->job.io->uv, &c->work, call_work, call_done);
+    call = call ? job_ref(&call->job) : job_new_unowned(L, backend_get(L), &type->job);
+    call->flags = flags;
+    call->work.data = call;
+    if (bytes_append(&call->path, path, strlen(path) + 1) &&
+        bytes_append(&call->data, data, size)) {
+        uv_queue_work(&call->job.io->uv, &call->work, call_work, call_done);
     } else {
-        c->job.error = UV_ENOMEM;
-        call_done(&c->work, 0);
+        call->job.error = UV_ENOMEM;
+        call_done(&call->work, 0);
     }
     return 1;
 }
@@ -83,7 +84,7 @@ static int start(lua_State *L, const call_type *type, int flags, const char *dat
 #define CALL_TYPE(name, on_cancel, work, push)                                                     \
     {                                                                                              \
         {.what = (name),                                                                           \
-         .size = sizeof(call),                                                                     \
+         .size = sizeof(Call),                                                                     \
          .run = call_settle,                                                                       \
          .cancel = (on_cancel),                                                                    \
          .stop = call_stop,                                                                        \
@@ -93,51 +94,57 @@ static int start(lua_State *L, const call_type *type, int flags, const char *dat
 
 // ---- Whole files ----
 
-static int read_work(call *c) { return file_read(c->path.memory, &c->data, &c->abandoned); }
-static int write_work(call *c) { return file_replace(c->path.memory, &c->data, &c->abandoned); }
-static int append_work(call *c) { return file_append(c->path.memory, &c->data, &c->abandoned); }
+static int read_work(Call *call) {
+    return file_read(call->path.memory, &call->data, &call->abandoned);
+}
+static int write_work(Call *call) {
+    return file_replace(call->path.memory, &call->data, &call->abandoned);
+}
+static int append_work(Call *call) {
+    return file_append(call->path.memory, &call->data, &call->abandoned);
+}
 
-static void push_content(lua_State *L, call *c) {
-    lua_pushlstring(L, c->data.memory, c->data.size);
+static void push_content(lua_State *L, Call *call) {
+    lua_pushlstring(L, call->data.memory, call->data.size);
 }
 
 static int fs_read_file(lua_State *L) {
-    static const call_type type = CALL_TYPE("readFile", job_abandon, read_work, push_content);
+    static const CallType type = CALL_TYPE("readFile", job_abandon, read_work, push_content);
     return start(L, &type, 0, NULL, 0);
 }
 
-static int start_with_content(lua_State *L, const call_type *type) {
+static int start_with_content(lua_State *L, const CallType *type) {
     size_t size;
     const char *content = luaL_checklstring(L, 2, &size);
     return start(L, type, 0, content, size);
 }
 
 static int fs_write_file(lua_State *L) {
-    static const call_type type = CALL_TYPE("writeFile", NULL, write_work, NULL);
+    static const CallType type = CALL_TYPE("writeFile", NULL, write_work, NULL);
     return start_with_content(L, &type);
 }
 
 static int fs_append_file(lua_State *L) {
-    static const call_type type = CALL_TYPE("appendFile", NULL, append_work, NULL);
+    static const CallType type = CALL_TYPE("appendFile", NULL, append_work, NULL);
     return start_with_content(L, &type);
 }
 
 // ---- Streams ----
 
-static int open_work(call *c) {
-    c->fd = file_open(c->path.memory, c->flags, &c->shared, &c->abandoned);
-    if (c->fd < 0) return c->fd;
-    c->opened = true;
-    return fstat(c->fd, &c->file) == 0 && S_ISDIR(c->file.st_mode) ? UV_EISDIR : 0;
+static int open_work(Call *call) {
+    call->fd = file_open(call->path.memory, call->flags, &call->shared, &call->abandoned);
+    if (call->fd < 0) return call->fd;
+    call->opened = true;
+    return fstat(call->fd, &call->file) == 0 && S_ISDIR(call->file.st_mode) ? UV_EISDIR : 0;
 }
 
-static void push_stream(lua_State *L, call *c) {
-    int direction = c->flags == O_RDONLY ? STREAM_READS : STREAM_WRITES;
-    stream_push(L, c->job.io, &c->fd, direction | (c->shared ? STREAM_SHARED : 0));
+static void push_stream(lua_State *L, Call *call) {
+    int direction = call->flags == O_RDONLY ? STREAM_READS : STREAM_WRITES;
+    stream_push(L, call->job.io, &call->fd, direction | (call->shared ? STREAM_SHARED : 0));
 }
 
 static int fs_open(lua_State *L) {
-    static const call_type type = CALL_TYPE("open", job_abandon, open_work, push_stream);
+    static const CallType type = CALL_TYPE("open", job_abandon, open_work, push_stream);
     static const char *const modes[] = {"r", "w", "a", "wx", NULL};
     static const int flags[] = {O_RDONLY, O_WRONLY | O_CREAT | O_TRUNC,
                                 O_WRONLY | O_CREAT | O_APPEND, O_WRONLY | O_CREAT | O_EXCL};
@@ -146,7 +153,7 @@ static int fs_open(lua_State *L) {
 
 // ---- Names and folders ----
 
-static int stat_work(call *c) { return (int)or_errno(stat(c->path.memory, &c->file)); }
+static int stat_work(Call *call) { return (int)or_errno(stat(call->path.memory, &call->file)); }
 
 static const char *file_type(mode_t mode) {
     switch (mode & S_IFMT) {
@@ -158,69 +165,72 @@ static const char *file_type(mode_t mode) {
     }
 }
 
-static void push_stat(lua_State *L, call *c) {
+static void push_stat(lua_State *L, Call *call) {
     lua_createtable(L, 0, 4);
-    lua_pushstring(L, file_type(c->file.st_mode));
+    lua_pushstring(L, file_type(call->file.st_mode));
     lua_setfield(L, -2, "type");
-    lua_pushinteger(L, c->file.st_size);
+    lua_pushinteger(L, call->file.st_size);
     lua_setfield(L, -2, "size");
-    lua_pushinteger(L, c->file.st_mode & ALLPERMS);
+    lua_pushinteger(L, call->file.st_mode & ALLPERMS);
     lua_setfield(L, -2, "mode");
-    lua_pushnumber(L, (double)c->file.st_mtim.tv_sec * 1e3 + (double)c->file.st_mtim.tv_nsec / 1e6);
+    lua_pushnumber(L, (double)call->file.st_mtim.tv_sec * 1e3 +
+                          (double)call->file.st_mtim.tv_nsec / 1e6);
     lua_setfield(L, -2, "mtimeMs");
 }
 
 static int fs_stat(lua_State *L) {
-    static const call_type type = CALL_TYPE("stat", job_abandon, stat_work, push_stat);
+    static const CallType type = CALL_TYPE("stat", job_abandon, stat_work, push_stat);
     return start(L, &type, 0, NULL, 0);
 }
 
-static int readdir_work(call *c) { return directory_list(c->path.memory, &c->data); }
+static int readdir_work(Call *call) { return directory_list(call->path.memory, &call->data); }
 
-static void push_names(lua_State *L, call *c) {
+static void push_names(lua_State *L, Call *call) {
     lua_newtable(L);
     lua_Integer count = 0;
-    for (size_t at = 0; at < c->data.size;) {
-        at += strlen(lua_pushstring(L, c->data.memory + at)) + 1;
+    for (size_t at = 0; at < call->data.size;) {
+        at += strlen(lua_pushstring(L, call->data.memory + at)) + 1;
         lua_rawseti(L, -2, ++count);
     }
 }
 
 static int fs_readdir(lua_State *L) {
-    static const call_type type = CALL_TYPE("readdir", job_abandon, readdir_work, push_names);
+    static const CallType type = CALL_TYPE("readdir", job_abandon, readdir_work, push_names);
     return start(L, &type, 0, NULL, 0);
 }
 
-static int start_with_recursion(lua_State *L, const call_type *type) {
+static int start_with_recursion(lua_State *L, const CallType *type) {
     lua_settop(L, 2);
     check_options(L, 2, (const char *const[]){"recursive", NULL});
     get_option(L, 2, "recursive", LUA_TBOOLEAN);
     return start(L, type, lua_toboolean(L, -1), NULL, 0);
 }
 
-static int mkdir_work(call *c) {
-    char *path = c->path.memory;
-    return c->flags ? directory_make_all(path) : (int)or_errno(mkdir(path, 0777));
+static int mkdir_work(Call *call) {
+    char *path = call->path.memory;
+    return call->flags ? directory_make_all(path) : (int)or_errno(mkdir(path, 0777));
 }
 
 static int fs_mkdir(lua_State *L) {
-    static const call_type type = CALL_TYPE("mkdir", NULL, mkdir_work, NULL);
+    static const CallType type = CALL_TYPE("mkdir", NULL, mkdir_work, NULL);
     return start_with_recursion(L, &type);
 }
 
-static int remove_work(call *c) {
-    return c->flags ? tree_remove(c->path.memory) : (int)or_errno(remove(c->path.memory));
+static int remove_work(Call *call) {
+    return call->flags ? tree_remove(call->path.memory) : (int)or_errno(remove(call->path.memory));
 }
 
 static int fs_remove(lua_State *L) {
-    static const call_type type = CALL_TYPE("remove", NULL, remove_work, NULL);
+    static const CallType type = CALL_TYPE("remove", NULL, remove_work, NULL);
     return start_with_recursion(L, &type);
 }
 
-static int rename_work(call *c) { return (int)or_errno(rename(c->path.memory, c->data.memory)); }
+static int rename_work(Call *call) {
+    return (int)or_errno(rename(call->path.memory, call->data.memory));
+}
 
 static int fs_rename(lua_State *L) {
-    static const call_type type = CALL_TYPE("rename", NULL, rename_work, NULL);
+    static const CallType type = CALL_TYPE("rename", NULL, rename_work, NULL);
     const char *to = check_text(L, 2);
     return start(L, &type, 0, to, strlen(to) + 1);
 }

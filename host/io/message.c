@@ -7,7 +7,7 @@
 #include <stdint.h>
 #include <string.h>
 
-typedef enum tag {
+typedef enum Tag {
     TAG_END,
     TAG_NIL,
     TAG_FALSE,
@@ -17,86 +17,90 @@ typedef enum tag {
     TAG_STRING,    // its size, and its bytes
     TAG_NEW_TABLE, // how many list items and other entries to make room for
     TAG_TABLE,     // its number
-} tag;
+} Tag;
 
 enum { WORKING_SLOTS = 12, MAX_PATH_STEPS = 16, MAX_KEY_SIZE = 60 };
 
 // ---- Encoding ----
 
-typedef struct encoder {
+typedef struct Encoder {
     lua_State *L;
-    bytes *out;
+    Bytes *out;
     int first, last; // the values
     int tables;      // the index of a table from each table to its number, and back
     lua_Integer count;
-} encoder;
+} Encoder;
 
 // Adds `size` bytes to the message, and returns them to be filled.
-static inline char *extend(encoder *e, size_t size) {
-    bytes *out = e->out;
+static inline char *extend(Encoder *encoder, size_t size) {
+    Bytes *out = encoder->out;
     if (out->capacity - out->size < size && !bytes_reserve(out, size)) {
-        luaL_error(e->L, "not enough memory");
+        luaL_error(encoder->L, "not enough memory");
     }
     out->size += size;
     return out->memory + out->size - size;
 }
 
-static void put(encoder *e, const void *data, size_t size) { memcpy(extend(e, size), data, size); }
-
-static void put_tag(encoder *e, tag t) { *extend(e, 1) = (char)t; }
-
-// Seven bits to a byte, the lowest first.
-static void put_count(encoder *e, uint64_t count) {
-    for (; count >= 0x80; count >>= 7) *extend(e, 1) = (char)(count | 0x80);
-    *extend(e, 1) = (char)count;
+static void put(Encoder *encoder, const void *data, size_t size) {
+    memcpy(extend(encoder, size), data, size);
 }
 
-static void put_table(encoder *e, int index) {
-    lua_State *L = e->L;
+static void put_tag(Encoder *encoder, Tag tag) { *extend(encoder, 1) = (char)tag; }
+
+// Seven bits to a byte, the lowest first.
+static void put_count(Encoder *encoder, uint64_t count) {
+    for (; count >= 0x80; count >>= 7) *extend(encoder, 1) = (char)(count | 0x80);
+    *extend(encoder, 1) = (char)count;
+}
+
+static void put_table(Encoder *encoder, int index) {
+    lua_State *L = encoder->L;
     lua_pushvalue(L, index);
-    lua_rawget(L, e->tables);
+    lua_rawget(L, encoder->tables);
     lua_Integer number = lua_tointeger(L, -1);
     lua_pop(L, 1);
-    put_tag(e, number ? TAG_TABLE : TAG_NEW_TABLE);
+    put_tag(encoder, number ? TAG_TABLE : TAG_NEW_TABLE);
     if (number) {
-        put_count(e, (uint64_t)number);
+        put_count(encoder, (uint64_t)number);
         return;
     }
     lua_pushvalue(L, index);
-    lua_rawseti(L, e->tables, ++e->count);
+    lua_rawseti(L, encoder->tables, ++encoder->count);
     lua_pushvalue(L, index);
-    lua_pushinteger(L, e->count);
-    lua_rawset(L, e->tables);
+    lua_pushinteger(L, encoder->count);
+    lua_rawset(L, encoder->tables);
 
     uint64_t entries = 0, items = lua_rawlen(L, index);
     for (lua_pushnil(L); lua_next(L, index); lua_pop(L, 1)) entries++;
     if (items > entries) items = entries;
-    put_count(e, items);
-    put_count(e, entries - items);
+    put_count(encoder, items);
+    put_count(encoder, entries - items);
 }
 
 // False for a value that cannot be copied.
-static bool put_value(encoder *e, int index) {
-    lua_State *L = e->L;
+static bool put_value(Encoder *encoder, int index) {
+    lua_State *L = encoder->L;
     switch (lua_type(L, index)) {
-    case LUA_TNIL: put_tag(e, TAG_NIL); return true;
-    case LUA_TBOOLEAN: put_tag(e, lua_toboolean(L, index) ? TAG_TRUE : TAG_FALSE); return true;
-    case LUA_TTABLE: put_table(e, index); return true;
+    case LUA_TNIL: put_tag(encoder, TAG_NIL); return true;
+    case LUA_TBOOLEAN:
+        put_tag(encoder, lua_toboolean(L, index) ? TAG_TRUE : TAG_FALSE);
+        return true;
+    case LUA_TTABLE: put_table(encoder, index); return true;
     case LUA_TNUMBER:
         if (lua_isinteger(L, index)) {
-            put_tag(e, TAG_INTEGER);
-            put_count(e, (uint64_t)lua_tointeger(L, index));
+            put_tag(encoder, TAG_INTEGER);
+            put_count(encoder, (uint64_t)lua_tointeger(L, index));
         } else {
-            put_tag(e, TAG_FLOAT);
-            put(e, &(lua_Number){lua_tonumber(L, index)}, sizeof(lua_Number));
+            put_tag(encoder, TAG_FLOAT);
+            put(encoder, &(lua_Number){lua_tonumber(L, index)}, sizeof(lua_Number));
         }
         return true;
     case LUA_TSTRING: {
         size_t size;
         const char *text = lua_tolstring(L, index, &size);
-        put_tag(e, TAG_STRING);
-        put_count(e, size);
-        put(e, text, size);
+        put_tag(encoder, TAG_STRING);
+        put_count(encoder, size);
+        put(encoder, text, size);
         return true;
     }
     default: return false;
@@ -123,14 +127,14 @@ static void push_step(lua_State *L, bool to_key) {
 
 // Raises for the value at `index`, which is in table `number`, or is an argument if that is 0. Each
 // table is held by an earlier one or is an argument, so one pass backwards finds a path.
-static void refuse(encoder *e, int index, lua_Integer number) {
-    lua_State *L = e->L;
+static void refuse(Encoder *encoder, int index, lua_Integer number) {
+    lua_State *L = encoder->L;
     const char *type = luaL_typename(L, index);
     lua_pushvalue(L, index);
     lua_pushliteral(L, "");
     int path = lua_gettop(L), sought = path - 1, table = path + 1, steps = 0;
     for (; number > 0; number--, lua_settop(L, path)) {
-        lua_rawgeti(L, e->tables, number);
+        lua_rawgeti(L, encoder->tables, number);
         for (lua_pushnil(L); lua_next(L, table); lua_pop(L, 1)) {
             bool is_value = lua_rawequal(L, -1, sought);
             if (!is_value && !lua_rawequal(L, -2, sought)) continue;
@@ -145,134 +149,134 @@ static void refuse(encoder *e, int index, lua_Integer number) {
             break;
         }
     }
-    int arg = e->first;
-    while (arg < e->last && !lua_rawequal(L, arg, sought)) arg++;
+    int arg = encoder->first;
+    while (arg < encoder->last && !lua_rawequal(L, arg, sought)) arg++;
     const char *format = "message%s is a %s, which cannot be copied";
     luaL_argerror(L, arg, lua_pushfstring(L, format, lua_tostring(L, path), type));
 }
 
-void message_encode(lua_State *L, int first, bytes *out) {
-    encoder e = {.L = L, .out = out, .first = first, .last = lua_gettop(L)};
+void message_encode(lua_State *L, int first, Bytes *out) {
+    Encoder encoder = {.L = L, .out = out, .first = first, .last = lua_gettop(L)};
     luaL_checkstack(L, WORKING_SLOTS, NULL);
     // This is the only step that can run a finalizer, so it comes first.
-    for (int i = first; i <= e.last && !e.tables; i++) {
+    for (int i = first; i <= encoder.last && !encoder.tables; i++) {
         if (!lua_istable(L, i)) continue;
         lua_createtable(L, 2, 2);
-        e.tables = e.last + 1;
+        encoder.tables = encoder.last + 1;
     }
     out->start = out->size = 0;
-    for (int i = first; i <= e.last; i++) {
-        if (!put_value(&e, i)) refuse(&e, i, 0);
+    for (int i = first; i <= encoder.last; i++) {
+        if (!put_value(&encoder, i)) refuse(&encoder, i, 0);
     }
-    put_tag(&e, TAG_END);
+    put_tag(&encoder, TAG_END);
 
-    int table = e.tables + 1, key = table + 1, value = key + 1;
-    for (lua_Integer number = 1; number <= e.count; number++, lua_pop(L, 1)) {
-        lua_rawgeti(L, e.tables, number);
+    int table = encoder.tables + 1, key = table + 1, value = key + 1;
+    for (lua_Integer number = 1; number <= encoder.count; number++, lua_pop(L, 1)) {
+        lua_rawgeti(L, encoder.tables, number);
         for (lua_pushnil(L); lua_next(L, table); lua_pop(L, 1)) {
-            if (!put_value(&e, key)) refuse(&e, key, number);
-            if (!put_value(&e, value)) refuse(&e, value, number);
+            if (!put_value(&encoder, key)) refuse(&encoder, key, number);
+            if (!put_value(&encoder, value)) refuse(&encoder, value, number);
         }
-        put_tag(&e, TAG_END);
+        put_tag(&encoder, TAG_END);
     }
-    lua_settop(L, e.last);
+    lua_settop(L, encoder.last);
 }
 
 // ---- Decoding ----
 
-typedef struct decoder {
+typedef struct Decoder {
     lua_State *L;
     const char *data;
     size_t size;
     uint64_t entries; // how many more the message can hold, which bounds the room that is made
     int tables;       // the index of the list of tables; nil until there is one
     lua_Integer count;
-} decoder;
+} Decoder;
 
-static void expect(const decoder *d, bool holds) {
-    if (!holds) luaL_error(d->L, "malformed message");
+static void expect(const Decoder *decoder, bool holds) {
+    if (!holds) luaL_error(decoder->L, "malformed message");
 }
 
-static const char *take(decoder *d, uint64_t size) {
-    expect(d, size <= d->size);
-    d->data += size;
-    d->size -= size;
-    return d->data - size;
+static const char *take(Decoder *decoder, uint64_t size) {
+    expect(decoder, size <= decoder->size);
+    decoder->data += size;
+    decoder->size -= size;
+    return decoder->data - size;
 }
 
-static uint64_t take_count(decoder *d) {
+static uint64_t take_count(Decoder *decoder) {
     uint64_t count = 0;
     for (int shift = 0;; shift += 7) {
-        expect(d, shift < 64);
-        uint8_t digit = (uint8_t)*take(d, 1);
+        expect(decoder, shift < 64);
+        uint8_t digit = (uint8_t)*take(decoder, 1);
         count |= (uint64_t)(digit & 0x7f) << shift;
         if (digit < 0x80) return count;
     }
 }
 
-static int take_room(decoder *d) {
-    uint64_t room = take_count(d);
-    expect(d, room <= d->entries && room <= INT_MAX);
-    d->entries -= room;
+static int take_room(Decoder *decoder) {
+    uint64_t room = take_count(decoder);
+    expect(decoder, room <= decoder->entries && room <= INT_MAX);
+    decoder->entries -= room;
     return (int)room;
 }
 
-static void take_new_table(decoder *d) {
-    int items = take_room(d), others = take_room(d);
-    if (d->count == 0) {
-        lua_createtable(d->L, 2, 0);
-        lua_replace(d->L, d->tables);
+static void take_new_table(Decoder *decoder) {
+    int items = take_room(decoder), others = take_room(decoder);
+    if (decoder->count == 0) {
+        lua_createtable(decoder->L, 2, 0);
+        lua_replace(decoder->L, decoder->tables);
     }
-    lua_createtable(d->L, items, others);
-    lua_pushvalue(d->L, -1);
-    lua_rawseti(d->L, d->tables, ++d->count);
+    lua_createtable(decoder->L, items, others);
+    lua_pushvalue(decoder->L, -1);
+    lua_rawseti(decoder->L, decoder->tables, ++decoder->count);
 }
 
 // Pushes a value, or returns false at an END.
-static bool take_value(decoder *d) {
-    lua_State *L = d->L;
-    switch (*take(d, 1)) {
+static bool take_value(Decoder *decoder) {
+    lua_State *L = decoder->L;
+    switch (*take(decoder, 1)) {
     case TAG_END: return false;
     case TAG_NIL: lua_pushnil(L); break;
     case TAG_FALSE: lua_pushboolean(L, false); break;
     case TAG_TRUE: lua_pushboolean(L, true); break;
-    case TAG_INTEGER: lua_pushinteger(L, (lua_Integer)take_count(d)); break;
-    case TAG_NEW_TABLE: take_new_table(d); break;
+    case TAG_INTEGER: lua_pushinteger(L, (lua_Integer)take_count(decoder)); break;
+    case TAG_NEW_TABLE: take_new_table(decoder); break;
     case TAG_FLOAT: {
         lua_Number number;
-        memcpy(&number, take(d, sizeof number), sizeof number);
+        memcpy(&number, take(decoder, sizeof number), sizeof number);
         lua_pushnumber(L, number);
         break;
     }
     case TAG_STRING: {
-        uint64_t size = take_count(d);
-        lua_pushlstring(L, take(d, size), size);
+        uint64_t size = take_count(decoder);
+        lua_pushlstring(L, take(decoder, size), size);
         break;
     }
     case TAG_TABLE: {
-        uint64_t number = take_count(d);
-        expect(d, number >= 1 && number <= (uint64_t)d->count);
-        lua_rawgeti(L, d->tables, (lua_Integer)number);
+        uint64_t number = take_count(decoder);
+        expect(decoder, number >= 1 && number <= (uint64_t)decoder->count);
+        lua_rawgeti(L, decoder->tables, (lua_Integer)number);
         break;
     }
-    default: expect(d, false);
+    default: expect(decoder, false);
     }
     return true;
 }
 
 int message_decode(lua_State *L, const char *data, size_t size) {
-    decoder d = {L, data, size, size / 2, lua_gettop(L) + 1, 0};
+    Decoder decoder = {L, data, size, size / 2, lua_gettop(L) + 1, 0};
     luaL_checkstack(L, WORKING_SLOTS, NULL);
     lua_pushnil(L);
-    while (take_value(&d)) luaL_checkstack(L, WORKING_SLOTS, "too many values in a message");
-    for (lua_Integer number = 1; number <= d.count; number++, lua_pop(L, 1)) {
-        lua_rawgeti(L, d.tables, number);
-        while (take_value(&d)) {
-            expect(&d, take_value(&d));
+    while (take_value(&decoder)) luaL_checkstack(L, WORKING_SLOTS, "too many values in a message");
+    for (lua_Integer number = 1; number <= decoder.count; number++, lua_pop(L, 1)) {
+        lua_rawgeti(L, decoder.tables, number);
+        while (take_value(&decoder)) {
+            expect(&decoder, take_value(&decoder));
             lua_rawset(L, -3); // raises for a key that is nil or NaN
         }
     }
-    expect(&d, d.size == 0);
-    lua_remove(L, d.tables);
-    return lua_gettop(L) - d.tables + 1;
+    expect(&decoder, decoder.size == 0);
+    lua_remove(L, decoder.tables);
+    return lua_gettop(L) - decoder.tables + 1;
 }

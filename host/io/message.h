@@ -8,7 +8,7 @@
 
 // Replaces the contents of `out` with the values from index `first` to the top of the stack.
 // Raises, with its path, for one that cannot be copied. No Lua code runs while `out` is in use.
-void message_encode(lua_State *L, int first, bytes *out);
+void message_encode(lua_State *L, int first, Bytes *out);
 
 // Pushes the values, and returns their count. Any bytes are safe: it raises for a bad message.
 int message_decode(lua_State *L, const char *data, size_t size);

@@ -9,9 +9,9 @@
 #include <sys/un.h>
 
 // One call of connect or listen. It tries each address of the name in turn.
-typedef struct attempt {
-    job job; // for listen, its anchor is the handler
-    bytes subject;
+typedef struct Attempt {
+    IoJob job; // for listen, its anchor is the handler
+    Bytes subject;
     uv_getaddrinfo_t lookup;
     bool looking_up;
     struct addrinfo *next;
@@ -19,24 +19,24 @@ typedef struct attempt {
     struct sockaddr_un path;
     int fd;
     uv_poll_t *poll; // while a connection is being made
-} attempt;
+} Attempt;
 
-static void drop_socket(attempt *a) {
-    handle_close(a->poll);
-    a->poll = NULL;
-    close_descriptor(&a->fd);
+static void drop_socket(Attempt *attempt) {
+    handle_close(attempt->poll);
+    attempt->poll = NULL;
+    close_descriptor(&attempt->fd);
 }
 
-static void attempt_stop(job *j) {
-    attempt *a = (attempt *)j;
-    drop_socket(a);
-    if (a->looking_up) uv_cancel((uv_req_t *)&a->lookup);
+static void attempt_stop(IoJob *job) {
+    Attempt *attempt = (Attempt *)job;
+    drop_socket(attempt);
+    if (attempt->looking_up) uv_cancel((uv_req_t *)&attempt->lookup);
 }
 
-static void attempt_destroy(job *j) {
-    attempt *a = (attempt *)j;
-    uv_freeaddrinfo(a->lookup.addrinfo);
-    bytes_free(&a->subject);
+static void attempt_destroy(IoJob *job) {
+    Attempt *attempt = (Attempt *)job;
+    uv_freeaddrinfo(attempt->lookup.addrinfo);
+    bytes_free(&attempt->subject);
 }
 
 static void enable(int fd, int level, int option) {
@@ -44,15 +44,16 @@ static void enable(int fd, int level, int option) {
 }
 
 // Makes a socket for the next address, and returns that. If it cannot, the job has the error.
-static const struct addrinfo *next_socket(attempt *a) {
-    drop_socket(a);
-    while (a->next) {
-        const struct addrinfo *address = a->next;
-        a->next = address->ai_next;
-        a->fd = socket(address->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-        a->job.error = a->fd < 0 ? -errno : 0;
-        if (a->fd < 0) continue;
-        if (address != &a->local) enable(a->fd, IPPROTO_TCP, TCP_NODELAY); // peers inherit it
+static const struct addrinfo *next_socket(Attempt *attempt) {
+    drop_socket(attempt);
+    while (attempt->next) {
+        const struct addrinfo *address = attempt->next;
+        attempt->next = address->ai_next;
+        attempt->fd = socket(address->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+        attempt->job.error = attempt->fd < 0 ? -errno : 0;
+        if (attempt->fd < 0) continue;
+        if (address != &attempt->local)
+            enable(attempt->fd, IPPROTO_TCP, TCP_NODELAY); // peers inherit it
         return address;
     }
     return NULL;
@@ -62,118 +63,121 @@ static const struct addrinfo *next_socket(attempt *a) {
 
 static void on_connected(uv_poll_t *handle, int status, int events);
 
-static void connect_next(attempt *a, lh_queue_kind queue) {
-    for (const struct addrinfo *address; (address = next_socket(a));) {
-        int error = (int)or_errno(connect(a->fd, address->ai_addr, address->ai_addrlen));
+static void connect_next(Attempt *attempt, lh_queue_kind queue) {
+    for (const struct addrinfo *address; (address = next_socket(attempt));) {
+        int error = (int)or_errno(connect(attempt->fd, address->ai_addr, address->ai_addrlen));
         if (error == 0 || error == -EINPROGRESS) {
-            error = handle_new_poll(a->job.io, a->fd, a, &a->poll);
+            error = handle_new_poll(attempt->job.io, attempt->fd, attempt, &attempt->poll);
         }
-        a->job.error = error ? error : uv_poll_start(a->poll, UV_WRITABLE, on_connected);
-        if (a->job.error == 0) return;
+        attempt->job.error =
+            error ? error : uv_poll_start(attempt->poll, UV_WRITABLE, on_connected);
+        if (attempt->job.error == 0) return;
     }
-    job_queue(&a->job, queue);
+    job_queue(&attempt->job, queue);
 }
 
 static void on_connected(uv_poll_t *handle, int status, int events) {
     (void)status, (void)events;
-    attempt *a = handle->data;
+    Attempt *attempt = handle->data;
     handle_close(handle);
-    a->poll = NULL;
+    attempt->poll = NULL;
     int error = 0;
-    getsockopt(a->fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error});
-    a->job.error = -error;
+    getsockopt(attempt->fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error});
+    attempt->job.error = -error;
     if (error)
-        connect_next(a, LH_POLL);
+        connect_next(attempt, LH_POLL);
     else
-        job_queue(&a->job, LH_POLL);
+        job_queue(&attempt->job, LH_POLL);
 }
 
-static void connect_settle(lua_State *L, job *j) {
-    attempt *a = (attempt *)j;
-    if (j->error) {
-        job_fail(L, j, a->subject.memory);
+static void connect_settle(lua_State *L, IoJob *job) {
+    Attempt *attempt = (Attempt *)job;
+    if (job->error) {
+        job_fail(L, job, attempt->subject.memory);
         return;
     }
-    stream_push(L, j->io, &a->fd, STREAM_READS | STREAM_WRITES | STREAM_SOCKET);
-    job_resolve(L, j, 1);
+    stream_push(L, job->io, &attempt->fd, STREAM_READS | STREAM_WRITES | STREAM_SOCKET);
+    job_resolve(L, job, 1);
 }
 
 // ---- listen ----
 
-static void listen_settle(lua_State *L, job *j) {
-    attempt *a = (attempt *)j;
-    for (const struct addrinfo *address; (address = next_socket(a));) {
-        enable(a->fd, SOL_SOCKET, SO_REUSEADDR);
-        j->error = (int)or_errno(bind(a->fd, address->ai_addr, address->ai_addrlen));
-        if (!j->error) j->error = (int)or_errno(listen(a->fd, SOMAXCONN));
+static void listen_settle(lua_State *L, IoJob *job) {
+    Attempt *attempt = (Attempt *)job;
+    for (const struct addrinfo *address; (address = next_socket(attempt));) {
+        enable(attempt->fd, SOL_SOCKET, SO_REUSEADDR);
+        job->error = (int)or_errno(bind(attempt->fd, address->ai_addr, address->ai_addrlen));
+        if (!job->error) job->error = (int)or_errno(listen(attempt->fd, SOMAXCONN));
         // A name may stand for a kind of address that this host lacks, but a port that is taken at
         // one address must not be served at another.
-        if (j->error != UV_EADDRNOTAVAIL) break;
+        if (job->error != UV_EADDRNOTAVAIL) break;
     }
-    if (!j->error) {
-        lua_rawgeti(L, LUA_REGISTRYINDEX, j->anchor);
-        j->error = server_push(L, j->io, &a->fd);
+    if (!job->error) {
+        lua_rawgeti(L, LUA_REGISTRYINDEX, job->anchor);
+        job->error = server_push(L, job->io, &attempt->fd);
     }
-    if (j->error)
-        job_fail(L, j, a->subject.memory);
+    if (job->error)
+        job_fail(L, job, attempt->subject.memory);
     else
-        job_resolve(L, j, 1);
+        job_resolve(L, job, 1);
 }
 
 // ---- Both ----
 
 #define ATTEMPT_TYPE(name, task)                                                                   \
     {                                                                                              \
-        .what = (name), .size = sizeof(attempt), .run = (task), .cancel = job_abandon,             \
+        .what = (name), .size = sizeof(Attempt), .run = (task), .cancel = job_abandon,             \
         .stop = attempt_stop, .destroy = attempt_destroy                                           \
     }
 
-static const job_type connect_type = ATTEMPT_TYPE("connect", connect_settle);
-static const job_type listen_type = ATTEMPT_TYPE("listen", listen_settle);
+static const IoJobType connect_type = ATTEMPT_TYPE("connect", connect_settle);
+static const IoJobType listen_type = ATTEMPT_TYPE("listen", listen_settle);
 
-static void use_addresses(attempt *a, struct addrinfo *first, int error, lh_queue_kind queue) {
-    a->next = error ? NULL : first;
-    a->job.error = error;
-    if (a->job.type == &connect_type)
-        connect_next(a, queue);
+static void use_addresses(Attempt *attempt, struct addrinfo *first, int error,
+                          lh_queue_kind queue) {
+    attempt->next = error ? NULL : first;
+    attempt->job.error = error;
+    if (attempt->job.type == &connect_type)
+        connect_next(attempt, queue);
     else
-        job_queue(&a->job, queue);
+        job_queue(&attempt->job, queue);
 }
 
 static void on_resolved(uv_getaddrinfo_t *lookup, int error, struct addrinfo *first) {
-    attempt *a = lookup->data;
-    a->looking_up = false;
-    if (a->job.id) use_addresses(a, first, error, LH_POLL);
-    job_unref(a);
+    Attempt *attempt = lookup->data;
+    attempt->looking_up = false;
+    if (attempt->job.id) use_addresses(attempt, first, error, LH_POLL);
+    job_unref(attempt);
 }
 
-static void resolve(attempt *a, const char *host, const char *port) {
-    uv_loop_t *uv = &a->job.io->uv;
+static void resolve(Attempt *attempt, const char *host, const char *port) {
+    uv_loop_t *uv = &attempt->job.io->uv;
     struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICHOST};
     // An address in digits needs no look-up, and so no thread.
-    int error = uv_getaddrinfo(uv, &a->lookup, NULL, host, port, &hints);
+    int error = uv_getaddrinfo(uv, &attempt->lookup, NULL, host, port, &hints);
     if (error == UV_EAI_NONAME) {
         hints.ai_flags = 0;
-        error = uv_getaddrinfo(uv, &a->lookup, on_resolved, host, port, &hints);
-        a->looking_up = error == 0;
+        error = uv_getaddrinfo(uv, &attempt->lookup, on_resolved, host, port, &hints);
+        attempt->looking_up = error == 0;
     }
-    if (a->looking_up)
-        a->lookup.data = job_ref(&a->job);
+    if (attempt->looking_up)
+        attempt->lookup.data = job_ref(&attempt->job);
     else
-        use_addresses(a, a->lookup.addrinfo, error, LH_PENDING);
+        use_addresses(attempt, attempt->lookup.addrinfo, error, LH_PENDING);
 }
 
-static void use_path(attempt *a, const char *path) {
-    bool fits = strlen(path) < sizeof a->path.sun_path;
-    if (fits) memcpy(a->path.sun_path, path, strlen(path));
-    a->path.sun_family = AF_UNIX;
-    a->local = (struct addrinfo){
-        .ai_family = AF_UNIX, .ai_addr = (struct sockaddr *)&a->path, .ai_addrlen = sizeof a->path};
-    use_addresses(a, &a->local, fits ? 0 : UV_ENAMETOOLONG, LH_PENDING);
+static void use_path(Attempt *attempt, const char *path) {
+    bool fits = strlen(path) < sizeof attempt->path.sun_path;
+    if (fits) memcpy(attempt->path.sun_path, path, strlen(path));
+    attempt->path.sun_family = AF_UNIX;
+    attempt->local = (struct addrinfo){.ai_family = AF_UNIX,
+                                       .ai_addr = (struct sockaddr *)&attempt->path,
+                                       .ai_addrlen = sizeof attempt->path};
+    use_addresses(attempt, &attempt->local, fits ? 0 : UV_ENAMETOOLONG, LH_PENDING);
 }
 
 // The arguments are a host and a port, or a path; then the handler, if `handler` is its index.
-static int start(lua_State *L, const job_type *type, bool has_port, int handler) {
+static int start(lua_State *L, const IoJobType *type, bool has_port, int handler) {
     if (lua_type(L, 1) != LUA_TSTRING) {
         luaL_argerror(L, 1, "expected a host, such as \"127.0.0.1\", or the path of a socket");
     }
@@ -192,18 +196,18 @@ static int start(lua_State *L, const job_type *type, bool has_port, int handler)
         subject = lua_pushfstring(L, strchr(name, ':') ? "[%s]:%s" : "%s:%s", name, port);
     }
 
-    attempt *a = job_new(L, backend_get(L), type);
-    if (!a) return 1;
-    a->fd = -1;
+    Attempt *attempt = job_new(L, backend_get(L), type);
+    if (!attempt) return 1;
+    attempt->fd = -1;
     if (handler) {
         lua_pushvalue(L, handler);
-        a->job.anchor = luaL_ref(L, LUA_REGISTRYINDEX);
+        attempt->job.anchor = luaL_ref(L, LUA_REGISTRYINDEX);
     }
-    bytes_append(&a->subject, subject, strlen(subject) + 1); // an error can do without it
+    bytes_append(&attempt->subject, subject, strlen(subject) + 1); // an error can do without it
     if (has_port)
-        resolve(a, name, port);
+        resolve(attempt, name, port);
     else
-        use_path(a, name);
+        use_path(attempt, name);
     return 1;
 }
 

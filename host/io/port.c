@@ -11,55 +11,55 @@ enum { MESSAGES_PER_TURN = 1000, KEPT_BUFFER_SIZE = 64 * 1024 };
 // The slots of a port's table.
 enum { EVENTS = 1, EXIT_PROMISE };
 
-typedef struct port {
-    job job; // its anchor is its table
-    channel *channel;
-    mailbox *inbox, *outbox;
+typedef struct Port {
+    IoJob job; // its anchor is its table
+    Channel *channel;
+    RecordQueue *inbox, *outbox;
     uv_poll_t *poll; // of the inbox's bell
-    bytes received;
+    Bytes received;
     lh_id exit; // the promise of a worker; 0 in the port to a parent
-} port;
+} Port;
 
-static void port_stop(job *j) {
-    port *p = (port *)j;
-    handle_close(p->poll);
-    if (!p->channel) return;
-    mailbox_close(p->inbox);
-    if (p->inbox == &p->channel->to_parent) channel_free(p->channel);
+static void port_stop(IoJob *job) {
+    Port *port = (Port *)job;
+    handle_close(port->poll);
+    if (!port->channel) return;
+    record_queue_close(port->inbox);
+    if (port->inbox == &port->channel->to_parent) channel_free(port->channel);
 }
 
-static void port_destroy(job *j) { bytes_free(&((port *)j)->received); }
+static void port_destroy(IoJob *job) { bytes_free(&((Port *)job)->received); }
 
-static record record_at(const port *p, size_t offset) {
-    record header;
-    memcpy(&header, bytes_data(&p->received) + offset, sizeof header);
+static Record record_at(const Port *port, size_t offset) {
+    Record header;
+    memcpy(&header, bytes_data(&port->received) + offset, sizeof header);
     return header;
 }
 
 // Queues a task for each record, or one for the worker's end.
-static void schedule(port *p) {
-    if (p->job.queued || !p->job.id) return;
-    bool ended = mailbox_take(p->inbox, &p->received);
+static void schedule(Port *port) {
+    if (port->job.queued || !port->job.id) return;
+    bool ended = record_queue_take(port->inbox, &port->received);
     int count = 0;
-    for (size_t at = 0; at < p->received.size && count < MESSAGES_PER_TURN; count++) {
-        at += sizeof(record) + record_at(p, at).size;
+    for (size_t at = 0; at < port->received.size && count < MESSAGES_PER_TURN; count++) {
+        at += sizeof(Record) + record_at(port, at).size;
     }
-    job_queue_many(&p->job, LH_POLL, count > 0 ? count : ended);
+    job_queue_many(&port->job, LH_POLL, count > 0 ? count : ended);
 }
 
 static void on_bell(uv_poll_t *handle, int status, int events) {
     (void)status, (void)events;
-    port *p = handle->data;
-    eventfd_read(p->inbox->bell, &(eventfd_t){0});
-    schedule(p);
+    Port *port = handle->data;
+    eventfd_read(port->inbox->bell, &(eventfd_t){0});
+    schedule(port);
 }
 
 // Says whether the event target at index `events` has a listener for messages. As in Node, a worker
 // lives while the port to its parent has one.
-static bool check_listeners(lua_State *L, const port *p, int events) {
-    if (!p->job.id) return false;
-    bool listening = lh_has_listeners(p->job.io->loop, L, events, "message");
-    if (!p->exit) lh_set_ref(p->job.io->loop, p->job.id, listening);
+static bool check_listeners(lua_State *L, const Port *port, int events) {
+    if (!port->job.id) return false;
+    bool listening = lh_has_listeners(port->job.io->loop, L, events, "message");
+    if (!port->exit) lh_set_ref(port->job.io->loop, port->job.id, listening);
     return listening;
 }
 
@@ -73,67 +73,69 @@ static int push_error(lua_State *L, const char *text, size_t size) {
 }
 
 // Delivers one record, so that each finds the listeners that the one before it left.
-static void port_deliver(lua_State *L, job *j) {
+static void port_deliver(lua_State *L, IoJob *job) {
     enum { TABLE = 1, TARGET };
-    port *p = (port *)j;
-    lh_loop *loop = j->io->loop;
-    if (p->received.size == 0) {
-        lua_pushinteger(L, p->channel->status);
-        job_clear(L, j);
-        lh_resolve(loop, L, p->exit, 1);
+    Port *port = (Port *)job;
+    lh_loop *loop = job->io->loop;
+    if (port->received.size == 0) {
+        lua_pushinteger(L, port->channel->status);
+        job_clear(L, job);
+        lh_resolve(loop, L, port->exit, 1);
         return;
     }
-    lua_rawgeti(L, LUA_REGISTRYINDEX, j->anchor);
+    lua_rawgeti(L, LUA_REGISTRYINDEX, job->anchor);
     lua_rawgeti(L, TABLE, EVENTS);
-    record header = record_at(p, 0);
+    Record header = record_at(port, 0);
     bool is_message = header.kind == RECORD_MESSAGE;
     const char *type = is_message ? "message" : "error";
     bool heard =
-        is_message ? check_listeners(L, p, TARGET) : lh_has_listeners(loop, L, TARGET, type);
+        is_message ? check_listeners(L, port, TARGET) : lh_has_listeners(loop, L, TARGET, type);
     // Messages wait for a listener, until the worker has ended.
-    if (!j->id || (is_message && !heard && !mailbox_take(p->inbox, &p->received))) return;
+    if (!job->id || (is_message && !heard && !record_queue_take(port->inbox, &port->received)))
+        return;
 
     lua_getfield(L, TARGET, "dispatchEvent");
     lua_pushvalue(L, TARGET);
     lua_pushstring(L, type);
-    const char *data = bytes_data(&p->received) + sizeof header;
+    const char *data = bytes_data(&port->received) + sizeof header;
     int count = (is_message ? message_decode : push_error)(L, data, header.size);
-    bytes_consume(&p->received, sizeof header + header.size);
-    schedule(p);
+    bytes_consume(&port->received, sizeof header + header.size);
+    schedule(port);
     if (heard) {
         lua_call(L, count + 2, 0);
-        if (!p->exit && !j->queued) check_listeners(L, p, TARGET);
+        if (!port->exit && !job->queued) check_listeners(L, port, TARGET);
     } else if (header.kind == RECORD_FAILURE) {
-        lh_reject(loop, L, p->exit);
+        lh_reject(loop, L, port->exit);
     } else if (header.kind == RECORD_REPORT) {
         make_nonfatal(L);
         lua_error(L);
     }
 }
 
-static const job_type port_type = {.what = "worker",
-                                   .size = sizeof(port),
-                                   .is_hold = true,
-                                   .run = port_deliver,
-                                   .cancel = job_abandon,
-                                   .stop = port_stop,
-                                   .destroy = port_destroy};
+static const IoJobType port_type = {.what = "worker",
+                                    .size = sizeof(Port),
+                                    .is_hold = true,
+                                    .run = port_deliver,
+                                    .cancel = job_abandon,
+                                    .stop = port_stop,
+                                    .destroy = port_destroy};
 
 // ---- Methods ----
 
-static const object_class worker_class, parent_class;
+static const ObjectClass worker_class, parent_class;
 
-static port *check_port(lua_State *L) {
+static Port *check_port(lua_State *L) {
     return object_check(L, object_is(L, &parent_class) ? &parent_class : &worker_class);
 }
 
 static int method_post_message(lua_State *L) {
-    port *p = check_port(L);
-    backend_check(L, p->job.io);
-    bytes *encoded = &p->job.io->encoded;
+    Port *port = check_port(L);
+    backend_check(L, port->job.io);
+    Bytes *encoded = &port->job.io->encoded;
     message_encode(L, 2, encoded);
     // As in Node, a message to a worker that has ended is dropped.
-    if (p->job.id && !mailbox_put(p->outbox, RECORD_MESSAGE, encoded->memory, encoded->size)) {
+    if (port->job.id &&
+        !record_queue_put(port->outbox, RECORD_MESSAGE, encoded->memory, encoded->size)) {
         return luaL_error(L, "not enough memory");
     }
     if (encoded->capacity > KEPT_BUFFER_SIZE) bytes_free(encoded);
@@ -142,7 +144,7 @@ static int method_post_message(lua_State *L) {
 
 // Calls the event target's method with the same arguments.
 static int change_listeners(lua_State *L, const char *method) {
-    port *p = check_port(L);
+    Port *port = check_port(L);
     lua_getiuservalue(L, 1, 1);
     lua_rawgeti(L, -1, EVENTS);
     lua_replace(L, 1);
@@ -152,7 +154,7 @@ static int change_listeners(lua_State *L, const char *method) {
     lua_pushvalue(L, 2);
     lua_insert(L, 1);
     lua_call(L, lua_gettop(L) - 2, 0);
-    if (check_listeners(L, p, 1)) schedule(p);
+    if (check_listeners(L, port, 1)) schedule(port);
     return 0;
 }
 
@@ -167,8 +169,8 @@ static int method_wait(lua_State *L) {
 }
 
 static int method_terminate(lua_State *L) {
-    const port *p = object_check(L, &worker_class);
-    if (p->job.id) channel_interrupt(p->channel);
+    const Port *port = object_check(L, &worker_class);
+    if (port->job.id) channel_interrupt(port->channel);
     return method_wait(L);
 }
 
@@ -190,59 +192,61 @@ static const luaL_Reg parent_methods[] = {{"postMessage", method_post_message},
                                           {"close", method_close},
                                           {NULL, NULL}};
 
-static const object_class worker_class = {"loophost.worker", worker_methods, method_terminate,
-                                          false};
-static const object_class parent_class = {"loophost.parent", parent_methods, method_close, false};
+static const ObjectClass worker_class = {"loophost.worker", worker_methods, method_terminate,
+                                         false};
+static const ObjectClass parent_class = {"loophost.parent", parent_methods, method_close, false};
 
 // ---- Making ports ----
 
-static void fail_to_open(lua_State *L, port *p, int error) {
-    if (p->job.id) lh_clear(p->job.io->loop, p->exit);
-    job_clear(L, &p->job);
+static void fail_to_open(lua_State *L, Port *port, int error) {
+    if (port->job.id) lh_clear(port->job.io->loop, port->exit);
+    job_clear(L, &port->job);
     push_system_error(L, error, "start worker", NULL);
     lua_error(L);
 }
 
 // Pushes the object and its table.
-static port *port_new(lua_State *L, backend *io, const object_class *class) {
-    job **slot = object_new(L, class);
+static Port *port_new(lua_State *L, Backend *io, const ObjectClass *class) {
+    IoJob **slot = object_new(L, class);
     lua_createtable(L, 2, 0);
     lua_pushvalue(L, -1);
     lua_setiuservalue(L, -3, 1);
-    port *p = job_new(L, io, &port_type);
-    *slot = job_ref(&p->job);
-    lh_set_ref(io->loop, p->job.id, false); // a worker's promise keeps its parent alive
+    Port *port = job_new(L, io, &port_type);
+    *slot = job_ref(&port->job);
+    lh_set_ref(io->loop, port->job.id, false); // a worker's promise keeps its parent alive
     lua_pushvalue(L, -1);
-    p->job.anchor = luaL_ref(L, LUA_REGISTRYINDEX);
-    if (!lh_push_events(io->loop, L)) fail_to_open(L, p, UV_ENOMEM);
+    port->job.anchor = luaL_ref(L, LUA_REGISTRYINDEX);
+    if (!lh_push_events(io->loop, L)) fail_to_open(L, port, UV_ENOMEM);
     lua_rawseti(L, -2, EVENTS);
-    return p;
+    return port;
 }
 
-static void port_connect(lua_State *L, port *p, channel *c, mailbox *inbox, mailbox *outbox) {
-    p->channel = c;
-    p->inbox = inbox;
-    p->outbox = outbox;
-    int error = handle_new_poll(p->job.io, inbox->bell, p, &p->poll);
-    if (error) fail_to_open(L, p, error);
-    uv_poll_start(p->poll, UV_READABLE, on_bell);
+static void port_connect(lua_State *L, Port *port, Channel *channel, RecordQueue *inbox,
+                         RecordQueue *outbox) {
+    port->channel = channel;
+    port->inbox = inbox;
+    port->outbox = outbox;
+    int error = handle_new_poll(port->job.io, inbox->bell, port, &port->poll);
+    if (error) fail_to_open(L, port, error);
+    uv_poll_start(port->poll, UV_READABLE, on_bell);
 }
 
-channel *port_push_worker(lua_State *L, backend *io) {
-    port *p = port_new(L, io, &worker_class);
-    p->exit = lh_promise(io->loop, L, "worker", (lh_callback){0});
-    channel *c = NULL;
-    int error = p->exit ? channel_new(&c) : UV_ENOMEM;
+Channel *port_push_worker(lua_State *L, Backend *io) {
+    Port *port = port_new(L, io, &worker_class);
+    port->exit = lh_promise(io->loop, L, "worker", (lh_callback){0});
+    Channel *channel = NULL;
+    int error = port->exit ? channel_new(&channel) : UV_ENOMEM;
     if (error)
-        fail_to_open(L, p, error);
+        fail_to_open(L, port, error);
     else
-        port_connect(L, p, c, &c->to_parent, &c->to_worker);
+        port_connect(L, port, channel, &channel->to_parent, &channel->to_worker);
     lua_rawseti(L, -2, EXIT_PROMISE);
     lua_pop(L, 1);
-    return c;
+    return channel;
 }
 
-void port_push_parent(lua_State *L, backend *io, channel *c) {
-    port_connect(L, port_new(L, io, &parent_class), c, &c->to_worker, &c->to_parent);
+void port_push_parent(lua_State *L, Backend *io, Channel *channel) {
+    port_connect(L, port_new(L, io, &parent_class), channel, &channel->to_worker,
+                 &channel->to_parent);
     lua_pop(L, 1);
 }

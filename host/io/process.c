@@ -10,62 +10,62 @@
 
 enum { ARGV = 1, OPTIONS = 2, STREAMS = 3 };
 
-typedef enum redirection { INHERIT, PIPE, IGNORE, TO_STDOUT } redirection;
+typedef enum Redirection { INHERIT, PIPE, IGNORE, TO_STDOUT } Redirection;
 
 static const char *const option_names[] = {"stdin", "stdout", "stderr", "cwd", "env", NULL};
 
 // The job is the promise that wait returns. It has no `cancel`, so a time-out kills nothing.
-typedef struct child {
-    job job;
+typedef struct Child {
+    IoJob job;
     uv_process_t *process; // NULL once it has exited
     int status, signal;
     int ours[STREAMS], theirs[STREAMS]; // the ends of pipes, until they are handed on
-} child;
+} Child;
 
 static void close_all(int fds[STREAMS]) {
     for (int i = 0; i < STREAMS; i++) close_descriptor(&fds[i]);
 }
 
 // A child that still runs dies with its scope. It is reaped here, as the loop may not poll again.
-static void child_stop(job *j) {
-    child *c = (child *)j;
-    close_all(c->ours);
-    close_all(c->theirs);
-    if (c->process && uv_process_kill(c->process, SIGKILL) == 0) {
-        (void)TEMP_FAILURE_RETRY(waitpid(c->process->pid, NULL, 0));
+static void child_stop(IoJob *job) {
+    Child *child = (Child *)job;
+    close_all(child->ours);
+    close_all(child->theirs);
+    if (child->process && uv_process_kill(child->process, SIGKILL) == 0) {
+        (void)TEMP_FAILURE_RETRY(waitpid(child->process->pid, NULL, 0));
     }
-    handle_close(c->process);
-    c->process = NULL;
+    handle_close(child->process);
+    child->process = NULL;
 }
 
 static void on_child_exit(uv_process_t *process, int64_t status, int signal) {
-    child *c = process->data;
-    c->status = (int)status;
-    c->signal = signal;
+    Child *child = process->data;
+    child->status = (int)status;
+    child->signal = signal;
     handle_close(process);
-    c->process = NULL;
-    job_queue(&c->job, LH_POLL);
+    child->process = NULL;
+    job_queue(&child->job, LH_POLL);
 }
 
-static void child_settle(lua_State *L, job *j) {
-    const child *c = (child *)j;
+static void child_settle(lua_State *L, IoJob *job) {
+    const Child *child = (Child *)job;
     lua_createtable(L, 0, 1);
-    if (c->signal == 0)
-        lua_pushinteger(L, c->status);
-    else if (signal_name(c->signal))
-        lua_pushstring(L, signal_name(c->signal));
+    if (child->signal == 0)
+        lua_pushinteger(L, child->status);
+    else if (signal_name(child->signal))
+        lua_pushstring(L, signal_name(child->signal));
     else
-        lua_pushfstring(L, "SIG%d", c->signal);
-    lua_setfield(L, -2, c->signal ? "signal" : "status");
-    job_resolve(L, j, 1);
+        lua_pushfstring(L, "SIG%d", child->signal);
+    lua_setfield(L, -2, child->signal ? "signal" : "status");
+    job_resolve(L, job, 1);
 }
 
-static const job_type child_type = {
-    .what = "child process", .size = sizeof(child), .run = child_settle, .stop = child_stop};
+static const IoJobType child_type = {
+    .what = "child process", .size = sizeof(Child), .run = child_settle, .stop = child_stop};
 
 // ---- Methods ----
 
-static const object_class child_class;
+static const ObjectClass child_class;
 
 static int method_wait(lua_State *L) {
     object_check(L, &child_class);
@@ -74,16 +74,16 @@ static int method_wait(lua_State *L) {
     return 1;
 }
 
-static int send_signal(lua_State *L, const child *c, int signal) {
-    lua_pushboolean(L, c->process && uv_process_kill(c->process, signal) == 0);
+static int send_signal(lua_State *L, const Child *child, int signal) {
+    lua_pushboolean(L, child->process && uv_process_kill(child->process, signal) == 0);
     return 1;
 }
 
 static int method_kill(lua_State *L) {
-    const child *c = object_check(L, &child_class);
+    const Child *child = object_check(L, &child_class);
     int signal = signal_number(luaL_optstring(L, 2, "SIGTERM"));
     luaL_argcheck(L, signal, 2, "expected a signal's name, such as \"SIGKILL\"");
-    return send_signal(L, c, signal);
+    return send_signal(L, child, signal);
 }
 
 static int meta_close(lua_State *L) {
@@ -92,7 +92,7 @@ static int meta_close(lua_State *L) {
 
 static const luaL_Reg methods[] = {{"wait", method_wait}, {"kill", method_kill}, {NULL, NULL}};
 
-static const object_class child_class = {"loophost.child", methods, meta_close, true};
+static const ObjectClass child_class = {"loophost.child", methods, meta_close, true};
 
 // ---- spawn ----
 
@@ -137,20 +137,20 @@ static char **check_environment(lua_State *L) {
     return to_vector(L, OPTIONS, "each value of env");
 }
 
-static redirection check_redirection(lua_State *L, int fd) {
+static Redirection check_redirection(lua_State *L, int fd) {
     static const char *const choices[] = {"inherit", "pipe", "ignore", "stdout"};
     if (!get_option(L, OPTIONS, option_names[fd], LUA_TSTRING)) return INHERIT;
-    redirection last = fd == STDERR_FILENO ? TO_STDOUT : IGNORE;
-    for (redirection choice = INHERIT; choice <= last; choice++) {
+    Redirection last = fd == STDERR_FILENO ? TO_STDOUT : IGNORE;
+    for (Redirection choice = INHERIT; choice <= last; choice++) {
         if (strcmp(lua_tostring(L, -1), choices[choice]) == 0) return choice;
     }
     const char *format = "option '%s' must be \"inherit\", \"pipe\" or \"ignore\"";
     return luaL_argerror(L, OPTIONS, lua_pushfstring(L, format, option_names[fd]));
 }
 
-static int launch(child *c, uv_process_options_t options, const redirection wanted[STREAMS]) {
+static int launch(Child *child, uv_process_options_t options, const Redirection wanted[STREAMS]) {
     uv_stdio_container_t stdio[STREAMS];
-    for (int fd = 0; fd < STREAMS; fd++) c->ours[fd] = c->theirs[fd] = -1;
+    for (int fd = 0; fd < STREAMS; fd++) child->ours[fd] = child->theirs[fd] = -1;
     for (int fd = 0; fd < STREAMS; fd++) {
         stdio[fd].flags = wanted[fd] == IGNORE ? UV_IGNORE : UV_INHERIT_FD;
         stdio[fd].data.fd = fd;
@@ -158,8 +158,8 @@ static int launch(child *c, uv_process_options_t options, const redirection want
         if (wanted[fd] != PIPE) continue;
         int ends[2];
         if (pipe2(ends, O_CLOEXEC) != 0) return -errno;
-        c->ours[fd] = ends[fd == STDIN_FILENO];
-        c->theirs[fd] = stdio[fd].data.fd = ends[fd != STDIN_FILENO];
+        child->ours[fd] = ends[fd == STDIN_FILENO];
+        child->theirs[fd] = stdio[fd].data.fd = ends[fd != STDIN_FILENO];
     }
     options.stdio = stdio;
     options.stdio_count = STREAMS;
@@ -167,19 +167,19 @@ static int launch(child *c, uv_process_options_t options, const redirection want
 
     uv_process_t *process = malloc(sizeof *process);
     if (!process) return UV_ENOMEM;
-    process->data = c;
+    process->data = child;
     fflush(stdout); // what io.write has buffered comes before the child's output
-    int error = uv_spawn(&c->job.io->uv, process, &options);
-    close_all(c->theirs);
+    int error = uv_spawn(&child->job.io->uv, process, &options);
+    close_all(child->theirs);
     if (error)
         handle_close(process);
     else
-        c->process = process;
+        child->process = process;
     return error;
 }
 
 static int process_spawn(lua_State *L) {
-    backend *io = backend_get(L);
+    Backend *io = backend_get(L);
     if (!lua_istable(L, ARGV) || lua_rawlen(L, ARGV) == 0) {
         luaL_argerror(L, ARGV, "expected a program and its arguments, such as {\"ls\", \"-l\"}");
     }
@@ -191,17 +191,17 @@ static int process_spawn(lua_State *L) {
     options.file = options.args[0];
     options.env = check_environment(L);
     if (get_option(L, OPTIONS, "cwd", LUA_TSTRING)) options.cwd = to_text(L, OPTIONS, "cwd");
-    redirection wanted[STREAMS];
+    Redirection wanted[STREAMS];
     for (int fd = 0; fd < STREAMS; fd++) wanted[fd] = check_redirection(L, fd);
 
-    job **slot = object_new(L, &child_class);
+    IoJob **slot = object_new(L, &child_class);
     lua_createtable(L, 0, STREAMS + 2);
-    child *c = job_new(L, io, &child_type);
-    if (!c) return 1;
-    *slot = job_ref(&c->job);
-    int error = launch(c, options, wanted);
+    Child *child = job_new(L, io, &child_type);
+    if (!child) return 1;
+    *slot = job_ref(&child->job);
+    int error = launch(child, options, wanted);
     if (error) {
-        job_clear(L, &c->job);
+        job_clear(L, &child->job);
         // Either of the two may be what is missing.
         const char *subject =
             lua_pushfstring(L, options.cwd ? "%s' in '%s" : "%s", options.file, options.cwd);
@@ -209,12 +209,12 @@ static int process_spawn(lua_State *L) {
         settle_later(L, io, LH_PENDING, false);
         return 1;
     }
-    lua_pushinteger(L, c->process->pid);
+    lua_pushinteger(L, child->process->pid);
     lua_setfield(L, -3, "pid");
     lua_rawsetp(L, -2, &child_type);
     for (int fd = 0; fd < STREAMS; fd++) {
         if (wanted[fd] != PIPE) continue;
-        stream_push(L, io, &c->ours[fd], fd == STDIN_FILENO ? STREAM_WRITES : STREAM_READS);
+        stream_push(L, io, &child->ours[fd], fd == STDIN_FILENO ? STREAM_WRITES : STREAM_READS);
         lua_setfield(L, -2, option_names[fd]);
     }
     lua_setiuservalue(L, -2, 1);

@@ -10,8 +10,8 @@
 
 enum { ACCEPTS_PER_TURN = 64, RETRY_MS = 50 };
 
-typedef struct server {
-    job job; // its anchor is the handler
+typedef struct Server {
+    IoJob job; // its anchor is the handler
     int fd;
     int accepted; // until a stream has taken it
     int batch;    // how many to try for in a turn; it grows while they all succeed
@@ -20,30 +20,33 @@ typedef struct server {
     bool watching;
     bool failing; // and reported, which is done once for each spell
     struct sockaddr_storage address;
-} server;
+} Server;
 
-static void server_stop(job *j) {
-    server *s = (server *)j;
-    handle_close(s->poll);
-    handle_close(s->retry);
-    close_descriptor(&s->fd);
-    close_descriptor(&s->accepted);
-    if (s->address.ss_family == AF_UNIX) unlink(((struct sockaddr_un *)&s->address)->sun_path);
+static void server_stop(IoJob *job) {
+    Server *server = (Server *)job;
+    handle_close(server->poll);
+    handle_close(server->retry);
+    close_descriptor(&server->fd);
+    close_descriptor(&server->accepted);
+    if (server->address.ss_family == AF_UNIX)
+        unlink(((struct sockaddr_un *)&server->address)->sun_path);
 }
 
 static void on_connection(uv_poll_t *handle, int status, int events);
 
-static void watch(server *s, bool wanted) {
-    if (wanted != s->watching) uv_poll_start(s->poll, wanted ? UV_READABLE : 0, on_connection);
-    s->watching = wanted;
+static void watch(Server *server, bool wanted) {
+    if (wanted != server->watching)
+        uv_poll_start(server->poll, wanted ? UV_READABLE : 0, on_connection);
+    server->watching = wanted;
 }
 
 static void on_connection(uv_poll_t *handle, int status, int events) {
     (void)events;
-    server *s = handle->data;
-    if (status < 0 || s->job.queued) watch(s, false); // or a paused scope would make the loop spin
-    job_queue_many(&s->job, LH_POLL, s->batch);
-    if (s->batch < ACCEPTS_PER_TURN) s->batch *= 2;
+    Server *server = handle->data;
+    if (status < 0 || server->job.queued)
+        watch(server, false); // or a paused scope would make the loop spin
+    job_queue_many(&server->job, LH_POLL, server->batch);
+    if (server->batch < ACCEPTS_PER_TURN) server->batch *= 2;
 }
 
 static void on_retry(uv_timer_t *timer) { job_queue(timer->data, LH_POLL); }
@@ -59,7 +62,7 @@ static void after_handler(lua_State *L, void *peer) {
     lua_pushliteral(L, "code");
     bool has_code = lua_istable(L, 2) && lua_rawget(L, 2) == LUA_TSTRING;
     const char *code = has_code ? lua_tostring(L, -1) : "EHANDLER";
-    bool ended_with_scope = strcmp(code, "ECANCELED") == 0 && !((job *)peer)->id;
+    bool ended_with_scope = strcmp(code, "ECANCELED") == 0 && !((IoJob *)peer)->id;
     if (ended_with_scope) return;
     stream_close(peer);
     lua_pushcfunction(L, describe_failure);
@@ -75,50 +78,50 @@ static void after_handler(lua_State *L, void *peer) {
 }
 
 // Out of descriptors, most likely. The clients wait in the system's queue until one is free.
-static void back_off(lua_State *L, server *s, int error) {
-    watch(s, false);
-    uv_update_time(&s->job.io->uv);
-    uv_timer_start(s->retry, on_retry, RETRY_MS, 0);
-    if (s->failing) return;
-    s->failing = true;
+static void back_off(lua_State *L, Server *server, int error) {
+    watch(server, false);
+    uv_update_time(&server->job.io->uv);
+    uv_timer_start(server->retry, on_retry, RETRY_MS, 0);
+    if (server->failing) return;
+    server->failing = true;
     push_system_error(L, error, "accept", NULL);
     make_nonfatal(L);
     lua_error(L);
 }
 
-static void server_accept(lua_State *L, job *j) {
-    server *s = (server *)j;
-    close_descriptor(&s->accepted);
-    int fd = (int)or_errno(accept4(s->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK));
-    if (fd < 0) s->batch = 1;
+static void server_accept(lua_State *L, IoJob *job) {
+    Server *server = (Server *)job;
+    close_descriptor(&server->accepted);
+    int fd = (int)or_errno(accept4(server->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK));
+    if (fd < 0) server->batch = 1;
     if (fd < 0 && fd != UV_EAGAIN && fd != UV_ECONNABORTED) {
-        back_off(L, s, fd);
+        back_off(L, server, fd);
         return;
     }
-    watch(s, true);
-    if (fd == UV_EAGAIN) s->failing = false;
+    watch(server, true);
+    if (fd == UV_EAGAIN) server->failing = false;
     if (fd < 0) return;
 
-    s->accepted = fd;
-    lua_rawgeti(L, LUA_REGISTRYINDEX, j->anchor);
+    server->accepted = fd;
+    lua_rawgeti(L, LUA_REGISTRYINDEX, job->anchor);
     int flags = STREAM_READS | STREAM_WRITES | STREAM_SOCKET | STREAM_PEER;
-    job *peer = stream_push(L, j->io, &s->accepted, flags);
-    if (!lh_call(j->io->loop, L, 1, (lh_callback){after_handler, job_unref, job_ref(peer)}))
+    IoJob *peer = stream_push(L, job->io, &server->accepted, flags);
+    if (!lh_call(job->io->loop, L, 1, (lh_callback){after_handler, job_unref, job_ref(peer)}))
         luaL_error(L, "not enough memory");
 }
 
-static const job_type server_type = {.what = "server",
-                                     .size = sizeof(server),
-                                     .is_hold = true,
-                                     .run = server_accept,
-                                     .cancel = job_abandon,
-                                     .stop = server_stop};
+static const IoJobType server_type = {.what = "server",
+                                      .size = sizeof(Server),
+                                      .is_hold = true,
+                                      .run = server_accept,
+                                      .cancel = job_abandon,
+                                      .stop = server_stop};
 
-static const object_class server_class;
+static const ObjectClass server_class;
 
 static int method_address(lua_State *L) {
-    const server *s = object_check(L, &server_class);
-    return push_address(L, &s->address);
+    const Server *server = object_check(L, &server_class);
+    return push_address(L, &server->address);
 }
 
 static int meta_close(lua_State *L) {
@@ -127,39 +130,40 @@ static int meta_close(lua_State *L) {
 }
 
 static int method_close(lua_State *L) {
-    job *j = object_check(L, &server_class);
-    job_clear(L, j);
+    IoJob *job = object_check(L, &server_class);
+    job_clear(L, job);
     lua_pushnil(L);
-    settle_later(L, j->io, LH_CLOSE, true);
+    settle_later(L, job->io, LH_CLOSE, true);
     return 1;
 }
 
 static const luaL_Reg methods[] = {
     {"address", method_address}, {"close", method_close}, {NULL, NULL}};
 
-static const object_class server_class = {"loophost.server", methods, meta_close, false};
+static const ObjectClass server_class = {"loophost.server", methods, meta_close, false};
 
-int server_push(lua_State *L, backend *io, int *fd) {
-    job **slot = object_new(L, &server_class);
-    server *s = job_new(L, io, &server_type);
-    *slot = job_ref(&s->job);
-    s->fd = *fd;
-    *fd = s->accepted = -1;
-    s->batch = 1;
-    getsockname(s->fd, (struct sockaddr *)&s->address, &(socklen_t){sizeof s->address});
+int server_push(lua_State *L, Backend *io, int *fd) {
+    IoJob **slot = object_new(L, &server_class);
+    Server *server = job_new(L, io, &server_type);
+    *slot = job_ref(&server->job);
+    server->fd = *fd;
+    *fd = server->accepted = -1;
+    server->batch = 1;
+    getsockname(server->fd, (struct sockaddr *)&server->address,
+                &(socklen_t){sizeof server->address});
 
-    s->retry = malloc(sizeof *s->retry);
-    if (s->retry) {
-        uv_timer_init(&io->uv, s->retry);
-        s->retry->data = s;
+    server->retry = malloc(sizeof *server->retry);
+    if (server->retry) {
+        uv_timer_init(&io->uv, server->retry);
+        server->retry->data = server;
     }
-    int error = s->retry ? handle_new_poll(io, s->fd, s, &s->poll) : UV_ENOMEM;
+    int error = server->retry ? handle_new_poll(io, server->fd, server, &server->poll) : UV_ENOMEM;
     if (error) {
-        job_clear(L, &s->job);
+        job_clear(L, &server->job);
         return error;
     }
     lua_insert(L, -2);
-    s->job.anchor = luaL_ref(L, LUA_REGISTRYINDEX);
-    watch(s, true);
+    server->job.anchor = luaL_ref(L, LUA_REGISTRYINDEX);
+    watch(server, true);
     return 0;
 }

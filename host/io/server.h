@@ -6,6 +6,6 @@
 
 // Replaces the handler on top of the stack with a server, which takes `*fd` as stream_push does.
 // Returns 0 or an error.
-int server_push(lua_State *L, backend *io, int *fd);
+int server_push(lua_State *L, Backend *io, int *fd);
 
 #endif

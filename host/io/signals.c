@@ -23,15 +23,15 @@ int signal_number(const char *name) {
 
 const char *signal_name(int number) { return names[number][0] ? names[number] : NULL; }
 
-typedef struct signal_watch {
+typedef struct SignalWatch {
     uv_signal_t handle;
-    backend *io;
-    struct signal_watch *next;
+    Backend *io;
+    struct SignalWatch *next;
     int number;
     lh_id hold; // keeps nothing alive, but has the loop poll
     bool restores;
     struct sigaction before;
-} signal_watch;
+} SignalWatch;
 
 static void deliver(lua_State *L, void *name) {
     lua_pushstring(L, name);
@@ -39,53 +39,55 @@ static void deliver(lua_State *L, void *name) {
 }
 
 static void on_signal(uv_signal_t *handle, int number) {
-    const signal_watch *w = (signal_watch *)handle;
-    lh_queue_as(w->io->loop, w->hold, LH_POLL, (lh_callback){deliver, NULL, (void *)names[number]});
+    const SignalWatch *watch = (SignalWatch *)handle;
+    lh_queue_as(watch->io->loop, watch->hold, LH_POLL,
+                (lh_callback){deliver, NULL, (void *)names[number]});
 }
 
-static signal_watch **find(backend *io, int number) {
-    signal_watch **link = &io->signals;
+static SignalWatch **find(Backend *io, int number) {
+    SignalWatch **link = &io->signals;
     while (*link && (*link)->number != number) link = &(*link)->next;
     return link;
 }
 
 static void release(void *data) {
-    signal_watch *w = data;
-    *find(w->io, w->number) = w->next;
-    handle_close(&w->handle);
+    SignalWatch *watch = data;
+    *find(watch->io, watch->number) = watch->next;
+    handle_close(&watch->handle);
     // libuv leaves the default action behind, unless another of its handles has the signal.
     struct sigaction now;
-    sigaction(w->number, NULL, &now);
-    if (w->restores && now.sa_handler == SIG_DFL) sigaction(w->number, &w->before, NULL);
+    sigaction(watch->number, NULL, &now);
+    if (watch->restores && now.sa_handler == SIG_DFL)
+        sigaction(watch->number, &watch->before, NULL);
 }
 
-bool signals_watch(backend *io, const char *name, bool wanted) {
+bool signals_watch(Backend *io, const char *name, bool wanted) {
     int number = signal_number(name);
     // To return from a fault would only repeat it.
     bool is_fault = number == SIGSEGV || number == SIGBUS || number == SIGFPE || number == SIGILL;
     if (number == 0 || is_fault) return false;
-    signal_watch **link = find(io, number), *w = *link;
-    if (w && !wanted) lh_clear(io->loop, w->hold);
-    if (w || !wanted) return true;
+    SignalWatch **link = find(io, number), *watch = *link;
+    if (watch && !wanted) lh_clear(io->loop, watch->hold);
+    if (watch || !wanted) return true;
 
-    w = calloc(1, sizeof *w);
-    if (!w || uv_signal_init(&io->uv, &w->handle) != 0) {
-        free(w);
+    watch = calloc(1, sizeof *watch);
+    if (!watch || uv_signal_init(&io->uv, &watch->handle) != 0) {
+        free(watch);
         return false;
     }
-    *link = w;
-    w->io = io;
-    w->number = number;
-    sigaction(number, NULL, &w->before);
-    if (uv_signal_start(&w->handle, on_signal, number) != 0) {
-        release(w);
+    *link = watch;
+    watch->io = io;
+    watch->number = number;
+    sigaction(number, NULL, &watch->before);
+    if (uv_signal_start(&watch->handle, on_signal, number) != 0) {
+        release(watch);
         return false;
     }
     struct sigaction now;
     sigaction(number, NULL, &now);
-    w->restores = now.sa_handler != w->before.sa_handler;
+    watch->restores = now.sa_handler != watch->before.sa_handler;
 
-    lh_id hold = lh_hold(io->loop, names[number], (lh_callback){NULL, release, w});
-    if (hold) w->hold = hold;
+    lh_id hold = lh_hold(io->loop, names[number], (lh_callback){NULL, release, watch});
+    if (hold) watch->hold = hold;
     return lh_set_ref(io->loop, hold, false);
 }

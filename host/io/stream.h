@@ -6,7 +6,7 @@
 
 #include <sys/socket.h>
 
-enum stream_flags {
+enum StreamFlags {
     STREAM_READS = 1,
     STREAM_WRITES = 2,
     STREAM_SOCKET = 4,
@@ -16,10 +16,10 @@ enum stream_flags {
 };
 
 // Pushes a stream. Once nothing can raise, it takes the descriptor and leaves -1 in `*fd`.
-job *stream_push(lua_State *L, backend *io, int *fd, int flags);
+IoJob *stream_push(lua_State *L, Backend *io, int *fd, int flags);
 
 // Closes it when what was written has been sent.
-void stream_close(job *j);
+void stream_close(IoJob *job);
 
 // Pushes the host and port that getsockname or getpeername gave, or the path. Returns the count.
 int push_address(lua_State *L, const struct sockaddr_storage *address);

@@ -6,7 +6,7 @@
 
 enum { LINE_LIMIT = 16 << 20 };
 
-static const object_class stream_class;
+static const ObjectClass stream_class;
 
 static int method_read(lua_State *L) {
     stream_read(L, object_check(L, &stream_class), READ_CHUNK, 0);
@@ -25,8 +25,8 @@ static lua_Integer check_line_limit(lua_State *L) {
 }
 
 static int method_read_line(lua_State *L) {
-    stream *s = object_check(L, &stream_class);
-    stream_read(L, s, READ_LINE, (uint64_t)check_line_limit(L));
+    Stream *stream = object_check(L, &stream_class);
+    stream_read(L, stream, READ_LINE, (uint64_t)check_line_limit(L));
     return 1;
 }
 
@@ -37,12 +37,12 @@ static int return_line(lua_State *L, int status, lua_KContext context) {
 
 // The upvalues are the stream, the limit and `await`.
 static int next_line(lua_State *L) {
-    stream *s = *(stream **)lua_touserdata(L, lua_upvalueindex(1));
-    if (!s) return luaL_error(L, "the stream has been collected");
+    Stream *stream = *(Stream **)lua_touserdata(L, lua_upvalueindex(1));
+    if (!stream) return luaL_error(L, "the stream has been collected");
     uint64_t limit = (uint64_t)lua_tointeger(L, lua_upvalueindex(2));
-    if (stream_take_line(L, s, limit)) return 1;
+    if (stream_take_line(L, stream, limit)) return 1;
     lua_pushvalue(L, lua_upvalueindex(3));
-    stream_read(L, s, READ_LINE, limit);
+    stream_read(L, stream, READ_LINE, limit);
     lua_callk(L, 1, 1, 0, return_line);
     return 1;
 }
@@ -60,11 +60,11 @@ static int method_lines(lua_State *L) {
 }
 
 static int method_write(lua_State *L) {
-    stream *s = object_check(L, &stream_class);
+    Stream *stream = object_check(L, &stream_class);
     size_t size;
     const char *data = luaL_checklstring(L, 2, &size);
     luaL_argcheck(L, lua_gettop(L) == 2, 3, "write takes one string; join them with ..");
-    stream_write(L, s, data, size, false);
+    stream_write(L, stream, data, size, false);
     return 1;
 }
 
@@ -99,9 +99,9 @@ int push_address(lua_State *L, const struct sockaddr_storage *address) {
 }
 
 static int method_remote_address(lua_State *L) {
-    const stream *s = object_check(L, &stream_class);
+    const Stream *stream = object_check(L, &stream_class);
     struct sockaddr_storage address = {0};
-    getpeername(s->fd, (struct sockaddr *)&address, &(socklen_t){sizeof address});
+    getpeername(stream->fd, (struct sockaddr *)&address, &(socklen_t){sizeof address});
     return push_address(L, &address);
 }
 
@@ -115,10 +115,10 @@ static const luaL_Reg methods[] = {{"read", method_read},
                                    {"remoteAddress", method_remote_address},
                                    {NULL, NULL}};
 
-static const object_class stream_class = {"loophost.stream", methods, meta_close, false};
+static const ObjectClass stream_class = {"loophost.stream", methods, meta_close, false};
 
-job *stream_push(lua_State *L, backend *io, int *fd, int flags) {
-    job **slot = object_new(L, &stream_class);
+IoJob *stream_push(lua_State *L, Backend *io, int *fd, int flags) {
+    IoJob **slot = object_new(L, &stream_class);
     stream_new(L, io, fd, flags, slot);
     return *slot;
 }

@@ -75,7 +75,7 @@ bool get_option(lua_State *L, int arg, const char *name, int type) {
     return true;
 }
 
-bool object_is(lua_State *L, const object_class *class) {
+bool object_is(lua_State *L, const ObjectClass *class) {
     if (lua_type(L, 1) != LUA_TUSERDATA || !lua_getmetatable(L, 1)) return false;
     lua_rawgetp(L, LUA_REGISTRYINDEX, class);
     bool is = lua_rawequal(L, -1, -2);
@@ -83,7 +83,7 @@ bool object_is(lua_State *L, const object_class *class) {
     return is;
 }
 
-static job **check_slot(lua_State *L, const object_class *class) {
+static IoJob **check_slot(lua_State *L, const ObjectClass *class) {
     if (!object_is(L, class)) {
         const char *format = "expected a %s; call its methods with ':', not '.'";
         luaL_argerror(L, 1, lua_pushfstring(L, format, class->name));
@@ -92,17 +92,17 @@ static job **check_slot(lua_State *L, const object_class *class) {
 }
 
 // Metamethods have the class as their first upvalue.
-static job **metamethod_self(lua_State *L) {
+static IoJob **metamethod_self(lua_State *L) {
     return check_slot(L, lua_touserdata(L, lua_upvalueindex(1)));
 }
 
 static int object_gc(lua_State *L) {
-    job **slot = metamethod_self(L);
-    job *j = *slot;
-    if (!j) return 0;
+    IoJob **slot = metamethod_self(L);
+    IoJob *job = *slot;
+    if (!job) return 0;
     *slot = NULL;
-    if (j->type->collect) j->type->collect(j);
-    job_unref(j);
+    if (job->type->collect) job->type->collect(job);
+    job_unref(job);
     return 0;
 }
 
@@ -117,7 +117,7 @@ static int object_index(lua_State *L) {
     return 1;
 }
 
-static void push_metatable(lua_State *L, const object_class *class) {
+static void push_metatable(lua_State *L, const ObjectClass *class) {
     if (lua_rawgetp(L, LUA_REGISTRYINDEX, class) != LUA_TNIL) return;
     lua_pop(L, 1);
     lua_createtable(L, 0, 5);
@@ -140,16 +140,16 @@ static void push_metatable(lua_State *L, const object_class *class) {
     lua_rawsetp(L, LUA_REGISTRYINDEX, class);
 }
 
-job **object_new(lua_State *L, const object_class *class) {
-    job **slot = lua_newuserdatauv(L, sizeof(job *), 1);
+IoJob **object_new(lua_State *L, const ObjectClass *class) {
+    IoJob **slot = lua_newuserdatauv(L, sizeof(IoJob *), 1);
     *slot = NULL;
     push_metatable(L, class);
     lua_setmetatable(L, -2);
     return slot;
 }
 
-void *object_check(lua_State *L, const object_class *class) {
-    job **slot = check_slot(L, class);
+void *object_check(lua_State *L, const ObjectClass *class) {
+    IoJob **slot = check_slot(L, class);
     luaL_argcheck(L, *slot, 1, "already collected");
     return *slot;
 }

@@ -22,20 +22,20 @@ void check_options(lua_State *L, int arg, const char *const names[]);
 // Pushes one of those options, and says whether it is set. Raises if its type is not `type`.
 bool get_option(lua_State *L, int arg, const char *name, int type);
 
-typedef struct object_class {
+typedef struct ObjectClass {
     const char *name;
     const luaL_Reg *methods;
     lua_CFunction close; // for <close>
     bool has_fields;     // its user value is a table of them
-} object_class;
+} ObjectClass;
 
 // Pushes an object with one user value. Store a reference to its job where the result points.
-job **object_new(lua_State *L, const object_class *class);
+IoJob **object_new(lua_State *L, const ObjectClass *class);
 
 // Whether the first argument is of that class.
-bool object_is(lua_State *L, const object_class *class);
+bool object_is(lua_State *L, const ObjectClass *class);
 
 // The job of the first argument.
-void *object_check(lua_State *L, const object_class *class);
+void *object_check(lua_State *L, const ObjectClass *class);
 
 #endif

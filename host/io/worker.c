@@ -10,21 +10,22 @@
 
 enum { INSTRUCTIONS_PER_LOOK = 10000 };
 
-static void report(channel *c, bool fatal, const char *message, const char *traceback) {
-    bytes text = {0};
+static void report(Channel *channel, bool fatal, const char *message, const char *traceback) {
+    Bytes text = {0};
     if (bytes_append(&text, message, strlen(message) + 1) &&
         bytes_append(&text, traceback, strlen(traceback))) {
-        mailbox_put(&c->to_parent, fatal ? RECORD_FAILURE : RECORD_REPORT, text.memory, text.size);
+        record_queue_put(&channel->to_parent, fatal ? RECORD_FAILURE : RECORD_REPORT, text.memory,
+                         text.size);
     }
     bytes_free(&text);
 }
 
 // In a worker, os.exit ends the thread and not the process.
 static int worker_exit(lua_State *L) {
-    channel *c = lua_touserdata(L, lua_upvalueindex(1));
-    c->status = lua_isboolean(L, 1) ? !lua_toboolean(L, 1) : (int)luaL_optinteger(L, 1, 0);
-    c->stopping = true;
-    if (c->loop) lh_interrupt(c->loop);
+    Channel *channel = lua_touserdata(L, lua_upvalueindex(1));
+    channel->status = lua_isboolean(L, 1) ? !lua_toboolean(L, 1) : (int)luaL_optinteger(L, 1, 0);
+    channel->stopping = true;
+    if (channel->loop) lh_interrupt(channel->loop);
     return 0;
 }
 
@@ -59,13 +60,13 @@ static void hook_coroutines(lua_State *L, const char *maker) {
 
 // Sets up the new state, and runs the script up to its first await.
 static int boot(lua_State *L) {
-    channel *c = lua_touserdata(L, 1);
+    Channel *channel = lua_touserdata(L, 1);
     luaL_openlibs(L);
-    lh_loop *loop = lh_attach(L, &(lh_config){.profile = c->profile});
+    lh_loop *loop = lh_attach(L, &(lh_config){.profile = channel->profile});
     if (!loop || !lh_open_io(loop)) return luaL_error(L, "not enough memory");
-    backend *io = backend_open(L);
+    Backend *io = backend_open(L);
     io->in_worker = true;
-    port_push_parent(L, io, c);
+    port_push_parent(L, io, channel);
     lua_setfield(L, LUA_REGISTRYINDEX, PARENT_KEY);
 
     hook_coroutines(L, "create");
@@ -78,8 +79,8 @@ static int boot(lua_State *L) {
     enum { PACKAGE = 1, SCRIPT };
     lua_settop(L, 0);
     lua_getglobal(L, "package");
-    message_decode(L, c->start.memory, c->start.size);
-    bytes_free(&c->start);
+    message_decode(L, channel->start.memory, channel->start.size);
+    bytes_free(&channel->start);
     lua_setfield(L, PACKAGE, "cpath");
     lua_setfield(L, PACKAGE, "path");
     lua_newtable(L);
@@ -91,44 +92,44 @@ static int boot(lua_State *L) {
     if (luaL_loadfilex(L, lua_tostring(L, SCRIPT), "t") != LUA_OK) return lua_error(L);
     lua_replace(L, SCRIPT);
 
-    c->loop = loop;
-    if (!c->stopping) lh_main(loop, L, lua_gettop(L) - SCRIPT);
+    channel->loop = loop;
+    if (!channel->stopping) lh_main(loop, L, lua_gettop(L) - SCRIPT);
     return 0;
 }
 
-static void run_loop(channel *c, lh_loop *loop) {
+static void run_loop(Channel *channel, lh_loop *loop) {
     bool ended = false, failed = false;
-    while (!ended && !c->stopping && lh_run(loop) == LH_ERROR && !c->stopping) {
+    while (!ended && !channel->stopping && lh_run(loop) == LH_ERROR && !channel->stopping) {
         const lh_error *error = lh_last_error(loop);
         ended = error->fatal || error->kind == LH_STALLED;
         failed |= error->kind != LH_CONTAINED_ERROR;
-        report(c, ended, error->message, error->traceback);
+        report(channel, ended, error->message, error->traceback);
     }
-    int status = c->stopping ? 0 : lh_finish(loop, failed);
-    if (!c->stopping) c->status = status;
+    int status = channel->stopping ? 0 : lh_finish(loop, failed);
+    if (!channel->stopping) channel->status = status;
 }
 
 static void *worker_thread(void *data) {
-    channel *c = data;
+    Channel *channel = data;
     lua_State *L = luaL_newstate();
     if (L) {
         lua_pushcfunction(L, boot);
-        lua_pushlightuserdata(L, c);
+        lua_pushlightuserdata(L, channel);
         if (lua_pcall(L, 1, 0, 0) == LUA_OK)
-            run_loop(c, c->loop);
-        else if (!c->stopping)
-            report(c, true, luaL_optstring(L, -1, "cannot start"), "");
-        c->loop = NULL;
+            run_loop(channel, channel->loop);
+        else if (!channel->stopping)
+            report(channel, true, luaL_optstring(L, -1, "cannot start"), "");
+        channel->loop = NULL;
         lua_close(L);
     } else {
-        report(c, true, "not enough memory", "");
+        report(channel, true, "not enough memory", "");
     }
-    mailbox_end(&c->to_parent);
+    record_queue_end(&channel->to_parent);
     return NULL;
 }
 
 static int worker_new(lua_State *L) {
-    backend *io = backend_get(L);
+    Backend *io = backend_get(L);
     check_text(L, 1);
     luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
     luaL_getsubtable(L, -1, LUA_LOADLIBNAME);
@@ -144,16 +145,16 @@ static int worker_new(lua_State *L) {
     const char *start = lua_pushlstring(L, io->encoded.memory, size);
     bytes_free(&io->encoded);
 
-    channel *c = port_push_worker(L, io);
-    c->status = 1; // unless it ends by itself
-    c->profile = lh_get_profile(io->loop);
-    int error = bytes_append(&c->start, start, size) ? 0 : ENOMEM;
-    if (!error) error = pthread_create(&c->thread, NULL, worker_thread, c);
-    c->has_thread = !error;
+    Channel *channel = port_push_worker(L, io);
+    channel->status = 1; // unless it ends by itself
+    channel->profile = lh_get_profile(io->loop);
+    int error = bytes_append(&channel->start, start, size) ? 0 : ENOMEM;
+    if (!error) error = pthread_create(&channel->thread, NULL, worker_thread, channel);
+    channel->has_thread = !error;
     if (error) {
         push_system_error(L, -error, "start worker", lua_tostring(L, 1));
-        report(c, true, luaL_tolstring(L, -1, NULL), "");
-        mailbox_end(&c->to_parent);
+        report(channel, true, luaL_tolstring(L, -1, NULL), "");
+        record_queue_end(&channel->to_parent);
         lua_pop(L, 2);
     }
     return 1;

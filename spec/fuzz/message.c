@@ -3,7 +3,7 @@
 
 #include "io/message.h"
 
-static bytes encoded;
+static Bytes encoded;
 
 static int decode(lua_State *L) {
     size_t size = (size_t)lua_tointeger(L, 2);
