@@ -102,8 +102,9 @@ static lua_State *take_thread(Runtime *rt, lua_State *L) {
 }
 
 static int coroutine_running(lua_State *L) {
-    Frame *frame = own_frame(runtime_push(L), L);
-    if (frame) frame->promise->exposed = true;
+    const Runtime *rt = runtime_push(L);
+    Frame *frame = own_frame(rt, L);
+    if (frame && !rt->closed) frame->promise->exposed = true;
     lua_pushboolean(L, lua_pushthread(L));
     return 2;
 }

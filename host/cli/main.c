@@ -66,8 +66,12 @@ static int os_exit(lua_State *L) {
     bool has_code = !lua_isnoneornil(L, 1), closes = command->loop && lua_toboolean(L, 2);
     if (has_code)
         command->status = lua_isboolean(L, 1) ? !lua_toboolean(L, 1) : (int)luaL_checkinteger(L, 1);
+    lh_loop *loop = command->loop;
     int status = finish(command);
-    if (closes) lua_close(L);
+    if (closes) {
+        lh_free(loop); // closing unwinds the stack that its running calls point into
+        lua_close(L);
+    }
     exit(has_code ? command->status : status);
 }
 
