@@ -14,7 +14,7 @@ static struct Run {
     Heap heap;
     lh_config config;
     lh_loop *loop;
-    bool is_freed, may_starve;
+    bool is_attaching, is_freed;
     lh_id ids[IDS];
     int ids_made, unreleased, polls, depth;
 } run;
@@ -110,11 +110,15 @@ static void free_loop(void) {
 }
 
 static void attach(lua_State *L) {
-    // Lua skips a finalizer that it has no memory to call, so a loop that is garbage would leak.
+    if (run.is_attaching) return;
+    // Lua skips a finalizer that it has no memory or C stack to call. So no loop may be garbage.
     run.heap.refusals = 0;
+    run.is_attaching = true;
     lh_loop *loop = lh_attach(L, &run.config);
+    run.is_attaching = false;
     if (!loop) return;
-    run.may_starve = !run.loop;
+    runtime_push(L);
+    lua_rawsetp(L, LUA_REGISTRYINDEX, loop);
     run.loop = loop;
     run.is_freed = false;
     EXPECT(lh_set_backend(loop, &(lh_backend){poll_backend, wake_backend, watch_signal, 0, 0}));
@@ -219,7 +223,7 @@ static int give_starve(lua_State *L) {
     (void)L;
     static const long refusals[] = {1, 2, 2, 2, 3, 4, 8, 64};
     run.heap.grants = next_byte() % 32;
-    if (run.may_starve) run.heap.refusals = PICK(refusals);
+    if (!run.is_attaching) run.heap.refusals = PICK(refusals);
     return 0;
 }
 
