@@ -15,7 +15,6 @@
 #define GRACE_JOBS 64
 
 #define MANY_TIMERS 4096 // with their callbacks, more than a near cache holds
-#define PREFETCHED_UPVALUES 4
 
 // The stack of run_jobs: a job's values start at FIRST.
 enum { HANDLER = 1, FIRST };
@@ -77,22 +76,6 @@ static void rearm(Runtime *rt, lua_State *L, Drive *drive) {
     if (task_of(rt, drive->task)->state != TASK_CLEARED) task_rearm(rt, drive->task, start);
 }
 
-// Timers of one delay lie scattered among those of other delays, and so do their callbacks. With
-// many pending, each would wait for memory several times, so the next few are fetched in stages.
-static void prefetch_timers(const Runtime *rt, TaskRef next) {
-    TaskRef second = task_of(rt, next)->next, third = task_of(rt, second)->next;
-    __builtin_prefetch(task_of(rt, task_of(rt, third)->next));
-    __builtin_prefetch(lua_topointer(task_store(rt, third), task_slot(third)));
-    lua_State *store = task_store(rt, second);
-    if (lua_type(store, task_slot(second)) == LUA_TFUNCTION &&
-        !lua_iscfunction(store, task_slot(second)))
-        for (int i = 1; i <= PREFETCHED_UPVALUES; i++) {
-            const void *upvalue = lua_upvalueid(store, task_slot(second), i);
-            if (!upvalue) break;
-            __builtin_prefetch(upvalue);
-        }
-}
-
 ALWAYS_INLINE void finish_task(Runtime *rt, lua_State *L, Drive *drive, TaskRef ref, Task *task) {
     if (drive->rearm_from != NEVER) rearm(rt, L, drive);
     task->running = false;
@@ -101,7 +84,8 @@ ALWAYS_INLINE void finish_task(Runtime *rt, lua_State *L, Drive *drive, TaskRef 
     Schedule *schedule = &drive->loop->schedule;
     if (schedule->group_delay < 0 || schedule->in_batch) return;
     schedule_choose_timer(schedule);
-    if (schedule->chosen && schedule->alive > MANY_TIMERS) prefetch_timers(rt, schedule->chosen);
+    if (schedule->chosen && schedule->alive > MANY_TIMERS)
+        prefetch_timers(rt, drive, schedule->chosen);
 }
 
 // What must follow a job, whether it returned or raised. If this raises, it can be called again.
