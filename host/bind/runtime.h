@@ -112,6 +112,7 @@ struct lh_loop {
     Ids ids;
     Loop base;
     uint64_t listeners_made;
+    uint32_t last_serial;      // of a task
     lua_Integer waiters_spent; // how often something happened that may have made waiters useless
 
     int entries; // drives and calls from the host that are running

@@ -7,6 +7,8 @@
 #include "bind/native.h"
 #include "bind/traceback.h"
 
+#include <stdlib.h>
+
 #define MOST_DEPTH 1000
 
 bool scope_call(Runtime *rt, lua_State *L, Scope *scope, int count, int results) {
@@ -126,26 +128,52 @@ bool scope_cancel(Runtime *rt, lua_State *L, Scope *scope) {
 // ---- Pausing ----
 // Timers are frozen at once. Other work is set aside when its turn comes.
 
-static void freeze(Runtime *rt, const Scope *scope) {
+static void freeze(Runtime *rt, const Scope *scope, Time now) {
     for (TaskRef ref = scope->first; ref; ref = task_extra(&rt->tasks, ref)->next) {
         const Task *task = task_of(rt, ref);
-        if (task->kind == TASK_SCOPE) freeze(rt, child_of(rt, ref));
-        if (task->state == TASK_ARMED) schedule_freeze(&scope->loop->schedule, ref);
+        if (task->kind == TASK_SCOPE) freeze(rt, child_of(rt, ref), now);
+        if (task->state == TASK_ARMED) schedule_freeze(&scope->loop->schedule, ref, now);
     }
 }
 
-// With `counts`, only says how many timers there are to thaw.
-static size_t thaw(Runtime *rt, const Scope *scope, bool counts) {
+typedef struct Frozen {
+    TaskRef ref;
+    uint32_t age; // in tasks scheduled since, which stays right when the serials wrap around
+} Frozen;
+
+// Counts the timers that a resume would thaw, and lists them unless `list` is NULL.
+static size_t find_frozen(Runtime *rt, const Scope *scope, Frozen *list) {
     size_t count = 0;
     for (TaskRef ref = scope->first; ref; ref = task_extra(&rt->tasks, ref)->next) {
         const Task *task = task_of(rt, ref);
         if (task->kind == TASK_SCOPE && !child_of(rt, ref)->paused)
-            count += thaw(rt, child_of(rt, ref), counts);
+            count += find_frozen(rt, child_of(rt, ref), list ? list + count : NULL);
         if (task->state != TASK_FROZEN) continue;
+        if (list)
+            list[count] = (Frozen){ref, rt->last_serial - task_extra(&rt->tasks, ref)->serial};
         count++;
-        if (!counts) schedule_thaw(&scope->loop->schedule, ref);
     }
     return count;
+}
+
+static int oldest_first(const void *a, const void *b) {
+    uint32_t first = ((const Frozen *)a)->age, second = ((const Frozen *)b)->age;
+    return (first < second) - (first > second);
+}
+
+// Arms the `count` timers in the order in which they were armed before, so that ties run as they
+// would have with no pause.
+static void thaw(Runtime *rt, lua_State *L, const Scope *scope, size_t count) {
+    Schedule *schedule = &scope->loop->schedule;
+    while (schedule->timers.capacity - schedule->timers.count < count)
+        if (!timers_grow(&schedule->timers)) raise_no_memory(L);
+    Frozen *list = memory_new(&rt->tasks.memory, count * sizeof *list);
+    if (!list) raise_no_memory(L);
+    find_frozen(rt, scope, list);
+    qsort(list, count, sizeof *list, oldest_first);
+    Time now = clock_start(&schedule->clock);
+    for (size_t i = 0; i < count; i++) schedule_thaw(schedule, list[i].ref, now);
+    memory_free(&rt->tasks.memory, list, count * sizeof *list);
 }
 
 // Held work is older than anything that is queued, so it goes to the front, the newest first.
@@ -174,20 +202,18 @@ void scope_park(Runtime *rt, lua_State *L, JobQueue queue, Job job, int count) {
     task_of(rt, ref)->delay = queue;
     const Scope *paused = scope_paused_by(job.owner);
     task_hold_back(rt, ref, paused ? paused : job.owner);
-    if (rt->tracer) task_note(rt, ref, NOTE_SCHEDULED);
+    task_note_scheduled(rt, ref);
     if (!paused) release_held(rt, L, job.owner); // a finalizer has resumed it
 }
 
 static void resume_work(Runtime *rt, lua_State *L, Scope *scope) {
     // Each timer may need a group, and making room for those may run a finalizer that adds more.
-    while (rt->tasks.room < thaw(rt, scope, true)) tasks_make_room(rt, L, thaw(rt, scope, true));
+    size_t count;
+    while (rt->tasks.room < (count = find_frozen(rt, scope, NULL))) tasks_make_room(rt, L, count);
     if (!scope->paused || scope_is_cancelled(scope)) return;
-    Timers *timers = &scope->loop->schedule.timers;
-    for (size_t count = thaw(rt, scope, true); timers->capacity - timers->count < count;)
-        if (!timers_grow(timers)) raise_no_memory(L);
     if (scope->anchor) release_held(rt, L, scope);
+    if (count && !scope_paused_by(scope->parent)) thaw(rt, L, scope, count);
     scope->paused = false;
-    if (!scope_paused_by(scope)) thaw(rt, scope, false);
 }
 
 // ---- What scripts call ----
@@ -240,7 +266,7 @@ static int pause(lua_State *L) {
     Runtime *rt = runtime_of(L);
     Scope *scope = check_scope(rt, L, "scope:pause()");
     scope->paused = true;
-    freeze(rt, scope);
+    freeze(rt, scope, clock_start(&scope->loop->schedule.clock));
     return 0;
 }
 

@@ -24,7 +24,6 @@ typedef struct Tracer {
     bool listens, flushing, has_lost;
     Record *records;
     size_t count, capacity;
-    uint32_t tasks_noted;
     uint64_t jobs_run;
     struct {
         Origin origin;
@@ -46,7 +45,7 @@ static const char *phase_name(Phase phase) {
 }
 
 // Tasks count up, and jobs down.
-static int64_t identify(Tracer *tracer, const Note *note) {
+static int64_t identify(const Tracer *tracer, const Note *note) {
     if (!note->task) {
         uint64_t depth = 0;
         for (const Loop *loop = note->loop; loop != &tracer->rt->base && loop; loop = loop->next)
@@ -54,9 +53,7 @@ static int64_t identify(Tracer *tracer, const Note *note) {
         return -(int64_t)((note->number * JOB_QUEUES + note->queue) << 8 | depth) - 1;
     }
     if (!task_of(tracer->rt, note->task)->has_extra) return 0; // older than the tracer
-    TaskExtra *extra = task_extra(&tracer->rt->tasks, note->task);
-    if (note->kind == NOTE_SCHEDULED) extra->serial = ++tracer->tasks_noted;
-    return extra->serial;
+    return task_extra(&tracer->rt->tasks, note->task)->serial;
 }
 
 static bool make_room(Tracer *tracer) {

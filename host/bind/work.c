@@ -110,7 +110,7 @@ TaskRef task_new(Runtime *rt, lua_State *L, Scope *scope, TaskKind kind, Action 
     return ref;
 }
 
-void task_note(Runtime *rt, TaskRef ref, NoteKind kind) {
+static void task_note(Runtime *rt, TaskRef ref, NoteKind kind) {
     Note note = {.kind = kind,
                  .loop = task_scope(rt, ref)->loop,
                  .task = ref,
@@ -119,12 +119,18 @@ void task_note(Runtime *rt, TaskRef ref, NoteKind kind) {
     tracer_note(rt, &note);
 }
 
+void task_note_scheduled(Runtime *rt, TaskRef ref) {
+    if (task_of(rt, ref)->has_extra) task_extra(&rt->tasks, ref)->serial = ++rt->last_serial;
+    if (rt->tracer) task_note(rt, ref, NOTE_SCHEDULED);
+}
+
 static void finish_scheduling(Runtime *rt, Scope *scope, TaskRef ref) {
     Task *task = task_of(rt, ref);
     if (LIKELY(!task->has_extra && !rt->tracer)) return;
+    Schedule *schedule = &scope->loop->schedule;
     if (task->state == TASK_ARMED && scope_paused_by(scope))
-        schedule_freeze(&scope->loop->schedule, ref);
-    if (rt->tracer) task_note(rt, ref, NOTE_SCHEDULED);
+        schedule_freeze(schedule, ref, clock_start(&schedule->clock));
+    task_note_scheduled(rt, ref);
 }
 
 void task_schedule(Runtime *rt, TaskRef ref, int64_t delay) {

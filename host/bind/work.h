@@ -112,7 +112,8 @@ void task_own_last(Runtime *rt, TaskRef ref);
 // Ends a task at once. One that is running is freed by the next call, after it has returned.
 void task_drop(Runtime *rt, TaskRef ref);
 
-void task_note(Runtime *rt, TaskRef ref, NoteKind kind);
+// Gives it its serial, and tells the tracer.
+void task_note_scheduled(Runtime *rt, TaskRef ref);
 
 static inline Task *task_of(const Runtime *rt, TaskRef ref) { return task_at(&rt->tasks, ref); }
 

@@ -76,20 +76,18 @@ void schedule_add_first(Schedule *schedule, TaskRef ref) {
     if (list == schedule->batch) schedule->queued = queued;
 }
 
-void schedule_freeze(Schedule *schedule, TaskRef ref) {
+void schedule_freeze(Schedule *schedule, TaskRef ref, Time now) {
     Task *task = task_at(schedule->pool, ref);
-    Time now = clock_start(&schedule->clock);
     schedule_count(schedule, task, -1);
     schedule_remove(schedule, ref, task);
     if (task->deadline != NEVER) task->deadline = task->deadline > now ? task->deadline - now : 0;
     task->state = TASK_FROZEN;
 }
 
-void schedule_thaw(Schedule *schedule, TaskRef ref) {
+void schedule_thaw(Schedule *schedule, TaskRef ref, Time now) {
     Task *task = task_at(schedule->pool, ref);
     Time left = task->deadline;
-    arm_at(schedule, ref, time_add(clock_start(&schedule->clock), left),
-           time_min(left / MILLISECOND, DELAY_NEVER));
+    arm_at(schedule, ref, time_add(now, left), time_min(left / MILLISECOND, DELAY_NEVER));
     schedule_count(schedule, task, 1);
 }
 

@@ -153,8 +153,9 @@ ALWAYS_INLINE void schedule_remove(Schedule *schedule, TaskRef ref, Task *task) 
     }
 }
 
-void schedule_freeze(Schedule *schedule, TaskRef ref);
-void schedule_thaw(Schedule *schedule, TaskRef ref);
+// Timers that stop or start together keep their order only if they are given the same `now`.
+void schedule_freeze(Schedule *schedule, TaskRef ref, Time now);
+void schedule_thaw(Schedule *schedule, TaskRef ref, Time now);
 
 // Adds a task's share to the counts of what keeps the loop alive, or with -1 takes it away. Bracket
 // any change of its state or of keeps_alive with the two.

@@ -71,7 +71,7 @@ typedef struct TaskExtra {
     void *owner;
     TaskRef prev, next; // among the owner's tasks
     uint32_t origin;
-    uint32_t serial; // names it in a trace
+    uint32_t serial; // counts up as tasks are scheduled; names it in a trace
 } TaskExtra;
 
 #ifndef PAGE_TASKS

@@ -125,3 +125,22 @@ TestPause.testCancelWhilePausedCleansUp = s.order({ "closed", "finally" }, funct
   scope:pause()
   setTimeout(scope.cancel, 10, scope)
 end)
+
+TestPause.testTiesKeepTheirOrderAcrossScopes = s.order({ "A", "B", "C", "D" }, function(log)
+  local outer = loophost.scope()
+  local inner = outer:run(loophost.scope)
+  for i, name in ipairs({ "A", "B", "C", "D" }) do
+    (i % 2 == 1 and outer or inner):run(setTimeout, log, 10, name)
+  end
+  outer:pause()
+  setTimeout(outer.resume, 50, outer)
+end)
+
+TestPause.testRefreshedTimerKeepsItsPlace = s.order({ "B", "A" }, function(log)
+  local scope = loophost.scope()
+  local first = scope:run(setTimeout, log, 10, "A")
+  scope:run(setTimeout, log, 10, "B")
+  loophost.refresh(first)
+  scope:pause()
+  scope:resume()
+end)
