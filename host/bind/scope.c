@@ -176,12 +176,19 @@ static void thaw(Runtime *rt, lua_State *L, const Scope *scope, size_t count) {
     memory_free(&rt->tasks.memory, list, count * sizeof *list);
 }
 
-// Held work is older than anything that is queued, so it goes to the front, the newest first.
+// Held work is older than anything that is queued, so it goes to the front, the newest first. That
+// of an inner scope which was paused later is also older than what that scope holds.
 static void release_held(Runtime *rt, lua_State *L, const Scope *scope) {
     Schedule *schedule = &scope->loop->schedule;
     while (list_first(&rt->tasks, scope->anchor)) {
         TaskRef ref = task_of(rt, scope->anchor)->prev;
         Task *task = task_of(rt, ref);
+        const Scope *inner = scope_paused_by(task_scope(rt, ref));
+        if (inner && inner->depth > scope->depth) {
+            list_remove(&rt->tasks, task);
+            list_insert(&rt->tasks, task_of(rt, inner->anchor)->next, ref, task);
+            continue;
+        }
         JobRing *ring = task->kind == TASK_PARKED ? &schedule->rings[task->delay] : NULL;
         if (ring && jobs_full(ring) && !jobs_grow(ring, &rt->tasks.memory)) raise_no_memory(L);
         schedule_remove(schedule, ref, task);

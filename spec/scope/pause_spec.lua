@@ -144,3 +144,23 @@ TestPause.testRefreshedTimerKeepsItsPlace = s.order({ "B", "A" }, function(log)
   scope:pause()
   scope:resume()
 end)
+
+for name, gap in pairs({ Together = false, Apart = true }) do
+  TestPause["testEventsKeepTheirOrderThroughTwoPausesEnded" .. name] = s.order(
+    { "first", "second" },
+    function(log)
+      local outer, target = loophost.scope(), loophost.events()
+      local inner = outer:run(loophost.scope)
+      inner:run(target.addEventListener, target, "news", log)
+      outer:pause()
+      target:dispatchEvent("news", "first")
+      s.sleep(5)
+      inner:pause()
+      target:dispatchEvent("news", "second")
+      s.sleep(5)
+      outer:resume()
+      if gap then s.sleep(5) end
+      inner:resume()
+    end
+  )
+end
