@@ -251,10 +251,13 @@ void schedule_restart(Schedule *schedule) {
     schedule->level = 0;
 }
 
-// The first turn starts when every timer of the least delay is due.
+// The first turn starts when every timer of the least delay is due, unless the host has stopped
+// its clock short of that and has a frame or an event to run.
 static Time first_turn_time(const Schedule *schedule) {
     TaskRef list = timers_group(&schedule->timers, schedule->profile.least_delay);
-    return list ? task_at(schedule->pool, task_at(schedule->pool, list)->prev)->deadline : 0;
+    Time due = list ? task_at(schedule->pool, task_at(schedule->pool, list)->prev)->deadline : 0;
+    bool is_wanted = schedule->frame_at != NEVER || has_tasks(schedule, TASK_POLL);
+    return due > schedule->clock.ceiling && is_wanted ? 0 : due;
 }
 
 // Node's timers tick in milliseconds, so those that were set together run together. On the real

@@ -173,6 +173,23 @@ static void the_loop_makes_frames_until_the_host_does(void) {
     CLOSE(h);
 }
 
+static void a_stopped_clock_holds_back_no_frame_or_post_of_the_first_turn(void) {
+    for (int posts = 0; posts < 2; posts++) {
+        host *h = open_on(LH_CLOCK_HOST);
+        push_chunk(h, "setTimeout(log, 0, 'timer') requestAnimationFrame(log)");
+        lh_main(h->loop, h->L, 0);
+        if (posts)
+            lh_post(h->loop, note(h, "post"));
+        else
+            lh_frame(h->loop);
+        CHECK_EQUAL(lh_step(h->loop, NULL), LH_WAITING);
+        CHECK_LOG(h, posts ? "post" : "0");
+        play(h, 1);
+        CHECK_LOG(h, posts ? "timer | 1" : "timer");
+        CLOSE(h);
+    }
+}
+
 int main(void) {
     RUN(time_stands_still_until_the_host_moves_it);
     RUN(advancing_passes_through_each_deadline);
@@ -185,5 +202,6 @@ int main(void) {
     RUN(a_frame_follows_the_timers_that_are_due);
     RUN(a_frame_that_nobody_asked_for_is_not_kept);
     RUN(the_loop_makes_frames_until_the_host_does);
+    RUN(a_stopped_clock_holds_back_no_frame_or_post_of_the_first_turn);
     return report();
 }
