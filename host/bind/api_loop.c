@@ -224,7 +224,8 @@ int lh_finish(lh_loop *loop, int status) {
     }
     entry_end(loop, loop->main);
     loop->scope = scope;
-    return context.status;
+    bool has_failed = !loop->config.on_error && hand_over_failures(loop, LH_IDLE) == LH_ERROR;
+    return context.status ? context.status : has_failed;
 }
 
 double lh_now(lh_loop *loop) {

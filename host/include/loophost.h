@@ -11,8 +11,7 @@
 //
 // What holds for every function here:
 // - It never exits, prints or raises a Lua error. It fails by returning false, 0 or NULL. If a
-// result
-//   or an event is lost for want of memory, the loop also reports that as an uncaught error.
+//   result or an event is lost for want of memory, the loop also reports that as an uncaught error.
 // - It belongs to the thread that runs the Lua state, but for lh_post and lh_interrupt. Loops share
 //   nothing, so each thread can have its own.
 // - Where it takes `L`, that is the Lua thread whose stack holds the values: the main one, or the
@@ -155,7 +154,8 @@ LH_API void lh_interrupt(lh_loop *loop);
 LH_API const lh_error *lh_last_error(const lh_loop *loop);
 
 // Calls the "exit" handlers, once, and returns the status for the process: `status` if that is not
-// 0, else what a script put in loophost.exitCode, else 0.
+// 0, else what a script put in loophost.exitCode, else 0. With no on_error, an error in a handler
+// turns that 0 into 1, and lh_last_error describes it.
 LH_API int lh_finish(lh_loop *loop, int status);
 
 // ---- Time and frames ----

@@ -196,6 +196,15 @@ static void finish_calls_exit_handlers_once_and_picks_the_status(void) {
     CLOSE(h);
 }
 
+static void finish_tells_of_a_failed_handler_with_no_on_error(void) {
+    host *h = open_host((lh_config){0});
+    SCRIPT(h, "loophost.on('exit', function() error('not saved', 0) end)");
+    CHECK_EQUAL(lh_finish(h->loop, 0), 1);
+    const lh_error *error = lh_last_error(h->loop);
+    CHECK_TEXT(error ? error->message : "", "not saved");
+    CLOSE(h);
+}
+
 int main(void) {
     RUN(no_config_gives_globals_and_a_real_clock);
     RUN(a_loop_outlives_the_lua_thread_that_attached_it);
@@ -214,5 +223,6 @@ int main(void) {
     RUN(run_lets_before_exit_make_more_work);
     RUN(run_returns_when_only_the_host_can_go_on);
     RUN(finish_calls_exit_handlers_once_and_picks_the_status);
+    RUN(finish_tells_of_a_failed_handler_with_no_on_error);
     return report();
 }
