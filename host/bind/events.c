@@ -1,13 +1,13 @@
 // A target maps each type to a list of listeners, whose element 0 is the set of their functions.
-// Removing a listener only marks it. A sweep makes a new list, so a dispatch can go on with the
-// old.
+// Removing a listener only marks it. A sweep makes a new list, so a dispatch goes on with the old.
 #include "bind/events.h"
 
 #include "bind/arguments.h"
 #include "bind/failure.h"
 
 #define FIRST_SWEEP 16
-#define FEW_REMOVED 4 // stepping over these costs less than a sweep
+#define FEW_REMOVED 4      // stepping over these costs less than a sweep
+#define KNOWN_REMOVED (-1) // in a list: how many at its start are known to be removed
 
 typedef struct Target {
     lua_Integer adds_until_sweep;
@@ -103,14 +103,24 @@ void target_add(lua_State *L, int target, int type) {
 }
 
 bool target_has_listeners(lua_State *L, int target, int type) {
-    bool found = false;
-    for (lua_Integer i = target_push_listeners(L, target, type); i > 0 && !found; i--) {
-        lua_rawgeti(L, -1, i);
-        found = is_live_on_top(L);
-        lua_pop(L, 1);
+    lua_Integer length = target_push_listeners(L, target, type), removed = 0;
+    int list = lua_gettop(L);
+    if (length && lua_rawgeti(L, list, KNOWN_REMOVED)) removed = lua_tointeger(L, -1);
+    for (; removed < length; removed++) {
+        lua_settop(L, list);
+        lua_rawgeti(L, list, removed + 1);
+        if (is_live_on_top(L)) break;
     }
-    lua_pop(L, 1);
-    return found;
+    if (removed > FEW_REMOVED) {
+        lua_pushinteger(L, removed);
+        lua_rawseti(L, list, KNOWN_REMOVED);
+    }
+    lua_settop(L, list - 1);
+    return removed < length;
+}
+
+void target_tidy(lua_State *L, int target, int type, lua_Integer removed, lua_Integer length) {
+    if (2 * removed > length + FEW_REMOVED) sweep_type(L, target, type);
 }
 
 // Makes the listener on top a task of its own scope, with the `count` values from `first`.
@@ -151,7 +161,7 @@ static void dispatch(Runtime *rt, lua_State *L, int target, int type, int first,
             report_uncaught(rt, L);
         lua_settop(L, list);
     }
-    if (2 * removed > length + FEW_REMOVED) sweep_type(L, target, type);
+    target_tidy(L, target, type, removed, length);
 }
 
 void run_dispatch(Runtime *rt, lua_State *L, int first) {

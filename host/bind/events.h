@@ -14,6 +14,9 @@ lua_Integer target_push_listeners(lua_State *L, int target, int type);
 
 bool target_has_listeners(lua_State *L, int target, int type);
 
+// After a walk over `length` listeners: drops those that are removed, if they were most of them.
+void target_tidy(lua_State *L, int target, int type, lua_Integer removed, lua_Integer length);
+
 // The tasks. Their values are the top of the stack from `first`.
 void run_dispatch(Runtime *rt, lua_State *L, int first);
 void run_listener(Runtime *rt, lua_State *L, int first);

@@ -14,14 +14,15 @@ static bool call_all(Runtime *rt, lua_State *L, const char *event, int count, bo
     luaL_checkstack(L, LUA_MINSTACK, NULL);
     shelf_push(rt, L, SHELF_HANDLERS);
     lua_pushstring(L, event);
-    lua_Integer length = target_push_listeners(L, target, target + 1);
+    lua_Integer length = target_push_listeners(L, target, target + 1), removed = 0;
     bool called = false;
     for (lua_Integer i = 1; i <= length && !rt->closed && !rt->abort; i++) {
         lua_rawgeti(L, list, i);
         Listener *handler = lua_touserdata(L, -1);
         // A paused handler counts as absent, or an error could wait unseen for ever.
-        if (listener_is_live(handler) && handler->scope->loop == current_loop(rt) &&
-            !scope_paused_by(handler->scope)) {
+        if (!listener_is_live(handler)) {
+            removed++;
+        } else if (handler->scope->loop == current_loop(rt) && !scope_paused_by(handler->scope)) {
             called = true;
             handler->once = once;
             if (!listener_call(rt, L, list + 1, first, count)) {
@@ -31,6 +32,7 @@ static bool call_all(Runtime *rt, lua_State *L, const char *event, int count, bo
         }
         lua_settop(L, list);
     }
+    target_tidy(L, target, target + 1, removed, length);
     lua_settop(L, first - 1);
     return called;
 }
