@@ -96,3 +96,16 @@ TestErrorHandlers.testNodeTurnsARejectionIntoAnException = s.order(
     Promise.reject("why")
   end
 )
+
+TestErrorHandlers.testHandlerOutlivesASweepOfRemovedOnes = s.order({ "a", "b" }, function(log)
+  local removers = {}
+  for i = 1, 12 do
+    removers[i] = loophost.on("unhandledRejection", error)
+  end
+  loophost.on("unhandledRejection", function(reason) log(reason) end)
+  for _, remove in ipairs(removers) do
+    remove()
+  end
+  Promise.reject("a")
+  Promise.reject("b")
+end)
