@@ -142,6 +142,10 @@ ALWAYS_INLINE void begin_turn(Schedule *schedule, bool is_first) {
 static bool begin_frame(Schedule *schedule) {
     if (UNLIKELY(schedule->races)) races_slip_before_frame(schedule);
     if (schedule->frame_at > clock_now(&schedule->clock)) return false;
+    // The host's frame lets one more turn go first, if timers fell due while this one was in poll.
+    if (schedule->host_makes_frames && schedule->phase_time < schedule->frame_at &&
+        timers_may_be_due(&schedule->timers, schedule->frame_at))
+        return false;
     schedule->phase_time = clock_start(&schedule->clock);
     schedule->frame_at = NEVER;
     schedule->frames++;

@@ -146,6 +146,20 @@ static void a_frame_follows_the_timers_that_are_due(void) {
     }
 }
 
+static void a_frame_follows_a_timer_of_its_own_time_and_those_of_a_jump(void) {
+    for (lh_profile profile = LH_PROFILE_NODE; profile <= LH_PROFILE_BROWSER; profile++) {
+        host *h = open_host((lh_config){profile, LH_CLOCK_HOST, .on_error = log_error});
+        SCRIPT(h, "setInterval(log, 16, 'timer') requestAnimationFrame(log)");
+        play(h, 16);
+        CHECK_LOG(h, "timer | 16");
+        SCRIPT(h, "requestAnimationFrame(log)");
+        lh_jump(h->loop, 100);
+        play(h, 0);
+        CHECK_LOG(h, "timer | 116");
+        CLOSE(h);
+    }
+}
+
 static void a_frame_that_nobody_asked_for_is_not_kept(void) {
     host *h = open_on(LH_CLOCK_HOST);
     play(h, 16);
@@ -200,6 +214,7 @@ int main(void) {
     RUN(only_the_host_clock_can_be_moved);
     RUN(timeout_is_the_time_to_the_next_deadline);
     RUN(a_frame_follows_the_timers_that_are_due);
+    RUN(a_frame_follows_a_timer_of_its_own_time_and_those_of_a_jump);
     RUN(a_frame_that_nobody_asked_for_is_not_kept);
     RUN(the_loop_makes_frames_until_the_host_does);
     RUN(a_stopped_clock_holds_back_no_frame_or_post_of_the_first_turn);
