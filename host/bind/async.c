@@ -270,8 +270,7 @@ Promise *async_continue(Runtime *rt, lua_State *L, int index, Promise *promise) 
     return resume(rt, L, &frame, 0, true);
 }
 
-// A script has resumed the coroutine by hand. It goes back to waiting, with its first `kept`
-// values.
+// A script has resumed the coroutine by hand. It waits on, with its first `kept` values.
 static int wait_on(lua_State *L, int kept, lua_KContext context, lua_KFunction resumed) {
     lua_settop(L, kept);
     lua_pushliteral(L, "this coroutine belongs to an async function; only the loop can resume it");

@@ -2,7 +2,6 @@
 
 #include "bind/async.h"
 #include "bind/events.h"
-
 #include "bind/failure.h"
 #include "bind/module.h"
 #include "bind/native.h"
@@ -21,9 +20,7 @@ enum { HANDLER = 1, FIRST };
 
 static void run_own_action(Runtime *rt, lua_State *L, Action action, int count, bool is_job) {
     switch (action) {
-
     case ACTION_ADOPT: run_adoption(rt, L, FIRST); break;
-
     case ACTION_RESOLVE: promise_resolve(rt, L, FIRST, lua_touserdata(L, FIRST), count - 1); break;
     case ACTION_EXPIRE: run_expiry(rt, L, FIRST); break;
     case ACTION_REPORT: report_uncaught_now(rt, L); break;

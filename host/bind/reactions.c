@@ -1,5 +1,4 @@
-// What a promise does when the one that it waits for has settled, and the functions that settle
-// one.
+// What a promise does once the one that it waits for has settled, and the resolving functions.
 #include "bind/async.h"
 #include "bind/failure.h"
 #include "bind/native.h"

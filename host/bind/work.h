@@ -8,12 +8,11 @@
 
 // Each is followed by the values that it takes.
 typedef enum Action {
-    ACTION_CALL,    // callback, arguments
-    ACTION_REACT,   // waiter, the promise that has settled
-    ACTION_RESUME,  // an async function's promise
-    ACTION_ADOPT,   // promise, the promise or thenable that it follows, and a thenable's method
-    ACTION_RESOLVE, // promise, values
-
+    ACTION_CALL,     // callback, arguments
+    ACTION_REACT,    // waiter, the promise that has settled
+    ACTION_RESUME,   // an async function's promise
+    ACTION_ADOPT,    // promise, the promise or thenable that it follows, and a thenable's method
+    ACTION_RESOLVE,  // promise, values
     ACTION_EXPIRE,   // the promise that p:timeout made
     ACTION_NOTICE,   // a promise that was rejected with no handler
     ACTION_JUDGE,    // the same, in a task

@@ -11,7 +11,7 @@
 //
 // What holds for every function here:
 // - It never exits, prints or raises a Lua error. It fails by returning false, 0 or NULL. If a
-//   result or an event is lost for want of memory, the loop also reports that as an uncaught error.
+//   result or an event is lost for want of memory, the loop also reports an uncaught error.
 // - It belongs to the thread that runs the Lua state, but for lh_post and lh_interrupt. Loops share
 //   nothing, so each thread can have its own.
 // - Where it takes `L`, that is the Lua thread whose stack holds the values: the main one, or the
@@ -230,8 +230,7 @@ LH_API bool lh_post(lh_loop *loop, lh_callback callback);
 // Stands for something outside, such as a socket or a thread, until lh_clear. It keeps the loop
 // alive, and the virtual clock at real speed. loophost.pending() lists it as `what`, a string that
 // must outlive it. If its scope is cancelled, the id is spent and `on_cancel.run`, if any, is
-// called.
-// In a scope that is cancelled already, that happens before this returns.
+// called. In a scope that is cancelled already, that happens before this returns.
 LH_API lh_id lh_hold(lh_loop *loop, const char *what, lh_callback on_cancel);
 
 // Pushes a new promise, which is also a hold until you settle it; on failure, pushes nothing.
