@@ -1,5 +1,5 @@
 # make fuzz        runs each target of spec/fuzz for FUZZ_SECONDS; FUZZ=api chooses one
-# make fuzz-short  a seeded run that gives the same result each time
+# make fuzz-short  a short seeded run, as in CI
 #
 # Both need clang and libFuzzer (Debian: libclang-rt-dev). What the fuzzer learns stays in
 # build/fuzz/corpus, and an input that fails is saved in build/fuzz.

@@ -215,10 +215,10 @@ end
 -- The scenarios with I/O may leave a socket or a child open, so they stop at the first error.
 local has_io = package.preload["loophost.fs"]
 
+local function log_text(reason) log(tostring(reason)) end
+
 local function catching(fn)
-  return has_io and function()
-    async(fn)():catch(function(reason) log(tostring(reason)) end)
-  end
+  return has_io and function() async(fn)():catch(log_text) end
 end
 
 scenarios.io_files = catching(function()
