@@ -93,7 +93,11 @@ static void copy_hook(lua_State *from, lua_State *to) {
 
 // Pushes a coroutine that has not started.
 static lua_State *take_thread(Runtime *rt, lua_State *L) {
-    if (!rt->spare_thread_count) return lua_newthread(L);
+    if (!rt->spare_thread_count) {
+        lua_State *fresh = lua_newthread(L);
+        if (UNLIKELY(rt->watchdog)) watchdog_alert(fresh); // or short ones would never be checked
+        return fresh;
+    }
     rt->spare_thread_count--;
     lua_xmove(rt->spare_threads, L, 1);
     lua_State *thread = lua_tothread(L, -1);

@@ -82,7 +82,8 @@ typedef struct lh_config {
     // can swallow; lh_call and lh_main count as callbacks. It is a Lua count hook, so it replaces
     // your own hook and slows tight loops. It cannot reach a __gc function, an xpcall handler that
     // runs for the watchdog's own error, a coroutine made before lh_attach, or the inside of one
-    // long C call such as string.find. Default: no limit, and no hook.
+    // long C call such as string.find; spec/README.md has two rarer cases. Default: no limit, and
+    // no hook.
     double watchdog_ms;
 
     // Gets each error that no script handled, after which the loop goes on. The strings last for

@@ -29,6 +29,18 @@ static void refused_yields_do_not_hide_from_the_watchdog(void) {
     CLOSE(h);
 }
 
+static void short_async_functions_do_not_hide_from_the_watchdog(void) {
+    host *h = open_host((lh_config){.watchdog_ms = 10, .on_error = log_error});
+    SCRIPT(h, "tree = async(function(depth)\n"
+              "  coroutine.running() -- so that each gets a new coroutine\n"
+              "  if depth > 0 then tree(depth - 1) tree(depth - 1) end\n"
+              "end)\n"
+              "setImmediate(tree, 20)");
+    lh_run(h->loop);
+    CHECK_LOG(h, "WATCHDOG");
+    CLOSE(h);
+}
+
 static void the_watchdog_covers_the_text_of_a_returned_error(void) {
     host *h = open_host((lh_config){.watchdog_ms = 10});
     SCRIPT(h, "setImmediate(error, setmetatable({}, { __tostring = function()\n"
@@ -192,6 +204,7 @@ static void a_full_stack_fails_each_call_cleanly(void) {
 int main(void) {
     RUN(a_full_stack_fails_each_call_cleanly);
     RUN(refused_yields_do_not_hide_from_the_watchdog);
+    RUN(short_async_functions_do_not_hide_from_the_watchdog);
     RUN(the_watchdog_covers_the_text_of_a_returned_error);
     RUN(userdata_that_starts_with_the_loop_is_no_promise);
     RUN(a_loop_is_not_replaced_under_its_own_step);
