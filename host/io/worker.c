@@ -23,7 +23,9 @@ static void report(Channel *channel, bool fatal, const char *message, const char
 // In a worker, os.exit ends the thread and not the process.
 static int worker_exit(lua_State *L) {
     Channel *channel = lua_touserdata(L, lua_upvalueindex(1));
-    channel->status = lua_isboolean(L, 1) ? !lua_toboolean(L, 1) : (int)luaL_optinteger(L, 1, 0);
+    int status = lua_isboolean(L, 1) ? !lua_toboolean(L, 1) : (int)luaL_optinteger(L, 1, 0);
+    int earned = channel->loop ? lh_finish(channel->loop, status) : status;
+    channel->status = lua_isnoneornil(L, 1) ? earned : status;
     channel->stopping = true;
     if (channel->loop) lh_interrupt(channel->loop);
     return 0;
@@ -62,6 +64,7 @@ static void hook_coroutines(lua_State *L, const char *maker) {
 static int boot(lua_State *L) {
     Channel *channel = lua_touserdata(L, 1);
     luaL_openlibs(L);
+    lua_warning(L, "@on", false); // that is how Lua tells of an error in a finalizer
     lh_loop *loop = lh_attach(L, &(lh_config){.profile = channel->profile});
     if (!loop || !lh_open_io(loop)) return luaL_error(L, "not enough memory");
     Backend *io = backend_open(L);

@@ -177,3 +177,17 @@ function TestIoWorker.testFollowsItsParentsProfile()
   run.options = { "--profile=browser" }
   lu.assertEquals(support.run(run), "12")
 end
+
+function TestIoWorker.testExitRunsTheExitHandlers()
+  local w = start([[
+    require("loophost").on("exit", function(status) parent:postMessage(status) end)
+    os.exit(4)]])
+  lu.assertEquals(await(Promise.race({ receive(w), w:wait():andThen(tostring) })), 4)
+  lu.assertEquals(await(start('require("loophost").exitCode = 5 os.exit()'):wait()), 5)
+end
+
+function TestIoWorker.testAnErrorInAFinalizerIsShown()
+  local path = script('setmetatable({}, { __gc = function() error("in gc") end })')
+  local _, err = support.run({ source = 'require("loophost.worker").new(...)', args = { path } })
+  lu.assertStrContains(err, "in gc")
+end
