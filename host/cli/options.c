@@ -48,8 +48,9 @@ static const char *const PROFILES[] = {"node", "node10", "browser", NULL};
 static const char *const CLOCKS[] = {"real", "virtual", NULL};
 
 static _Noreturn void show(const char *text) {
-    fputs(text, stdout);
-    exit(EXIT_SUCCESS);
+    if (fputs(text, stdout) >= 0 && fflush(stdout) == 0) exit(EXIT_SUCCESS);
+    perror("loophost: cannot write to standard output");
+    exit(EXIT_FAILURE);
 }
 
 static _Noreturn void wrong_call(void) {

@@ -5,16 +5,19 @@
 #include <fcntl.h>
 #include <ftw.h>
 #include <limits.h>
+#include <linux/openat2.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
 #include <unistd.h>
 #include <uv.h>
 
-enum { ABANDON_CHECK_MS = 20, MAX_LINKS = 40, PIPE_CHUNK = 64 * 1024 };
+enum { ABANDON_CHECK_MS = 20, MAX_LINKS = 40, PIPE_CHUNK = 64 * 1024, SMALL_FILE = 64 * 1024 };
 
 #define MAX_FILE_SIZE ((size_t)1 << 31)
 
@@ -41,8 +44,16 @@ ssize_t write_once(int fd, const char *data, size_t size) {
     return written;
 }
 
+// libuv joins its pool as the process exits, and os.exit frees no loop first. The pool belongs to
+// the process, and so must this.
+static atomic_bool exiting;
+
+static void note_exit(void) { exiting = true; }
+
+__attribute__((constructor)) static void watch_exit(void) { atexit(note_exit); }
+
 static int wait_until_ready(int fd, short events, const atomic_bool *abandoned) {
-    while (!*abandoned) {
+    while (!*abandoned && !exiting) {
         if (poll(&(struct pollfd){.fd = fd, .events = events}, 1, ABANDON_CHECK_MS) > 0) return 0;
     }
     return -ECANCELED;
@@ -69,10 +80,11 @@ ssize_t read_some(int fd, Bytes *into, size_t count) {
 }
 
 static int standard_descriptor(const char *path) {
-    static const char names[][2][12] = {
-        {"/dev/stdin", "/dev/fd/0"}, {"/dev/stdout", "/dev/fd/1"}, {"/dev/stderr", "/dev/fd/2"}};
-    for (int fd = 0; fd <= STDERR_FILENO; fd++) {
-        if (strcmp(path, names[fd][0]) == 0 || strcmp(path, names[fd][1]) == 0) return fd;
+    static const char names[][16] = {"/dev/stdin",      "/dev/stdout",     "/dev/stderr",
+                                     "/dev/fd/0",       "/dev/fd/1",       "/dev/fd/2",
+                                     "/proc/self/fd/0", "/proc/self/fd/1", "/proc/self/fd/2"};
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+        if (strcmp(path, names[i]) == 0) return (int)(i % (STDERR_FILENO + 1));
     }
     return -1;
 }
@@ -86,7 +98,7 @@ int file_open(const char *path, int flags, bool *shared, const atomic_bool *aban
         int fd = (int)or_errno(open(path, flags | O_CLOEXEC | O_NOCTTY | O_NONBLOCK, 0666));
         struct stat file;
         if (fd != -ENXIO || stat(path, &file) != 0 || !S_ISFIFO(file.st_mode)) return fd;
-        if (*abandoned) return -ECANCELED;
+        if (*abandoned || exiting) return -ECANCELED;
         uv_sleep(ABANDON_CHECK_MS); // the named pipe has no reader yet
     }
 }
@@ -119,6 +131,34 @@ int file_read(const char *path, Bytes *content, const atomic_bool *abandoned) {
     return fd < 0 ? fd : close_after(fd, read_all(fd, content, abandoned));
 }
 
+// The size of a file on a local disk, if its name is in the kernel's cache; else 0. Anything else
+// must not be opened here: that may wait for a network, or wake the writer of a pipe.
+static size_t cached_size(const char *path) {
+#ifdef RESOLVE_CACHED
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_CACHED};
+    int fd = (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof how);
+    if (fd < 0) return 0;
+    struct statx file;
+    int error = statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE | STATX_SIZE, &file);
+    close(fd);
+    if (!error && S_ISREG(file.stx_mode) && file.stx_dev_major != 0) return file.stx_size;
+#endif
+    (void)path;
+    return 0;
+}
+
+bool file_read_cached(const char *path, Bytes *content) {
+    size_t size = standard_descriptor(path) < 0 ? cached_size(path) : 0;
+    if (size == 0 || size > SMALL_FILE) return false;
+    struct iovec space = {bytes_reserve(content, size + 1), size + 1}; // shows if it has grown
+    int fd = space.iov_base ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
+    if (fd < 0) return false;
+    bool is_whole = preadv2(fd, &space, 1, 0, RWF_NOWAIT) == (ssize_t)size;
+    close(fd);
+    if (is_whole) content->size = size;
+    return is_whole;
+}
+
 static int write_to(const char *path, int flags, const Bytes *content,
                     const atomic_bool *abandoned) {
     bool shared;
@@ -141,14 +181,15 @@ static int set_last_part(char *path, const char *name) {
     return 0;
 }
 
-// Unlike realpath, this follows a link to a file that does not exist yet.
+// Unlike realpath, this follows a link to a file that does not exist yet, and stops at a name for
+// one of our standard streams.
 static int follow_links(const char *path, char *target) {
     target[0] = '\0';
     int error = set_last_part(target, path);
     for (int links = 0; !error && links < MAX_LINKS; links++) {
         char link[PATH_MAX];
         ssize_t length = readlink(target, link, sizeof link - 1);
-        if (length < 0) return 0;
+        if (length < 0 || standard_descriptor(target) >= 0) return 0;
         link[length] = '\0';
         error = set_last_part(target, link);
     }
@@ -156,15 +197,13 @@ static int follow_links(const char *path, char *target) {
 }
 
 // Writes a new file beside the target, and renames it. `old` is NULL if there is no target yet.
-static int replace_by_rename(const char *path, const struct stat *old, const Bytes *content,
+static int replace_by_rename(const char *target, const struct stat *old, const Bytes *content,
                              const atomic_bool *abandoned) {
-    char target[PATH_MAX], temporary[PATH_MAX], name[64];
-    int error = follow_links(path, target);
-    if (error) return error;
+    char temporary[PATH_MAX], name[64];
     memcpy(temporary, target, strlen(target) + 1);
     snprintf(name, sizeof name, ".loophost-%x-%x-%llx", (unsigned)getpid(), (unsigned)gettid(),
              (unsigned long long)uv_hrtime());
-    error = set_last_part(temporary, name);
+    int error = set_last_part(temporary, name);
     if (error) return error;
 
     int fd = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, old ? 0600 : 0666);
@@ -195,10 +234,13 @@ static int replace_in_place(int fd, off_t old_size, const Bytes *content,
 }
 
 int file_replace(const char *path, const Bytes *content, const atomic_bool *abandoned) {
+    char target[PATH_MAX];
+    int error = follow_links(path, target);
+    if (error) return error;
+    if (standard_descriptor(target) >= 0) return write_to(target, 0, content, abandoned);
     struct stat old;
-    if (standard_descriptor(path) >= 0) return write_to(path, 0, content, abandoned);
     if (stat(path, &old) != 0) {
-        return errno == ENOENT ? replace_by_rename(path, NULL, content, abandoned) : -errno;
+        return errno == ENOENT ? replace_by_rename(target, NULL, content, abandoned) : -errno;
     }
     if (!S_ISREG(old.st_mode)) return write_to(path, 0, content, abandoned);
 
@@ -207,7 +249,7 @@ int file_replace(const char *path, const Bytes *content, const atomic_bool *aban
     if (fd < 0) return -errno;
     // A rename would part a file from its hard links. It also fails in a folder that is closed to
     // us, for another's file, and for one that is mounted or belongs to /proc.
-    int error = old.st_nlink == 1 ? replace_by_rename(path, &old, content, abandoned) : -EMLINK;
+    error = old.st_nlink == 1 ? replace_by_rename(target, &old, content, abandoned) : -EMLINK;
     if (error == -EMLINK || error == -EACCES || error == -EPERM || error == -EROFS ||
         error == -EBUSY || error == -ENOENT || error == -EINVAL) {
         error = replace_in_place(fd, old.st_size, content, abandoned);
@@ -256,5 +298,11 @@ static int remove_entry(const char *path, const struct stat *file, int kind, str
 
 int tree_remove(const char *path) {
     enum { OPEN_DIRECTORIES = 16 };
+    // The root, "." and ".." cannot be removed, so they must not be emptied first.
+    size_t end = strlen(path);
+    while (end > 0 && path[end - 1] == '/') end--;
+    size_t start = end;
+    while (start > 0 && path[start - 1] != '/') start--;
+    if (path[0] && end - start <= 2 && strspn(path + start, ".") == end - start) return -EINVAL;
     return (int)or_errno(nftw(path, remove_entry, OPEN_DIRECTORIES, FTW_DEPTH | FTW_PHYS));
 }

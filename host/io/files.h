@@ -18,6 +18,9 @@ int close_descriptor(int *fd);
 // write(), with EPIPE and EFBIG in place of the signals that would kill the process.
 ssize_t write_once(int fd, const char *data, size_t size);
 
+// Reads a small file if that needs no wait for a disk. If not, `content` stays empty.
+bool file_read_cached(const char *path, Bytes *content);
+
 int write_all(int fd, const char *data, size_t size, const atomic_bool *abandoned);
 
 // Appends up to `count` bytes, and returns how many: 0 at the end.

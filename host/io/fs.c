@@ -1,4 +1,4 @@
-// loophost.fs. Each call is one trip to the thread pool, however many system calls it takes.
+// loophost.fs. A call is one trip to the thread pool at most, however many system calls it takes.
 #include "io/files.h"
 #include "io/stream.h"
 #include "io/values.h"
@@ -14,6 +14,9 @@ typedef struct CallType {
     IoJobType job;
     int (*work)(Call *call);                // in the pool; returns 0 or an error
     void (*push)(lua_State *L, Call *call); // the result, if there is one
+    bool (*try_now)(Call *call);            // optional: does the work at once, if that cannot block
+    // Node takes a turn for each system call, and a result must not overtake what it would there.
+    int extra_turns;
 } CallType;
 
 struct Call {
@@ -23,6 +26,7 @@ struct Call {
     Bytes data; // the second argument, or the result
     int flags;
     int fd;
+    int turns_waited;
     bool opened, shared;
     struct stat file;
     atomic_bool abandoned;
@@ -43,10 +47,19 @@ static void call_done(uv_work_t *work, int status) {
     job_unref(work->data);
 }
 
+static int rename_work(Call *call);
+
 static void call_settle(lua_State *L, IoJob *job) {
     Call *call = (Call *)job;
     if (job->error) {
-        job_fail(L, job, call->path.memory);
+        bool has_two = type_of(call)->work == rename_work && call->data.memory;
+        const char *path = call->path.memory;
+        job_fail(L, job,
+                 has_two ? lua_pushfstring(L, "%s' to '%s", path, call->data.memory) : path);
+        return;
+    }
+    if (call->turns_waited++ < type_of(call)->extra_turns) {
+        job_queue(job, LH_POLL);
         return;
     }
     if (type_of(call)->push) type_of(call)->push(L, call);
@@ -71,17 +84,17 @@ static int start(lua_State *L, const CallType *type, int flags, const char *data
     call = call ? job_ref(&call->job) : job_new_unowned(L, backend_get(L), &type->job);
     call->flags = flags;
     call->work.data = call;
-    if (bytes_append(&call->path, path, strlen(path) + 1) &&
-        bytes_append(&call->data, data, size)) {
-        uv_queue_work(&call->job.io->uv, &call->work, call_work, call_done);
-    } else {
+    if (!bytes_append(&call->path, path, strlen(path) + 1) ||
+        !bytes_append(&call->data, data, size))
         call->job.error = UV_ENOMEM;
+    if (call->job.error || (type->try_now && type->try_now(call)))
         call_done(&call->work, 0);
-    }
+    else
+        uv_queue_work(&call->job.io->uv, &call->work, call_work, call_done);
     return 1;
 }
 
-#define CALL_TYPE(name, on_cancel, work, push)                                                     \
+#define CALL_TYPE(name, on_cancel, ...)                                                            \
     {                                                                                              \
         {.what = (name),                                                                           \
          .size = sizeof(Call),                                                                     \
@@ -89,11 +102,12 @@ static int start(lua_State *L, const CallType *type, int flags, const char *data
          .cancel = (on_cancel),                                                                    \
          .stop = call_stop,                                                                        \
          .destroy = call_destroy},                                                                 \
-            (work), (push)                                                                         \
+            __VA_ARGS__                                                                            \
     }
 
 // ---- Whole files ----
 
+static bool read_now(Call *call) { return file_read_cached(call->path.memory, &call->data); }
 static int read_work(Call *call) {
     return file_read(call->path.memory, &call->data, &call->abandoned);
 }
@@ -109,7 +123,9 @@ static void push_content(lua_State *L, Call *call) {
 }
 
 static int fs_read_file(lua_State *L) {
-    static const CallType type = CALL_TYPE("readFile", job_abandon, read_work, push_content);
+    static const CallType type =
+        CALL_TYPE("readFile", job_abandon, .work = read_work, .push = push_content,
+                  .try_now = read_now, .extra_turns = 3);
     return start(L, &type, 0, NULL, 0);
 }
 
@@ -120,12 +136,13 @@ static int start_with_content(lua_State *L, const CallType *type) {
 }
 
 static int fs_write_file(lua_State *L) {
-    static const CallType type = CALL_TYPE("writeFile", NULL, write_work, NULL);
+    static const CallType type = CALL_TYPE("writeFile", NULL, .work = write_work, .extra_turns = 2);
     return start_with_content(L, &type);
 }
 
 static int fs_append_file(lua_State *L) {
-    static const CallType type = CALL_TYPE("appendFile", NULL, append_work, NULL);
+    static const CallType type =
+        CALL_TYPE("appendFile", NULL, .work = append_work, .extra_turns = 2);
     return start_with_content(L, &type);
 }
 
@@ -144,7 +161,8 @@ static void push_stream(lua_State *L, Call *call) {
 }
 
 static int fs_open(lua_State *L) {
-    static const CallType type = CALL_TYPE("open", job_abandon, open_work, push_stream);
+    static const CallType type =
+        CALL_TYPE("open", job_abandon, .work = open_work, .push = push_stream);
     static const char *const modes[] = {"r", "w", "a", "wx", NULL};
     static const int flags[] = {O_RDONLY, O_WRONLY | O_CREAT | O_TRUNC,
                                 O_WRONLY | O_CREAT | O_APPEND, O_WRONLY | O_CREAT | O_EXCL};
@@ -179,7 +197,8 @@ static void push_stat(lua_State *L, Call *call) {
 }
 
 static int fs_stat(lua_State *L) {
-    static const CallType type = CALL_TYPE("stat", job_abandon, stat_work, push_stat);
+    static const CallType type =
+        CALL_TYPE("stat", job_abandon, .work = stat_work, .push = push_stat);
     return start(L, &type, 0, NULL, 0);
 }
 
@@ -195,7 +214,8 @@ static void push_names(lua_State *L, Call *call) {
 }
 
 static int fs_readdir(lua_State *L) {
-    static const CallType type = CALL_TYPE("readdir", job_abandon, readdir_work, push_names);
+    static const CallType type =
+        CALL_TYPE("readdir", job_abandon, .work = readdir_work, .push = push_names);
     return start(L, &type, 0, NULL, 0);
 }
 
@@ -212,7 +232,7 @@ static int mkdir_work(Call *call) {
 }
 
 static int fs_mkdir(lua_State *L) {
-    static const CallType type = CALL_TYPE("mkdir", NULL, mkdir_work, NULL);
+    static const CallType type = CALL_TYPE("mkdir", NULL, .work = mkdir_work);
     return start_with_recursion(L, &type);
 }
 
@@ -221,7 +241,7 @@ static int remove_work(Call *call) {
 }
 
 static int fs_remove(lua_State *L) {
-    static const CallType type = CALL_TYPE("remove", NULL, remove_work, NULL);
+    static const CallType type = CALL_TYPE("remove", NULL, .work = remove_work);
     return start_with_recursion(L, &type);
 }
 
@@ -230,7 +250,7 @@ static int rename_work(Call *call) {
 }
 
 static int fs_rename(lua_State *L) {
-    static const CallType type = CALL_TYPE("rename", NULL, rename_work, NULL);
+    static const CallType type = CALL_TYPE("rename", NULL, .work = rename_work);
     const char *to = check_text(L, 2);
     return start(L, &type, 0, to, strlen(to) + 1);
 }

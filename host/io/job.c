@@ -2,6 +2,8 @@
 
 #include "io/values.h"
 
+#include <string.h>
+
 void job_unref(void *data) {
     IoJob *job = data;
     if (--job->refs > 0) return;
@@ -33,11 +35,13 @@ void job_abandon(IoJob *job) { (void)job; }
 
 void *job_new_unowned(lua_State *L, Backend *io, const IoJobType *type) {
     backend_check(L, io);
-    IoJob *job = calloc(1, type->size);
-    if (job)
+    IoJob *job = malloc(type->size); // glibc's calloc goes past its fast cache
+    if (job) {
         *job = (IoJob){.io = io, .type = type, .refs = 1};
-    else
+        memset(job + 1, 0, type->size - sizeof *job);
+    } else {
         luaL_error(L, "not enough memory");
+    }
     return job;
 }
 

@@ -422,6 +422,7 @@ void stream_write(lua_State *L, Stream *stream, const char *data, size_t size, b
         request_finish(request, refusal, LH_PENDING);
         return;
     }
+    if (stream->flags & STREAM_SHARED) fflush(stdout); // what io.write has buffered comes first
     bool is_first = stream->poll && stream->sent == stream->accepted && size > 0;
     stream->accepted += size;
     if (request) request->extent = stream->accepted;

@@ -16,6 +16,12 @@ end
 
 TestCommandLine = {}
 
+function TestCommandLine:testHelpThatCannotBeWrittenIsAnError()
+  local _, err, status = shell.exec(LOOPHOST .. " --help > /dev/full")
+  lu.assertStrContains(err, "cannot write to standard output")
+  lu.assertEquals(status, 1)
+end
+
 function TestCommandLine:testHelpAndVersion()
   local out, _, status = shell.run({ options = { "--help" } })
   lu.assertEquals(status, 0)

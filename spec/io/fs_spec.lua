@@ -173,3 +173,72 @@ function TestIoFiles.testFileKeepsWhatWasWrittenWhenItsScopeEnds()
   support.run({ source = source, cwd = dir })
   lu.assertEquals(shell.read(dir .. "/log"), "12345")
 end
+
+function TestIoFiles.testWritesThroughALinkToStandardOutput()
+  local dir = shell.tempdir()
+  local command =
+    support.command('print("a") await(require("loophost.fs").writeFile("log", "b")) print("c")')
+  sh("ln -s /dev/stdout log && " .. command .. " > out", dir)
+  lu.assertEquals(shell.read(dir .. "/out"), "a\nbc\n")
+end
+
+function TestIoFiles.testAStreamOnStandardOutputKeepsInStepWithIoWrite()
+  local out = support.run([[
+    local stdout = await(require("loophost.fs").open("/dev/stdout", "w"))
+    io.write("a")
+    await(stdout:write("b"))]])
+  lu.assertEquals(out, "ab")
+end
+
+function TestIoFiles.testAStreamIntoHeadEndsQuietlyUnlessTheScriptCatchesThat()
+  local source = [[
+    local stdout = await(require("loophost.fs").open("/dev/stdout", "w"))
+    local function flood() while true do await(stdout:write("y\n")) end end
+  ]]
+  local line = "(%s; echo $? >&2) | head -1"
+  local quiet = support.command(source .. "flood()")
+  lu.assertEquals({ shell.exec(line:format(quiet)) }, { "y\n", "141\n", 0 })
+  local caught = support.command(source .. "io.stderr:write(select(2, pcall(flood)).code)")
+  lu.assertEquals({ shell.exec(line:format(caught)) }, { "y\n", "EPIPE0\n", 0 })
+end
+
+function TestIoFiles.testExitDoesNotWaitForAPipe()
+  local dir = shell.tempdir()
+  sh("mkfifo in out", dir)
+  local source = [[
+    local loophost, fs = require("loophost"), require("loophost.fs")
+    loophost.run(function()
+      fs.readFile("in")
+      fs.writeFile("out", "x")
+      loophost.setTimeout(os.exit, 20, 3)
+    end)]]
+  for _, stock in ipairs({ false, true }) do
+    local options = { source = source, cwd = dir, stock = stock, timeout = 10 }
+    lu.assertEquals({ shell.run(options) }, { "", "", 3 })
+  end
+end
+
+function TestIoFiles.testRemoveEmptiesNothingThatItCannotRemove()
+  local dir = shell.tempdir()
+  sh("mkdir sub && touch sub/kept", dir)
+  for _, last in ipairs({ "/.", "/..", "/..//" }) do
+    rejects("EINVAL", fs.remove(dir .. "/sub" .. last, { recursive = true }))
+  end
+  lu.assertEquals(await(fs.readdir(dir .. "/sub")), { "kept" })
+end
+
+function TestIoFiles.testAFailedRenameNamesBothPaths()
+  local path = shell.write(shell.tempdir() .. "/a", "")
+  local err = rejects("ENOENT", fs.rename(path, path .. ".d/b"))
+  lu.assertStrContains(err.message, ("rename '%s' to '%s.d/b'"):format(path, path))
+end
+
+function TestIoFiles.testAWholeFileNeverOvertakesAnImmediate()
+  local path = shell.write(shell.tempdir() .. "/a", "text")
+  for _, call in ipairs({ fs.readFile, fs.writeFile, fs.appendFile }) do
+    require("loophost.spec").assertDeterministic(function(log)
+      call(path, "text"):andThen(function() log("file") end)
+      setImmediate(log, "immediate")
+    end)
+  end
+end
