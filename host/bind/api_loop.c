@@ -233,7 +233,7 @@ double lh_now(lh_loop *loop) {
     return clock_show(clock, clock_start(clock));
 }
 
-double lh_timeout(lh_loop *loop) {
+static double time_to_deadline(Runtime *loop) {
     Schedule *schedule = &loop->base.schedule;
     if (loop->closed) return -1;
     bool is_waiting = schedule->phase == PHASE_WAIT || schedule->phase == PHASE_FIRST_WAIT;
@@ -247,6 +247,18 @@ double lh_timeout(lh_loop *loop) {
     if (clock->kind == VIRTUAL_CLOCK && !schedule->awaited) return schedule->alive ? 0 : -1;
     Time now = clock->kind == HOST_CLOCK ? clock->ceiling : clock_now(clock);
     return deadline > now ? (double)(deadline - now) / MILLISECOND : 0;
+}
+
+double lh_timeout(lh_loop *loop) {
+    double ms = time_to_deadline(loop);
+    const Schedule *schedule = &loop->base.schedule;
+    bool step_polls =
+        loop->hold_count && (schedule->alive || schedule->clock.kind != VIRTUAL_CLOCK);
+    if (ms == 0 || loop->closed || !step_polls || !loop->config.on_wake || !loop->backend.stand_by)
+        return ms;
+    double most =
+        loop->backend.stand_by(loop->backend.data, loop->config.on_wake, loop->config.user);
+    return most >= 0 && (ms < 0 || most < ms) ? most : ms;
 }
 
 void lh_advance(lh_loop *loop, double ms) {

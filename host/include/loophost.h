@@ -90,8 +90,9 @@ typedef struct lh_config {
     // the call. Default: lh_step returns LH_ERROR for each.
     void (*on_error)(void *user, const lh_error *error);
 
-    // Says that lh_post has made work, so that another loop in charge can stop sleeping and call
-    // lh_step. It runs on the posting thread.
+    // Says that lh_post has made work, or that I/O has since you last asked lh_timeout, so that
+    // another loop in charge can stop sleeping and call lh_step. It runs on the posting thread, or
+    // on one that watches the I/O.
     void (*on_wake)(void *user);
 
     void *user;
@@ -281,6 +282,9 @@ typedef struct lh_backend {
     bool (*watch)(void *data, const char *name, bool wanted);
     // Optional. Called once as the loop is freed, after every callback has been released.
     void (*close)(void *data);
+    // Optional. Called from lh_timeout, for a host with an on_wake: has that called once, when
+    // `poll` would find something. Returns how long the host may sleep at most; negative: no limit.
+    double (*stand_by)(void *data, void (*on_wake)(void *user), void *user);
     void *data;
 } lh_backend;
 

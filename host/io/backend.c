@@ -7,6 +7,8 @@
 
 #define BACKEND_KEY "loophost.io"
 
+enum { NAP_MS = 1 }; // between two looks, when there is no way to be woken
+
 static void free_handle(uv_handle_t *handle) { free(handle); }
 
 void handle_close(void *handle) {
@@ -70,7 +72,7 @@ static void backend_poll(void *data, double ms) {
     Backend *io = data;
     if (start(io) != 0) {
         // Only the host's own holds are waited for, and nothing can wake us: nap.
-        if (ms != 0) uv_sleep(1);
+        if (ms != 0) uv_sleep(NAP_MS);
     } else if (!io->has_host || (ms >= 0 && ms < 1)) {
         if (ms == 0 || wait_on_descriptor(io, ms)) uv_run(&io->uv, UV_RUN_NOWAIT);
     } else if (ms < 0) {
@@ -90,6 +92,16 @@ static void backend_wake(void *data) {
     if (io->started) uv_async_send(&io->wakeup);
 }
 
+static double backend_stand_by(void *data, void (*on_wake)(void *user), void *user) {
+    Backend *io = data;
+    if (!io->started) return -1;
+    uv_update_time(&io->uv);
+    int limit = uv_backend_timeout(&io->uv);
+    if (limit == 0 || lookout_arm(&io->lookout, uv_backend_fd(&io->uv), on_wake, user))
+        return limit;
+    return NAP_MS;
+}
+
 static bool backend_watch(void *data, const char *name, bool wanted) {
     Backend *io = data;
     return !io->in_worker && start(io) == 0 && signals_watch(io, name, wanted);
@@ -105,6 +117,7 @@ static void backend_close(void *data) {
     io->loop = NULL;
     bytes_free(&io->encoded);
     if (!atomic_exchange(&io->started, false)) return;
+    lookout_stop(&io->lookout);
     uv_close((uv_handle_t *)&io->deadline, NULL);
     uv_close((uv_handle_t *)&io->wakeup, NULL);
     uv_walk(&io->uv, close_leftover, NULL);
@@ -137,7 +150,8 @@ static int push_backend(lua_State *L) {
     lua_setiuservalue(L, -2, 1); // objects of a loop that was freed still point to its back end
     lua_pushvalue(L, -1);
     lua_setfield(L, LUA_REGISTRYINDEX, BACKEND_KEY);
-    lh_backend functions = {backend_poll, backend_wake, backend_watch, backend_close, io};
+    lh_backend functions = {backend_poll,  backend_wake,     backend_watch,
+                            backend_close, backend_stand_by, io};
     if (!lh_set_backend(loop, &functions)) return luaL_error(L, "the loop has another back end");
     io->loop = loop;
     return 1;

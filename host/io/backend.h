@@ -6,6 +6,7 @@
 #define IO_BACKEND_H
 
 #include "io/bytes.h"
+#include "io/lookout.h"
 #include "loophost.h"
 
 #include <lauxlib.h>
@@ -29,6 +30,7 @@ typedef struct Backend {
     char *scratch; // where every socket and pipe is read to
     Bytes encoded; // where every message is made
     struct SignalWatch *signals;
+    Lookout lookout;
 } Backend;
 
 // The state's back end, which this makes and starts if need be. Raises if it cannot.

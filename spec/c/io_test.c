@@ -3,9 +3,12 @@
 
 #ifdef WITH_IO
 #include <dirent.h>
+#include <poll.h>
 #include <pthread.h>
 #include <signal.h>
+#include <sys/eventfd.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 static int count_descriptors(void) {
     int count = 0;
@@ -93,10 +96,42 @@ static void a_post_wakes_a_loop_whose_scripts_use_no_io(void) {
     CLOSE(h);
 }
 
+static void ring(void *bell) { eventfd_write(*(int *)bell, 1); }
+
+static void io_wakes_a_host_that_sleeps_by_itself(void) {
+    enum { MOST_STEPS = 500, PATIENCE_MS = 5000 };
+    int before = count_descriptors(), bell = eventfd(0, 0), steps = 0;
+    lua_State *L = luaL_newstate();
+    luaL_openlibs(L);
+    lh_loop *loop = lh_attach(L, &(lh_config){.on_wake = ring, .user = &bell});
+    CHECK(lh_open_io(loop));
+    luaL_loadstring(L, "local net, process = require 'loophost.net', require 'loophost.process'\n"
+                       "require('loophost').on('SIGUSR1', print)\n"
+                       "await(require('loophost.fs').stat('/'))\n"
+                       "await(await(process.spawn { 'sleep', '0.05' }):wait())\n"
+                       "local server <close> = await(net.listen('127.0.0.1', 0, function(peer)\n"
+                       "  await(Promise.delay(5)) peer:write('hi') peer:close() end))\n"
+                       "got = await(await(net.connect(server:address())):readAll())");
+    lh_main(loop, L, 0);
+    while (lh_step(loop, NULL) != LH_IDLE && ++steps < MOST_STEPS) {
+        double ms = lh_timeout(loop);
+        int wait = ms < 0 ? PATIENCE_MS : ms > 0 ? (int)ms + 1 : 0;
+        int rung = poll(&(struct pollfd){bell, POLLIN, 0}, 1, wait);
+        if (rung > 0) eventfd_read(bell, &(eventfd_t){0});
+        if (rung == 0 && ms < 0) break;
+    }
+    CHECK(steps < MOST_STEPS);
+    CHECK_EQUAL(lua_getglobal(L, "got"), LUA_TSTRING);
+    lua_close(L);
+    close(bell);
+    CHECK_EQUAL(count_descriptors(), before);
+}
+
 int main(void) {
     RUN(freeing_from_a_callback_leaves_nothing);
     RUN(steps_make_progress_on_a_clock_that_stands_still);
     RUN(a_post_wakes_a_loop_whose_scripts_use_no_io);
+    RUN(io_wakes_a_host_that_sleeps_by_itself);
     return report();
 }
 #else

@@ -121,7 +121,7 @@ static void attach(lua_State *L) {
     lua_rawsetp(L, LUA_REGISTRYINDEX, loop);
     run.loop = loop;
     run.is_freed = false;
-    EXPECT(lh_set_backend(loop, &(lh_backend){poll_backend, wake_backend, watch_signal, 0, 0}));
+    EXPECT(lh_set_backend(loop, &(lh_backend){poll_backend, wake_backend, watch_signal, 0, 0, 0}));
     // The back end is polled only while there is a hold.
     if (!lh_set_ref(loop, lh_hold(loop, NULL, (lh_callback){0}), false)) free_loop();
     ask_script(L, ATTACHED, 0);
