@@ -20,6 +20,7 @@ static const char HELP[] =
     "    --slack=MS     by how much the clock may slip in one run (4)\n"
     "    --runs=N       after how many runs to sample instead (5000)\n"
     "    --seed=N       of that sampling (1)\n"
+    "  --timeout=MS     how long one run of --compare or --explore may take (10000)\n"
     "  --replay=KEY     repeat one of the runs that --explore listed\n"
     "  -h, --help       show this help\n"
     "  -v, --version    show the version\n"
@@ -38,6 +39,7 @@ static const struct option LONG_OPTIONS[] = {
     {"slack", required_argument, NULL, OPTION_SLACK},
     {"runs", required_argument, NULL, OPTION_RUNS},
     {"seed", required_argument, NULL, OPTION_SEED},
+    {"timeout", required_argument, NULL, OPTION_TIMEOUT},
     {"help", no_argument, NULL, 'h'},
     {"version", no_argument, NULL, 'v'},
     {0},

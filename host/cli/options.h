@@ -17,6 +17,7 @@ typedef enum OptionName {
     OPTION_SLACK,
     OPTION_RUNS,
     OPTION_SEED,
+    OPTION_TIMEOUT,
     OPTION_COUNT
 } OptionName;
 

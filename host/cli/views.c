@@ -3,16 +3,18 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <lauxlib.h>
+#include <poll.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "cli/report.h"
 
 #define VIEW_KEY "loophost.view" // in the registry: what views.start returned
 
-enum { MOST_OUTPUT = 4 << 20 };
+enum { MOST_OUTPUT = 4 << 20, GRACE_MS = 1000 };
 
 static bool reads_script_from_input(const Options *options) {
     const char *script = options->argv[options->script];
@@ -38,38 +40,68 @@ static void become_child(const int ends[2]) {
     }
     dup2(ends[1], STDOUT_FILENO);
     dup2(ends[1], STDERR_FILENO);
-    close(ends[0]);
-    close(ends[1]);
+    close(ends[0]); // the other stays, so that the pipe ends only with the process
     setvbuf(stdout, NULL, _IOLBF, 0); // as on a terminal
 }
 
-// fork() -> nothing in the child; in the parent, all that the child wrote, and its exit status
+static double now_ms(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
+}
+
+// Pushes what comes from `fd` within `ms`, and says whether its end came too.
+static bool push_output(lua_State *L, int fd, int ms) {
+    luaL_Buffer output;
+    luaL_buffinit(L, &output);
+    bool has_ended = false;
+    for (double ends_at = now_ms() + ms; !has_ended && luaL_bufflen(&output) <= MOST_OUTPUT;) {
+        int left = (int)(ends_at - now_ms() + 1);
+        if (left <= 0 || poll(&(struct pollfd){fd, POLLIN, 0}, 1, left) <= 0) break;
+        ssize_t size = read(fd, luaL_prepbuffer(&output), LUAL_BUFFERSIZE);
+        has_ended = size <= 0;
+        if (!has_ended) luaL_addsize(&output, size);
+    }
+    luaL_pushresult(&output);
+    return has_ended;
+}
+
+// Pushes why the run is given up. Ctrl-C makes it say where it was, and end its own children.
+static void stop_run(lua_State *L, pid_t child, int fd, int ms) {
+    bool overflows = lua_rawlen(L, -1) > MOST_OUTPUT;
+    kill(child, SIGINT);
+    push_output(L, fd, GRACE_MS);
+    kill(child, SIGKILL);
+    const char *place = strstr(lua_tostring(L, -1), "stack traceback:");
+    if (overflows)
+        lua_pushfstring(L, "a run printed more than %d MB: does the script end?",
+                        MOST_OUTPUT >> 20);
+    else
+        lua_pushfstring(
+            L, "a run took more than %d ms: does the script end? --timeout=MS allows more%s%s", ms,
+            place ? "\n" : "", place ? place : "");
+    size_t size;
+    const char *message = lua_tolstring(L, -1, &size);
+    if (message[size - 1] == '\n') lua_pushlstring(L, message, size - 1);
+}
+
+// fork(ms) -> nothing in the child; in the parent, all that the child wrote, and its exit status
 static int fork_run(lua_State *L) {
-    int ends[2], status;
+    int ms = (int)luaL_checkinteger(L, 1), ends[2], status;
     fflush(NULL);
     signal(SIGCHLD, SIG_DFL); // if it were ignored, there would be no status
-    pid_t child = pipe(ends) == 0 ? fork() : -1;
+    pid_t child = pipe2(ends, O_CLOEXEC) == 0 ? fork() : -1;
     if (child < 0) return luaL_error(L, "cannot start a run: %s", strerror(errno));
     if (child == 0) {
         become_child(ends);
         return 0;
     }
     close(ends[1]);
-    luaL_Buffer output;
-    luaL_buffinit(L, &output);
-    for (ssize_t size; luaL_bufflen(&output) <= MOST_OUTPUT &&
-                       (size = read(ends[0], luaL_prepbuffer(&output), LUAL_BUFFERSIZE)) > 0;)
-        luaL_addsize(&output, size);
-    bool overflows = luaL_bufflen(&output) > MOST_OUTPUT;
-    if (overflows) kill(child, SIGKILL);
+    bool has_ended = push_output(L, ends[0], ms);
+    if (!has_ended) stop_run(L, child, ends[0], ms);
     close(ends[0]);
     waitpid(child, &status, 0);
-    if (overflows) {
-        lua_pushfstring(L, "a run printed more than %d MB: does the script end?",
-                        MOST_OUTPUT >> 20);
-        return lua_error(L);
-    }
-    luaL_pushresult(&output);
+    if (!has_ended) return lua_error(L);
     lua_pushinteger(L, WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status));
     return 2;
 }

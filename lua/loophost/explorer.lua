@@ -60,6 +60,15 @@ function explorer.misfit(key)
   return ("the key '%s' does not fit: the program has changed, so explore again"):format(key)
 end
 
+--- Raises unless the setting is missing, or a whole number in its range.
+---@type fun(given: table, name: string, default: integer, least: integer, most: integer): integer
+function explorer.setting(given, name, default, least, most)
+  local value = given[name] or default
+  local whole = math.tointeger(tonumber(value))
+  if whole and whole >= least and whole <= most then return whole end
+  error(("%s must be a whole number from %d to %d, not '%s'"):format(name, least, most, value), 0)
+end
+
 --- Fills in the defaults, and raises for a setting that is out of range.
 ---@param profile string
 ---@param given table
@@ -68,18 +77,11 @@ function explorer.settings(profile, given)
   if not LETTERS[profile] then
     error(("unknown profile '%s'; write node, node10 or browser"):format(profile), 0)
   end
-  ---@type fun(name: string, default: integer, least: integer, most: integer): integer
-  local function setting(name, default, least, most)
-    local value = given[name] or default
-    local whole = math.tointeger(tonumber(value))
-    if whole and whole >= least and whole <= most then return whole end
-    error(("%s must be a whole number from %d to %d, not '%s'"):format(name, least, most, value), 0)
-  end
   return {
     profile = profile,
-    slack = setting("slack", 4, 0, MOST_SLACK),
-    runs = setting("runs", 5000, 1, 1 << 30),
-    seed = setting("seed", 1, 0, 1 << 32),
+    slack = explorer.setting(given, "slack", 4, 0, MOST_SLACK),
+    runs = explorer.setting(given, "runs", 5000, 1, 1 << 30),
+    seed = explorer.setting(given, "seed", 1, 0, 1 << 32),
   }
 end
 

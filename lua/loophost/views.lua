@@ -7,7 +7,7 @@ local views = {}
 
 --- The options as they were written; one with no value is "".
 ---@class loophost.CommandLine
----@field fork fun(): string?, integer? nothing in the child; else its output and its status
+---@field fork fun(ms: integer): string?, integer? nothing in the child; else its output and its status
 ---@field isTerminal fun(descriptor: integer): boolean
 ---@field script string?
 ---@field code string[]
@@ -20,6 +20,7 @@ local views = {}
 ---@field slack string?
 ---@field runs string?
 ---@field seed string?
+---@field timeout string?
 
 --- What the command tells while it runs the script.
 ---@class loophost.View
@@ -30,6 +31,10 @@ local WRONG_CALL, LEAST_WIDTH, MOST_SHOWN = 2, 12, 200
 local COURSE = "s4BBj"
 
 local function ignore() end
+
+---@param call loophost.CommandLine
+---@return integer
+local function timeoutOf(call) return explorer.setting(call, "timeout", 10000, 1, 1 << 30) end
 
 ---@param call loophost.CommandLine
 ---@param descriptor integer
@@ -56,7 +61,7 @@ end
 ---@param finish fun() for the child to call
 ---@return string[]
 local function runOnce(call, profile, races, finish)
-  local output, status = call.fork()
+  local output, status = call.fork(timeoutOf(call))
   if not output then
     prepare(profile, races)
     coroutine.yield({ noteError = ignore, finish = finish })
@@ -123,6 +128,9 @@ local function checkCombination(call)
   for _, name in ipairs({ "slack", "runs", "seed" }) do
     if call[name] and not call.explore then error(("--%s needs --explore"):format(name), 0) end
   end
+  if call.timeout and not (call.compare or call.explore) then
+    error("--timeout needs --compare or --explore", 0)
+  end
   if call.clock == "real" and (call.explore or call.replay) then
     error("races are explored and replayed on the virtual clock only", 0)
   end
@@ -157,6 +165,7 @@ end
 function views.start(call)
   local ok, result = pcall(function()
     checkCombination(call)
+    timeoutOf(call)
     if call.explore then return explorer.settings(call.profile or "node", call) end
     return call.compare or watch(call)
   end)

@@ -69,6 +69,19 @@ function TestCompare:testEndlessOutputIsRefused()
   )
 end
 
+function TestCompare:testARunThatNeverEndsIsStopped()
+  local refusal = "loophost: a run took more than 50 ms: does the script end?"
+  for _, view in ipairs({ "--compare", "--explore" }) do
+    for _, source in ipairs({ "setInterval(type, 1, 1)", "setTimeout(print, math.huge)" }) do
+      local out, status = run(view .. " --timeout=50", source)
+      lu.assertEquals({ out:sub(1, #refusal), status }, { refusal, 1 })
+    end
+  end
+  lu.assertStrContains(run("--compare --timeout=300", "\nwhile true do end"), "s.lua:2:")
+  lu.assertEquals(select(2, run("--timeout=50")), 2)
+  lu.assertEquals(select(2, run("--compare --timeout=soon")), 2)
+end
+
 TestExploreOption = {}
 
 function TestExploreOption:testListsEachOutputWithAKeyThatRepeatsIt()
