@@ -236,6 +236,7 @@ static bool refuel(Runtime *rt, lua_State *L, Drive *drive) {
     if (drive->limits.jobs <= 0 || is_over_time(drive)) return false;
 
     if (drive->times_jobs) rt->job_started = 0;
+    rt->busy_since = 0;
     bool checks_each_job = drive->limits.span != NEVER || rt->watchdog || rt->tracer;
     drive->fuel = checks_each_job ? 1 : drive->limits.jobs;
     drive->limits.jobs -= drive->fuel;
@@ -306,6 +307,7 @@ lh_status drive(Runtime *rt, lua_State *L, Loop *loop, Limits limits) {
                    .times_jobs = loop == &rt->base,
                    .rearm_from = NEVER};
     Scope *outer_scope = rt->scope;
+    Time outer_busy_since = rt->busy_since;
     bool was_endless = loop->schedule.endless;
     Frame frame = {.from = L, .drive = &drive};
     entry_begin(rt);
@@ -338,6 +340,7 @@ lh_status drive(Runtime *rt, lua_State *L, Loop *loop, Limits limits) {
 
     loop->schedule.endless = was_endless;
     rt->scope = outer_scope;
+    rt->busy_since = outer_busy_since;
     rt->frame = frame.parent;
     entry_end(rt, L);
     return drive.status;

@@ -52,11 +52,6 @@ void *runtime_to_object(Runtime *rt, lua_State *L, int index, ShelfSlot slot) {
     return matches ? lua_touserdata(L, index) : NULL;
 }
 
-void loop_init(Runtime *rt, Loop *loop, ProfileName profile, ClockKind clock) {
-    *loop = (Loop){.root = {.loop = loop}};
-    schedule_init(&loop->schedule, &rt->tasks, profile_get(profile), clock);
-}
-
 void runtime_close(Runtime *rt) {
     rt->closed = true;
     call_attention(rt);
@@ -110,7 +105,9 @@ Runtime *runtime_new(lua_State *L, const lh_config *config) {
 
     make_shelf(rt, L);
     tasks_make_room(rt, L, SCHEDULE_LISTS);
-    loop_init(rt, &rt->base, (ProfileName)config->profile, (ClockKind)config->clock);
+    rt->base.root.loop = &rt->base;
+    schedule_init(&rt->base.schedule, &rt->tasks, profile_get((ProfileName)config->profile),
+                  (ClockKind)config->clock);
     module_build(rt, L);
     lua_setfield(L, LUA_REGISTRYINDEX, REGISTRY_KEY);
     rt->closed = false;

@@ -48,6 +48,7 @@ struct Loop {
     bool out_of_memory; // a failure for which there was no room
     bool raises;        // a call from Lua is driving it, and takes the failures
     bool said_before_exit;
+    bool ran_out; // a scenario has ended by itself, so what is still pending would never settle
     TaskRef next_frame; // the task behind nextFrame, while the schedule has begun this many frames:
     uint64_t next_frame_number;
     Time patience; // of a scenario: the real time that it may still sleep
@@ -67,7 +68,7 @@ typedef struct Frame {
     uintptr_t stack_base;
 } Frame;
 
-typedef enum Abort { ABORT_NONE, ABORT_WATCHDOG, ABORT_INTERRUPT } Abort;
+typedef enum Abort { ABORT_NONE, ABORT_WATCHDOG, ABORT_INTERRUPT, ABORT_SCENARIO } Abort;
 
 // Lua values that the runtime keeps on the stack of a thread that never runs.
 typedef enum ShelfSlot {
@@ -121,6 +122,7 @@ struct lh_loop {
     atomic_bool interrupted;
     _Atomic(pthread_t) thread;
     Time watchdog, job_started;
+    Time busy_limit, busy_since; // the same for a scenario's job, in processor time
 
     lh_config config;
     lh_error last_error;
@@ -143,9 +145,6 @@ Runtime *runtime_new(lua_State *L, const lh_config *config);
 // Releases what belongs to the host. The rest stays valid for the calls that are still running, and
 // goes with the runtime's userdata.
 void runtime_close(Runtime *rt);
-
-// Needs room for SCHEDULE_LISTS tasks.
-void loop_init(Runtime *rt, Loop *loop, ProfileName profile, ClockKind clock);
 
 _Noreturn void raise_closed(lua_State *L);
 _Noreturn void raise_no_memory(lua_State *L);

@@ -9,6 +9,7 @@
 #include "bind/run.h"
 #include "bind/scope.h"
 #include "bind/traceback.h"
+#include "bind/watchdog.h"
 
 #define MOST_JOBS 1000000
 #define MOST_NAMED 10
@@ -16,12 +17,11 @@
 // Pushes a loop, which is held until close_loop.
 static Loop *open_loop(Runtime *rt, lua_State *L, RunOptions options) {
     Loop *loop = lua_newuserdatauv(L, sizeof *loop, SCOPE_SLOTS);
+    *loop = (Loop){.root = {.loop = loop}, .raises = true};
     tasks_make_room(rt, L, SCHEDULE_LISTS + 3);
-    task_reserve(rt, L, &rt->base.root);
-    loop_init(rt, loop, options.profile, options.clock);
     lua_pushvalue(L, -1);
-    scope_hold(rt, L);
-    loop->raises = true;
+    scope_hold(rt, L); // the last step that can fail
+    schedule_init(&loop->schedule, &rt->tasks, profile_get(options.profile), options.clock);
     loop->next = rt->base.next;
     rt->base.next = loop;
     return loop;
@@ -95,7 +95,22 @@ static int run_scenario(lua_State *L) {
     return count < 0 ? refuse_endless(rt, L) : count;
 }
 
-enum { MAIN = 1, OPTIONS, PATIENCE, RACES, LOOP, SUCCEEDED };
+enum { MAIN = 1, OPTIONS, PATIENCE, RACES, BUSY_LIMIT, LOOP, SUCCEEDED };
+
+// If a job was stopped, makes that the scenario's failure.
+static bool was_stuck(Runtime *rt, lua_State *L) {
+    if (!watchdog_take_scenario_abort(rt, L)) return false;
+    lua_insert(L, SUCCEEDED + 1);
+    lua_settop(L, SUCCEEDED + 1);
+    return true;
+}
+
+static void describe_stuck(lua_State *L) {
+    lua_pushfstring(
+        L, "the scenario does not end: one job has run for %s ms; the option timeout allows more",
+        lua_tostring(L, BUSY_LIMIT));
+    lua_insert(L, -2);
+}
 
 static int isolate_traced(lua_State *L) {
     Runtime *rt = runtime_of(L);
@@ -113,9 +128,14 @@ static int isolate_traced(lua_State *L) {
     lua_pushlightuserdata(L, rt);
     bool succeeded = scope_call(rt, L, &loop->root, 2, LUA_MULTRET);
     loop->schedule.races = NULL;
+    loop->ran_out = succeeded;
     luaL_checkstack(L, LUA_MINSTACK, NULL);
+    bool is_stuck = was_stuck(rt, L);
     close_loop(rt, L, loop);
-    if (succeeded && has_failure(loop)) { // in the clean-up
+    if (was_stuck(rt, L) || is_stuck) {
+        succeeded = false;
+        describe_stuck(L);
+    } else if (succeeded && has_failure(loop)) { // in the clean-up
         succeeded = false;
         lua_settop(L, SUCCEEDED);
         failure_take(rt, L, loop);
@@ -129,17 +149,23 @@ static int isolate_traced(lua_State *L) {
     return lua_gettop(L) - LOOP;
 }
 
-// isolate(main, options, ms that it may sleep, races or nil) -> true, main's values; or false, the
-// first error, its traceback. Origins are kept meanwhile, so that a failure can be explained.
+// isolate(main, options, ms that it may sleep, races or nil, ms that one job may run) -> true,
+// main's values; or false, the first error, its traceback. Origins are kept meanwhile, so that a
+// failure can be explained.
 static int isolate(lua_State *L) {
     Runtime *rt = runtime_of(L);
     check_callable(L, MAIN, "a function as the scenario");
-    lua_settop(L, RACES);
+    lua_settop(L, BUSY_LIMIT);
+    Time limit = time_from_ms(lua_tonumber(L, BUSY_LIMIT));
     lua_pushvalue(L, lua_upvalueindex(1));
     lua_pushcclosure(L, isolate_traced, 1);
     lua_insert(L, 1);
     tracer_hold(rt, L);
-    int status = lua_pcall(L, RACES, LUA_MULTRET, 0);
+    entry_begin(rt); // the stock interpreter has made none
+    Time outer_limit = watchdog_limit_scenario(rt, L, limit);
+    int status = lua_pcall(L, BUSY_LIMIT, LUA_MULTRET, 0);
+    watchdog_limit_scenario(rt, L, outer_limit);
+    entry_end(rt, L);
     tracer_release(rt);
     return status == LUA_OK ? lua_gettop(L) : lua_error(L);
 }

@@ -42,6 +42,7 @@ void scope_to_cancel_trace(lua_State *L) {
 
 static void run_finally(Runtime *rt, lua_State *L, int index, Promise *promise) {
     promise->role = ROLE_NONE;
+    if (current_loop(rt)->ran_out) return;
     lua_getiuservalue(L, index, SLOT_ROLE);
     if (!call_traced(rt, L, 0, 0)) report_uncaught(rt, L);
 }

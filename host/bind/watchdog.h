@@ -9,6 +9,13 @@
 void watchdog_start(Runtime *rt, double limit_ms);
 void watchdog_stop(Runtime *rt);
 
+// Aborts any job that runs on L, or is started from it, and takes more processor time than `limit`;
+// 0 is none. Returns the limit before.
+Time watchdog_limit_scenario(Runtime *rt, lua_State *L, Time limit);
+
+// If that abort is under way, ends it and pushes the trace of where the job was.
+bool watchdog_take_scenario_abort(Runtime *rt, lua_State *L);
+
 // Makes the next instruction of `thread` ask whether to stop. Safe in a signal handler.
 void watchdog_alert(lua_State *thread);
 

@@ -9,12 +9,12 @@ local spec = {}
 ---@class loophost.SpecOptions
 ---@field profile "node"|"node10"|"browser"? default: the profile in force
 ---@field clock "virtual"|"real"? default "virtual"
----@field timeout number? real milliseconds that the scenario may spend waiting; default 10,000
+---@field timeout number? real milliseconds that it may wait (10,000), and one job may run (2,000)
 ---@field replay string? a key from `spec.explore`, whose race outcomes the scenario repeats
 
 ---@class loophost.ExploreOptions
 ---@field profile "node"|"node10"|"browser"? default: the profile in force
----@field timeout number? real milliseconds that one run may spend waiting; default 10,000
+---@field timeout number? as in `loophost.SpecOptions`, for each run
 ---@field slack integer? milliseconds by which the clock may slip in one run; default 4
 ---@field runs integer? after which the search turns to sampling; default 5,000
 ---@field seed integer? of the sampling; default 1
@@ -27,7 +27,7 @@ local spec = {}
 ---@field origins string[]
 ---@field key string?
 
-local TIMEOUT = 10000
+local TIMEOUT, BUSY_TIMEOUT = 10000, 2000
 local RUN_OPTIONS = { profile = "string", clock = "string", timeout = "number", replay = "string" }
 local EXPLORE_OPTIONS =
   { profile = "string", timeout = "number", slack = "number", runs = "number", seed = "number" }
@@ -87,8 +87,8 @@ end
 ---@param key string? of the races
 local function isolate(main, options, profile, races, key)
   local loop = { profile = profile, clock = options.clock }
-  local ok, problem, traceback =
-    blaming(pcall(internal.isolate, main, loop, options.timeout or TIMEOUT, races))
+  local waiting, busy = options.timeout or TIMEOUT, options.timeout or BUSY_TIMEOUT
+  local ok, problem, traceback = blaming(pcall(internal.isolate, main, loop, waiting, races, busy))
   if ok then return end
   local plain = type(problem) == "table" and not (debug.getmetatable(problem) or {}).__tostring
   local lines = { plain and require("luaunit").prettystr(problem) or tostring(problem) }

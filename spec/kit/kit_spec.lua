@@ -168,6 +168,50 @@ function TestScenario:testWhatItsCleanUpLogsIsNoPartOfTheOrder()
   end)
 end
 
+function TestScenario:testAFinallyThatNothingReachesRunsOnlyAfterAFailure()
+  spec.async(function() Promise.new(noop):finally(error) end)()
+  local restored = false
+  failure(spec.async(function()
+    Promise.delay(5):finally(function() restored = true end)
+    error("early")
+  end))
+  lu.assertTrue(restored)
+end
+
+function TestScenario:testAJobThatNeverReturnsIsStopped()
+  local source = [[
+    local spec = require("loophost.spec"), require("loophost").install()
+    local function spin() while true do end end
+    for _, scenario in ipairs({
+      spin,
+      function() setTimeout(spin, 5) end,
+      function() await(1) while true do pcall(spin) end end,
+      function() pcall(coroutine.wrap(spin)) end,
+      function() nextTick(spin) spec.advance(1) end,
+      function() Promise.delay(5):finally(spin) error("early") end,
+    }) do
+      local _, message = pcall(spec.async(scenario, { timeout = 20 }))
+      assert(message:find("one job has run for 20 ms.*script.lua:2:"), message)
+      assert(not debug.gethook())
+    end
+    assert(not pcall(spec.async(function() while true do spec.advance(1) end end, { timeout = 20 })))
+    spec.assertOrder({ "on" }, function(log) setTimeout(log, 1, "on") end)]]
+  for _, stock in ipairs({ false, true }) do
+    lu.assertEquals({ shell.run({ source = source, stock = stock }) }, { "", "", 0 })
+  end
+end
+
+function TestScenario:testAnotherToolKeepsItsHook()
+  local lines = 0
+  local function count() lines = lines + 1 end
+  debug.sethook(count, "l")
+  spec.async(noop)()
+  local kept = debug.gethook()
+  debug.sethook()
+  lu.assertIs(kept, count)
+  lu.assertTrue(lines > 0)
+end
+
 function TestScenario:testOriginsEndWithIt()
   spec.async(function()
     setTimeout(noop)
