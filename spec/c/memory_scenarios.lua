@@ -122,6 +122,15 @@ function scenarios.cancel()
   outer:cancel()
 end
 
+-- No microtask has run yet, so telling the waiter takes memory, in the middle of the cancel.
+function scenarios.early_cancel()
+  local outer = loophost.scope()
+  outer:run(setTimeout, log, 1, "cancelled timer")
+  outer:run(loophost.scope):run(Promise.delay, 1):catch(function(reason) log(tostring(reason)) end)
+  outer:cancel()
+  log("cancelled")
+end
+
 -- Nothing holds these scopes while they wait, so each wake-up has to anchor them anew.
 function scenarios.idle_scopes()
   local target, gate, open = loophost.events(), Promise.withResolvers()
