@@ -7,8 +7,11 @@
 #include "io/values.h"
 
 #include <fcntl.h>
+#include <linux/sockios.h>
+#include <netinet/tcp.h>
 #include <poll.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 enum {
@@ -113,6 +116,25 @@ static void discard_input(const Stream *stream) {
     for (int i = 0; i < DISCARDED_CHUNKS; i++) {
         if (recv(stream->fd, stream->job.io->scratch, SCRATCH_SIZE, 0) < SCRATCH_SIZE) return;
     }
+}
+
+// So does input that comes after the close, to what the system has taken but not yet sent. While
+// there is any, the socket stays open, and is writable only once that has gone.
+static bool lingers(Stream *stream) {
+    if (stream->linger == LINGER_UNKNOWN && (stream->closing || stream->ending)) {
+        int unsent = 0;
+        bool waits =
+            stream->flags & STREAM_SOCKET && stream->sent > 0 &&
+            ioctl(stream->fd, SIOCOUTQNSD, &unsent) == 0 && unsent > 0 &&
+            setsockopt(stream->fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int){1}, sizeof(int)) == 0;
+        stream->linger = waits ? LINGER_WAITING : LINGER_OVER;
+    }
+    return stream->linger == LINGER_WAITING;
+}
+
+// A peer that is stuck in a write would never read what a close waits to send.
+static bool drops_input(const Stream *stream) {
+    return stream->closing && stream->flags & STREAM_SOCKET && !stream->read_error;
 }
 
 void stream_close(IoJob *job) {
@@ -325,10 +347,13 @@ static void on_ready(uv_poll_t *handle, int status, int events) {
         // The watch outlasts each read, since another usually follows, until it fires in vain.
         if (request && !request->job.queued)
             job_queue(&request->job, LH_POLL);
+        else if (drops_input(stream))
+            receive(stream);
         else
             watch(stream, stream->watched & ~UV_READABLE);
     }
     if (events & UV_WRITABLE) {
+        if (stream->linger == LINGER_WAITING) stream->linger = LINGER_OVER;
         bytes_consume(&stream->output,
                       send_some(stream, bytes_data(&stream->output), stream->output.size, LH_POLL));
         advance(stream, LH_POLL);
@@ -340,7 +365,7 @@ static void on_ready(uv_poll_t *handle, int status, int events) {
 static void advance(Stream *stream, lh_queue_kind queue) {
     if (stream->closed) return;
     Request *request;
-    bool drained = stream->sent == stream->accepted;
+    bool drained = stream->sent == stream->accepted && !lingers(stream);
     if (drained && stream->ending) {
         stream->ending = false;
         if (stream->flags & STREAM_SOCKET)
@@ -367,7 +392,7 @@ static void advance(Stream *stream, lh_queue_kind queue) {
         else if (stream->read_error)
             job_queue(&request->job, queue);
     }
-    bool needs_input = request && !request->job.queued;
+    bool needs_input = (request && !request->job.queued) || drops_input(stream);
     if (stream->poll) {
         int readable = needs_input ? UV_READABLE : stream->watched & UV_READABLE;
         watch(stream, readable | (drained ? 0 : UV_WRITABLE));

@@ -22,7 +22,8 @@ typedef struct Stream {
     uint64_t accepted, sent; // bytes, since it was opened
     int read_error;          // UV_EOF at the end
     int write_error;         // refuses new writes
-    bool ending;             // shutdown waits for the output
+    enum { LINGER_UNKNOWN, LINGER_WAITING, LINGER_OVER } linger;
+    bool ending; // shutdown waits for the output
     bool closing, closed, collected, keeps_alive;
 } Stream;
 

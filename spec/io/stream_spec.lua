@@ -246,3 +246,34 @@ function TestIoStream.testStandardInputStaysBlocking()
   )
   lu.assertEquals(out, "0\n")
 end
+
+function TestIoStream.testInputAfterACloseDestroysNothingThatWasWritten()
+  for _, halfClosesFirst in ipairs({ false, true }) do
+    local client <close>, peer = support.pair()
+    peer:write(("x"):rep(1000000))
+    if halfClosesFirst then peer:shutdown() end
+    local closed = peer:close()
+    await(Promise.delay(5))
+    await(client:write("late"))
+    lu.assertEquals(#await(client:readAll()), 1000000)
+    await(closed)
+  end
+end
+
+function TestIoStream.testACloseOutlastsAPeerThatWritesAllBeforeItReads()
+  local client <close>, peer = support.pair()
+  local text = ("x"):rep(16 << 20)
+  peer:write(text)
+  peer:close()
+  await(client:write(text))
+  lu.assertEquals(#await(client:readAll()), #text)
+end
+
+function TestIoStream.testACloseEndsWhenThePeerGoes()
+  local client, peer = support.pair()
+  peer:write(("x"):rep(1000000)):catch(type)
+  local closed = peer:close()
+  await(Promise.delay(5))
+  client:close()
+  await(closed)
+end
