@@ -38,7 +38,8 @@ typedef struct Channel {
     lh_profile profile;
     _Atomic(lh_loop *) loop; // the worker's, while it can be interrupted
     atomic_bool stopping;
-    int status; // the worker's to write, until `to_parent` has ended
+    bool has_failed, is_over; // the worker's own: it has had an error; one that ends it
+    int status;               // the worker's to write, until `to_parent` has ended
 } Channel;
 
 // Returns 0 or an error.

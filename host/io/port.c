@@ -145,6 +145,9 @@ static int method_post_message(lua_State *L) {
 // Calls the event target's method with the same arguments.
 static int change_listeners(lua_State *L, const char *method) {
     Port *port = check_port(L);
+    const char *type = luaL_checkstring(L, 2);
+    luaL_argcheck(L, strcmp(type, "message") == 0 || strcmp(type, "error") == 0, 2,
+                  "the events are \"message\" and \"error\"; for a worker's end, await its wait()");
     lua_getiuservalue(L, 1, 1);
     lua_rawgeti(L, -1, EVENTS);
     lua_replace(L, 1);

@@ -128,8 +128,10 @@ static char **check_environment(lua_State *L) {
     lua_newtable(L);
     lua_Integer count = 0;
     for (lua_pushnil(L); lua_next(L, env); lua_pop(L, 1)) {
-        bool is_name = lua_type(L, -2) == LUA_TSTRING && !strchr(lua_tostring(L, -2), '=');
-        luaL_argcheck(L, is_name, OPTIONS, "the keys of env must be names, with no '='");
+        bool is_name = lua_type(L, -2) == LUA_TSTRING &&
+                       strcspn(lua_tostring(L, -2), "=") == lua_rawlen(L, -2);
+        luaL_argcheck(L, is_name, OPTIONS,
+                      "the keys of env must be names, with no '=' or zero byte");
         const char *value = to_text(L, OPTIONS, "each value of env");
         lua_pushfstring(L, "%s=%s", lua_tostring(L, -2), value);
         lua_rawseti(L, env + 1, ++count);

@@ -20,11 +20,27 @@ static void report(Channel *channel, bool fatal, const char *message, const char
     bytes_free(&text);
 }
 
+static void on_error(void *user, const lh_error *error) {
+    Channel *channel = user;
+    if (channel->stopping) return;
+    bool ends = error->fatal && !channel->is_over;
+    channel->has_failed |= error->kind != LH_CONTAINED_ERROR;
+    channel->is_over |= ends;
+    report(channel, ends, error->message, error->traceback);
+    if (error->fatal && channel->loop) lh_stop(channel->loop);
+}
+
+// Runs the "exit" handlers, which may fail too, and returns the status that the script has earned.
+static int finish(const Channel *channel, int status) {
+    if (channel->loop) status = lh_finish(channel->loop, status);
+    return status ? status : channel->has_failed;
+}
+
 // In a worker, os.exit ends the thread and not the process.
 static int worker_exit(lua_State *L) {
     Channel *channel = lua_touserdata(L, lua_upvalueindex(1));
     int status = lua_isboolean(L, 1) ? !lua_toboolean(L, 1) : (int)luaL_optinteger(L, 1, 0);
-    int earned = channel->loop ? lh_finish(channel->loop, status) : status;
+    int earned = finish(channel, status);
     channel->status = lua_isnoneornil(L, 1) ? earned : status;
     channel->stopping = true;
     if (channel->loop) lh_interrupt(channel->loop);
@@ -65,7 +81,8 @@ static int boot(lua_State *L) {
     Channel *channel = lua_touserdata(L, 1);
     luaL_openlibs(L);
     lua_warning(L, "@on", false); // that is how Lua tells of an error in a finalizer
-    lh_loop *loop = lh_attach(L, &(lh_config){.profile = channel->profile});
+    lh_loop *loop = lh_attach(
+        L, &(lh_config){.profile = channel->profile, .on_error = on_error, .user = channel});
     if (!loop || !lh_open_io(loop)) return luaL_error(L, "not enough memory");
     Backend *io = backend_open(L);
     io->in_worker = true;
@@ -100,15 +117,10 @@ static int boot(lua_State *L) {
     return 0;
 }
 
-static void run_loop(Channel *channel, lh_loop *loop) {
-    bool ended = false, failed = false;
-    while (!ended && !channel->stopping && lh_run(loop) == LH_ERROR && !channel->stopping) {
-        const lh_error *error = lh_last_error(loop);
-        ended = error->fatal || error->kind == LH_STALLED;
-        failed |= error->kind != LH_CONTAINED_ERROR;
-        report(channel, ended, error->message, error->traceback);
-    }
-    int status = channel->stopping ? 0 : lh_finish(loop, failed);
+static void run_loop(Channel *channel) {
+    if (!channel->stopping && !channel->is_over) lh_run(channel->loop);
+    if (channel->stopping) return;
+    int status = finish(channel, channel->has_failed);
     if (!channel->stopping) channel->status = status;
 }
 
@@ -119,7 +131,7 @@ static void *worker_thread(void *data) {
         lua_pushcfunction(L, boot);
         lua_pushlightuserdata(L, channel);
         if (lua_pcall(L, 1, 0, 0) == LUA_OK)
-            run_loop(channel, channel->loop);
+            run_loop(channel);
         else if (!channel->stopping)
             report(channel, true, luaL_optstring(L, -1, "cannot start"), "");
         channel->loop = NULL;

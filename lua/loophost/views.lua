@@ -7,7 +7,7 @@ local views = {}
 
 --- The options as they were written; one with no value is "".
 ---@class loophost.CommandLine
----@field fork fun(ms: integer): string?, integer? nothing in the child; else its output and its status
+---@field fork fun(ms: integer): string?, integer? nothing in the child; else its output and status
 ---@field isTerminal fun(descriptor: integer): boolean
 ---@field script string?
 ---@field code string[]

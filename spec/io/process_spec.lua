@@ -142,3 +142,7 @@ function TestIoProcess.testClosedOutputEndsQuietly()
     while true do print("y") end]])
   lu.assertEquals({ shell.exec(command .. " | head -1") }, { "y\n", "", 0 })
 end
+
+function TestIoProcess.testANameInTheEnvironmentIsNeverCutShort()
+  lu.assertErrorMsgContains("zero byte", process.spawn, { "true" }, { env = { ["a\0b"] = "x" } })
+end

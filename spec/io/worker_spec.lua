@@ -191,3 +191,15 @@ function TestIoWorker.testAnErrorInAFinalizerIsShown()
   local _, err = support.run({ source = 'require("loophost.worker").new(...)', args = { path } })
   lu.assertStrContains(err, "in gc")
 end
+
+function TestIoWorker.testAnErrorInAnExitHandlerReachesTheParent()
+  for _, ending in ipairs({ "", "os.exit()" }) do
+    local w = start('require("loophost").on("exit", function() error("late") end) ' .. ending)
+    lu.assertStrContains(support.assertRejects("EWORKER", w:wait()).message, "late")
+  end
+end
+
+function TestIoWorker.testAnEventThatNeverComesIsRefused()
+  local w <close> = worker.new(ECHO)
+  lu.assertErrorMsgContains("await its wait()", w.addEventListener, w, "exit", print)
+end

@@ -194,7 +194,8 @@ function TestScenario:testAJobThatNeverReturnsIsStopped()
       assert(message:find("one job has run for 20 ms.*script.lua:2:"), message)
       assert(not debug.gethook())
     end
-    assert(not pcall(spec.async(function() while true do spec.advance(1) end end, { timeout = 20 })))
+    local function advanceForEver() while true do spec.advance(1) end end
+    assert(not pcall(spec.async(advanceForEver, { timeout = 20 })))
     spec.assertOrder({ "on" }, function(log) setTimeout(log, 1, "on") end)]]
   for _, stock in ipairs({ false, true }) do
     lu.assertEquals({ shell.run({ source = source, stock = stock }) }, { "", "", 0 })
