@@ -8,7 +8,7 @@
 
 ---@class loophost.Pending
 ---@field kind string Such as `"timeout"`, `"interval"`, `"immediate"` or `"frame"`.
----@field id integer
+---@field id? integer Missing for the work of `Promise.delay`, `p:timeout` and `nextFrame`.
 ---@field due? number A timer's deadline, on the clock of `now`.
 ---@field origin? string The line that scheduled it, while origins are being kept.
 
@@ -53,6 +53,7 @@ function target:removeEventListener(type, fn) end
 function target:dispatchEvent(event, ...) end
 
 ---@class loophost
+---@field version string
 ---@field exitCode? integer The exit status of the command, unless an error went unhandled.
 local loophost = {
   Promise = Promise,
