@@ -3,6 +3,7 @@
 #include "bind/arguments.h"
 #include "bind/drive.h"
 #include "bind/failure.h"
+#include "bind/scope.h"
 #include "bind/traceback.h"
 #include "bind/watchdog.h"
 
@@ -148,7 +149,9 @@ void async_cancel(Runtime *rt, lua_State *L, int index, Promise *promise) {
         rt->frame = frame.parent;
         if (status != LUA_OK) {
             lua_xmove(thread, L, 1);
-            lua_pushnil(L);
+            // Lua closes a coroutine with no message handler, so only the cancel has a trace.
+            lua_getiuservalue(L, index, SLOT_SCOPE);
+            scope_to_cancel_trace(L);
             report_uncaught(rt, L);
         }
         end_function(L, index, promise);

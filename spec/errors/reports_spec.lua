@@ -171,6 +171,16 @@ for name, case in pairs({
       end))]],
     err = { "script.lua:4" },
   },
+  ErrorInCleanUpShowsWhereCancelWasCalled = {
+    source = [[
+      local scope = require("loophost").scope()
+      scope:run(async(function()
+        local _ <close> = setmetatable({}, { __close = function() error({}) end })
+        await(Promise.delay(10))
+      end))
+      scope:cancel()]],
+    err = { "script.lua:6" },
+  },
   ErrorWhoseCleanUpIsCancelled = {
     source = [[
       local scope = require("loophost").scope()
