@@ -190,11 +190,12 @@ static void release_held(Runtime *rt, lua_State *L, const Scope *scope) {
             list_insert(&rt->tasks, task_of(rt, inner->anchor)->next, ref, task);
             continue;
         }
-        JobRing *ring = task->kind == TASK_PARKED ? &schedule->rings[task->delay] : NULL;
-        if (ring && jobs_full(ring) && !jobs_grow(ring, &rt->tasks.memory)) raise_no_memory(L);
+        bool is_job = task->kind == TASK_PARKED;
+        JobRing *ring = &schedule->rings[is_job ? task->delay : 0];
+        if (is_job && jobs_full(ring) && !jobs_grow(ring, &rt->tasks.memory)) raise_no_memory(L);
         schedule_remove(schedule, ref, task);
         schedule_count(schedule, task, 1);
-        if (ring) {
+        if (is_job) {
             Scope *owner = task_scope(rt, ref);
             owner->holds++;
             jobs_add_first(ring, (Job){.owner = owner, .origin = ref, .action = ACTION_UNPARK});
