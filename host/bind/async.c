@@ -295,7 +295,7 @@ static int values_awaited(lua_State *L, int status, lua_KContext count) {
 // ... or a promise, which is the context.
 static int promise_awaited(lua_State *L, int status, lua_KContext context) {
     (void)status;
-    const Promise *source = (const Promise *)context; // NOLINT(performance-no-int-to-ptr)
+    const Promise *source = (const Promise *)context;
     if (UNLIKELY(!own_frame(promise_runtime(source), L)))
         return wait_on(L, 1, context, promise_awaited);
     if (LIKELY(source->state == FULFILLED)) return promise_push_values(L, 1, source);

@@ -20,7 +20,6 @@ void store_drop(Runtime *rt, lua_State *store) {
 
 // A pack is a userdata, which is one allocation where a table is two. It holds its count, and
 // values as user values. Those are limited, so the last place of a long pack has another pack.
-// NOLINTNEXTLINE(misc-no-recursion): a stack has a million values at most
 void pack_values(lua_State *L, int count) {
     int places = count < PACK_PLACES ? count : PACK_PLACES;
     if (UNLIKELY(count > places)) pack_values(L, count - places + 1);
@@ -34,7 +33,6 @@ void pack_values(lua_State *L, int count) {
     lua_pop(L, places);
 }
 
-// NOLINTNEXTLINE(misc-no-recursion): as deep as pack_values
 int unpack_values(lua_State *L) {
     int count = *(const int *)lua_touserdata(L, -1);
     int places = count < PACK_PLACES ? count : PACK_PLACES;

@@ -41,7 +41,8 @@ static inline bool scope_is_cancelled(const Scope *scope) {
 
 // The nearest paused scope, from this one outward, or NULL.
 static inline Scope *scope_paused_by(Scope *scope) {
-    while (scope && !scope->paused) scope = scope->parent;
+    for (; !scope->paused; scope = scope->parent)
+        if (!scope->parent) return NULL;
     return scope;
 }
 

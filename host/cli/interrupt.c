@@ -20,7 +20,6 @@ static void pass_on_hook(lua_State *from, lua_State *to) {
         lua_sethook(to, lua_gethook(from), lua_gethookmask(from), 1);
 }
 
-// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 int __real_lua_resume(lua_State *L, lua_State *from, int count, int *results);
 
 int __wrap_lua_resume(lua_State *L, lua_State *from, int count, int *results) {
@@ -31,7 +30,6 @@ int __wrap_lua_resume(lua_State *L, lua_State *from, int count, int *results) {
     if (status > LUA_YIELD && first_ms) pass_on_hook(L, outer);
     return status;
 }
-// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 
 static void on_sigint(int number) {
     (void)number;

@@ -60,11 +60,11 @@ static _Noreturn void wrong_call(void) {
     exit(EXIT_USAGE);
 }
 
-// The position of the current option's value among `names`.
-static int choose(const char *what, const char *const names[]) {
+// The position of an option's value among `names`.
+static int choose(const char *what, const char *value, const char *const names[]) {
     for (int i = 0; names[i]; i++)
-        if (strcmp(optarg, names[i]) == 0) return i;
-    fprintf(stderr, "loophost: unknown %s '%s': use %s", what, optarg, names[0]);
+        if (strcmp(value, names[i]) == 0) return i;
+    fprintf(stderr, "loophost: unknown %s '%s': use %s", what, value, names[0]);
     for (int i = 1; names[i]; i++) fprintf(stderr, "%s%s", names[i + 1] ? ", " : " or ", names[i]);
     fputc('\n', stderr);
     wrong_call();
@@ -78,11 +78,14 @@ Options options_parse(int argc, char **argv) {
     }
     // The "+" stops at the script, whose own options are not ours.
     for (int chunks = 0, key; (key = getopt_long(argc, argv, "+e:hv", LONG_OPTIONS, NULL)) != -1;) {
-        if (key < OPTION_COUNT) options.given[key] = optarg ? optarg : "";
+        const char *value = optarg ? optarg : "";
+        if (key < OPTION_COUNT) options.given[key] = value;
         switch (key) {
         case 'e': options.code[chunks++] = optarg; break;
-        case OPTION_PROFILE: options.profile = (lh_profile)choose("profile", PROFILES); break;
-        case OPTION_CLOCK: options.clock = (lh_clock)choose("clock", CLOCKS); break;
+        case OPTION_PROFILE:
+            options.profile = (lh_profile)choose("profile", value, PROFILES);
+            break;
+        case OPTION_CLOCK: options.clock = (lh_clock)choose("clock", value, CLOCKS); break;
         case 'h': show(HELP);
         case 'v': show("loophost " LH_VERSION " (" LUA_RELEASE ")\n");
         case '?': wrong_call();

@@ -141,7 +141,6 @@ const TimerGroup *timers_earliest(Timers *timers, Time settle_for) {
     return NULL;
 }
 
-// NOLINTNEXTLINE(misc-no-recursion): only as deep as the heap
 Time timers_due_after(Timers *timers, uint32_t position, Time after, Time limit) {
     timers_order_new(timers);
     if (position >= timers->count || timers->heap[position].deadline > limit) return NEVER;

@@ -1,10 +1,13 @@
-# `make lint` needs clang-format, clang-tidy, luacheck, lua-language-server and a StyLua that knows
-# Lua 5.4. .ci/run shows where to get them.
+# `make lint` needs SDL2 for the game, clang-format, clang-tidy, luacheck, lua-language-server
+# and a StyLua that knows Lua 5.4. .ci/run shows where to get them.
 
 sources = $(sort $(shell find $(wildcard host lua scripts spec) -name '$(1)'))
 C_FILES = $(call sources,*.[ch]) $(call sources,*.cpp)
 LUA_FILES = $(filter-out spec/ordering/recorded/%,$(call sources,*.lua))
-TIDY_FILES = $(wildcard host/core/*.c host/bind/*.c host/cli/*.c $(if $(WITH_IO),host/io/*.c))
+TIDY_FILES = $(filter-out $(if $(WITH_IO),,host/io/% spec/fuzz/message.c),$(call sources,*.c))
+# By default the analyzer spends most of its time giving up on the longest functions.
+TIDY_FLAGS = $(SOURCE_FLAGS) $(call pkg,--cflags sdl2) -fno-caret-diagnostics \
+	-Xclang -analyzer-config -Xclang max-nodes=10000
 TIDY_TARGETS = $(addprefix tidy/,$(TIDY_FILES))
 
 .PHONY: lint lint-format lint-c lint-lua format
@@ -19,7 +22,7 @@ lint-c: $(TIDY_TARGETS)
 
 tidy/%:
 	@echo "TIDY $*"
-	@clang-tidy --quiet $* -- $(SOURCE_FLAGS) -fno-caret-diagnostics
+	@clang-tidy --quiet $* -- $(TIDY_FLAGS)
 
 lint-lua:
 	@luacheck --quiet --codes --no-color $(LUA_FILES)

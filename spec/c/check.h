@@ -37,8 +37,8 @@ static inline bool check_equal(const char *file, int line, const char *what, dou
 }
 
 static inline bool check_text(const char *file, int line, const char *got, const char *want) {
-    return check(file, line, got && strcmp(got, want) == 0, "\n  want: %s\n  got:  %s", want,
-                 got ? got : "NULL");
+    return check(file, line, got && want && strcmp(got, want) == 0, "\n  want: %s\n  got:  %s",
+                 want, got ? got : "NULL");
 }
 
 static inline bool check_contains(const char *file, int line, const char *text, const char *part) {

@@ -88,7 +88,7 @@ enum { SILENT, MADE_A_CALL, NO_FILTER };
 
 static void on_system_call(int number) {
     (void)number;
-    syscall(SYS_exit_group, MADE_A_CALL);
+    syscall(SYS_exit_group, MADE_A_CALL); // NOLINT(bugprone-signal-handler): sanitizers hook _exit
 }
 
 // Runs `work` in a child in which any system call traps. Reading the clock is let through: that is

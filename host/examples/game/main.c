@@ -15,7 +15,8 @@ static void draw_fan(SDL_Renderer *renderer, SDL_FPoint at, float radius, int si
     SDL_Vertex vertices[3 * MAX_SIDES];
     for (int i = 0; i < 3 * sides; i++) {
         bool is_centre = i % 3 == 2;
-        float turn = angle + 2 * (float)M_PI * (i / 3 + i % 3) / sides;
+        int corner = i / 3 + i % 3;
+        float turn = angle + 2 * (float)M_PI * corner / sides;
         float reach = is_centre ? 0 : radius;
         vertices[i] = (SDL_Vertex){
             .position = {at.x + reach * SDL_cosf(turn), at.y + reach * SDL_sinf(turn)},
