@@ -80,10 +80,10 @@ typedef struct lh_config {
 
     // Stops any one callback that runs longer than this, with an LH_WATCHDOG error that no pcall
     // can swallow; lh_call and lh_main count as callbacks. It is a Lua count hook, so it replaces
-    // your own hook and slows tight loops. It cannot reach a __gc function, an xpcall handler that
-    // runs for the watchdog's own error, a coroutine made before lh_attach, or the inside of one
-    // long C call such as string.find; spec/README.md has two rarer cases. Default: no limit, and
-    // no hook.
+    // your own hook and slows tight loops. It cannot reach a __gc function, one long C call such as
+    // string.find, a coroutine made before lh_attach, an xpcall handler or a plain coroutine's
+    // __close handler that runs for the watchdog's own error, or a tree of plain coroutines that
+    // each run fewer than 1,000 instructions. Default: no limit, and no hook.
     double watchdog_ms;
 
     // Gets each error that no script handled, after which the loop goes on. The strings last for
