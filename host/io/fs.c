@@ -17,6 +17,7 @@ typedef struct CallType {
     bool (*try_now)(Call *call);            // optional: does the work at once, if that cannot block
     // Node takes a turn for each system call, and a result must not overtake what it would there.
     int extra_turns;
+    bool has_two_paths; // the second is its `data`
 } CallType;
 
 struct Call {
@@ -47,12 +48,10 @@ static void call_done(uv_work_t *work, int status) {
     job_unref(work->data);
 }
 
-static int rename_work(Call *call);
-
 static void call_settle(lua_State *L, IoJob *job) {
     Call *call = (Call *)job;
     if (job->error) {
-        bool has_two = type_of(call)->work == rename_work && call->data.memory;
+        bool has_two = type_of(call)->has_two_paths && call->data.memory;
         const char *path = call->path.memory;
         job_fail(L, job,
                  has_two ? lua_pushfstring(L, "%s' to '%s", path, call->data.memory) : path);
@@ -250,7 +249,8 @@ static int rename_work(Call *call) {
 }
 
 static int fs_rename(lua_State *L) {
-    static const CallType type = CALL_TYPE("rename", NULL, .work = rename_work);
+    static const CallType type =
+        CALL_TYPE("rename", NULL, .work = rename_work, .has_two_paths = true);
     const char *to = check_text(L, 2);
     return start(L, &type, 0, to, strlen(to) + 1);
 }

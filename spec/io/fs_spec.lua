@@ -242,3 +242,11 @@ function TestIoFiles.testAWholeFileNeverOvertakesAnImmediate()
     end)
   end
 end
+
+function TestIoFiles.testReadsFilesOnBothSidesOfTheSizeThatSkipsThePool()
+  local path = shell.tempdir() .. "/file"
+  for _, size in ipairs({ 1, 65535, 65536, 65537 }) do
+    local content = ALL_BYTES:rep(257):sub(1, size)
+    lu.assertTrue(await(fs.readFile(shell.write(path, content))) == content)
+  end
+end
