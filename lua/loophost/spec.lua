@@ -66,7 +66,7 @@ local function checkCall(scenario, options, types)
   return options
 end
 
---- Ends each stack of a traceback where the kit begins.
+--- Ends each stack of a traceback where the kit begins, and leaves LuaUnit's assertions out.
 ---@param traceback string
 ---@return string
 local function withoutKit(traceback)
@@ -76,6 +76,8 @@ local function withoutKit(traceback)
     inKit = line:find("^\n\t") and (inKit or line:find("^\n\tloophost%.spec:")) and true or false
     return inKit and "" or line
   end)
+  text = text:gsub("\n\t%[C%]: in function 'error'(\n[^\n]*luaunit%.lua:)", "%1")
+  text = text:gsub("\n\t[^\n]*luaunit%.lua:%d+:[^\n]*", "")
   return (text:gsub("^stack traceback:\n([^\t])", "%1"):gsub("^stack traceback:$", ""))
 end
 
@@ -94,7 +96,8 @@ local function isolate(main, options, profile, races, key)
   local lines = { plain and require("luaunit").prettystr(problem) or tostring(problem) }
   lines[#lines + 1] = key and ("in the run of { replay = %q }"):format(key)
     or profile and "under " .. profile
-  lines[#lines + 1] = withoutKit(traceback)
+  traceback = withoutKit(traceback)
+  lines[#lines + 1] = traceback ~= "" and traceback or nil
   error(table.concat(lines, "\n"), 0)
 end
 

@@ -202,6 +202,13 @@ function TestScenario:testAJobThatNeverReturnsIsStopped()
   end
 end
 
+function TestScenario:testAFailedAssertionShowsOnlyTheSpecsOwnCalls()
+  local message = failure(spec.async(function()
+    setTimeout(function() lu.assertEquals(1, 2) end)
+  end))
+  lu.assertStrContains(message, "stack traceback:\n\tkit_spec.lua:" .. line() - 2)
+end
+
 function TestScenario:testAnotherToolKeepsItsHook()
   local lines = 0
   local function count() lines = lines + 1 end
