@@ -68,10 +68,8 @@ static int os_exit(lua_State *L) {
         command->status = lua_isboolean(L, 1) ? !lua_toboolean(L, 1) : (int)luaL_checkinteger(L, 1);
     lh_loop *loop = command->loop;
     int status = finish(command);
-    if (closes) {
-        lh_free(loop); // closing unwinds the stack that its running calls point into
-        lua_close(L);
-    }
+    lh_free(loop); // gives up I/O that waits, which would hold up the exit
+    if (closes) lua_close(L);
     exit(has_code ? command->status : status);
 }
 

@@ -268,6 +268,7 @@ LH_API bool lh_has_listeners(lh_loop *loop, lua_State *L, int target, const char
 
 // Lets scripts require loophost.fs, .net, .process and .worker, and handle signals. This is the
 // only function that needs libuv; a library built without it lacks the function.
+// Free the loop before the process exits, or a file call that waits on a pipe holds that up.
 LH_API bool lh_open_io(lh_loop *loop);
 
 // What the poll phase waits on. lh_open_io sets one; write your own for another kind of I/O.

@@ -167,6 +167,27 @@ bool lh_open_io(lh_loop *loop) {
     return opened;
 }
 
+// libuv joins its pool as the process exits, so a call that waits on a pipe must be given up first.
+static int free_and_exit(lua_State *L) {
+    if (!lua_isboolean(L, 1)) luaL_optinteger(L, 1, 0);
+    lh_free(lh_get(L));
+    lua_pushvalue(L, lua_upvalueindex(1));
+    lua_insert(L, 1);
+    lua_call(L, lua_gettop(L) - 1, 0);
+    return 0;
+}
+
+// A host frees its loop before it exits; the stock interpreter does not know of one.
+static void guard_exit(lua_State *L) {
+    int top = lua_gettop(L);
+    luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
+    if (lua_getfield(L, -1, "os") == LUA_TTABLE && lua_getfield(L, -1, "exit") == LUA_TFUNCTION) {
+        lua_pushcclosure(L, free_and_exit, 1);
+        lua_setfield(L, -2, "exit");
+    }
+    lua_settop(L, top);
+}
+
 Backend *backend_open(lua_State *L) {
     // Under the stock interpreter, an I/O module may be the first that is required.
     if (!lh_get(L)) {
@@ -176,6 +197,7 @@ Backend *backend_open(lua_State *L) {
     push_backend(L);
     Backend *io = lua_touserdata(L, -1);
     lua_pop(L, 1);
+    if (!io->has_host && !io->started) guard_exit(L);
     int error = start(io);
     if (error) luaL_error(L, "cannot start I/O: %s", uv_strerror(error));
     return io;

@@ -44,16 +44,8 @@ ssize_t write_once(int fd, const char *data, size_t size) {
     return written;
 }
 
-// libuv joins its pool as the process exits, and os.exit frees no loop first. The pool belongs to
-// the process, and so must this.
-static atomic_bool exiting;
-
-static void note_exit(void) { exiting = true; }
-
-__attribute__((constructor)) static void watch_exit(void) { atexit(note_exit); }
-
 static int wait_until_ready(int fd, short events, const atomic_bool *abandoned) {
-    while (!*abandoned && !exiting) {
+    while (!*abandoned) {
         if (poll(&(struct pollfd){.fd = fd, .events = events}, 1, ABANDON_CHECK_MS) > 0) return 0;
     }
     return -ECANCELED;
@@ -98,7 +90,7 @@ int file_open(const char *path, int flags, bool *shared, const atomic_bool *aban
         int fd = (int)or_errno(open(path, flags | O_CLOEXEC | O_NOCTTY | O_NONBLOCK, 0666));
         struct stat file;
         if (fd != -ENXIO || stat(path, &file) != 0 || !S_ISFIFO(file.st_mode)) return fd;
-        if (*abandoned || exiting) return -ECANCELED;
+        if (*abandoned) return -ECANCELED;
         uv_sleep(ABANDON_CHECK_MS); // the named pipe has no reader yet
     }
 }
