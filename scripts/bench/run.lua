@@ -84,12 +84,15 @@ for _, name in ipairs(setting("VIA", "command module host node bun luv")) do
 end
 local columns = joined(ours, table.unpack(peers))
 
+local rowFormat
+
 local function printRow(cells)
-  print(("| %-18s |" .. (" %8s |"):rep(#cells - 1)):format(table.unpack(cells)))
+  print(rowFormat:format(table.unpack(cells)))
   io.stdout:flush()
 end
 
-local function printHead(cells)
+local function printHead(firstWidth, cells)
+  rowFormat = "| %-" .. firstWidth .. "s |" .. (" %8s |"):rep(#cells - 1)
   print()
   printRow(cells)
   printRow(words(("--- "):rep(#cells)))
@@ -161,7 +164,7 @@ if #rows > 0 then
   for _, name in ipairs(peers) do
     head[#head + 1] = "vs " .. name
   end
-  printHead(head)
+  printHead(18, head)
 end
 for _, row in ipairs(rows) do
   for _, profile in ipairs(setting("PROFILES", "node")) do
@@ -212,7 +215,7 @@ local function printCost(what, ...)
   printRow({ what, table.unpack(values, 1, 4) })
 end
 
-printHead({ "cost", "loophost", "node", "bun", "lua5.4" })
+printHead(43, { "cost", "loophost", "node", "bun", "lua5.4" })
 printCost("bytes for a pending timer", probe("host", "timer", 1000000)[1])
 printCost("the same, with a delay of its own", probe("host", "distinct_timer", 1000000)[1])
 printCost("bytes for a pending promise and its handler", probe("host", "promise", 1000000)[1])
