@@ -139,8 +139,12 @@ void abort_finish(Runtime *rt, lua_State *L) {
     lua_pushlightuserdata(L, rt);
     lua_pushinteger(L, abort);
     if (lua_pcall(L, 2, 2, 0) != LUA_OK) lua_pushnil(L);
-    lua_pushnil(L);
-    shelf_set(rt, L, SHELF_ABORT_TRACE);
     if (abort == ABORT_INTERRUPT) rt->stopping = true;
     report_directly(rt, L, abort == ABORT_INTERRUPT ? LH_INTERRUPTED : LH_WATCHDOG);
+    // A script that on_error called may have been stopped too. That must not stop the next one.
+    if (rt->abort == ABORT_INTERRUPT) atomic_store(&rt->interrupted, true);
+    rt->abort = ABORT_NONE;
+    rt->job_started = 0;
+    lua_pushnil(L);
+    shelf_set(rt, L, SHELF_ABORT_TRACE);
 }

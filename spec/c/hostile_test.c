@@ -55,6 +55,23 @@ static void the_watchdog_covers_the_text_of_a_returned_error(void) {
     CLOSE(h);
 }
 
+static void log_and_call_script(void *user, const lh_error *error) {
+    host *h = user;
+    log_error(h, error);
+    lua_getglobal(h->L, "spin");
+    if (lua_pcall(h->L, 0, 0, 0) != LUA_OK) lua_pop(h->L, 1);
+}
+
+static void a_script_that_on_error_calls_is_stopped_and_no_other(void) {
+    host *h = open_host((lh_config){.watchdog_ms = 5, .on_error = log_and_call_script});
+    SCRIPT(h, SPIN);
+    push_chunk(h, "spin()");
+    lh_main(h->loop, h->L, 0);
+    CHECK_LOG(h, "WATCHDOG");
+    check_audit(h);
+    CLOSE(h);
+}
+
 static void userdata_that_starts_with_the_loop_is_no_promise(void) {
     host *h = open_on(LH_CLOCK_VIRTUAL);
     for (size_t size = sizeof h->loop; size <= 64; size++) {
@@ -206,6 +223,7 @@ int main(void) {
     RUN(refused_yields_do_not_hide_from_the_watchdog);
     RUN(short_async_functions_do_not_hide_from_the_watchdog);
     RUN(the_watchdog_covers_the_text_of_a_returned_error);
+    RUN(a_script_that_on_error_calls_is_stopped_and_no_other);
     RUN(userdata_that_starts_with_the_loop_is_no_promise);
     RUN(a_loop_is_not_replaced_under_its_own_step);
     RUN(a_promise_keeps_its_freed_loop);
