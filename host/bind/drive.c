@@ -13,7 +13,7 @@
 // An interrupt between two jobs has no line to show, so up to this many may start, to be stopped.
 #define GRACE_JOBS 64
 
-#define MANY_TIMERS 4096 // with their callbacks, more than a near cache holds
+#define MANY_TIMERS 32768 // with their callbacks, more than the caches hold
 
 // The stack of run_jobs: a job's values start at FIRST.
 enum { HANDLER = 1, FIRST };

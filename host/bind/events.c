@@ -86,6 +86,16 @@ static void sweep_if_due(lua_State *L, int index) {
 
 void target_add(lua_State *L, int target, int type) {
     int listener = lua_gettop(L);
+    // One that comes and goes takes the same place each time. Its serial keeps it out of a dispatch
+    // that is under way.
+    lua_Integer length = target_push_listeners(L, target, type);
+    if (length && lua_rawgeti(L, -1, length) && !((const Listener *)lua_touserdata(L, -1))->scope) {
+        lua_pushvalue(L, listener);
+        lua_rawseti(L, listener + 1, length);
+        lua_settop(L, listener);
+        return;
+    }
+    lua_settop(L, listener);
     sweep_if_due(L, target);
     while (target_push_listeners(L, target, type), lua_isnil(L, -1)) {
         lua_createtable(L, 1, 1);
@@ -148,10 +158,11 @@ static void queue_listener(Runtime *rt, lua_State *L, int first, int count, bool
 static void dispatch(Runtime *rt, lua_State *L, int target, int type, int first, bool as_tasks) {
     int top = lua_gettop(L), list = top + 1, count = top - first + 1;
     lua_Integer length = target_push_listeners(L, target, type), removed = 0;
+    uint64_t newest = rt->listeners_made;
     for (lua_Integer i = 1; i <= length && !rt->closed && !rt->abort; i++) {
         lua_rawgeti(L, list, as_tasks ? length + 1 - i : i);
         const Listener *listener = lua_touserdata(L, -1);
-        if (!listener_is_live(listener))
+        if (!listener_is_live(listener) || listener->serial > newest)
             removed++;
         else if (listener->backlog || scope_paused_by(listener->scope))
             queue_listener(rt, L, first, count, true);

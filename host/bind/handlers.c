@@ -15,12 +15,13 @@ static bool call_all(Runtime *rt, lua_State *L, const char *event, int count, bo
     shelf_push(rt, L, SHELF_HANDLERS);
     lua_pushstring(L, event);
     lua_Integer length = target_push_listeners(L, target, target + 1), removed = 0;
+    uint64_t newest = rt->listeners_made;
     bool called = false;
     for (lua_Integer i = 1; i <= length && !rt->closed && !rt->abort; i++) {
         lua_rawgeti(L, list, i);
         Listener *handler = lua_touserdata(L, -1);
         // A paused handler counts as absent, or an error could wait unseen for ever.
-        if (!listener_is_live(handler)) {
+        if (!listener_is_live(handler) || handler->serial > newest) {
             removed++;
         } else if (handler->scope->loop == current_loop(rt) && !scope_paused_by(handler->scope)) {
             called = true;

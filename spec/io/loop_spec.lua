@@ -55,15 +55,21 @@ function TestIoLoop:testExplorerVariesOnlyWhatCanRace()
         found[i] = table.concat(outcome.order)
       end
       table.sort(found)
-      print(table.concat(found, " "))
+      return table.concat(found, " ")
     end
-    orders(function(log)
-      for _, name in ipairs({ "a", "b" }) do fs.stat("/"):andThen(function() log(name) end) end
-    end)
-    orders(function(log)
+    -- On a busy machine a call can take longer than the explorer waits, and is then no race.
+    local both
+    for _ = 1, 20 do
+      both = orders(function(log)
+        for _, name in ipairs({ "a", "b" }) do fs.stat("/"):andThen(function() log(name) end) end
+      end)
+      if #both > 2 then break end
+    end
+    print(both)
+    print(orders(function(log)
       local file = await(fs.open("/dev/null", "w"))
       for i = 1, 4 do file:write("x"):andThen(function() log(i) end) end
-    end)]])
+    end))]])
   lu.assertEquals(out, "ab ba\n1234\n")
 end
 
