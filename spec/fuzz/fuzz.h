@@ -28,7 +28,8 @@ static inline void close_state(lua_State *L, const Heap *heap) {
     EXPECT(heap->bytes == 0);
 }
 
-// Pushes a target's Lua half, which is compiled only once.
+// Pushes a target's Lua half, which is compiled only once. Its name is short so that a traceback
+// fits in a luaL_Buffer: Lua leaks a grown one when it has no memory to call the finalizer.
 static inline void push_script(lua_State *L, const char *path) {
     static const char *code;
     static size_t size;
@@ -36,7 +37,7 @@ static inline void push_script(lua_State *L, const char *path) {
         static lua_State *keeper;
         keeper = luaL_newstate();
         luaL_openlibs(keeper);
-        luaL_loadstring(keeper, "return string.dump(assert(loadfile(...)))");
+        luaL_loadstring(keeper, "return string.dump(assert(load(io.lines(..., 'L'), '=f')))");
         lua_pushstring(keeper, path);
         if (lua_pcall(keeper, 1, 1, 0) != LUA_OK) fail(lua_tostring(keeper, -1));
         code = lua_tolstring(keeper, -1, &size);
