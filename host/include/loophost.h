@@ -139,8 +139,8 @@ typedef struct lh_budget {
 LH_API lh_status lh_step(lh_loop *loop, const lh_budget *budget);
 
 // Steps and sleeps until no work is left, with "beforeExit" handlers given their chance to make
-// more. Returns LH_IDLE, LH_ERROR, LH_BUSY after lh_stop, or LH_WAITING if there is no hold to wait
-// for and LH_CLOCK_HOST must move first.
+// more. Returns LH_IDLE; LH_ERROR; LH_BUSY after lh_stop, an interrupt or a lack of memory; or
+// LH_WAITING if there is no hold to wait for and LH_CLOCK_HOST must move first.
 LH_API lh_status lh_run(lh_loop *loop);
 
 // From a callback, on_error included: makes the step or run return after the current job.

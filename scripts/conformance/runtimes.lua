@@ -7,11 +7,19 @@ local runtimes = {}
 local HARNESS = "scripts/conformance/harness/"
 local WORK = shell.tempdir()
 
+local TIMED_OUT = 124
+
+--- On a frozen clock, Node 10 now and then hangs on a batch that it otherwise runs in seconds.
 ---@param words string[] of sh
+---@param seconds integer how long one of three tries may take
 ---@return string output
-local function execute(words)
+local function execute(words, seconds)
   local line = table.concat(words, " ")
-  local output, errors, status = shell.exec(line, { timeout = 300 })
+  local output, errors, status
+  for _ = 1, 3 do
+    output, errors, status = shell.exec(line, { timeout = seconds })
+    if status ~= TIMED_OUT then break end
+  end
   if status ~= 0 then error(("status %d from %s\n%s"):format(status, line, errors), 0) end
   return output
 end
@@ -58,7 +66,7 @@ local function inNode(profile, trees)
   local path, orders = shell.write(WORK .. "/run.js", script(trees, "node.js")), WORK .. "/orders"
   local preload = "LD_PRELOAD=" .. shell.quote(shell.build .. "/conformance/frozen_clock.so")
   shell.write(orders, "")
-  execute({ preload, binary(profile), "--no-warnings", shell.quote(path), shell.quote(orders) })
+  execute({ preload, binary(profile), "--no-warnings", shell.quote(path), shell.quote(orders) }, 20)
   return shell.read(orders)
 end
 
@@ -71,7 +79,7 @@ local function inBrowser(profile, trees)
     '$([ "$(id -u)" = 0 ] && echo --no-sandbox)', -- as root, Chromium does not start without it
     "--virtual-time-budget=" .. 60000 * (#trees + 2),
     "--dump-dom " .. shell.quote(shell.write(WORK .. "/page.html", page)),
-  })
+  }, 300)
   return dom:match("<body>(%l+:.*)</body>") or ""
 end
 
