@@ -51,6 +51,7 @@ struct Loop {
     bool ran_out; // a scenario has ended by itself, so what is still pending would never settle
     TaskRef next_frame; // the task behind nextFrame, while the schedule has begun this many frames:
     uint64_t next_frame_number;
+    unsigned next_frame_callers;
     Time patience; // of a scenario: the real time that it may still sleep
     Loop *next;
 };

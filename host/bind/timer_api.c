@@ -11,6 +11,8 @@
 // So that Ctrl-C and the watchdog can end a long block.
 #define BLOCK_SLICE (10 * MILLISECOND)
 
+#define FRAME_SHARERS 128
+
 void push_time(lua_State *L, const Clock *clock, Time time) {
     if (clock->kind == REAL_CLOCK)
         lua_pushnumber(L, clock_show(clock, time));
@@ -52,13 +54,15 @@ static int request_frame(lua_State *L) {
     return add_task(rt, L, TASK_FRAME, 1, 0);
 }
 
-// All who wait for a frame share one promise, so that ten thousand of them make no garbage.
+// Those who wait for a frame share promises, so that ten thousand of them make little garbage. They
+// do not all share one, since waking its waiters is a single job, which no budget can split.
 static int next_frame(lua_State *L) {
     Runtime *rt = runtime_of(L);
     Loop *loop = current_loop(rt);
     if (loop->next_frame && loop->next_frame_number == loop->schedule.frames &&
-        !loop->root.cancelled)
+        !loop->root.cancelled && ++loop->next_frame_callers % FRAME_SHARERS)
         return task_push(rt, L, loop->next_frame);
+    loop->next_frame_callers = 0;
     Origin origin = origin_here(rt, L);
     promise_new_in(rt, L, &loop->root, ROLE_NONE, SLOT_ROLE);
     lua_pushvalue(L, -1);

@@ -73,3 +73,15 @@ TestFrames.testMissedFramesAreNotMadeUp = spec.async(function()
   frame()
   lu.assertTrue(frame() - start >= 16)
 end)
+
+TestFrames.testACrowdWakesInOneFrameButNotInOneJob = spec.async(function()
+  local promises, distinct, count = {}, {}, 0
+  for i = 1, 300 do
+    promises[i] = loophost.nextFrame()
+    count = count + (distinct[promises[i]] and 0 or 1)
+    distinct[promises[i]] = true
+  end
+  lu.assertEquals(count, 3)
+  local times = await(Promise.all(promises))
+  lu.assertEquals({ times[1], times[300] }, { 16, 16 })
+end)
