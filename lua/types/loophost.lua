@@ -90,7 +90,7 @@ function loophost.now() end
 ---@param ms number
 function loophost.block(ms) end
 
----All callers share the promise, and no scope owns it.
+---Callers share the promise, and no scope owns it.
 ---@return loophost.Promise # Of the next frame's time.
 ---@nodiscard
 function loophost.nextFrame() end
