@@ -119,14 +119,6 @@ static void end_function(lua_State *L, int index, Promise *promise) {
     clear_slot(L, index, SLOT_SECOND);
 }
 
-lua_State *async_thread(lua_State *L, int index, const Promise *promise) {
-    if (promise->role != ROLE_ASYNC) return NULL;
-    lua_getiuservalue(L, index, SLOT_SECOND);
-    lua_State *thread = lua_tothread(L, -1);
-    lua_pop(L, 1);
-    return lua_status(thread) == LUA_YIELD ? thread : NULL;
-}
-
 static int close_thread(lua_State *thread, lua_State *from) {
 #if LUA_VERSION_RELEASE_NUM >= 50406
     return lua_closethread(thread, from);
@@ -139,7 +131,7 @@ static int close_thread(lua_State *thread, lua_State *from) {
 }
 
 void async_cancel(Runtime *rt, lua_State *L, int index, Promise *promise) {
-    lua_State *thread = async_thread(L, index, promise);
+    lua_State *thread = async_thread(promise);
     if (thread) {
         int top = lua_gettop(L);
         promise->role = ROLE_NONE;
@@ -232,7 +224,7 @@ ALWAYS_INLINE Promise *call(Runtime *rt, lua_State *L, int function, int count, 
     int index = lua_gettop(L) + 1;
     Promise *promise = promise_new(rt, L, ROLE_ASYNC, SLOT_SECOND);
     promise->is_main = is_main;
-    lua_State *thread = take_thread(rt, L);
+    lua_State *thread = role_extra(promise)->thread = take_thread(rt, L);
     lua_setiuservalue(L, index, SLOT_SECOND);
     if (UNLIKELY(promise->scoped)) promise_enlist(rt, L, index, promise);
     if (UNLIKELY(count > FEW_VALUES) &&
@@ -258,8 +250,7 @@ Promise *async_call(Runtime *rt, lua_State *L, int function, int count, bool is_
 
 Promise *async_continue(Runtime *rt, lua_State *L, int index, Promise *promise) {
     if (UNLIKELY(promise->role != ROLE_ASYNC || promise->state != PENDING)) return NULL;
-    lua_getiuservalue(L, index, SLOT_SECOND);
-    lua_State *thread = lua_tothread(L, -1);
+    lua_State *thread = role_extra(promise)->thread;
     if (UNLIKELY(lua_status(thread) != LUA_YIELD)) {
         end_function(L, index, promise);
         lua_pushliteral(L,

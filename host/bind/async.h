@@ -12,7 +12,10 @@ Promise *async_call(Runtime *rt, lua_State *L, int function, int count, bool is_
 Promise *async_continue(Runtime *rt, lua_State *L, int index, Promise *promise);
 
 // The coroutine of an async function that is suspended, else NULL.
-lua_State *async_thread(lua_State *L, int index, const Promise *promise);
+static inline lua_State *async_thread(Promise *promise) {
+    lua_State *thread = promise->role == ROLE_ASYNC ? role_extra(promise)->thread : NULL;
+    return thread && lua_status(thread) == LUA_YIELD ? thread : NULL;
+}
 
 // Closes the function's <close> variables, if it is suspended, and cancels its promise.
 void async_cancel(Runtime *rt, lua_State *L, int index, Promise *promise);

@@ -6,14 +6,13 @@
 #include "bind/module.h"
 #include "bind/native.h"
 #include "bind/observe.h"
+#include "bind/prefetch.h"
 #include "bind/scope.h"
 #include "bind/traceback.h"
 #include "bind/watchdog.h"
 
 // An interrupt between two jobs has no line to show, so up to this many may start, to be stopped.
 #define GRACE_JOBS 64
-
-#define MANY_TIMERS 32768 // with their callbacks, more than the caches hold
 
 // The stack of run_jobs: a job's values start at FIRST.
 enum { HANDLER = 1, FIRST };
@@ -37,16 +36,21 @@ static void run_own_action(Runtime *rt, lua_State *L, Action action, int count, 
 // processor mispredicts every return down to run_jobs, so this is no call of its own.
 ALWAYS_INLINE void run_reactions(Runtime *rt, lua_State *L, Action action) {
     Promise *promise = lua_touserdata(L, FIRST);
-    Promise *next = action == ACTION_RESUME
-                        ? async_continue(rt, L, FIRST, promise)
-                        : promise_react(rt, L, FIRST, promise, lua_touserdata(L, FIRST + 1));
-    while (next) {
-        const Promise *source = promise;
+    const Promise *source = action == ACTION_RESUME ? NULL : lua_touserdata(L, FIRST + 1);
+    for (;;) {
+        Promise *next = source ? promise_react(rt, L, FIRST, promise, source)
+                               : async_continue(rt, L, FIRST, promise);
+        if (!next) break;
+        if (next->role == ROLE_ASYNC) { // it has its source on its own stack
+            lua_copy(L, -1, FIRST);
+        } else {
+            if (!source) lua_pushvalue(L, -1);
+            lua_copy(L, FIRST, FIRST + 1);
+            lua_copy(L, -1, FIRST);
+        }
+        source = next->role == ROLE_ASYNC ? NULL : promise;
         promise = next;
-        lua_copy(L, FIRST, FIRST + 1); // the waiter is above that
-        lua_copy(L, -1, FIRST);
-        lua_settop(L, FIRST + 1);
-        next = promise_react(rt, L, FIRST, promise, source);
+        lua_settop(L, source ? FIRST + 1 : FIRST);
     }
     lua_settop(L, HANDLER);
 }
@@ -79,10 +83,7 @@ ALWAYS_INLINE void finish_task(Runtime *rt, lua_State *L, Drive *drive, TaskRef 
     if (task->state == TASK_LOOSE || task->state == TASK_CLEARED) task_drop_at(rt, ref, task);
     drive->task = 0;
     Schedule *schedule = &drive->loop->schedule;
-    if (schedule->group_delay < 0 || schedule->in_batch) return;
-    schedule_choose_timer(schedule);
-    if (schedule->chosen && schedule->alive > MANY_TIMERS)
-        prefetch_timers(rt, drive, schedule->chosen);
+    if (schedule->group_delay >= 0 && !schedule->in_batch) schedule_choose_timer(schedule);
 }
 
 // What must follow a job, whether it returned or raised. If this raises, it can be called again.
@@ -273,6 +274,8 @@ static int run_jobs(lua_State *L) {
         case NEXT_TASK:
             drive->fuel--;
             loop->said_before_exit = false;
+            if (loop->schedule.phase == PHASE_TIMERS && loop->schedule.alive > MANY_TASKS)
+                drive->scout = prefetch_timers(rt, loop->schedule.taken_task, drive->scout);
             run_task(rt, L, drive, loop->schedule.taken, loop->schedule.taken_task);
             break;
         case NEXT_WAIT:

@@ -17,12 +17,11 @@ typedef struct Limits {
 typedef struct Drive {
     Runtime *rt;
     Loop *loop;
-    Limits limits;       // `jobs` counts down
-    int64_t fuel;        // jobs that may run before the limits are looked at again
-    Time ends_at;        // 0 until the first job
-    int grace;           // jobs that an interrupt has let start, in search of a line to show
-    unsigned timers_run; // for prefetch.c, as is:
-    TaskRef scout;
+    Limits limits; // `jobs` counts down
+    int64_t fuel;  // jobs that may run before the limits are looked at again
+    Time ends_at;  // 0 until the first job
+    int grace;     // jobs that an interrupt has let start, in search of a line to show
+    TaskRef scout; // for prefetch_timers
     bool is_outermost, times_jobs;
     lh_status status;
 
@@ -50,9 +49,6 @@ ALWAYS_INLINE bool drive_claim_microtask(Runtime *rt, Drive *drive) {
 
 // wait.c: the first half of poll. False if the drive ends here.
 bool drive_wait(Runtime *rt, lua_State *L, Drive *drive);
-
-// prefetch.c: warms the cache for the next timer, and for those of its delay that follow.
-void prefetch_timers(const Runtime *rt, Drive *drive, TaskRef next);
 
 // Brackets a call from the host into scripts: the watchdog applies, and an abort ends here.
 void entry_begin(Runtime *rt);

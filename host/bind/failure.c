@@ -279,7 +279,7 @@ void report_if_stalled(Runtime *rt, lua_State *L, int index) {
     Promise *promise = to_promise(rt, L, index);
     if (!promise || promise->state != PENDING || !promise->is_main) return;
     promise->is_main = false;
-    lua_State *thread = async_thread(L, index, promise);
+    lua_State *thread = async_thread(promise);
     lua_Debug frame = {.currentline = -1};
     for (int level = 1; thread && frame.currentline < 0 && lua_getstack(thread, level, &frame);
          level++)

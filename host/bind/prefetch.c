@@ -1,36 +1,113 @@
 // Timers of one delay lie scattered among those of other delays, and so does what they will run.
 // With many pending, each would wait for memory several times in a row. Reading ahead for a few at
-// once, one level at a time, lets the processor wait for them together.
-#include "bind/drive.h"
-#include "bind/work.h"
+// once, one level at a time, lets the processor wait for them together. Lua gives no address for
+// most of what it keeps, so a call whose result is dropped stands for a read.
+#include "bind/prefetch.h"
 
-#define BATCH 16
+#include "bind/async.h"
+
+#define BATCH 32
 #define MOST_UPVALUES 4
+#define CACHE_LINE 64
+// About what Lua's own records take.
+#define SMALL_OBJECT 40
+#define THREAD_LINES 4
 
-static void fetch_upvalues(lua_State *store, int slot) {
-    if (!lua_isfunction(store, slot) || lua_iscfunction(store, slot)) return;
-    const void *upvalue;
-    for (int i = 1; i <= MOST_UPVALUES && (upvalue = lua_upvalueid(store, slot, i)); i++)
-        __builtin_prefetch(upvalue);
+typedef struct Place {
+    lua_State *store;
+    int slot;
+} Place;
+
+static void fetch_object(const char *object) {
+    __builtin_prefetch(object);
+    __builtin_prefetch(object + SMALL_OBJECT - 1);
+}
+
+static void fetch_callbacks(const Place *places, int count) {
+    const void *objects[BATCH], *upvalue;
+    for (int i = 0; i < count; i++)
+        fetch_object(objects[i] = lua_topointer(places[i].store, places[i].slot));
+    for (int i = 0; i < count; i++) {
+        Place at = places[i];
+        if ((i && objects[i] == objects[i - 1]) || !lua_isfunction(at.store, at.slot)) continue;
+        for (int n = 1; n <= MOST_UPVALUES && (upvalue = lua_upvalueid(at.store, at.slot, n)); n++)
+            fetch_object(upvalue);
+    }
+}
+
+// Their scopes, and of each async function its coroutine, its calls and its stack.
+static void fetch_waiters(Promise **waiters, int count) {
+    lua_State *threads[BATCH];
+    lua_Debug calls[BATCH];
+    for (int i = 0; i < count; i++) {
+        if (waiters[i]->scoped) fetch_object((char *)waiters[i]->extras->scope);
+        for (size_t line = 0; line < THREAD_LINES && waiters[i]->role == ROLE_ASYNC; line++)
+            __builtin_prefetch((char *)role_extra(waiters[i])->thread + line * CACHE_LINE);
+    }
+    int found = 0;
+    for (int i = 0; i < count; i++)
+        if ((threads[found] = async_thread(waiters[i])) &&
+            lua_getstack(threads[found], 1, &calls[found]))
+            found++;
+    for (int i = 0; i < found; i++)
+        if (lua_getlocal(threads[i], &calls[i], 1)) lua_pop(threads[i], 1);
+}
+
+static void fetch_promises(const Place *places, int count) {
+    Promise *promises[BATCH], *waiters[BATCH];
+    int found = 0;
+    for (int i = 0; i < count; i++)
+        __builtin_prefetch(promises[i] = lua_touserdata(places[i].store, places[i].slot));
+    for (int i = 0; i < count; i++) {
+        if (promises[i]->state != PENDING || promises[i]->arity != ARITY_ONE) continue;
+        lua_getiuservalue(places[i].store, places[i].slot, SLOT_WAITERS);
+        waiters[found] = lua_touserdata(places[i].store, -1);
+        __builtin_prefetch(waiters[found++]->extras);
+        lua_pop(places[i].store, 1);
+    }
+    fetch_waiters(waiters, found);
+}
+
+void prefetch_waiters(lua_State *L, lua_Integer first, lua_Integer last) {
+    while (first <= last) {
+        Promise *waiters[BATCH];
+        int count = 0;
+        for (; count < BATCH && first <= last; lua_pop(L, 1)) {
+            lua_rawgeti(L, -1, first++);
+            waiters[count++] = lua_touserdata(L, -1);
+        }
+        fetch_waiters(waiters, count);
+    }
 }
 
 // Returns the task after the batch.
 static TaskRef fetch_batch(const Runtime *rt, TaskRef ref) {
-    TaskRef refs[BATCH];
-    int count = 0;
-    for (; count < BATCH && task_of(rt, ref)->kind != TASK_LIST; ref = task_of(rt, ref)->next)
-        refs[count++] = ref;
-    for (int i = 0; i < count; i++)
-        __builtin_prefetch(lua_topointer(task_store(rt, refs[i]), task_slot(refs[i])));
-    for (int i = 0; i < count; i++) fetch_upvalues(task_store(rt, refs[i]), task_slot(refs[i]));
+    Place callbacks[BATCH], promises[BATCH];
+    int callback_count = 0, promise_count = 0;
+    for (Task *task; callback_count + promise_count < BATCH; ref = task->next) {
+        task = task_of(rt, ref);
+        if (task->state != TASK_ARMED) break;
+        task->fetched = true;
+        if (task->has_extra) __builtin_prefetch(task_extra(&rt->tasks, ref));
+        Place place = {task_store(rt, ref), task_slot(ref)};
+        if (task->action == ACTION_RESOLVE && !task->packed)
+            promises[promise_count++] = place;
+        else
+            callbacks[callback_count++] = place;
+    }
+    fetch_callbacks(callbacks, callback_count);
+    fetch_promises(promises, promise_count);
     return ref;
 }
 
-void prefetch_timers(const Runtime *rt, Drive *drive, TaskRef next) {
-    // The scout walks the next batch's records meanwhile. Its task may be gone, and its page too.
-    if (drive->timers_run++ % BATCH == 0)
-        drive->scout = fetch_batch(rt, next);
-    else if (task_page(&rt->tasks, drive->scout))
-        drive->scout = task_of(rt, drive->scout)->next;
-    if (task_page(&rt->tasks, drive->scout)) __builtin_prefetch(task_of(rt, drive->scout));
+TaskRef prefetch_timers(const Runtime *rt, const Task *taken, TaskRef scout) {
+    // The scout walks the next batch's records meanwhile. Its task may be gone, and its page too;
+    // so may the list of a timer that was the last in it.
+    if (!task_page(&rt->tasks, taken->next)) return 0;
+    if (!task_of(rt, taken->next)->fetched)
+        scout = fetch_batch(rt, taken->next);
+    else if (task_page(&rt->tasks, scout))
+        scout = task_of(rt, scout)->next;
+    if (task_page(&rt->tasks, scout)) __builtin_prefetch(task_of(rt, scout));
+    return scout;
 }

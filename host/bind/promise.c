@@ -4,6 +4,7 @@
 #include "bind/arguments.h"
 #include "bind/drive.h"
 #include "bind/failure.h"
+#include "bind/prefetch.h"
 #include "bind/scope.h"
 #include "bind/traceback.h"
 
@@ -12,11 +13,15 @@
 enum { SWEEP_LENGTH = 1, SWEEP_SPENT, FIRST_WAITER };
 #define SWEEP_STEP 32
 
+// Fewer waiters gain nothing from being read together, and more would push each other out.
+#define FEWEST_FETCHED 32
+#define MOST_FETCHED 512
+
 // As job_add, for a microtask in the scope of the promise at `index`.
 ALWAYS_INLINE void add_job(Runtime *rt, lua_State *L, int index, const Promise *promise,
                            Action action, int count) {
     // The current scope is held, and so is a member's until a cancel.
-    if (LIKELY(!promise->scoped) || *promise->scope == rt->scope || promise->member) {
+    if (LIKELY(!promise->scoped) || promise->extras->scope == rt->scope || promise->member) {
         job_add(rt, L, promise_scope(rt, promise), QUEUE_MICROTASKS, action, count,
                 promise->origin);
         return;
@@ -28,7 +33,7 @@ ALWAYS_INLINE void add_job(Runtime *rt, lua_State *L, int index, const Promise *
 }
 
 void promise_enlist(Runtime *rt, lua_State *L, int index, Promise *promise) {
-    Scope *scope = *promise->scope;
+    Scope *scope = promise->extras->scope;
     bool is_held = scope == rt->scope;
     if (is_held) {
         tasks_make_room(rt, L, 2); // so that task_new runs no finalizer
@@ -55,6 +60,8 @@ ALWAYS_INLINE void wake(Runtime *rt, lua_State *L, int source_index, const Promi
 
 // Pops the table of waiters.
 static void wake_all(Runtime *rt, lua_State *L, int source_index) {
+    lua_Integer last = (lua_Integer)lua_rawlen(L, -1);
+    if (last >= FEWEST_FETCHED && last <= MOST_FETCHED) prefetch_waiters(L, FIRST_WAITER, last);
     for (lua_Integer i = FIRST_WAITER; lua_rawgeti(L, -1, i) != LUA_TNIL; i++)
         wake(rt, L, source_index, lua_touserdata(L, -1));
     lua_pop(L, 2);
@@ -82,8 +89,9 @@ ALWAYS_INLINE Promise *settle(Runtime *rt, lua_State *L, int index, Promise *pro
     if (waiters == ARITY_MANY) wake_all(rt, L, index);
     if (waiters != ARITY_ONE) return NULL;
     Promise *waiter = lua_touserdata(L, -1);
-    bool shares_scope = waiter->scoped ? *waiter->scope == rt->scope && scope_is_active(rt->scope)
-                                       : !promise->scoped;
+    bool shares_scope = waiter->scoped
+                            ? waiter->extras->scope == rt->scope && scope_is_active(rt->scope)
+                            : !promise->scoped;
     if (is_last && shares_scope && drive_claim_microtask(rt, rt->frame->drive)) return waiter;
     wake(rt, L, index, waiter);
     return NULL;

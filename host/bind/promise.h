@@ -44,6 +44,13 @@ enum {
 // How many waiters or values it has. Many waiters are in a table, and many values in a pack.
 typedef enum Arity { ARITY_NONE, ARITY_ONE, ARITY_MANY } Arity;
 
+// What few promises need: first its scope, if it is scoped, then what its role keeps.
+typedef union PromiseExtra {
+    Scope *scope;
+    lua_State *thread; // of ROLE_ASYNC
+    int line;          // of ROLE_TIMEOUT
+} PromiseExtra;
+
 typedef struct Promise {
     // Leads to the runtime, and tells a promise from other userdata, which may well start with the
     // runtime's own address.
@@ -52,17 +59,21 @@ typedef struct Promise {
     uint32_t number;
     Origin origin; // of its reaction
     uint8_t state, role, arity;
-    bool scoped : 1; // it has `scope`, which SLOT_SCOPE keeps alive
+    bool scoped : 1; // SLOT_SCOPE keeps its scope alive
     bool locked : 1; // its first resolve or reject has been called
     bool handled : 1;
     bool reported : 1; // as an unhandled rejection
     bool is_main : 1;  // its rejection is an uncaught error
     bool exposed : 1;  // a script has seen its coroutine
-    Scope *scope[];
+    PromiseExtra extras[];
 } Promise;
 
 static inline Scope *promise_scope(Runtime *rt, const Promise *promise) {
-    return promise->scoped ? *promise->scope : &rt->base.root;
+    return promise->scoped ? promise->extras->scope : &rt->base.root;
+}
+
+static inline PromiseExtra *role_extra(Promise *promise) {
+    return &promise->extras[promise->scoped];
 }
 
 static inline Runtime *promise_runtime(const Promise *promise) {
@@ -71,7 +82,7 @@ static inline Runtime *promise_runtime(const Promise *promise) {
 
 static inline Promise *to_promise(Runtime *rt, lua_State *L, int index) {
     Promise *promise = lua_touserdata(L, index);
-    bool fits = promise && lua_rawlen(L, index) - sizeof *promise <= sizeof(Scope *);
+    bool fits = promise && lua_rawlen(L, index) - sizeof *promise <= 2 * sizeof(PromiseExtra);
     return fits && promise->mark == &rt->ids ? promise : NULL;
 }
 
@@ -79,12 +90,13 @@ static inline Promise *to_promise(Runtime *rt, lua_State *L, int index) {
 ALWAYS_INLINE Promise *promise_new_in(Runtime *rt, lua_State *L, Scope *scope, Role role,
                                       int slots) {
     bool scoped = !is_base_root(rt, scope);
-    Promise *promise = lua_newuserdatauv(L, sizeof *promise + scoped * sizeof(Scope *),
+    size_t extras = (size_t)scoped + (role == ROLE_ASYNC || role == ROLE_TIMEOUT);
+    Promise *promise = lua_newuserdatauv(L, sizeof *promise + extras * sizeof(PromiseExtra),
                                          scoped ? SLOT_SCOPE : slots);
     *promise = (Promise){.mark = &rt->ids, .role = (uint8_t)role, .scoped = scoped};
     shelf_set_metatable(rt, L, SHELF_PROMISE_META);
     if (UNLIKELY(scoped)) {
-        *promise->scope = scope;
+        promise->extras->scope = scope;
         scope_push(rt, L, scope);
         lua_setiuservalue(L, -2, SLOT_SCOPE);
     }

@@ -1,7 +1,7 @@
 // What a promise does once the one that it waits for has settled, and the resolving functions.
-#include "bind/async.h"
 #include "bind/failure.h"
 #include "bind/native.h"
+#include "bind/promise.h"
 #include "bind/traceback.h"
 
 // A pair of resolving functions works once. The first pair keeps that in the promise; a pair made
@@ -138,7 +138,6 @@ Promise *promise_react(Runtime *rt, lua_State *L, int index, Promise *promise,
     case ROLE_THEN:
     case ROLE_CATCH:
     case ROLE_THEN_CATCH: return call_handler(rt, L, index, promise, source);
-    case ROLE_ASYNC: return async_continue(rt, L, index, promise);
     case ROLE_FINALLY: call_finally(rt, L, index, promise); return NULL;
     case ROLE_ELEMENT: element_react(rt, L, index, source_index); return NULL;
     case ROLE_NATIVE: tell_host(rt, L, index, source); return NULL;

@@ -31,6 +31,7 @@ ALWAYS_INLINE void arm_at(Schedule *schedule, TaskRef ref, Time deadline, int64_
     Task *task = task_at(schedule->pool, ref);
     task->deadline = deadline;
     task->odd_turn = schedule->turn & 1;
+    task->fetched = false;
     if (UNLIKELY(delay == 0)) {
         task->after_cleared = deadline == schedule->cleared_at;
         schedule->cleared_at = -1;

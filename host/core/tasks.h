@@ -59,8 +59,9 @@ typedef struct Task {
     uint64_t odd_turn : 1; // of the turn in which it was armed
     uint64_t has_extra : 1;
     uint64_t running : 1;
-    uint64_t packed : 1; // this and `action` tell the binding how to run it
-    uint64_t id : 56;    // 0 if it has none
+    uint64_t fetched : 1; // the binding has read ahead for it since it was armed
+    uint64_t packed : 1;  // this and `action` tell the binding how to run it
+    uint64_t id : 56;     // 0 if it has none
     uint64_t action : 6;
     uint64_t after_cleared : 1; // in a browser, a cleared task that was due still stands before it
     uint64_t joined : 1;        // to the task before it: in a browser, the two are one
