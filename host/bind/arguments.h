@@ -30,6 +30,12 @@ static inline double check_ms(lua_State *L, int index, const char *usage) {
     return ms;
 }
 
+// Whole milliseconds. Most are given so, and are quicker to read as such.
+static inline int64_t check_delay(lua_State *L, int index, const char *usage) {
+    lua_Integer whole = lua_tointeger(L, index);
+    return whole > 0 && whole < DELAY_NEVER ? whole : delay_from_ms(check_ms(L, index, usage));
+}
+
 // The object of a method, which has the metatable of `slot`.
 void *check_self(Runtime *rt, lua_State *L, ShelfSlot slot, const char *expected,
                  const char *usage);

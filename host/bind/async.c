@@ -339,13 +339,6 @@ ALWAYS_INLINE bool goes_on_at_once(Runtime *rt, const Frame *frame) {
            drive_claim_microtask(rt, frame->drive);
 }
 
-static bool starts_with_thenable(Runtime *rt, lua_State *L) {
-    int type = lua_type(L, 1);
-    if ((type != LUA_TTABLE && type != LUA_TUSERDATA) || !push_then_method(rt, L, 1)) return false;
-    lua_pop(L, 1);
-    return true;
-}
-
 static inline void push_own_promise(lua_State *L, const Frame *frame) {
     lua_pushvalue(frame->from, frame->promise_index);
     lua_xmove(frame->from, L, 1);
@@ -358,21 +351,38 @@ ALWAYS_INLINE int suspend(Runtime *rt, lua_State *L, Frame *frame, lua_KContext 
     return lua_yieldk(L, 0, context, resumed);
 }
 
-static int await_promise(Runtime *rt, lua_State *L, Frame *frame, Promise *source) {
-    frame->promise->origin = origin_here(rt, L);
-    if (UNLIKELY(!source || current_loop(rt)->schedule.profile.await_wraps)) {
-        int count = lua_gettop(L);
-        source = promise_new(rt, L, ROLE_NONE, SLOT_ROLE);
-        lua_insert(L, 1);
-        promise_resolve(rt, L, 1, source, count);
-    }
+ALWAYS_INLINE int wait_for(Runtime *rt, lua_State *L, Frame *frame, Promise *source) {
     push_own_promise(L, frame);
     promise_subscribe_top(rt, L, 1, source);
     return suspend(rt, L, frame, (lua_KContext)source, promise_awaited);
 }
 
-static int await_values(Runtime *rt, lua_State *L, Frame *frame) {
-    if (starts_with_thenable(rt, L)) return await_promise(rt, L, frame, NULL);
+ALWAYS_INLINE int await_promise(Runtime *rt, lua_State *L, Frame *frame, Promise *source) {
+    frame->promise->origin = origin_here(rt, L);
+    if (UNLIKELY(current_loop(rt)->schedule.profile.await_wraps)) {
+        int count = lua_gettop(L);
+        source = promise_new(rt, L, ROLE_NONE, SLOT_ROLE);
+        lua_insert(L, 1);
+        promise_resolve(rt, L, 1, source, count);
+    }
+    return wait_for(rt, L, frame, source);
+}
+
+// The thenable is the first value, and its method is on top.
+static int await_thenable(Runtime *rt, lua_State *L, Frame *frame) {
+    int method = lua_gettop(L);
+    Origin origin = frame->promise->origin = origin_here(rt, L);
+    Promise *source = promise_new(rt, L, ROLE_NONE, SLOT_ROLE);
+    source->origin = origin;
+    promise_follow(rt, L, method + 1, source, 1, method);
+    lua_copy(L, -1, 1);
+    return wait_for(rt, L, frame, source);
+}
+
+ALWAYS_INLINE int await_values(Runtime *rt, lua_State *L, Frame *frame) {
+    int type = lua_type(L, 1);
+    if ((type == LUA_TTABLE || type == LUA_TUSERDATA) && push_then_method(rt, L, 1))
+        return await_thenable(rt, L, frame);
     int count = lua_gettop(L);
     if (goes_on_at_once(rt, frame)) return count;
     Origin origin = origin_here(rt, L);
@@ -398,9 +408,9 @@ static int call_async_function(lua_State *L) {
 }
 
 static int async(lua_State *L) {
-    runtime_of(L);
+    Runtime *rt = runtime_of(L);
     check_callable(L, 1, "async(function() ... end)");
-    lua_pushvalue(L, lua_upvalueindex(1));
+    shelf_push(rt, L, SHELF_RUNTIME);
     lua_pushvalue(L, 1);
     lua_pushcclosure(L, call_async_function, 2);
     return 1;

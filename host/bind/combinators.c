@@ -134,10 +134,17 @@ static int combine(lua_State *L, Role role, const char *usage) {
     else
         complete(rt, L, WHOLE, whole, 0);
 
+    bool is_decided = false; // by a microtask that is queued, so later ones would do nothing
     for (int place = 1; place <= length; place++) {
         lua_geti(L, LIST, place);
-        if (place < length && record_now(rt, L, role, place)) continue;
+        if (place < length && !is_decided && record_now(rt, L, role, place)) continue;
         Promise *source = promise_of(rt, L, 1);
+        if (is_decided) {
+            promise_mark_handled(rt, L, SOURCE, source);
+            lua_settop(L, RESULTS);
+            continue;
+        }
+        is_decided = source->state != PENDING && decides(role, source->state);
         Promise *element = promise_new(rt, L, ROLE_ELEMENT, SLOT_ROLE);
         element->number = (uint32_t)place;
         element->origin = origin;

@@ -70,15 +70,15 @@ static void note_running(Runtime *rt, Drive *drive, Note note) {
     tracer_note(rt, &drive->note);
 }
 
-static void rearm(Runtime *rt, lua_State *L, Drive *drive) {
+static void rearm(Runtime *rt, lua_State *L, Drive *drive, Task *task) {
     Time start = drive->rearm_from;
     drive->rearm_from = NEVER;
     task_reserve(rt, L, task_scope(rt, drive->task));
-    if (task_of(rt, drive->task)->state != TASK_CLEARED) task_rearm(rt, drive->task, start);
+    if (task->state != TASK_CLEARED) task_rearm(rt, drive->task, task, start);
 }
 
 ALWAYS_INLINE void finish_task(Runtime *rt, lua_State *L, Drive *drive, TaskRef ref, Task *task) {
-    if (drive->rearm_from != NEVER) rearm(rt, L, drive);
+    if (drive->rearm_from != NEVER) rearm(rt, L, drive, task);
     task->running = false;
     if (task->state == TASK_LOOSE || task->state == TASK_CLEARED) task_drop_at(rt, ref, task);
     drive->task = 0;
@@ -108,7 +108,7 @@ ALWAYS_INLINE void call_task(Runtime *rt, lua_State *L, Drive *drive, TaskRef re
     // A timeout keeps its id while it runs, so that it can refresh itself.
     if (kind == TASK_INTERVAL) {
         drive->rearm_from = schedule_arming_time(schedule);
-        if (schedule->profile.rearms_first) rearm(rt, L, drive);
+        if (schedule->profile.rearms_first) rearm(rt, L, drive, task);
     } else if (kind != TASK_TIMEOUT) {
         ids_remove(&rt->ids, &rt->tasks, task);
     }

@@ -130,7 +130,7 @@ static int on(lua_State *L) {
     shelf_push(rt, L, SHELF_HANDLERS);
     listener_new(rt, L, FUNCTION, LISTENER_SCOPE);
     target_add(L, TARGET, EVENT);
-    lua_pushvalue(L, lua_upvalueindex(1));
+    shelf_push(rt, L, SHELF_RUNTIME);
     lua_pushvalue(L, HANDLER);
     lua_pushcclosure(L, remove_handler, 2);
     return 1;

@@ -152,7 +152,7 @@ static int observe(lua_State *L) {
     lua_createtable(L, 0, 4);
     lua_pushvalue(L, TABLE);
     lua_setfield(L, -2, "__index");
-    lua_pushvalue(L, lua_upvalueindex(1));
+    shelf_push(rt, L, SHELF_RUNTIME);
     lua_pushvalue(L, TABLE);
     lua_pushvalue(L, LISTENER);
     lua_pushliteral(L, "key");

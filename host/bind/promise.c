@@ -144,6 +144,13 @@ bool push_then_method(Runtime *rt, lua_State *L, int index) {
     return false;
 }
 
+void promise_follow(Runtime *rt, lua_State *L, int index, Promise *promise, int other, int method) {
+    lua_pushvalue(L, index);
+    lua_pushvalue(L, other);
+    if (method) lua_pushvalue(L, method);
+    add_job(rt, L, index, promise, ACTION_ADOPT, method ? 3 : 2);
+}
+
 // If the first of the top `count` values is a promise or a thenable, pops them and follows it.
 static bool adopt(Runtime *rt, lua_State *L, int index, Promise *promise, int count) {
     int first = lua_gettop(L) - count + 1;
@@ -158,10 +165,7 @@ static bool adopt(Runtime *rt, lua_State *L, int index, Promise *promise, int co
     if (!other && !push_then_method(rt, L, first)) return false;
     if (!promise->origin) promise->origin = origin_here(rt, L);
     if (promise->state == PENDING) clear_slot(L, index, SLOT_ROLE);
-    lua_pushvalue(L, index);
-    lua_pushvalue(L, first);
-    if (!other) lua_pushvalue(L, -3);
-    add_job(rt, L, index, promise, ACTION_ADOPT, other ? 2 : 3);
+    promise_follow(rt, L, index, promise, first, other ? 0 : first + count);
     lua_settop(L, first - 1);
     return true;
 }

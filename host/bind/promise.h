@@ -19,7 +19,7 @@ typedef enum Role {
     ROLE_FINALLY, // the handler
     ROLE_REPLAY,  // the promise whose outcome `finally` passes on
     ROLE_ASYNC,   // the failure that is unwinding, packed; the coroutine
-    ROLE_TIMEOUT, // the promise that is timed; number: the timer
+    ROLE_TIMEOUT, // the promise that is timed; the function that timed it; number: the timer
     ROLE_ELEMENT, // the combinator's promise; number: the place in its list
     ROLE_NATIVE,  // the Native that lh_call tells
     ROLE_HOST,    // number: its hold
@@ -48,7 +48,7 @@ typedef enum Arity { ARITY_NONE, ARITY_ONE, ARITY_MANY } Arity;
 typedef union PromiseExtra {
     Scope *scope;
     lua_State *thread; // of ROLE_ASYNC
-    int line;          // of ROLE_TIMEOUT
+    int line;          // of ROLE_TIMEOUT, in its function
 } PromiseExtra;
 
 typedef struct Promise {
@@ -121,6 +121,10 @@ static inline void promise_push_failure(lua_State *L, int index) {
 
 // If the value at `index` is a thenable, pushes its method.
 bool push_then_method(Runtime *rt, lua_State *L, int index);
+
+// Queues the job in which it adopts the promise or thenable at `other`. A thenable's method is at
+// `method`, which is otherwise 0.
+void promise_follow(Runtime *rt, lua_State *L, int index, Promise *promise, int other, int method);
 
 // Replaces the top `count` values with a promise of them: the first itself, if it is one.
 Promise *promise_of(Runtime *rt, lua_State *L, int count);

@@ -59,14 +59,13 @@ static int timeout(lua_State *L) {
     Runtime *rt = runtime_of(L);
     Promise *self = check_promise(rt, L, "p:timeout(ms)");
     if (lua_isnoneornil(L, 2)) raise_bad_argument(L, 2, "number", "p:timeout(ms)");
-    int64_t delay = delay_from_ms(check_ms(L, 2, "p:timeout(ms)"));
+    int64_t delay = check_delay(L, 2, "p:timeout(ms)");
     lua_settop(L, 1);
     Promise *derived = derive(rt, L, ROLE_TIMEOUT, SLOT_SECOND, 1);
-    trace_push_caller(L, "timed out here");
+    role_extra(derived)->line = trace_push_calling_function(L); // few expire and need the text
     lua_setiuservalue(L, 2, SLOT_SECOND);
     lua_pushvalue(L, 2);
-    derived->number = task_new(rt, L, rt->scope, TASK_TIMEOUT, ACTION_EXPIRE, 1, derived->origin);
-    task_schedule(rt, derived->number, delay);
+    derived->number = task_add(rt, L, TASK_TIMEOUT, ACTION_EXPIRE, 1, derived->origin, delay, NULL);
     promise_subscribe(rt, L, 1, self, 2);
     return 1;
 }
@@ -164,13 +163,13 @@ static int with_resolvers(lua_State *L) {
 
 static int delay(lua_State *L) {
     Runtime *rt = runtime_of(L);
-    int64_t delay = delay_from_ms(check_ms(L, 1, "Promise.delay(ms, ...)"));
+    int64_t delay = check_delay(L, 1, "Promise.delay(ms, ...)");
     int top = lua_gettop(L), count = top > 1 ? top : 1;
     Origin origin = origin_here(rt, L);
     promise_new(rt, L, ROLE_NONE, SLOT_ROLE);
     lua_pushvalue(L, -1);
     if (count > 1) lua_rotate(L, 2, 2); // the two copies go below the values
-    task_add(rt, L, TASK_TIMEOUT, ACTION_RESOLVE, count, origin, delay);
+    task_add(rt, L, TASK_TIMEOUT, ACTION_RESOLVE, count, origin, delay, NULL);
     return 1;
 }
 

@@ -27,8 +27,9 @@ void raise_no_memory(lua_State *L) {
 }
 
 void runtime_set_functions(Runtime *rt, lua_State *L, const luaL_Reg *functions) {
+    lua_pushlightuserdata(L, rt); // quicker to read than the userdata, which keeps it alive
     shelf_push(rt, L, SHELF_RUNTIME);
-    luaL_setfuncs(L, functions, 1);
+    luaL_setfuncs(L, functions, 2);
 }
 
 void runtime_add_class(Runtime *rt, lua_State *L, ShelfSlot slot, const char *name,

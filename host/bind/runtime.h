@@ -160,7 +160,8 @@ void runtime_add_class(Runtime *rt, lua_State *L, ShelfSlot slot, const char *na
 // The userdata at `index` if it has the metatable of `slot`, else NULL.
 void *runtime_to_object(Runtime *rt, lua_State *L, int index, ShelfSlot slot);
 
-// For a function that was added with runtime_set_functions.
+// For a function that was added with runtime_set_functions, or has SHELF_RUNTIME as its first
+// upvalue.
 static inline Runtime *runtime_of(lua_State *L) {
     Runtime *rt = lua_touserdata(L, lua_upvalueindex(1));
     if (UNLIKELY(rt->closed)) raise_closed(L);

@@ -157,7 +157,7 @@ static int isolate(lua_State *L) {
     check_callable(L, MAIN, "a function as the scenario");
     lua_settop(L, BUSY_LIMIT);
     Time limit = time_from_ms(lua_tonumber(L, BUSY_LIMIT));
-    lua_pushvalue(L, lua_upvalueindex(1));
+    shelf_push(rt, L, SHELF_RUNTIME);
     lua_pushcclosure(L, isolate_traced, 1);
     lua_insert(L, 1);
     tracer_hold(rt, L);

@@ -22,14 +22,16 @@ void push_time(lua_State *L, const Clock *clock, Time time) {
 
 // The callback and its arguments are the whole stack.
 ALWAYS_INLINE int add_task(Runtime *rt, lua_State *L, TaskKind kind, int count, int64_t delay) {
-    lua_pushinteger(L, task_add(rt, L, kind, ACTION_CALL, count, origin_here(rt, L), delay));
+    lh_id id;
+    task_add(rt, L, kind, ACTION_CALL, count, origin_here(rt, L), delay, &id);
+    lua_pushinteger(L, id);
     return 1;
 }
 
 ALWAYS_INLINE int set_timer(lua_State *L, TaskKind kind, const char *usage) {
     Runtime *rt = runtime_of(L);
     check_callable(L, 1, usage);
-    int64_t delay = delay_from_ms(check_ms(L, 2, usage));
+    int64_t delay = check_delay(L, 2, usage);
     int top = lua_gettop(L);
     if (top > 2)
         lua_remove(L, 2);
@@ -129,13 +131,13 @@ static int refresh(lua_State *L) {
     Runtime *rt = runtime_of(L);
     tasks_make_room(rt, L, 2); // the only part of task_reserve that can run a finalizer
     TaskRef ref = check_id(rt, L);
-    TaskKind kind = ref ? task_of(rt, ref)->kind : TASK_FREE;
-    bool is_timer = kind == TASK_TIMEOUT || kind == TASK_INTERVAL;
+    Task *task = ref ? task_of(rt, ref) : NULL;
+    bool is_timer = task && (task->kind == TASK_TIMEOUT || task->kind == TASK_INTERVAL);
     if (is_timer) {
         const Scope *scope = task_scope(rt, ref);
         task_reserve(rt, L, scope);
         Schedule *schedule = &scope->loop->schedule;
-        if (ref != schedule->chosen) task_rearm(rt, ref, schedule_arming_time(schedule));
+        if (ref != schedule->chosen) task_rearm(rt, ref, task, schedule_arming_time(schedule));
     }
     lua_pushboolean(L, is_timer);
     return 1;

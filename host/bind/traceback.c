@@ -74,19 +74,39 @@ void trace_push(lua_State *L, lua_State *thread, int level) {
     luaL_pushresult(&text);
 }
 
-void trace_push_caller(lua_State *L, const char *remark) {
-    lua_Debug frame;
-    if (!lua_getstack(L, 1, &frame) || !lua_getinfo(L, "Sl", &frame) || frame.currentline < 0) {
-        lua_pushnil(L);
-        return;
-    }
+static void push_remark(lua_State *L, const lua_Debug *frame, int line, const char *remark) {
     luaL_Buffer text;
     luaL_buffinit(L, &text);
     luaL_addstring(&text, "\n\t");
-    add_place(&text, &frame, frame.currentline);
+    add_place(&text, frame, line);
     luaL_addstring(&text, ": ");
     luaL_addstring(&text, remark);
     luaL_pushresult(&text);
+}
+
+void trace_push_caller(lua_State *L, const char *remark) {
+    lua_Debug frame;
+    if (lua_getstack(L, 1, &frame) && lua_getinfo(L, "Sl", &frame) && frame.currentline >= 0)
+        push_remark(L, &frame, frame.currentline, remark);
+    else
+        lua_pushnil(L);
+}
+
+int trace_push_calling_function(lua_State *L) {
+    lua_Debug frame;
+    if (lua_getstack(L, 1, &frame) && lua_getinfo(L, "fl", &frame)) return frame.currentline;
+    lua_pushnil(L);
+    return -1;
+}
+
+void trace_from_function(lua_State *L, int line, const char *remark) {
+    lua_Debug frame;
+    if (line >= 0 && lua_getinfo(L, ">S", &frame)) {
+        push_remark(L, &frame, line, remark);
+    } else {
+        lua_pop(L, 1);
+        lua_pushnil(L);
+    }
 }
 
 void raise_failure(lua_State *L, bool awaited) {

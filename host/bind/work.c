@@ -27,7 +27,7 @@ void job_add_slowly(Runtime *rt, lua_State *L, JobQueue queue, Job job, int coun
             rt, &(Note){NOTE_SCHEDULED, loop, 0, queue, ring->added - 1, job.action, job.origin});
 }
 
-void tasks_make_room(Runtime *rt, lua_State *L, size_t count) {
+void tasks_add_pages(Runtime *rt, lua_State *L, size_t count) {
     while (rt->tasks.room < count) {
         lua_State *store = store_new(rt, L, NIL_SLOT);
         lua_settop(store, NIL_SLOT);
@@ -38,19 +38,10 @@ void tasks_make_room(Runtime *rt, lua_State *L, size_t count) {
     }
 }
 
-static bool needs_extra(const Runtime *rt, const Scope *scope) {
-    return !is_base_root(rt, scope) || rt->tracer;
-}
-
 bool task_reserve_quietly(Runtime *rt, const Scope *scope) {
     return ids_reserve(&rt->ids, &rt->tasks) &&
            (scope->loop->root.cancelled || timers_reserve(&scope->loop->schedule.timers)) &&
            (!needs_extra(rt, scope) || tasks_add_extras(&rt->tasks, rt->tasks.open->first));
-}
-
-void task_reserve(Runtime *rt, lua_State *L, const Scope *scope) {
-    if (UNLIKELY(rt->tasks.room < 2)) tasks_make_room(rt, L, 2);
-    if (UNLIKELY(!task_reserve_quietly(rt, scope))) raise_no_memory(L);
 }
 
 static void own_between(Runtime *rt, TaskRef ref, TaskRef prev, TaskRef next) {
@@ -152,13 +143,13 @@ void task_schedule_first(Runtime *rt, TaskRef ref) {
     finish_scheduling(rt, scope, ref);
 }
 
-void task_rearm(Runtime *rt, TaskRef ref, Time start) {
+void task_rearm_slowly(Runtime *rt, TaskRef ref, Time start) {
     Scope *scope = task_scope(rt, ref);
     Schedule *schedule = &scope->loop->schedule;
     Task *task = task_of(rt, ref);
     if (rt->tracer && task->state != TASK_LOOSE) task_note(rt, ref, NOTE_DROPPED);
     schedule_count(schedule, task, -1);
-    schedule_arm(schedule, ref, start);
+    schedule_arm(schedule, ref, task, start);
     schedule_count(schedule, task, 1);
     finish_scheduling(rt, scope, ref);
 }

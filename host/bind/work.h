@@ -79,14 +79,33 @@ ALWAYS_INLINE void job_add(Runtime *rt, lua_State *L, Scope *scope, JobQueue que
     values_add(L, values, count);
 }
 
-void tasks_make_room(Runtime *rt, lua_State *L, size_t count);
+void tasks_add_pages(Runtime *rt, lua_State *L, size_t count);
+
+static inline void tasks_make_room(Runtime *rt, lua_State *L, size_t count) {
+    if (UNLIKELY(rt->tasks.room < count)) tasks_add_pages(rt, L, count);
+}
+
+static inline bool needs_extra(const Runtime *rt, const Scope *scope) {
+    return !is_base_root(rt, scope) || rt->tracer;
+}
+
+// Whether a task can be added to the loop and armed, if it needs no extra.
+ALWAYS_INLINE bool has_room(const Runtime *rt, const Loop *loop) {
+    const Timers *timers = &loop->schedule.timers;
+    return rt->tasks.room >= 2 && ids_have_room(&rt->ids) && timers_have_room(timers);
+}
+
+// As task_reserve for a pool that has room for two, so that it can neither raise nor run a
+// finalizer. False if memory ran out.
+bool task_reserve_quietly(Runtime *rt, const Scope *scope);
 
 // Makes room to add one task to the scope and to arm one timer in its loop.
-void task_reserve(Runtime *rt, lua_State *L, const Scope *scope);
-
-// The same for a pool that has room for two, so that it can neither raise nor run a finalizer.
-// False if memory ran out.
-bool task_reserve_quietly(Runtime *rt, const Scope *scope);
+ALWAYS_INLINE void task_reserve(Runtime *rt, lua_State *L, const Scope *scope) {
+    if (LIKELY(has_room(rt, scope->loop) && (rt->tasks.open->extras || !needs_extra(rt, scope))))
+        return;
+    tasks_make_room(rt, L, 2);
+    if (!task_reserve_quietly(rt, scope)) raise_no_memory(L);
+}
 
 // Pops `count` values, at least one, into a loose task. Returns 0 if the scope is cancelled.
 TaskRef task_new(Runtime *rt, lua_State *L, Scope *scope, TaskKind kind, Action action, int count,
@@ -96,8 +115,7 @@ TaskRef task_new(Runtime *rt, lua_State *L, Scope *scope, TaskKind kind, Action 
 void task_schedule(Runtime *rt, TaskRef ref, int64_t delay);
 void task_schedule_first(Runtime *rt, TaskRef ref);
 
-// Starts a timer's delay anew. Needs task_reserve.
-void task_rearm(Runtime *rt, TaskRef ref, Time start);
+void task_rearm_slowly(Runtime *rt, TaskRef ref, Time start);
 
 void task_set_keeps_alive(Runtime *rt, TaskRef ref, bool keeps_alive);
 
@@ -152,32 +170,36 @@ static inline lh_id task_identify(Runtime *rt, TaskRef ref) {
     return id;
 }
 
-// task_new and task_schedule in one, for the current scope. A task that calls a script's function
-// gets an id, which is returned.
-ALWAYS_INLINE lh_id task_add(Runtime *rt, lua_State *L, TaskKind kind, Action action, int count,
-                             Origin origin, int64_t delay) {
-    Schedule *schedule = &rt->base.schedule;
-    bool has_room = rt->tasks.room >= 2 && 2 * rt->ids.count < rt->ids.capacity &&
-                    schedule->timers.count < schedule->timers.capacity;
-    if (UNLIKELY(!is_base_root(rt, rt->scope) || count > 1 || !has_room || rt->tracer)) {
-        TaskRef ref = task_new(rt, L, rt->scope, kind, action, count, origin);
-        lh_id id = action == ACTION_CALL ? task_identify(rt, ref) : 0;
+// task_new and task_schedule in one, for the current scope. Unless `id` is NULL, the task gets one.
+ALWAYS_INLINE TaskRef task_add(Runtime *rt, lua_State *L, TaskKind kind, Action action, int count,
+                               Origin origin, int64_t delay, lh_id *id) {
+    TaskRef ref;
+    if (UNLIKELY(needs_extra(rt, rt->scope) || count > 1 || !has_room(rt, &rt->base))) {
+        ref = task_new(rt, L, rt->scope, kind, action, count, origin);
+        if (id) *id = task_identify(rt, ref);
         task_schedule(rt, ref, delay);
-        return id;
+        return ref;
     }
     lua_State *store = rt->tasks.open->values;
-    TaskRef ref;
     Task *task = tasks_take(&rt->tasks, &ref);
-    lh_id id = action == ACTION_CALL ? ids_add(&rt->ids, ref) : 0;
+    if (id) *id = ids_add(&rt->ids, ref);
     *task = (Task){.kind = kind,
                    .action = action,
                    .delay = (uint64_t)delay,
                    .keeps_alive = true,
-                   .id = (uint64_t)id};
-    schedule->alive++;
-    schedule_add(schedule, ref, task, kind);
+                   .id = id ? (uint64_t)*id : 0};
+    rt->base.schedule.alive++;
+    schedule_add(&rt->base.schedule, ref, task, kind);
     task_set_value(store, L, ref);
-    return id;
+    return ref;
+}
+
+// Starts a timer's delay anew. Needs task_reserve.
+ALWAYS_INLINE void task_rearm(Runtime *rt, TaskRef ref, Task *task, Time start) {
+    if (UNLIKELY(task->has_extra || rt->tracer))
+        task_rearm_slowly(rt, ref, start);
+    else
+        schedule_arm(&rt->base.schedule, ref, task, start);
 }
 
 // Pushes its values, and returns their count.
@@ -208,11 +230,6 @@ ALWAYS_INLINE void task_drop_at(Runtime *rt, TaskRef ref, Task *task) {
 
 static inline TaskRef task_find(const Runtime *rt, lh_id id) {
     return ids_find(&rt->ids, &rt->tasks, id);
-}
-
-// Whole milliseconds; negative and NaN are 0.
-static inline int64_t delay_from_ms(double ms) {
-    return ms >= (double)DELAY_NEVER ? DELAY_NEVER : ms > 0 ? (int64_t)ms : 0;
 }
 
 #endif

@@ -17,9 +17,11 @@ bool ids_grow(Ids *ids, const TaskPool *pool);
 void ids_shrink(Ids *ids, const TaskPool *pool);
 void ids_destroy(Ids *ids, const TaskPool *pool);
 
+static inline bool ids_have_room(const Ids *ids) { return 2 * ids->count < ids->capacity; }
+
 // Makes room for one more. False if memory ran out.
 static inline bool ids_reserve(Ids *ids, const TaskPool *pool) {
-    return LIKELY(2 * ids->count < ids->capacity) || ids_grow(ids, pool);
+    return ids_have_room(ids) || ids_grow(ids, pool);
 }
 
 // An id that is spent from the start.

@@ -4,6 +4,8 @@
 #define FRAMES_PER_SECOND 60
 #define CLAMPED_DELAY 4
 
+_Static_assert(DELAY_NEVER *MILLISECOND < NEVER - END_OF_TIME, "a deadline must not overflow");
+
 void schedule_init(Schedule *schedule, TaskPool *pool, const Profile *profile, ClockKind clock) {
     *schedule = (Schedule){.pool = pool,
                            .timers = {.pool = pool},
@@ -27,8 +29,8 @@ void schedule_destroy(Schedule *schedule) {
     schedule->batch = 0;
 }
 
-ALWAYS_INLINE void arm_at(Schedule *schedule, TaskRef ref, Time deadline, int64_t delay) {
-    Task *task = task_at(schedule->pool, ref);
+ALWAYS_INLINE void arm_at(Schedule *schedule, TaskRef ref, Task *task, Time deadline,
+                          int64_t delay) {
     task->deadline = deadline;
     task->odd_turn = schedule->turn & 1;
     task->fetched = false;
@@ -40,14 +42,13 @@ ALWAYS_INLINE void arm_at(Schedule *schedule, TaskRef ref, Time deadline, int64_
         // As in Node, a group whose only timer is refreshed keeps its place in the heap.
         if (task->prev == task->next && task->next == timers_group(&schedule->timers, delay))
             return;
-        timers_remove(&schedule->timers, ref);
+        timers_remove(&schedule->timers, task);
     }
     task->state = TASK_ARMED;
-    timers_add(&schedule->timers, ref, delay);
+    timers_add(&schedule->timers, ref, task, delay);
 }
 
-void schedule_arm(Schedule *schedule, TaskRef ref, Time start) {
-    Task *task = task_at(schedule->pool, ref);
+void schedule_arm(Schedule *schedule, TaskRef ref, Task *task, Time start) {
     int64_t delay = (int64_t)task->delay;
     if (delay < schedule->profile.least_delay) delay = schedule->profile.least_delay;
     if (schedule->profile.clamps_nested && task->kind != TASK_IMMEDIATE) {
@@ -56,7 +57,7 @@ void schedule_arm(Schedule *schedule, TaskRef ref, Time start) {
     }
     // The real clock's reading was cut to a microsecond, and a timer must never be early.
     Time span = delay * MILLISECOND + (delay && schedule->clock.kind == REAL_CLOCK);
-    arm_at(schedule, ref, delay == DELAY_NEVER ? NEVER : time_add(start, span), delay);
+    arm_at(schedule, ref, task, delay == DELAY_NEVER ? NEVER : start + span, delay);
 }
 
 void schedule_want_frame(Schedule *schedule) {
@@ -88,7 +89,7 @@ void schedule_freeze(Schedule *schedule, TaskRef ref, Time now) {
 void schedule_thaw(Schedule *schedule, TaskRef ref, Time now) {
     Task *task = task_at(schedule->pool, ref);
     Time left = task->deadline;
-    arm_at(schedule, ref, time_add(now, left), time_min(left / MILLISECOND, DELAY_NEVER));
+    arm_at(schedule, ref, task, time_add(now, left), time_min(left / MILLISECOND, DELAY_NEVER));
     schedule_count(schedule, task, 1);
 }
 

@@ -107,7 +107,7 @@ static inline Time schedule_arming_time(Schedule *schedule) {
 
 // Arms a timer that is loose or armed, counted from `start`. That needs timers_reserve, and room
 // for one task in the pool.
-void schedule_arm(Schedule *schedule, TaskRef ref, Time start);
+void schedule_arm(Schedule *schedule, TaskRef ref, Task *task, Time start);
 
 void schedule_want_frame(Schedule *schedule);
 
@@ -122,7 +122,7 @@ ALWAYS_INLINE void schedule_enqueue(Schedule *schedule, TaskRef ref, Task *task,
 // Adds a loose task, which may mean arming it.
 ALWAYS_INLINE void schedule_add(Schedule *schedule, TaskRef ref, Task *task, TaskKind kind) {
     if (kind >= TASK_QUEUES || (kind == TASK_IMMEDIATE && !schedule->profile.has_node_queues))
-        schedule_arm(schedule, ref, schedule_arming_time(schedule));
+        schedule_arm(schedule, ref, task, schedule_arming_time(schedule));
     else
         schedule_enqueue(schedule, ref, task, kind, schedule->queues[kind]);
 }
@@ -147,7 +147,7 @@ ALWAYS_INLINE void schedule_remove(Schedule *schedule, TaskRef ref, Task *task) 
     task->state = TASK_LOOSE;
     if (state == TASK_ARMED) {
         if (ref == schedule->chosen) schedule->chosen = 0;
-        timers_remove(&schedule->timers, ref);
+        timers_remove(&schedule->timers, task);
     } else if (state == TASK_QUEUED || state == TASK_HELD) {
         list_remove(schedule->pool, task);
     }

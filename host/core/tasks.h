@@ -40,6 +40,11 @@ typedef enum TaskState {
 #define DELAY_BITS 48
 #define DELAY_NEVER (((int64_t)1 << DELAY_BITS) - 1)
 
+// Whole milliseconds; negative and NaN are 0.
+static inline int64_t delay_from_ms(double ms) {
+    return ms >= (double)DELAY_NEVER ? DELAY_NEVER : ms > 0 ? (int64_t)ms : 0;
+}
+
 typedef struct Task {
     TaskRef prev, next;
     union {

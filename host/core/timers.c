@@ -6,13 +6,8 @@
 #define KEPT_CAPACITY 4096
 #define BYTES_PER_GROUP (sizeof(TimerGroup) + 2 * sizeof(TaskRef))
 
-static TaskRef *bucket_of(const Timers *timers, int64_t delay) {
-    uint64_t hash = (uint64_t)delay * UINT64_C(0x9E3779B97F4A7C15) >> 32;
-    return &timers->buckets[hash * 2 * timers->capacity >> 32];
-}
-
 static void add_to_bucket(Timers *timers, const TimerGroup *group) {
-    TaskRef *bucket = bucket_of(timers, group->delay);
+    TaskRef *bucket = timers_bucket(timers, group->delay);
     task_at(timers->pool, group->list)->next_in_bucket = *bucket;
     *bucket = group->list;
 }
@@ -76,38 +71,9 @@ void timers_order_new(Timers *timers) {
     }
 }
 
-ALWAYS_INLINE TaskRef find_group(const TaskPool *pool, TaskRef list, int64_t delay) {
-    while (list && (int64_t)task_at(pool, list)->delay != delay)
-        list = task_at(pool, list)->next_in_bucket;
-    return list;
-}
-
-TaskRef timers_group(const Timers *timers, int64_t delay) {
-    return timers->count ? find_group(timers->pool, *bucket_of(timers, delay), delay) : 0;
-}
-
-void timers_add(Timers *timers, TaskRef ref, int64_t delay) {
-    TaskPool *pool = timers->pool;
-    Task *task = task_at(pool, ref);
-    TaskRef *bucket = bucket_of(timers, delay), list = find_group(pool, *bucket, delay);
-    if (list) {
-        list_insert(pool, list, ref, task);
-        return;
-    }
-    Task *head = tasks_take(pool, &list);
-    *head = (Task){.prev = ref,
-                   .next = ref,
-                   .heap_position = timers->count,
-                   .next_in_bucket = *bucket,
-                   .delay = (uint64_t)delay,
-                   .kind = TASK_LIST};
-    task->prev = task->next = *bucket = list;
-    timers->heap[timers->count++] = (TimerGroup){task->deadline, delay, list};
-}
-
-static void remove_group(Timers *timers, TaskRef ref) {
+void timers_remove_group(Timers *timers, TaskRef ref) {
     Task *list = task_at(timers->pool, ref);
-    TaskRef *link = bucket_of(timers, (int64_t)list->delay);
+    TaskRef *link = timers_bucket(timers, (int64_t)list->delay);
     while (*link != ref) link = &task_at(timers->pool, *link)->next_in_bucket;
     *link = list->next_in_bucket;
     uint32_t hole = list->heap_position;
@@ -119,14 +85,6 @@ static void remove_group(Timers *timers, TaskRef ref) {
     tasks_free(timers->pool, ref);
     if (timers->capacity > KEPT_CAPACITY && timers->count <= timers->capacity / 16)
         resize(timers, timers->capacity / 8);
-}
-
-void timers_remove(Timers *timers, TaskRef ref) {
-    Task *task = task_at(timers->pool, ref);
-    if (task->prev == task->next)
-        remove_group(timers, task->next);
-    else
-        list_remove(timers->pool, task);
 }
 
 const TimerGroup *timers_earliest(Timers *timers, Time settle_for) {

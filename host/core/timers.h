@@ -26,17 +26,58 @@ typedef struct Timers {
 bool timers_grow(Timers *timers);
 void timers_destroy(Timers *timers);
 
+static inline bool timers_have_room(const Timers *timers) {
+    return timers->count < timers->capacity;
+}
+
 // Makes room for one more group. False if memory ran out.
 static inline bool timers_reserve(Timers *timers) {
-    return LIKELY(timers->count < timers->capacity) || timers_grow(timers);
+    return timers_have_room(timers) || timers_grow(timers);
+}
+
+static inline TaskRef *timers_bucket(const Timers *timers, int64_t delay) {
+    uint64_t hash = (uint64_t)delay * UINT64_C(0x9E3779B97F4A7C15) >> 32;
+    return &timers->buckets[hash * 2 * timers->capacity >> 32];
+}
+
+ALWAYS_INLINE TaskRef timers_search(const Timers *timers, const TaskRef *bucket, int64_t delay) {
+    TaskRef list = *bucket;
+    while (list && (int64_t)task_at(timers->pool, list)->delay != delay)
+        list = task_at(timers->pool, list)->next_in_bucket;
+    return list;
+}
+
+// The list of the timers that have this delay, or 0.
+static inline TaskRef timers_group(const Timers *timers, int64_t delay) {
+    return timers->count ? timers_search(timers, timers_bucket(timers, delay), delay) : 0;
 }
 
 // Adds a task whose deadline is set. Needs timers_reserve, and room for one task in the pool.
-void timers_add(Timers *timers, TaskRef ref, int64_t delay);
-void timers_remove(Timers *timers, TaskRef ref);
+ALWAYS_INLINE void timers_add(Timers *timers, TaskRef ref, Task *task, int64_t delay) {
+    TaskRef *bucket = timers_bucket(timers, delay), list = timers_search(timers, bucket, delay);
+    if (list) {
+        list_insert(timers->pool, list, ref, task);
+        return;
+    }
+    Task *head = tasks_take(timers->pool, &list);
+    *head = (Task){.prev = ref,
+                   .next = ref,
+                   .heap_position = timers->count,
+                   .next_in_bucket = *bucket,
+                   .delay = (uint64_t)delay,
+                   .kind = TASK_LIST};
+    task->prev = task->next = *bucket = list;
+    timers->heap[timers->count++] = (TimerGroup){task->deadline, delay, list};
+}
 
-// The list of the timers that have this delay, or 0.
-TaskRef timers_group(const Timers *timers, int64_t delay);
+void timers_remove_group(Timers *timers, TaskRef ref);
+
+ALWAYS_INLINE void timers_remove(Timers *timers, const Task *task) {
+    if (task->prev == task->next)
+        timers_remove_group(timers, task->next);
+    else
+        list_remove(timers->pool, task);
+}
 
 void timers_order_new(Timers *timers);
 
