@@ -35,9 +35,12 @@ static inline bool timers_reserve(Timers *timers) {
     return timers_have_room(timers) || timers_grow(timers);
 }
 
+// Delays that are near each other get buckets that are, and never the same one: only the part of a
+// delay that exceeds the table's size is hashed.
 static inline TaskRef *timers_bucket(const Timers *timers, int64_t delay) {
-    uint64_t hash = (uint64_t)delay * UINT64_C(0x9E3779B97F4A7C15) >> 32;
-    return &timers->buckets[hash * 2 * timers->capacity >> 32];
+    uint64_t size = 2 * (uint64_t)timers->capacity;
+    uint64_t hash = ((uint64_t)delay & -size) * UINT64_C(0x9E3779B97F4A7C15) >> 32;
+    return &timers->buckets[((uint64_t)delay + (hash * size >> 32)) & (size - 1)];
 }
 
 ALWAYS_INLINE TaskRef timers_search(const Timers *timers, const TaskRef *bucket, int64_t delay) {
