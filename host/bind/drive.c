@@ -86,12 +86,16 @@ ALWAYS_INLINE void finish_task(Runtime *rt, lua_State *L, Drive *drive, TaskRef 
     if (schedule->group_delay >= 0 && !schedule->in_batch) schedule_choose_timer(schedule);
 }
 
-// What must follow a job, whether it returned or raised. If this raises, it can be called again.
-static void finish_job(Runtime *rt, lua_State *L, Drive *drive) {
-    if (drive->task) finish_task(rt, L, drive, drive->task, task_of(rt, drive->task));
+static inline void leave_scope(Runtime *rt, Drive *drive) {
     rt->scope = &drive->loop->root;
     if (drive->scope) scope_release(rt, drive->scope);
     drive->scope = NULL;
+}
+
+// What must follow a job, whether it returned or raised. If this raises, it can be called again.
+static void finish_job(Runtime *rt, lua_State *L, Drive *drive) {
+    if (drive->task) finish_task(rt, L, drive, drive->task, task_of(rt, drive->task));
+    leave_scope(rt, drive);
     if (UNLIKELY(drive->is_noted)) {
         drive->is_noted = false;
         drive->note.kind = NOTE_FINISHED;
@@ -151,7 +155,8 @@ ALWAYS_INLINE void run_task(Runtime *rt, lua_State *L, Drive *drive, TaskRef ref
     finish_task(rt, L, drive, ref, task);
 }
 
-// For a job that is in a scope, is packed or is being traced. Its values are on the stack.
+// For a job that is packed, is being traced, or is in a scope that is or was stopped. Its values
+// are on the stack.
 static void run_job_slowly(Runtime *rt, lua_State *L, Drive *drive, Job job) {
     Schedule *schedule = &drive->loop->schedule;
     JobQueue queue = schedule->draining;
@@ -186,10 +191,15 @@ ALWAYS_INLINE void run_ring(Runtime *rt, lua_State *L, Drive *drive, Loop *loop)
         drive->fuel--;
         Job job = jobs_take(ring);
         if (LIKELY(job.value_count)) values_take(rt, L, values, job.value_count);
-        if (LIKELY(is_base_root(rt, job.owner) && !job.packed && !rt->tracer))
-            run_action(rt, L, job.action, job.value_count, true);
-        else
+        bool is_scoped = !is_base_root(rt, job.owner);
+        if (UNLIKELY(job.packed || rt->tracer) ||
+            (UNLIKELY(is_scoped) && (job.action == ACTION_UNPARK || !scope_is_active(job.owner)))) {
             run_job_slowly(rt, L, drive, job);
+            continue;
+        }
+        if (UNLIKELY(is_scoped)) rt->scope = drive->scope = job.owner; // with the job's hold
+        run_action(rt, L, job.action, job.value_count, true);
+        if (UNLIKELY(is_scoped)) leave_scope(rt, drive);
     } while (jobs_count(ring) && queue <= QUEUE_MICROTASKS && drive->fuel > 0 &&
              !needs_attention(rt));
 }

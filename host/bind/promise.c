@@ -36,15 +36,13 @@ void promise_enlist(Runtime *rt, lua_State *L, int index, Promise *promise) {
     Scope *scope = promise->extras->scope;
     bool is_held = scope == rt->scope;
     if (is_held) {
-        tasks_make_room(rt, L, 2); // so that task_new runs no finalizer
+        tasks_make_room(rt, L, 2); // so that member_new runs no finalizer
     } else {
         lua_getiuservalue(L, index, SLOT_SCOPE);
         scope_hold_for_task(rt, L);
     }
-    if (promise->state == PENDING && !promise->member) {
-        lua_pushvalue(L, index);
-        promise->member = task_new(rt, L, scope, TASK_MEMBER, ACTION_NONE, 1, 0);
-    }
+    if (promise->state == PENDING && !promise->member)
+        promise->member = member_new(rt, L, scope, index);
     if (!is_held) scope_release(rt, scope);
 }
 
@@ -83,7 +81,7 @@ ALWAYS_INLINE Promise *settle(Runtime *rt, lua_State *L, int index, Promise *pro
         clear_slot(L, index, SLOT_WAITERS);
     }
     if (UNLIKELY(promise->member)) {
-        task_drop(rt, promise->member);
+        member_drop(rt, promise->member);
         promise->member = 0;
     }
     if (waiters == ARITY_MANY) wake_all(rt, L, index);

@@ -158,7 +158,9 @@ void promise_subscribe_slowly(Runtime *rt, lua_State *L, int source_index, Promi
 // Pops a promise of the current scope, and makes it react when `source` has settled.
 ALWAYS_INLINE void promise_subscribe_top(Runtime *rt, lua_State *L, int source_index,
                                          Promise *source) {
-    if (source->state != PENDING || source->arity != ARITY_NONE || UNLIKELY(source->scoped)) {
+    bool may_be_cancelled = UNLIKELY(source->scoped) && !source->member &&
+                            (source->extras->scope != rt->scope || scope_is_cancelled(rt->scope));
+    if (source->state != PENDING || source->arity != ARITY_NONE || may_be_cancelled) {
         promise_subscribe_slowly(rt, L, source_index, source);
         return;
     }

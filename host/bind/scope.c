@@ -60,7 +60,7 @@ static void cancel_member(Runtime *rt, lua_State *L, TaskRef member) {
     int index = lua_gettop(L);
     Promise *promise = lua_touserdata(L, index);
     promise->member = 0;
-    task_drop(rt, member);
+    member_drop(rt, member);
     if (promise->role == ROLE_FINALLY) run_finally(rt, L, index, promise);
     async_cancel(rt, L, index, promise);
     lua_pop(L, 1);

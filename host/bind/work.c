@@ -11,7 +11,7 @@ void job_add_slowly(Runtime *rt, lua_State *L, JobQueue queue, Job job, int coun
         job.packed = true;
         job.value_count = count = 1;
     }
-    if (loop->values[queue].room < count && !scope_is_cancelled(scope))
+    if (UNLIKELY(loop->values[queue].room < count) && !scope_is_cancelled(scope))
         values_reserve(rt, L, &loop->values[queue], count);
     if (scope_is_cancelled(scope)) {
         if (job.action == ACTION_NATIVE) native_free(rt, lua_touserdata(L, -1));
@@ -44,8 +44,8 @@ bool task_reserve_quietly(Runtime *rt, const Scope *scope) {
            (!needs_extra(rt, scope) || tasks_add_extras(&rt->tasks, rt->tasks.open->first));
 }
 
-static void own_between(Runtime *rt, TaskRef ref, TaskRef prev, TaskRef next) {
-    TaskExtra *extra = task_extra(&rt->tasks, ref);
+ALWAYS_INLINE void own_between(Runtime *rt, TaskRef ref, TaskExtra *extra, TaskRef prev,
+                               TaskRef next) {
     Scope *scope = extra->owner;
     extra->prev = prev;
     extra->next = next;
@@ -53,8 +53,7 @@ static void own_between(Runtime *rt, TaskRef ref, TaskRef prev, TaskRef next) {
     *(next ? &task_extra(&rt->tasks, next)->prev : &scope->last) = ref;
 }
 
-void task_disown(Runtime *rt, TaskRef ref) {
-    TaskExtra *extra = task_extra(&rt->tasks, ref);
+ALWAYS_INLINE void disown(Runtime *rt, TaskRef ref, TaskExtra *extra) {
     Scope *scope = extra->owner;
     if (extra->prev == ref) return;
     *(extra->prev ? &task_extra(&rt->tasks, extra->prev)->next : &scope->first) = extra->next;
@@ -62,28 +61,31 @@ void task_disown(Runtime *rt, TaskRef ref) {
     extra->prev = ref;
 }
 
+void task_disown(Runtime *rt, TaskRef ref) { disown(rt, ref, task_extra(&rt->tasks, ref)); }
+
 void task_own_first(Runtime *rt, TaskRef ref) {
     task_disown(rt, ref);
-    own_between(rt, ref, 0, task_scope(rt, ref)->first);
+    own_between(rt, ref, task_extra(&rt->tasks, ref), 0, task_scope(rt, ref)->first);
 }
 
 void task_own_last(Runtime *rt, TaskRef ref) {
     task_disown(rt, ref);
-    own_between(rt, ref, task_scope(rt, ref)->last, 0);
+    own_between(rt, ref, task_extra(&rt->tasks, ref), task_scope(rt, ref)->last, 0);
 }
 
 // Needs task_reserve, and pops one value.
-static inline TaskRef make_task(Runtime *rt, lua_State *L, Scope *scope, TaskKind kind,
-                                Action action, Origin origin) {
-    TaskRef ref = tasks_new(&rt->tasks, kind);
-    task_of(rt, ref)->action = action;
-    task_set_value(task_store(rt, ref), L, ref);
-    if (needs_extra(rt, scope)) {
-        task_of(rt, ref)->has_extra = true;
-        *task_extra(&rt->tasks, ref) = (TaskExtra){.owner = scope, .origin = origin};
-        own_between(rt, ref, scope->last, 0);
+ALWAYS_INLINE TaskRef make_task(Runtime *rt, lua_State *L, Scope *scope, Task task, Origin origin) {
+    TaskPage *page = rt->tasks.open;
+    TaskRef ref;
+    task.has_extra = needs_extra(rt, scope);
+    *tasks_take(&rt->tasks, &ref) = task;
+    if (task.has_extra) {
+        TaskExtra *extra = &page->extras[ref % PAGE_TASKS];
+        *extra = (TaskExtra){.owner = scope, .origin = origin};
+        own_between(rt, ref, extra, scope->last, 0);
         scope->holds++;
     }
+    task_set_value(page->values, L, ref);
     return ref;
 }
 
@@ -96,9 +98,23 @@ TaskRef task_new(Runtime *rt, lua_State *L, Scope *scope, TaskKind kind, Action 
         lua_pop(L, 1);
         return 0;
     }
-    TaskRef ref = make_task(rt, L, scope, kind, action, origin);
-    task_of(rt, ref)->packed = count > 1;
-    return ref;
+    return make_task(rt, L, scope, (Task){.kind = kind, .action = action, .packed = count > 1},
+                     origin);
+}
+
+TaskRef member_new(Runtime *rt, lua_State *L, Scope *scope, int index) {
+    task_reserve(rt, L, scope);
+    if (UNLIKELY(scope_is_cancelled(scope))) return 0;
+    lua_pushvalue(L, index);
+    return make_task(rt, L, scope, (Task){.kind = TASK_MEMBER, .action = ACTION_NONE}, 0);
+}
+
+void member_drop(Runtime *rt, TaskRef ref) {
+    TaskExtra *extra = task_extra(&rt->tasks, ref);
+    Scope *scope = extra->owner;
+    disown(rt, ref, extra);
+    task_give_slot(rt, ref);
+    scope_release(rt, scope);
 }
 
 static void task_note(Runtime *rt, TaskRef ref, NoteKind kind) {
@@ -209,7 +225,10 @@ static Scope *hold_quietly(Runtime *rt, lua_State *L) {
         Scope *parent = hold_quietly(rt, L);
         if (parent && task_reserve_quietly(rt, parent)) {
             lua_pushvalue(L, -1);
-            scope->anchor = make_task(rt, L, parent, TASK_SCOPE, ACTION_NONE, 0);
+            scope->anchor =
+                make_task(rt, L, parent, (Task){.kind = TASK_SCOPE, .action = ACTION_NONE}, 0);
+            Task *held = task_of(rt, scope->anchor);
+            held->prev = held->next = scope->anchor;
         }
         if (parent) scope_release(rt, parent);
     }
@@ -254,16 +273,8 @@ Scope *scope_hold_for_job(Runtime *rt, lua_State *L, JobQueue queue, int count) 
     return scope_hold(rt, L);
 }
 
-void scope_release(Runtime *rt, Scope *scope) {
-    if (is_base_root(rt, scope) || --scope->holds) return;
+void scope_drop_anchor(Runtime *rt, Scope *scope) {
     TaskRef anchor = scope->anchor;
     scope->anchor = 0;
     task_drop(rt, anchor);
-}
-
-void scope_push(Runtime *rt, lua_State *L, const Scope *scope) {
-    if (is_base_root(rt, scope))
-        lua_pushnil(L);
-    else
-        task_push(rt, L, scope->anchor);
 }

@@ -59,8 +59,11 @@ static inline bool scope_is_active(const Scope *scope) {
 Scope *scope_hold(Runtime *rt, lua_State *L);
 Scope *scope_hold_for_task(Runtime *rt, lua_State *L);
 Scope *scope_hold_for_job(Runtime *rt, lua_State *L, JobQueue queue, int count);
-void scope_release(Runtime *rt, Scope *scope);
-void scope_push(Runtime *rt, lua_State *L, const Scope *scope);
+void scope_drop_anchor(Runtime *rt, Scope *scope);
+
+static inline void scope_release(Runtime *rt, Scope *scope) {
+    if (!is_base_root(rt, scope) && UNLIKELY(--scope->holds == 0)) scope_drop_anchor(rt, scope);
+}
 
 void job_add_slowly(Runtime *rt, lua_State *L, JobQueue queue, Job job, int count);
 
@@ -110,6 +113,11 @@ ALWAYS_INLINE void task_reserve(Runtime *rt, lua_State *L, const Scope *scope) {
 // Pops `count` values, at least one, into a loose task. Returns 0 if the scope is cancelled.
 TaskRef task_new(Runtime *rt, lua_State *L, Scope *scope, TaskKind kind, Action action, int count,
                  Origin origin);
+
+// The same for the TASK_MEMBER of the promise at `index`. It is never scheduled, so there is less
+// to its end than to task_drop.
+TaskRef member_new(Runtime *rt, lua_State *L, Scope *scope, int index);
+void member_drop(Runtime *rt, TaskRef ref);
 
 // These must follow task_new with no allocation in between. The second goes ahead of its queue.
 void task_schedule(Runtime *rt, TaskRef ref, int64_t delay);
@@ -202,13 +210,24 @@ ALWAYS_INLINE void task_rearm(Runtime *rt, TaskRef ref, Task *task, Time start) 
         schedule_arm(&rt->base.schedule, ref, task, start);
 }
 
-// Pushes its values, and returns their count.
-ALWAYS_INLINE int task_push(Runtime *rt, lua_State *L, TaskRef ref) {
+ALWAYS_INLINE void task_push_value(Runtime *rt, lua_State *L, TaskRef ref) {
     lua_State *store = task_store(rt, ref);
-    bool packed = task_of(rt, ref)->packed;
     lua_pushvalue(store, task_slot(ref));
     lua_xmove(store, L, 1);
+}
+
+// Pushes its values, and returns their count.
+ALWAYS_INLINE int task_push(Runtime *rt, lua_State *L, TaskRef ref) {
+    bool packed = task_of(rt, ref)->packed;
+    task_push_value(rt, L, ref);
     return packed ? unpack_values(L) : 1;
+}
+
+static inline void scope_push(Runtime *rt, lua_State *L, const Scope *scope) {
+    if (is_base_root(rt, scope))
+        lua_pushnil(L);
+    else
+        task_push_value(rt, L, scope->anchor);
 }
 
 // task_drop, for the hot paths.
