@@ -27,6 +27,10 @@ for name, case in pairs({
     out = { node = "", node10 = "", browser = "on\n" },
     err = { "script.lua:2: boom", "traceback", "script.lua:2" },
   },
+  TimeOutNamesTheLineThatSetIt = {
+    source = "local never = Promise.withResolvers()\n\n never:timeout(5)",
+    err = { "ETIMEDOUT", "script.lua:3: timed out here" },
+  },
   ErrorInTheMainScript = {
     source = "nextTick(print, 'on')\n error('boom')",
     out = { node = "", node10 = "", browser = "on\n" },

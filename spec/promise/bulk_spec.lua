@@ -1,4 +1,5 @@
 local lu = require("luaunit")
+local s = require("spec.support.scenario")
 local shell = require("spec.support.shell")
 local spec = require("loophost.spec")
 
@@ -31,4 +32,15 @@ function TestBulk:testHandledRejectionsAreNotKeptUntilTheCheckpointEnds()
     print(next(seen))
   ]=]
   lu.assertEquals({ shell.run(source) }, { "nil\n", "", 0 })
+end
+
+for name, ms in pairs({ InTime = 1, Expired = 50 }) do
+  TestBulk["testATimeOutLetsGoOfItsCaller" .. name] = spec.async(function()
+    local function limit() return (Promise.delay(ms):timeout(10)) end
+    local limited, isGone = limit(), s.watch(limit)
+    limit = nil -- luacheck: ignore 311
+    pcall(await, limited)
+    lu.assertTrue(isGone())
+    lu.assertNotEquals(limited:status(), "pending")
+  end)
 end

@@ -98,3 +98,19 @@ TestCombinators.testWhatIsNoListIsRefused = spec.async(function()
     s.assertBlames(function() Promise[name](delay(1), delay(2)) end, name)
   end
 end)
+
+for name, decider in pairs({ race = "resolve", any = "resolve", all = "reject" }) do
+  TestCombinators["testWhatFollowsTheDeciderIsStillHandled_" .. name] = spec.async(function()
+    local calls = 0
+    local thenable = {
+      andThen = function(_, _, reject)
+        calls = calls + 1
+        reject("thenable")
+      end,
+    }
+    local list = { delay(5), Promise[decider]("first"), Promise.reject(2), rejectAfter(5), thenable }
+    lu.assertEquals(select(2, pcall(await, Promise[name](list))), "first")
+    s.sleep(10) -- an unhandled rejection would fail the test
+    lu.assertEquals(calls, 1)
+  end)
+end
