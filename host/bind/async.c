@@ -376,6 +376,7 @@ static int await_thenable(Runtime *rt, lua_State *L, Frame *frame) {
     source->origin = origin;
     promise_follow(rt, L, method + 1, source, 1, method);
     lua_copy(L, -1, 1);
+    lua_settop(L, 1);
     return wait_for(rt, L, frame, source);
 }
 

@@ -100,18 +100,23 @@ static int list_length(lua_State *L, const char *usage) {
 enum { LIST = 1, WHOLE, RESULTS, SOURCE, ELEMENT };
 
 // The standard gives each element a microtask. That of an element which has settled and decides
-// nothing only writes down its result, which nobody can see, so it is done here instead. Pops it.
-static bool record_now(Runtime *rt, lua_State *L, Role role, int place) {
+// nothing only writes down its result, which nobody can see, so it is done here instead. Behind
+// one that decides, it would not even do that. Pops the element, unless it needs its microtask.
+static bool take_now(Runtime *rt, lua_State *L, Role role, int place, bool is_decided) {
     Promise *source = to_promise(rt, L, SOURCE);
     PromiseState state = source ? source->state : FULFILLED;
-    if (state == PENDING || decides(role, state)) return false;
+    if (state == PENDING || (!is_decided && decides(role, state))) return false;
     if (source) {
         promise_mark_handled(rt, L, SOURCE, source);
-        to_first_value(L, source);
     } else if (push_then_method(rt, L, SOURCE)) {
         lua_pop(L, 1);
         return false;
     }
+    if (is_decided) {
+        lua_pop(L, 1);
+        return true;
+    }
+    if (source) to_first_value(L, source);
     record(L, RESULTS, role, place, state);
     return true;
 }
@@ -134,17 +139,12 @@ static int combine(lua_State *L, Role role, const char *usage) {
     else
         complete(rt, L, WHOLE, whole, 0);
 
-    bool is_decided = false; // by a microtask that is queued, so later ones would do nothing
+    bool is_decided = false;
     for (int place = 1; place <= length; place++) {
         lua_geti(L, LIST, place);
-        if (place < length && !is_decided && record_now(rt, L, role, place)) continue;
+        if ((place < length || is_decided) && take_now(rt, L, role, place, is_decided)) continue;
         Promise *source = promise_of(rt, L, 1);
-        if (is_decided) {
-            promise_mark_handled(rt, L, SOURCE, source);
-            lua_settop(L, RESULTS);
-            continue;
-        }
-        is_decided = source->state != PENDING && decides(role, source->state);
+        is_decided |= source->state != PENDING && decides(role, source->state);
         Promise *element = promise_new(rt, L, ROLE_ELEMENT, SLOT_ROLE);
         element->number = (uint32_t)place;
         element->origin = origin;

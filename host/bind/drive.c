@@ -155,8 +155,8 @@ ALWAYS_INLINE void run_task(Runtime *rt, lua_State *L, Drive *drive, TaskRef ref
     finish_task(rt, L, drive, ref, task);
 }
 
-// For a job that is packed, is being traced, or is in a scope that is or was stopped. Its values
-// are on the stack.
+// For a job that is packed, traced or parked, or whose scope is cancelled or paused. Its values are
+// on the stack.
 static void run_job_slowly(Runtime *rt, lua_State *L, Drive *drive, Job job) {
     Schedule *schedule = &drive->loop->schedule;
     JobQueue queue = schedule->draining;

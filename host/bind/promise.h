@@ -19,7 +19,7 @@ typedef enum Role {
     ROLE_FINALLY, // the handler
     ROLE_REPLAY,  // the promise whose outcome `finally` passes on
     ROLE_ASYNC,   // the failure that is unwinding, packed; the coroutine
-    ROLE_TIMEOUT, // the promise that is timed; the function that timed it; number: the timer
+    ROLE_TIMEOUT, // the promise that is timed; the caller's source; number: the timer
     ROLE_ELEMENT, // the combinator's promise; number: the place in its list
     ROLE_NATIVE,  // the Native that lh_call tells
     ROLE_HOST,    // number: its hold
@@ -48,7 +48,7 @@ typedef enum Arity { ARITY_NONE, ARITY_ONE, ARITY_MANY } Arity;
 typedef union PromiseExtra {
     Scope *scope;
     lua_State *thread; // of ROLE_ASYNC
-    int line;          // of ROLE_TIMEOUT, in its function
+    int line;          // of ROLE_TIMEOUT's caller
 } PromiseExtra;
 
 typedef struct Promise {

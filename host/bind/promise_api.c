@@ -62,7 +62,7 @@ static int timeout(lua_State *L) {
     int64_t delay = check_delay(L, 2, "p:timeout(ms)");
     lua_settop(L, 1);
     Promise *derived = derive(rt, L, ROLE_TIMEOUT, SLOT_SECOND, 1);
-    role_extra(derived)->line = trace_push_calling_function(L); // few expire and need the text
+    role_extra(derived)->line = trace_push_source(L); // few expire and need the text
     lua_setiuservalue(L, 2, SLOT_SECOND);
     lua_pushvalue(L, 2);
     derived->number = task_add(rt, L, TASK_TIMEOUT, ACTION_EXPIRE, 1, derived->origin, delay, NULL);

@@ -144,10 +144,7 @@ Promise *promise_react(Runtime *rt, lua_State *L, int index, Promise *promise,
     case ROLE_REPLAY:
         lua_getiuservalue(L, index, SLOT_ROLE);
         return forward(rt, L, index, promise, source_index + (source->state == FULFILLED));
-    case ROLE_TIMEOUT:
-        task_drop_at(rt, promise->number, task_of(rt, promise->number));
-        clear_slot(L, index, SLOT_SECOND);
-        break;
+    case ROLE_TIMEOUT: task_drop(rt, promise->number); break;
     default: break;
     }
     return forward(rt, L, index, promise, source_index);
@@ -166,13 +163,11 @@ void run_expiry(Runtime *rt, lua_State *L, int first) {
     lua_getiuservalue(L, first, SLOT_ROLE);
     const Promise *source = lua_touserdata(L, source_index);
     promise->role = ROLE_NONE;
-    lua_getiuservalue(L, first, SLOT_SECOND);
-    clear_slot(L, first, SLOT_SECOND);
     if (source->state != PENDING) return; // in time: the reaction is on its way
     rt->waiters_spent++;
     if (can_take_back(rt, source)) hold_cancel(rt, L, source->number);
+    lua_getiuservalue(L, first, SLOT_SECOND);
     push_error(rt, L, "ETIMEDOUT", "the promise did not settle in time");
-    lua_insert(L, -2);
-    trace_from_function(L, role_extra(promise)->line, "timed out here");
+    trace_push_line(L, lua_tostring(L, -2), role_extra(promise)->line, "timed out here");
     promise_reject(rt, L, first, promise);
 }

@@ -27,7 +27,8 @@ void raise_no_memory(lua_State *L) {
 }
 
 void runtime_set_functions(Runtime *rt, lua_State *L, const luaL_Reg *functions) {
-    lua_pushlightuserdata(L, rt); // quicker to read than the userdata, which keeps it alive
+    // The first upvalue is the quicker to read, and the second keeps the runtime alive.
+    lua_pushlightuserdata(L, rt);
     shelf_push(rt, L, SHELF_RUNTIME);
     luaL_setfuncs(L, functions, 2);
 }

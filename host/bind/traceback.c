@@ -19,8 +19,8 @@ static void add_integer(luaL_Buffer *text, int number) {
     luaL_addlstring(text, start, (size_t)(end - start));
 }
 
-static void add_place(luaL_Buffer *text, const lua_Debug *frame, int line) {
-    luaL_addstring(text, frame->short_src);
+static void add_place(luaL_Buffer *text, const char *source, int line) {
+    luaL_addstring(text, source);
     if (line <= 0) return;
     luaL_addchar(text, ':');
     add_integer(text, line);
@@ -36,7 +36,7 @@ static bool is_run(lua_State *thread, lua_Debug *frame) {
 
 static void add_call(luaL_Buffer *text, const lua_Debug *frame) {
     luaL_addstring(text, "\n\t");
-    add_place(text, frame, frame->currentline);
+    add_place(text, frame->short_src, frame->currentline);
     if (frame->name) {
         luaL_addstring(text, ": in function '");
         luaL_addstring(text, frame->name);
@@ -45,7 +45,7 @@ static void add_call(luaL_Buffer *text, const lua_Debug *frame) {
         luaL_addstring(text, ": in main chunk");
     } else {
         luaL_addstring(text, ": in function <");
-        add_place(text, frame, frame->linedefined);
+        add_place(text, frame->short_src, frame->linedefined);
         luaL_addchar(text, '>');
     }
 }
@@ -74,11 +74,19 @@ void trace_push(lua_State *L, lua_State *thread, int level) {
     luaL_pushresult(&text);
 }
 
-static void push_remark(lua_State *L, const lua_Debug *frame, int line, const char *remark) {
+static bool find_caller(lua_State *L, lua_Debug *frame) {
+    return lua_getstack(L, 1, frame) && lua_getinfo(L, "Sl", frame) && frame->currentline >= 0;
+}
+
+void trace_push_line(lua_State *L, const char *source, int line, const char *remark) {
+    if (!source) {
+        lua_pushnil(L);
+        return;
+    }
     luaL_Buffer text;
     luaL_buffinit(L, &text);
     luaL_addstring(&text, "\n\t");
-    add_place(&text, frame, line);
+    add_place(&text, source, line);
     luaL_addstring(&text, ": ");
     luaL_addstring(&text, remark);
     luaL_pushresult(&text);
@@ -86,27 +94,17 @@ static void push_remark(lua_State *L, const lua_Debug *frame, int line, const ch
 
 void trace_push_caller(lua_State *L, const char *remark) {
     lua_Debug frame;
-    if (lua_getstack(L, 1, &frame) && lua_getinfo(L, "Sl", &frame) && frame.currentline >= 0)
-        push_remark(L, &frame, frame.currentline, remark);
+    if (find_caller(L, &frame))
+        trace_push_line(L, frame.short_src, frame.currentline, remark);
     else
         lua_pushnil(L);
 }
 
-int trace_push_calling_function(lua_State *L) {
+int trace_push_source(lua_State *L) {
     lua_Debug frame;
-    if (lua_getstack(L, 1, &frame) && lua_getinfo(L, "fl", &frame)) return frame.currentline;
-    lua_pushnil(L);
-    return -1;
-}
-
-void trace_from_function(lua_State *L, int line, const char *remark) {
-    lua_Debug frame;
-    if (line >= 0 && lua_getinfo(L, ">S", &frame)) {
-        push_remark(L, &frame, line, remark);
-    } else {
-        lua_pop(L, 1);
-        lua_pushnil(L);
-    }
+    bool is_found = find_caller(L, &frame);
+    lua_pushstring(L, is_found ? frame.short_src : NULL);
+    return is_found ? frame.currentline : 0;
 }
 
 void raise_failure(lua_State *L, bool awaited) {

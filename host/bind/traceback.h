@@ -11,10 +11,10 @@ void trace_push(lua_State *L, lua_State *thread, int level);
 // Pushes the trace of the one line that called the running C function.
 void trace_push_caller(lua_State *L, const char *remark);
 
-// The same in two steps, of which the first is cheap: it pushes a value and returns a line. The
-// second replaces that value with the trace.
-int trace_push_calling_function(lua_State *L);
-void trace_from_function(lua_State *L, int line, const char *remark);
+// The same in two steps, of which the first costs far less: it pushes the name of the caller's
+// source, or nil, and returns the line.
+int trace_push_source(lua_State *L);
+void trace_push_line(lua_State *L, const char *source, int line, const char *remark);
 
 // For a message handler: pushes the trace of the error that is being raised.
 void trace_push_raised(lua_State *L);

@@ -114,8 +114,8 @@ ALWAYS_INLINE void task_reserve(Runtime *rt, lua_State *L, const Scope *scope) {
 TaskRef task_new(Runtime *rt, lua_State *L, Scope *scope, TaskKind kind, Action action, int count,
                  Origin origin);
 
-// The same for the TASK_MEMBER of the promise at `index`. It is never scheduled, so there is less
-// to its end than to task_drop.
+// Makes the TASK_MEMBER of the promise at `index`, or returns 0 if the scope is cancelled. A member
+// is never scheduled, so dropping it takes less than task_drop.
 TaskRef member_new(Runtime *rt, lua_State *L, Scope *scope, int index);
 void member_drop(Runtime *rt, TaskRef ref);
 

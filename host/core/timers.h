@@ -35,8 +35,8 @@ static inline bool timers_reserve(Timers *timers) {
     return timers_have_room(timers) || timers_grow(timers);
 }
 
-// Delays that are near each other get buckets that are, and never the same one: only the part of a
-// delay that exceeds the table's size is hashed.
+// Only the part of a delay above the table's size, a power of two, is hashed. So a run of delays
+// gets a run of buckets, with few collisions and few misses of the cache.
 static inline TaskRef *timers_bucket(const Timers *timers, int64_t delay) {
     uint64_t size = 2 * (uint64_t)timers->capacity;
     uint64_t hash = ((uint64_t)delay & -size) * UINT64_C(0x9E3779B97F4A7C15) >> 32;

@@ -34,13 +34,24 @@ function TestBulk:testHandledRejectionsAreNotKeptUntilTheCheckpointEnds()
   lu.assertEquals({ shell.run(source) }, { "nil\n", "", 0 })
 end
 
-for name, ms in pairs({ InTime = 1, Expired = 50 }) do
-  TestBulk["testATimeOutLetsGoOfItsCaller" .. name] = spec.async(function()
-    local function limit() return (Promise.delay(ms):timeout(10)) end
-    local limited, isGone = limit(), s.watch(limit)
-    limit = nil -- luacheck: ignore 311
-    pcall(await, limited)
-    lu.assertTrue(isGone())
-    lu.assertNotEquals(limited:status(), "pending")
-  end)
-end
+TestBulk.testATimeOutDoesNotKeepItsCaller = spec.async(function()
+  local function limit(ms) return (Promise.delay(ms, "in time"):timeout(10)) end
+  local limited, isGone = limit(1), s.watch(limit)
+  limit = nil -- luacheck: ignore 311
+  lu.assertTrue(isGone())
+  s.assertFulfils(limited, "in time")
+end)
+
+TestBulk.testAwaitingAThenableKeepsNothingOfIt = spec.async(function()
+  local finish, isGone
+  local function thenable()
+    local function andThen(_, resolve) finish = resolve end
+    isGone = s.watch(andThen)
+    return { andThen = andThen }
+  end
+  local waiting = async(function() return await(thenable()) end)()
+  s.drain()
+  lu.assertTrue(isGone())
+  finish("done")
+  s.assertFulfils(waiting, "done")
+end)

@@ -114,3 +114,12 @@ for name, decider in pairs({ race = "resolve", any = "resolve", all = "reject" }
     lu.assertEquals(calls, 1)
   end)
 end
+
+TestCombinators.testADecidedRaceStillWaitsForWhatIsPending = s.order({ "b", "a" }, function(log)
+  local scope = loophost.scope()
+  local a, b = scope:run(function() return delay(50), delay(50) end)
+  Promise.race({ 1, a })
+  b:catch(s.say(log, "b"))
+  a:catch(s.say(log, "a"))
+  scope:cancel() -- tells the promises that were waited for, the latest first
+end)
