@@ -108,7 +108,8 @@ for name, decider in pairs({ race = "resolve", any = "resolve", all = "reject" }
         reject("thenable")
       end,
     }
-    local list = { delay(5), Promise[decider]("first"), Promise.reject(2), rejectAfter(5), thenable }
+    local list =
+      { delay(5), Promise[decider]("first"), Promise.reject(2), rejectAfter(5), thenable }
     lu.assertEquals(select(2, pcall(await, Promise[name](list))), "first")
     s.sleep(10) -- an unhandled rejection would fail the test
     lu.assertEquals(calls, 1)
