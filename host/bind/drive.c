@@ -41,14 +41,13 @@ ALWAYS_INLINE void run_reactions(Runtime *rt, lua_State *L, Action action) {
         Promise *next = source ? promise_react(rt, L, FIRST, promise, source)
                                : async_continue(rt, L, FIRST, promise);
         if (!next) break;
-        if (next->role == ROLE_ASYNC) { // it has its source on its own stack
-            lua_copy(L, -1, FIRST);
-        } else {
-            if (!source) lua_pushvalue(L, -1);
+        bool needs_source = next->role != ROLE_ASYNC; // a function has it on its own stack
+        if (needs_source) {
+            if (!source) lua_pushvalue(L, -1); // after a resume, the waiter is at FIRST + 1
             lua_copy(L, FIRST, FIRST + 1);
-            lua_copy(L, -1, FIRST);
         }
-        source = next->role == ROLE_ASYNC ? NULL : promise;
+        lua_copy(L, -1, FIRST);
+        source = needs_source ? promise : NULL;
         promise = next;
         lua_settop(L, source ? FIRST + 1 : FIRST);
     }

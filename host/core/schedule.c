@@ -4,7 +4,7 @@
 #define FRAMES_PER_SECOND 60
 #define CLAMPED_DELAY 4
 
-_Static_assert(DELAY_NEVER *MILLISECOND < NEVER - END_OF_TIME, "a deadline must not overflow");
+_Static_assert(DELAY_NEVER < (NEVER - END_OF_TIME) / MILLISECOND, "a deadline must not overflow");
 
 void schedule_init(Schedule *schedule, TaskPool *pool, const Profile *profile, ClockKind clock) {
     *schedule = (Schedule){.pool = pool,
