@@ -73,12 +73,14 @@ void task_own_last(Runtime *rt, TaskRef ref) {
     own_between(rt, ref, task_extra(&rt->tasks, ref), task_scope(rt, ref)->last, 0);
 }
 
-// Needs task_reserve, and pops one value.
+// Needs task_reserve, and pops one value. The task is a list of its own, as an anchor must be.
 ALWAYS_INLINE TaskRef make_task(Runtime *rt, lua_State *L, Scope *scope, Task task, Origin origin) {
     TaskPage *page = rt->tasks.open;
     TaskRef ref;
     task.has_extra = needs_extra(rt, scope);
-    *tasks_take(&rt->tasks, &ref) = task;
+    Task *record = tasks_take(&rt->tasks, &ref);
+    task.prev = task.next = ref;
+    *record = task;
     if (task.has_extra) {
         TaskExtra *extra = &page->extras[ref % PAGE_TASKS];
         *extra = (TaskExtra){.owner = scope, .origin = origin};
@@ -227,8 +229,6 @@ static Scope *hold_quietly(Runtime *rt, lua_State *L) {
             lua_pushvalue(L, -1);
             scope->anchor =
                 make_task(rt, L, parent, (Task){.kind = TASK_SCOPE, .action = ACTION_NONE}, 0);
-            Task *held = task_of(rt, scope->anchor);
-            held->prev = held->next = scope->anchor;
         }
         if (parent) scope_release(rt, parent);
     }

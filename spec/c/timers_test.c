@@ -50,7 +50,7 @@ static void add(int64_t delay) {
     TaskRef ref = tasks_new(pool, TASK_TIMEOUT);
     Time deadline = delay == DELAY_NEVER ? NEVER : model.now + delay * MILLISECOND;
     task_at(pool, ref)->deadline = deadline;
-    timers_add(&model.timers, ref, task_at(model.timers.pool, ref), delay);
+    timers_add(&model.timers, ref, task_at(pool, ref), delay);
     int64_t id = ids_add(&model.ids, ref);
     task_at(pool, ref)->id = (uint64_t)id;
     CHECK(id > model.last_id);
@@ -60,7 +60,7 @@ static void add(int64_t delay) {
 
 static void drop(Entry *entry) {
     CHECK_EQUAL(ids_find(&model.ids, &model.pool, entry->id), entry->ref);
-    timers_remove(&model.timers, task_at(model.timers.pool, entry->ref));
+    timers_remove(&model.timers, task_at(&model.pool, entry->ref));
     ids_remove(&model.ids, &model.pool, task_at(&model.pool, entry->ref));
     tasks_free(&model.pool, entry->ref);
     CHECK(!ids_find(&model.ids, &model.pool, entry->id));
