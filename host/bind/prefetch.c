@@ -104,7 +104,9 @@ TaskRef prefetch_timers(const Runtime *rt, const Task *taken, TaskRef scout) {
     // The scout walks the next batch's records meanwhile. Its task may be gone, and its page too;
     // so may the list of a timer that was the last in it.
     if (!task_page(&rt->tasks, taken->next)) return 0;
-    if (!task_of(rt, taken->next)->fetched)
+    const Task *next = task_of(rt, taken->next);
+    if (next->state != TASK_ARMED) return 0;
+    if (!next->fetched)
         scout = fetch_batch(rt, taken->next);
     else if (task_page(&rt->tasks, scout))
         scout = task_of(rt, scout)->next;
