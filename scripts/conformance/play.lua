@@ -1,4 +1,5 @@
--- Runs a program on a fresh loop, with the names that harness/common.js gives to its twin.
+-- Runs a program in loophost, with the names that harness/common.js gives to its twin.
+local base = require("spec.support.base_loop")
 local loophost = require("loophost")
 local program = require("scripts.conformance.program")
 local spec = require("loophost.spec")
@@ -20,7 +21,8 @@ end
 
 ---@param source string from program.lua
 ---@param write fun(entry: string)
-local function start(source, write)
+---@param on function
+local function start(source, write, on)
   local seen = {}
   local function nothing() end
   local function onTimer(name)
@@ -29,7 +31,7 @@ local function start(source, write)
   local names = {
     loophost = loophost,
     block = loophost.block,
-    on = loophost.on,
+    on = on,
     ref = onTimer("ref"),
     unref = onTimer("unref"),
     refresh = onTimer("refresh"),
@@ -52,7 +54,7 @@ local function start(source, write)
   for slot = 1, 2 do
     names.kept[slot], names.resolvers[slot] = loophost.Promise.withResolvers()
   end
-  loophost.on("unhandledRejection", nothing)
+  on("unhandledRejection", nothing)
   loophost.install(names)
   assert(load(source, "=program", "t", setmetatable(names, { __index = _G })))()
 end
@@ -60,16 +62,18 @@ end
 --- What the program logs on the virtual clock, and then any error.
 ---@param profile conformance.Profile
 ---@param tree conformance.Node
+---@param asScenario boolean? else it takes the path that scripts take
 ---@return string order
-return function(profile, tree)
+return function(profile, tree, asScenario)
+  local on, test = asScenario and loophost.on or base.on, (asScenario and spec or base).async
   local entries, ended = {}, false
   local function write(entry) entries[#entries + 1] = not ended and entry or nil end
   local function main()
     -- What is left of the loop is then cancelled, which runs `finally` handlers.
-    loophost.on("beforeExit", function() ended = true end)
-    start(program.lua(tree), write)
+    on("beforeExit", function() ended = true end)
+    start(program.lua(tree), write, on)
   end
-  local ran, problem = pcall(spec.async(main, { profile = profile, clock = "virtual" }))
+  local ran, problem = pcall(test(main, { profile = profile, clock = "virtual" }))
   if not ran and not ended then table.insert(entries, tostring(problem)) end
   return table.concat(entries, " ")
 end

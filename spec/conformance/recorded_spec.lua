@@ -8,11 +8,9 @@ local function check(profile)
   for line in io.lines("spec/conformance/recorded/" .. profile .. ".txt") do
     local seed, order = line:match("^(%d+):(.*)")
     if seed then
-      lu.assertEquals(
-        play(profile, program.generate(profile, tonumber(seed))),
-        order,
-        "seed " .. seed
-      )
+      local tree = program.generate(profile, tonumber(seed))
+      lu.assertEquals(play(profile, tree), order, "seed " .. seed)
+      lu.assertEquals(play(profile, tree, true), order, "seed " .. seed .. " as a scenario")
       count = count + 1
     end
   end
