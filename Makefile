@@ -38,7 +38,7 @@ WITH_IO := $(filter 1,$(IO))
 # ---- Flags ----
 
 SANITIZE_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all \
-	-fno-omit-frame-pointer -DSANITIZED)
+	-fno-omit-frame-pointer -DSANITIZED -DLH_ASSERTIONS)
 SOURCE_FLAGS = -std=c11 -Wall -Wextra -Wpedantic $(if $(WERROR),-Werror) -D_GNU_SOURCE \
 	-Ihost -Ihost/include $(LUA_CFLAGS) $(if $(WITH_IO),-DWITH_IO $(UV_CFLAGS)) $(CPPFLAGS)
 COMPILE = $(CC) $(SOURCE_FLAGS) -pthread -fPIC -fvisibility=hidden -fno-semantic-interposition \
@@ -59,9 +59,10 @@ PRIVATE_UV = $(UV_ARCHIVE) -Wl,--exclude-libs,$(notdir $(UV_ARCHIVE)) -lrt
 # ---- Building ----
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(1)))
-LOOP_OBJECTS := $(call objects,host/core/*.c host/bind/*.c) $(BUILD)/obj/embedded.o
-IO_OBJECTS := $(call objects,host/io/*.c)
-CLI_OBJECTS := $(call objects,host/cli/*.c)
+LOOP_OBJECTS := $(call objects,host/core/*.c host/bind/*/*.c host/kit/*.c \
+	$(filter-out $(wildcard host/port/*/io_*.c host/port/*/cli_*.c),$(wildcard host/port/posix/*.c))) $(BUILD)/obj/embedded.o
+IO_OBJECTS := $(call objects,host/io/*.c host/io/*/*.c host/port/posix/io_*.c)
+CLI_OBJECTS := $(call objects,host/cli/*.c host/port/posix/cli_*.c)
 IO_MEMBER := $(if $(WITH_IO),$(BUILD)/obj/io.o)
 MEMBERS := $(BUILD)/obj/loop.o $(IO_MEMBER)
 
@@ -140,7 +141,7 @@ $(BUILD)/spec/c/%: $(BUILD)/obj/spec/c/%.o $(LOOP_OBJECTS) $(IO_MEMBER)
 	@$(LINK) $^ $(PROGRAM_LIBS) -o $@
 
 .PRECIOUS: $(BUILD)/obj/%.o
--include $(wildcard $(BUILD)/obj/*.d $(BUILD)/obj/*/*/*.d)
+-include $(wildcard $(BUILD)/obj/*.d $(BUILD)/obj/*/*/*.d $(BUILD)/obj/*/*/*/*.d)
 
 # ---- Running and testing ----
 

@@ -11,7 +11,7 @@ end
 assert(listing:close())
 table.sort(paths)
 
-print('#include "bind/module.h"')
+print('#include "kit/embedded.h"')
 ---@type string[]
 local entries = {}
 for i, path in ipairs(paths) do

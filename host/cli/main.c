@@ -82,7 +82,7 @@ static int prepare(lua_State *L) {
                                               .clock = options->clock,
                                               .on_error = on_error,
                                               .user = command});
-    if (!command->loop) return luaL_error(L, "not enough memory");
+    if (!command->loop || !lh_open_kit(command->loop)) return luaL_error(L, "not enough memory");
 #ifdef WITH_IO
     if (!lh_open_io(command->loop)) return luaL_error(L, "not enough memory");
 #endif

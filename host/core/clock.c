@@ -6,16 +6,6 @@ Time time_from_ms(double ms) {
     return micros < 9e18 ? (Time)(micros + 0.5) : NEVER;
 }
 
-struct timespec time_to_timespec(Time time) {
-    return (struct timespec){.tv_sec = time / SECOND, .tv_nsec = time % SECOND * 1000};
-}
-
-Time system_time(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * SECOND + now.tv_nsec / 1000;
-}
-
 void clock_init(Clock *clock, ClockKind kind) {
     *clock = (Clock){.kind = VIRTUAL_CLOCK};
     clock_switch(clock, kind);
@@ -32,12 +22,16 @@ void clock_switch(Clock *clock, ClockKind kind) {
     if (kind == REAL_CLOCK) clock->offset = system_time() - now;
 }
 
+void clock_allow(Clock *clock, Time span) {
+    clock->ceiling = time_min(time_add(clock->ceiling, span), END_OF_TIME);
+}
+
 void clock_raise_ceiling(Clock *clock, double ms) {
     if (!(ms > 0)) return;
     double owed = ms + clock->carry;
     Time span = time_min(time_from_ms(owed), END_OF_TIME);
     clock->carry = span == END_OF_TIME ? 0 : owed - (double)span / MILLISECOND;
-    clock->ceiling = time_min(time_add(clock->ceiling, span), END_OF_TIME);
+    clock_allow(clock, span);
 }
 
 void clock_end_wait(Clock *clock, Time goal) {
@@ -60,4 +54,8 @@ Time clock_approach(Clock *clock, Time goal, bool real_speed) {
     if (goal == NEVER) return NEVER;
     Time now = clock_now(clock);
     return goal > now ? goal - now : 0;
+}
+
+void clock_block(Clock *clock, Time span) {
+    if (clock->now < END_OF_TIME) clock->now = time_min(clock->now + span, END_OF_TIME);
 }

@@ -1,10 +1,11 @@
-// The loop's time: real, virtual, or moved by the host. Nothing else reads the system's clock.
+// The loop's time: real, virtual, or moved by the host.
 #ifndef CORE_CLOCK_H
 #define CORE_CLOCK_H
 
+#include "port/system.h"
+
 #include <stdbool.h>
 #include <stdint.h>
-#include <time.h>
 
 typedef int64_t Time; // microseconds: enough for 146,000 years
 
@@ -36,8 +37,6 @@ static inline Time time_floor(Time time) { return time - time % MILLISECOND; }
 
 // Negative and NaN are 0; too large is NEVER.
 Time time_from_ms(double ms);
-struct timespec time_to_timespec(Time time);
-Time system_time(void);
 
 void clock_init(Clock *clock, ClockKind kind);
 
@@ -65,7 +64,14 @@ static inline void clock_pass(Clock *clock, Time span) {
         clock->now = time_min(time_add(clock->now, span), clock->ceiling);
 }
 
+// Each raises the ceiling. The second carries fractions over, so that they add up without drift.
+void clock_allow(Clock *clock, Time span);
 void clock_raise_ceiling(Clock *clock, double ms);
+
+// Moves a simulated clock on as work that takes `span` would, even past its ceiling.
+void clock_block(Clock *clock, Time span);
+
+static inline void clock_set_epoch(Clock *clock, Time epoch) { clock->epoch = epoch; }
 
 // Moves a simulated clock toward `goal`, and returns how long the caller must really wait for it:
 // 0 if it is reached, NEVER if no wait will do. With `real_speed`, the virtual clock does not jump,

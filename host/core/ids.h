@@ -29,6 +29,7 @@ static inline int64_t ids_skip(Ids *ids) { return (int64_t)++ids->last; }
 
 // The caller writes the id in the task.
 ALWAYS_INLINE int64_t ids_add(Ids *ids, TaskRef ref) {
+    REQUIRE(ids_have_room(ids));
     size_t mask = ids->capacity - 1;
     uint64_t id = ids->last + 1;
     while (ids->slots[id & mask]) id++;

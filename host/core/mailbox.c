@@ -5,10 +5,10 @@
 void mailbox_init(Mailbox *mailbox) {
     atomic_init(&mailbox->posted, NULL);
     mailbox->collected = NULL;
-    sem_init(&mailbox->bell, 0, 0);
+    bell_init(&mailbox->bell);
 }
 
-void mailbox_destroy(Mailbox *mailbox) { sem_destroy(&mailbox->bell); }
+void mailbox_destroy(Mailbox *mailbox) { bell_destroy(&mailbox->bell); }
 
 bool mailbox_post(Mailbox *mailbox, Letter *letter) {
     Letter *newest = atomic_load(&mailbox->posted);
@@ -27,14 +27,8 @@ void mailbox_collect(Mailbox *mailbox) {
     }
 }
 
-void mailbox_ring(Mailbox *mailbox) {
-    // A loop that never sleeps would let the rings pile up.
-    int rings = 0;
-    sem_getvalue(&mailbox->bell, &rings);
-    if (rings <= 0) sem_post(&mailbox->bell);
-}
-
-void mailbox_sleep(Mailbox *mailbox, Time span) {
-    struct timespec until = time_to_timespec(time_add(system_time(), span));
-    sem_clockwait(&mailbox->bell, CLOCK_MONOTONIC, &until);
+Letter *mailbox_take(Mailbox *mailbox) {
+    Letter *letter = mailbox->collected;
+    mailbox->collected = letter->next;
+    return letter;
 }

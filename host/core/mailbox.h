@@ -4,7 +4,6 @@
 
 #include "core/clock.h"
 
-#include <semaphore.h>
 #include <stdatomic.h>
 
 // The first member of whatever is posted.
@@ -15,7 +14,7 @@ typedef struct Letter {
 typedef struct Mailbox {
     _Atomic(Letter *) posted; // newest first
     Letter *collected;        // oldest first; only the owner's thread touches it
-    sem_t bell;
+    Bell bell;
 } Mailbox;
 
 void mailbox_init(Mailbox *mailbox);
@@ -31,10 +30,7 @@ static inline bool mailbox_has_mail(Mailbox *mailbox) {
 // Moves what has been posted to `collected`, unless letters are still waiting there.
 void mailbox_collect(Mailbox *mailbox);
 
-// Ends the owner's sleep, or its next one. Safe in a signal handler.
-void mailbox_ring(Mailbox *mailbox);
-
-// Sleeps for `span` at most, which may be NEVER.
-void mailbox_sleep(Mailbox *mailbox, Time span);
+// The oldest of the collected letters, of which there must be one.
+Letter *mailbox_take(Mailbox *mailbox);
 
 #endif

@@ -2,12 +2,9 @@
 #ifndef CORE_MEMORY_H
 #define CORE_MEMORY_H
 
+#include "port/hints.h"
+
 #include <stddef.h>
-
-#define LIKELY(condition) __builtin_expect(!!(condition), 1)
-#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
-
-#define ALWAYS_INLINE static inline __attribute__((always_inline))
 
 typedef struct Memory {
     void *(*resize)(void *user, void *block, size_t old_size, size_t new_size);

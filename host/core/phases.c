@@ -1,5 +1,6 @@
-// The order in which scheduled work runs: checkpoints, and the phases of a turn.
-#include "core/schedule.h"
+#include "core/phases.h"
+
+#include "core/starvation.h"
 
 #define SPINNING_TURNS 32
 #define KEPT_JOBS 16384
@@ -7,21 +8,21 @@
 // The queues whose tasks keep poll from waiting.
 #define READY_QUEUES (~(1U << TASK_FRAME))
 
-static bool has_jobs(const Schedule *schedule, JobQueue queue) {
-    return jobs_count(&schedule->rings[queue]) != 0;
+static bool has_jobs(const Schedule *schedule, RingKind queue) {
+    return ring_count(&schedule->rings[queue]) != 0;
 }
 
 ALWAYS_INLINE bool has_any_jobs(const Schedule *schedule) {
-    const JobRing *rings = schedule->rings;
-    return jobs_count(&rings[QUEUE_TICKS]) | jobs_count(&rings[QUEUE_MICROTASKS]) |
-           jobs_count(&rings[QUEUE_HANDLED]) | jobs_count(&rings[QUEUE_REJECTIONS]);
+    const Ring *rings = schedule->rings;
+    return ring_count(&rings[QUEUE_TICKS]) | ring_count(&rings[QUEUE_MICROTASKS]) |
+           ring_count(&rings[QUEUE_HANDLED]) | ring_count(&rings[QUEUE_REJECTIONS]);
 }
 
 static bool has_tasks(const Schedule *schedule, TaskKind kind) {
     return list_first(schedule->pool, schedule->queues[kind]) != 0;
 }
 
-static bool drain(Schedule *schedule, JobQueue queue) {
+static bool drain(Schedule *schedule, RingKind queue) {
     if (!has_jobs(schedule, queue)) return false;
     schedule->draining = queue;
     return true;
@@ -29,15 +30,15 @@ static bool drain(Schedule *schedule, JobQueue queue) {
 
 // Finds the queue whose job is next. False when the checkpoint is over.
 static bool continue_checkpoint(Schedule *schedule) {
-    JobRing *ring = &schedule->rings[schedule->draining];
-    if (UNLIKELY(ring->capacity > KEPT_JOBS) && !jobs_count(ring))
-        jobs_release(ring, &schedule->pool->memory);
+    Ring *ring = &schedule->rings[schedule->draining];
+    if (UNLIKELY(ring->capacity > KEPT_JOBS) && !ring_count(ring))
+        ring_release(ring, &schedule->pool->memory);
     if (!has_any_jobs(schedule)) {
         schedule->draining = QUEUE_TICKS;
         return false;
     }
     // Rejections are judged as one batch, with no tick or microtask in between.
-    const JobRing *rejections = &schedule->rings[QUEUE_REJECTIONS];
+    const Ring *rejections = &schedule->rings[QUEUE_REJECTIONS];
     if (schedule->draining == QUEUE_HANDLED) {
         if (drain(schedule, QUEUE_HANDLED)) return true;
         schedule->judged_until = rejections->added;
@@ -130,7 +131,7 @@ ALWAYS_INLINE void begin_turn(Schedule *schedule, bool is_first) {
     bool hurries = clock->kind == HOST_CLOCK && schedule->busy_turns >= SPINNING_TURNS;
     if (clock->kind != REAL_CLOCK) {
         clock_pass(clock, hurries ? MILLISECOND : 1);
-        if (UNLIKELY(schedule->races)) races_slip_before_turn(schedule);
+        schedule_disturb(schedule, MOMENT_TURN);
     }
     schedule->turn++;
     schedule->first_turn = is_first;
@@ -140,7 +141,7 @@ ALWAYS_INLINE void begin_turn(Schedule *schedule, bool is_first) {
 }
 
 static bool begin_frame(Schedule *schedule) {
-    if (UNLIKELY(schedule->races)) races_slip_before_frame(schedule);
+    schedule_disturb(schedule, MOMENT_FRAME);
     if (schedule->frame_at > clock_now(&schedule->clock)) return false;
     // The host's frame lets one more turn go first, if timers fell due while this one was in poll.
     if (schedule->host_makes_frames && schedule->phase_time < schedule->frame_at &&
@@ -167,7 +168,7 @@ static Next rest(Schedule *schedule) {
 
 // False if the first turn must wait for its timers.
 static bool begin_first_turn(Schedule *schedule) {
-    if (schedule->races && races_hurry_first_turn(schedule)) {
+    if (schedule_disturb(schedule, MOMENT_FIRST_TURN)) {
         begin_turn(schedule, true);
         return true;
     }
@@ -242,7 +243,7 @@ Next schedule_advance(Schedule *schedule) {
             return NEXT_TASK;
         schedule->in_batch = false;
     }
-    return continue_checkpoint(schedule) ? NEXT_JOB : continue_turn(schedule);
+    return continue_checkpoint(schedule) ? NEXT_MICROJOB : continue_turn(schedule);
 }
 
 void schedule_restart(Schedule *schedule) {
@@ -305,8 +306,8 @@ bool schedule_end_wait(Schedule *schedule, Time wait_time) {
         clock_end_wait(&schedule->clock, schedule_deadline(schedule));
     if (schedule->phase == PHASE_FIRST_WAIT) {
         begin_turn(schedule, true);
-    } else if (begin_batch(schedule, PHASE_POLL, TASK_POLL) && UNLIKELY(schedule->races)) {
-        races_order_poll(schedule);
+    } else if (begin_batch(schedule, PHASE_POLL, TASK_POLL)) {
+        schedule_disturb(schedule, MOMENT_POLL);
     }
     return true;
 }

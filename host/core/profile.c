@@ -1,27 +1,37 @@
 #include "core/profile.h"
 
+#include <stddef.h>
+
+const char *const profile_names[] = {"node", "node10", "browser", NULL};
+
+#define NODE_V1                                                                                    \
+    .name = PROFILE_NODE, .least_delay = 1, .groups_timers = true, .has_node_queues = true,        \
+    .timers_end_turn = true, .fixes_rejections = true, .stops_on_error = true,                     \
+    .stops_on_rejection = true
+#define NODE10_V1                                                                                  \
+    .name = PROFILE_NODE10, .least_delay = 1, .groups_timers = true, .batches = true,              \
+    .has_node_queues = true, .await_wraps = true, .splits_file_calls = true,                       \
+    .stops_on_error = true
+#define BROWSER_V1                                                                                 \
+    .name = PROFILE_BROWSER, .clamps_nested = true, .rearms_first = true,                          \
+    .spares_immediates = true, .try_unwraps = true, .rejections_wait = true
+
+// A new rule goes here, and never into the three rows above: stored keys depend on those.
 static const Profile profiles[PROFILE_COUNT] = {
-    [PROFILE_NODE] = {.name = PROFILE_NODE,
-                      .least_delay = 1,
-                      .groups_timers = true,
-                      .has_node_queues = true,
-                      .timers_end_turn = true,
-                      .fixes_rejections = true,
-                      .stops_on_error = true,
-                      .stops_on_rejection = true},
-    [PROFILE_NODE10] = {.name = PROFILE_NODE10,
-                        .least_delay = 1,
-                        .groups_timers = true,
-                        .batches = true,
-                        .has_node_queues = true,
-                        .await_wraps = true,
-                        .stops_on_error = true},
-    [PROFILE_BROWSER] = {.name = PROFILE_BROWSER,
-                         .clamps_nested = true,
-                         .rearms_first = true,
-                         .spares_immediates = true,
-                         .try_unwraps = true,
-                         .rejections_wait = true},
+    {NODE_V1},
+    {NODE10_V1},
+    {BROWSER_V1},
+};
+
+static const Profile profiles_v1[PROFILE_COUNT] = {
+    {NODE_V1, .is_v1 = true, .splits_file_calls = true},
+    {NODE10_V1, .is_v1 = true},
+    {BROWSER_V1, .is_v1 = true, .splits_file_calls = true},
 };
 
 const Profile *profile_get(ProfileName name) { return &profiles[name]; }
+const Profile *profile_get_v1(ProfileName name) { return &profiles_v1[name]; }
+
+const Profile *profile_like(const Profile *model, ProfileName name) {
+    return model->is_v1 ? profile_get_v1(name) : profile_get(name);
+}

@@ -13,6 +13,7 @@ typedef enum ProfileName {
 
 typedef struct Profile {
     ProfileName name;
+    bool is_v1;
     int least_delay;        // in milliseconds; also what the first turn waits for
     bool groups_timers;     // due timers of one delay run together, ahead of earlier deadlines
     bool batches;           // a checkpoint follows a group or the check phase, not each callback
@@ -25,10 +26,20 @@ typedef struct Profile {
     bool fixes_rejections;  // all of a batch are reported, even one that a handler has caught since
     bool try_unwraps;       // Promise.try returns the very promise that its function returns
     bool await_wraps;       // await resolves a new promise, even with a promise
+    bool splits_file_calls; // reading or writing a whole file takes a turn for each system call
     bool stops_on_error;
     bool stops_on_rejection;
 } Profile;
 
 const Profile *profile_get(ProfileName name);
+
+// The rules under which the replay keys of version 1 were made, and still run.
+const Profile *profile_get_v1(ProfileName name);
+
+// The profile `name`, of the same version as `model`.
+const Profile *profile_like(const Profile *model, ProfileName name);
+
+// As users write them, and then NULL.
+extern const char *const profile_names[PROFILE_COUNT + 1];
 
 #endif

@@ -22,7 +22,7 @@ void schedule_init(Schedule *schedule, TaskPool *pool, const Profile *profile, C
 
 void schedule_destroy(Schedule *schedule) {
     if (!schedule->batch) return;
-    for (int i = 0; i < JOB_QUEUES; i++) jobs_release(&schedule->rings[i], &schedule->pool->memory);
+    for (int i = 0; i < RING_KINDS; i++) ring_release(&schedule->rings[i], &schedule->pool->memory);
     for (int i = 0; i < TASK_QUEUES; i++) tasks_free(schedule->pool, schedule->queues[i]);
     tasks_free(schedule->pool, schedule->batch);
     timers_destroy(&schedule->timers);
@@ -98,4 +98,27 @@ void schedule_frame(Schedule *schedule) {
     Time at = clock->kind == HOST_CLOCK ? clock->ceiling : clock_now(clock);
     schedule->frame_at = time_min(schedule->frame_at, at);
     schedule->host_makes_frames = true;
+}
+
+void schedule_note_cleared(Schedule *schedule, TaskRef ref) {
+    const Task *task = task_at(schedule->pool, ref);
+    if (task->state != TASK_ARMED) return;
+    Task *next = task_at(schedule->pool, task->next);
+    bool has_delay = task->delay || task->level == CLAMPED_LEVEL;
+    if (next->kind == TASK_LIST) {
+        if (!has_delay) schedule->cleared_at = task->deadline;
+    } else if (!has_delay || next->deadline <= schedule->phase_time) {
+        next->after_cleared = true;
+    }
+}
+
+void schedule_put_off(Schedule *schedule, TaskRef from) {
+    const TaskPool *pool = schedule->pool;
+    TaskRef before = task_at(pool, schedule->queues[TASK_POLL])->next;
+    schedule->queued |= 1U << TASK_POLL;
+    for (TaskRef next; from != schedule->batch; from = next) {
+        next = task_at(pool, from)->next;
+        list_remove(pool, task_at(pool, from));
+        list_insert(pool, before, from, task_at(pool, from));
+    }
 }

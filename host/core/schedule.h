@@ -6,18 +6,17 @@
 #ifndef CORE_SCHEDULE_H
 #define CORE_SCHEDULE_H
 
-#include "core/jobs.h"
 #include "core/profile.h"
-#include "core/races.h"
+#include "core/ring.h"
 #include "core/timers.h"
 
-typedef enum JobQueue {
+typedef enum RingKind {
     QUEUE_TICKS,
     QUEUE_MICROTASKS,
     QUEUE_HANDLED,    // reported rejections that have got a handler since
     QUEUE_REJECTIONS, // rejections that had no handler
-    JOB_QUEUES
-} JobQueue;
+    RING_KINDS
+} RingKind;
 
 typedef enum Phase {
     PHASE_MAIN, // before the first turn
@@ -33,21 +32,29 @@ typedef enum Phase {
     PHASE_FRAME
 } Phase;
 
-// What the driver must do.
-typedef enum Next {
-    NEXT_JOB,  // take one from rings[draining]
-    NEXT_TASK, // run `taken`
-    NEXT_WAIT, // call schedule_wait_time, gather what came from outside, call schedule_end_wait
-    NEXT_SPUN, // work has kept the loop busy for many turns: a good place to end a step
-    NEXT_IDLE  // nothing keeps the loop alive
-} Next;
+// The moments at which a real machine could do one thing or another.
+typedef enum Moment {
+    MOMENT_FIRST_TURN, // true starts it at once, where it would wait for the 1 ms timers
+    MOMENT_TURN,       // a turn reads a simulated clock
+    MOMENT_ARMING,     // so does a timer that is being set
+    MOMENT_FRAME,      // a frame is looked for
+    MOMENT_GATHER,     // poll is about to wait
+    MOMENT_POLL        // poll has its batch
+} Moment;
+
+struct Schedule;
+
+// Makes those choices in the machine's place, for the race explorer.
+typedef struct Disturber {
+    bool (*at)(struct Schedule *schedule, Moment moment);
+} Disturber;
 
 typedef struct Schedule {
-    JobRing rings[JOB_QUEUES];
-    JobQueue draining;
+    Ring rings[RING_KINDS];
+    RingKind draining;
     uint64_t judged_until; // the end of the rejections that are being judged
     uint64_t sent_until;   // the same, as a rejection was last sent on to a task
-    bool in_batch;         // the profile holds back the checkpoint
+    bool in_batch;         // the profile refs back the checkpoint
 
     Phase phase;
     uint64_t turn;
@@ -73,13 +80,13 @@ typedef struct Schedule {
     bool host_makes_frames;
 
     size_t alive;   // tasks that keep the loop alive
-    size_t awaited; // the holds among them
+    size_t awaited; // the refs among them
     bool endless;   // the host keeps it alive
 
     Clock clock;
     Profile profile;
     TaskPool *pool;
-    Races *races; // while they are being explored
+    Disturber *disturber;
 } Schedule;
 
 #define CLAMPED_LEVEL 7 // of timer nesting, from which a browser lengthens short delays
@@ -91,17 +98,17 @@ void schedule_init(Schedule *schedule, TaskPool *pool, const Profile *profile, C
 // Frees its memory and its lists, but not the tasks in them.
 void schedule_destroy(Schedule *schedule);
 
-// Makes the next turn a first one, as after a main script.
-void schedule_restart(Schedule *schedule);
+static inline bool schedule_disturb(Schedule *schedule, Moment moment) {
+    return UNLIKELY(schedule->disturber) && schedule->disturber->at(schedule, moment);
+}
 
-static inline JobQueue schedule_tick_queue(const Schedule *schedule) {
+static inline RingKind schedule_tick_queue(const Schedule *schedule) {
     return schedule->profile.has_node_queues ? QUEUE_TICKS : QUEUE_MICROTASKS;
 }
 
 // The time from which a timer that is set now counts.
 static inline Time schedule_arming_time(Schedule *schedule) {
-    if (schedule->clock.kind != REAL_CLOCK && UNLIKELY(schedule->races))
-        races_slip_before_arming(schedule);
+    if (schedule->clock.kind != REAL_CLOCK) schedule_disturb(schedule, MOMENT_ARMING);
     return clock_start(&schedule->clock);
 }
 
@@ -119,8 +126,10 @@ ALWAYS_INLINE void schedule_enqueue(Schedule *schedule, TaskRef ref, Task *task,
     if (kind == TASK_FRAME && schedule->frame_at == NEVER) schedule_want_frame(schedule);
 }
 
-// Adds a loose task, which may mean arming it.
+// Adds a loose task that keeps the loop alive, which may mean arming it.
 ALWAYS_INLINE void schedule_add(Schedule *schedule, TaskRef ref, Task *task, TaskKind kind) {
+    REQUIRE(task->state == TASK_LOOSE && task->keeps_alive);
+    schedule->alive++;
     if (kind >= TASK_QUEUES || (kind == TASK_IMMEDIATE && !schedule->profile.has_node_queues))
         schedule_arm(schedule, ref, task, schedule_arming_time(schedule));
     else
@@ -130,17 +139,6 @@ ALWAYS_INLINE void schedule_add(Schedule *schedule, TaskRef ref, Task *task, Tas
 // Puts a task ahead of the others of its queue, in the phase that is running if that is its own.
 void schedule_add_first(Schedule *schedule, TaskRef ref);
 
-// After a timer's callback. Node picks the group's next timer before the checkpoint, so a refresh
-// from there comes too late for it.
-void schedule_choose_timer(Schedule *schedule);
-
-// The task with no delay that must run before the first timer of `group`, which is due; or 0.
-TaskRef schedule_find_starving(Schedule *schedule, const TimerGroup *group);
-
-// Before a task is removed for good. Chromium leaves a cleared task in its queue once that is due,
-// where it counts among those that overtake or are overtaken.
-void schedule_note_cleared(Schedule *schedule, TaskRef ref);
-
 // Takes a task out of whatever list it is in.
 ALWAYS_INLINE void schedule_remove(Schedule *schedule, TaskRef ref, Task *task) {
     TaskState state = task->state;
@@ -148,7 +146,7 @@ ALWAYS_INLINE void schedule_remove(Schedule *schedule, TaskRef ref, Task *task) 
     if (state == TASK_ARMED) {
         if (ref == schedule->chosen) schedule->chosen = 0;
         timers_remove(&schedule->timers, task);
-    } else if (state == TASK_QUEUED || state == TASK_HELD) {
+    } else if (state == TASK_QUEUED || state == TASK_PARKED) {
         list_remove(schedule->pool, task);
     }
 }
@@ -160,32 +158,45 @@ void schedule_thaw(Schedule *schedule, TaskRef ref, Time now);
 // Adds a task's share to the counts of what keeps the loop alive, or with -1 takes it away. Bracket
 // any change of its state or of keeps_alive with the two.
 static inline void schedule_count(Schedule *schedule, const Task *task, int sign) {
-    if (!task->keeps_alive || task->state == TASK_FROZEN || task->state == TASK_HELD) return;
+    if (!task->keeps_alive || task->state == TASK_FROZEN || task->state == TASK_PARKED) return;
     schedule->alive += (size_t)sign;
     if (task->kind == TASK_HOLD) schedule->awaited += (size_t)sign;
+}
+
+// Before a task is removed for good. Chromium leaves a cleared task in its queue once that is due,
+// where it counts among those that overtake or are overtaken.
+void schedule_note_cleared(Schedule *schedule, TaskRef ref);
+
+// Takes a task off the schedule for good.
+ALWAYS_INLINE void schedule_drop(Schedule *schedule, TaskRef ref, Task *task) {
+    schedule_count(schedule, task, -1);
+    if (task->state == TASK_LOOSE) return;
+    if (UNLIKELY(schedule->profile.spares_immediates)) schedule_note_cleared(schedule, ref);
+    schedule_remove(schedule, ref, task);
 }
 
 // The host's frame, at its present time.
 void schedule_frame(Schedule *schedule);
 
-// When the next timer or frame is due, or NEVER.
-Time schedule_deadline(Schedule *schedule);
-
-// Whether there is something to do that needs no time to pass.
-bool schedule_is_ready(const Schedule *schedule);
-
-// Moves a simulated clock on, and returns how long poll must really wait: 0 or more, or NEVER.
-Time schedule_wait_time(Schedule *schedule);
-
-// False if the loop must still wait.
-bool schedule_end_wait(Schedule *schedule, Time wait_time);
-
-Next schedule_advance(Schedule *schedule);
-
-static inline Next schedule_next(Schedule *schedule) {
-    bool goes_on = schedule->draining <= QUEUE_MICROTASKS && !schedule->in_batch;
-    if (goes_on && jobs_count(&schedule->rings[schedule->draining])) return NEXT_JOB;
-    return schedule_advance(schedule);
+// Whether poll must ask the driver for news from outside even while work is ready.
+static inline void schedule_set_gathers(Schedule *schedule, bool gathers) {
+    schedule->gathers = gathers;
 }
+
+// Whether the host keeps the loop alive.
+static inline void schedule_set_endless(Schedule *schedule, bool endless) {
+    schedule->endless = endless;
+}
+
+static inline void schedule_set_profile(Schedule *schedule, const Profile *profile) {
+    schedule->profile = *profile;
+}
+
+static inline void schedule_set_disturber(Schedule *schedule, Disturber *disturber) {
+    schedule->disturber = disturber;
+}
+
+// Moves the tasks of the poll phase, from `from` on, to the front of the next turn's.
+void schedule_put_off(Schedule *schedule, TaskRef from);
 
 #endif

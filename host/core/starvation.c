@@ -1,20 +1,6 @@
-// Chromium keeps tasks with and without a delay in two queues, and lets only three of the first
-// kind in a row run ahead of one of the second.
-#include "core/schedule.h"
+#include "core/starvation.h"
 
 #define MOST_OVERTAKEN 3
-
-void schedule_note_cleared(Schedule *schedule, TaskRef ref) {
-    const Task *task = task_at(schedule->pool, ref);
-    if (task->state != TASK_ARMED) return;
-    Task *next = task_at(schedule->pool, task->next);
-    bool has_delay = task->delay || task->level == CLAMPED_LEVEL;
-    if (next->kind == TASK_LIST) {
-        if (!has_delay) schedule->cleared_at = task->deadline;
-    } else if (!has_delay || next->deadline <= schedule->phase_time) {
-        next->after_cleared = true;
-    }
-}
 
 TaskRef schedule_find_starving(Schedule *schedule, const TimerGroup *group) {
     TaskPool *pool = schedule->pool;

@@ -19,10 +19,10 @@ typedef enum TaskKind {
     TASK_INTERVAL,
     TASK_HOLD, // something outside, which is never queued
     // The scheduler never sees the kinds below.
-    TASK_PARKED, // a job of a paused scope
-    TASK_MEMBER, // a promise that must hear of its scope's cancellation
-    TASK_SCOPE,  // keeps a scope alive while it has work
-    TASK_LIST,   // the head of a circular list
+    TASK_MICROJOB, // a job of a paused scope
+    TASK_MEMBER,   // a promise that must hear of its scope's cancellation
+    TASK_SCOPE,    // keeps a scope alive while it has work
+    TASK_LIST,     // the head of a circular list
     TASK_FREE
 } TaskKind;
 
@@ -33,7 +33,7 @@ typedef enum TaskState {
     TASK_QUEUED,  // in a queue of the turn
     TASK_ARMED,   // in the timer store
     TASK_FROZEN,  // a timer of a paused scope; its deadline is the time that it has left
-    TASK_HELD,    // in the list of a paused scope
+    TASK_PARKED,  // in the list of a paused scope
     TASK_CLEARED, // while it ran; whoever runs it frees it
 } TaskState;
 
@@ -50,6 +50,7 @@ typedef struct Task {
     union {
         Time deadline;
         void *data;     // of a hold
+        int ring;       // in which a parked microjob was
         int64_t source; // of a result from outside: those of one source cannot race. 0 is unknown
         struct {        // of a list of timers
             uint32_t heap_position;
@@ -129,11 +130,13 @@ static inline Task *task_at(const TaskPool *pool, TaskRef ref) {
 }
 
 static inline TaskExtra *task_extra(const TaskPool *pool, TaskRef ref) {
+    REQUIRE(task_page(pool, ref)->extras);
     return &task_page(pool, ref)->extras[ref % PAGE_TASKS];
 }
 
 // The pool must have room. The caller fills in the whole record.
 ALWAYS_INLINE Task *tasks_take(TaskPool *pool, TaskRef *ref) {
+    REQUIRE(pool->room);
     TaskPage *page = pool->open;
     *ref = page->free;
     Task *task = &page->tasks[*ref % PAGE_TASKS];
@@ -153,6 +156,7 @@ static inline TaskRef tasks_new(TaskPool *pool, TaskKind kind) {
 }
 
 ALWAYS_INLINE void tasks_free(TaskPool *pool, TaskRef ref) {
+    REQUIRE(task_at(pool, ref)->kind != TASK_FREE);
     TaskPage *page = task_page(pool, ref);
     if (UNLIKELY(!page->free)) tasks_page_opened(pool, page);
     page->tasks[ref % PAGE_TASKS] = (Task){.next = page->free, .kind = TASK_FREE};

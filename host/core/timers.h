@@ -62,6 +62,7 @@ ALWAYS_INLINE void timers_add(Timers *timers, TaskRef ref, Task *task, int64_t d
         list_insert(timers->pool, list, ref, task);
         return;
     }
+    REQUIRE(timers_have_room(timers));
     Task *head = tasks_take(timers->pool, &list);
     *head = (Task){.prev = ref,
                    .next = ref,

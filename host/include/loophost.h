@@ -96,6 +96,10 @@ typedef struct lh_config {
     void (*on_wake)(void *user);
 
     void *user;
+
+    // How much of the C stack nested async calls may take before they raise an error. The thread
+    // needs about 400 KiB more, for Lua's own nesting. Default: 512 KiB.
+    size_t stack_bytes;
 } lh_config;
 
 // Gives a Lua state its loop, the module "loophost" and the globals. `config` may be NULL.
@@ -111,6 +115,9 @@ LH_API lua_State *lh_state(const lh_loop *loop);
 
 // The profile in force.
 LH_API lh_profile lh_get_profile(const lh_loop *loop);
+
+// As users write it, such as "node10"; NULL past the last.
+LH_API const char *lh_profile_name(lh_profile profile);
 
 // Drops all pending work without running any script, and releases every callback's data. A script
 // that uses the loop afterwards gets a Lua error. It may be called from a callback. lua_close does
@@ -264,7 +271,16 @@ LH_API bool lh_dispatch(lh_loop *loop, lua_State *L, int target, const char *typ
 // Whether lh_dispatch would find a listener.
 LH_API bool lh_has_listeners(lh_loop *loop, lua_State *L, int target, const char *type);
 
-// ---- I/O ----
+// ---- Parts that you ask for ----
+
+// Lets scripts require loophost.spec, with the race explorer and the traces. A program that links
+// statically and never calls this holds none of them.
+LH_API bool lh_open_kit(lh_loop *loop);
+
+// Traces the loop's scripts to `path`, a .html page or a .json file, as the command's --trace does.
+// NULL ends the trace and completes its file, as a new path or lua_close also does. On failure,
+// on_error is told why. Needs lh_open_kit.
+LH_API bool lh_trace(lh_loop *loop, const char *path);
 
 // Lets scripts require loophost.fs, .net, .process and .worker, and handle signals. This is the
 // only function that needs libuv; a library built without it lacks the function.
@@ -291,6 +307,14 @@ typedef struct lh_backend {
 
 // Fails if the loop already has a back end.
 LH_API bool lh_set_backend(lh_loop *loop, const lh_backend *backend);
+
+// For a back end: whether reading or writing a whole file takes a turn for each system call, as in
+// Node 10 and in a replay key of version 1.
+LH_API bool lh_splits_file_calls(const lh_loop *loop);
+
+// Gives on_error a failure that no script can hear of any more. It leaves Lua alone, so a back end
+// may call it from `close`.
+LH_API void lh_report(lh_loop *loop, const char *message);
 
 // What require "loophost" calls. It attaches a loop with no globals if the state has none.
 LH_API int luaopen_loophost(lua_State *L);

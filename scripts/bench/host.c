@@ -153,7 +153,7 @@ int main(int argc, char **argv) {
         config.profile++;
     lua_State *L = lua_newstate(allocate, NULL);
     luaL_openlibs(L);
-    if (!(loop = lh_attach(L, &config))) return 2;
+    if (!(loop = lh_attach(L, &config)) || !lh_open_kit(loop)) return 2;
     luaL_requiref(L, "host", open_host, 0);
     lua_newtable(L);
     for (int i = 2; i < argc; i++) {

@@ -3,7 +3,7 @@
 #ifndef SPEC_FAULTS_H
 #define SPEC_FAULTS_H
 
-#include "bind/work.h"
+#include "bind/work/work.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -51,25 +51,26 @@ static inline void *heap_resize(void *user, void *block, size_t old_size, size_t
 }
 
 // How many jobs and tasks hold a scope.
-static inline size_t count_holders(Runtime *rt, const Scope *scope) {
+static inline size_t count_refs(Runtime *rt, const Scope *scope) {
     size_t count = 0;
     for (TaskRef ref = 0; (ref = tasks_after(&rt->tasks, ref));)
         count += task_scope(rt, ref) == scope;
-    for (int queue = 0; queue < JOB_QUEUES; queue++) {
-        const JobRing *ring = &scope->loop->schedule.rings[queue];
+    for (int queue = 0; queue < RING_KINDS; queue++) {
+        const Ring *ring = &scope->loop->schedule.rings[queue];
         for (uint64_t number = ring->taken; number != ring->added; number++)
-            count += jobs_at(ring, number)->owner == scope;
+            count += ring_at(ring, number)->owner == scope;
     }
     return count;
 }
 
 // Counts everything again, between two calls of the host. Returns what is wrong, or NULL.
 static inline const char *audit(Runtime *rt) {
-    if (rt->entries || rt->frame || rt->natives_running) return "a call has not ended";
+    if (rt->host.entries || rt->activation || rt->host.calls) return "a call has not ended";
     if (rt->scope != &rt->base.root) return "a scope is still current";
-    if (rt->abort) return "an abort has not ended";
+    if (rt->watchdog.abort) return "an abort has not ended";
     if (rt->base.raises) return "loophost.run has not ended";
-    if (lua_gettop(rt->shelf) != SHELF_SLOTS + rt->traces_in_flight) return "the shelf is untidy";
+    if (lua_gettop(rt->shelf) != SHELF_SLOTS + rt->tracebacks_in_flight)
+        return "the shelf is untidy";
 
     size_t holds = 0, ids = 0;
     Schedule counted = {0};
@@ -78,19 +79,19 @@ static inline const char *audit(Runtime *rt) {
         Scope *owner = task_scope(rt, ref);
         if (task->running) return "a task is still running";
         if (task->id && task_find(rt, (lh_id)task->id) != ref) return "an id leads elsewhere";
-        if ((task->state == TASK_HELD || task->state == TASK_FROZEN) && !scope_paused_by(owner))
+        if ((task->state == TASK_PARKED || task->state == TASK_FROZEN) && !scope_paused_by(owner))
             return "work is set aside, and nothing is paused";
         if (task->kind == TASK_SCOPE) {
             const Scope *scope = lua_touserdata(task_store(rt, ref), task_slot(ref));
             bool is_open_loop = scope == &scope->loop->root && scope->loop->schedule.batch;
-            if (scope->holds != count_holders(rt, scope) + is_open_loop)
+            if (scope->refs != count_refs(rt, scope) + is_open_loop)
                 return "a scope's holds are miscounted";
         }
         holds += task->kind == TASK_HOLD;
         ids += task->id != 0;
         if (owner->loop == &rt->base) schedule_count(&counted, task, 1);
     }
-    if (holds != rt->hold_count || ids != rt->ids.count) return "holds or ids are miscounted";
+    if (holds != rt->host.hold_count || ids != rt->ids.count) return "holds or ids are miscounted";
     if (counted.alive != rt->base.schedule.alive || counted.awaited != rt->base.schedule.awaited)
         return "what keeps the loop alive is miscounted";
     return NULL;

@@ -176,6 +176,7 @@ static void open_trial(lh_profile profile) {
     trial.loop = lh_attach(
         trial.L,
         &(lh_config){.profile = profile, .clock = LH_CLOCK_VIRTUAL, .on_error = log_error});
+    lh_open_kit(trial.loop);
 #ifdef WITH_IO
     lh_open_io(trial.loop);
 #endif

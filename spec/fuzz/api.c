@@ -117,6 +117,7 @@ static void attach(lua_State *L) {
     lh_loop *loop = lh_attach(L, &run.config);
     run.is_attaching = false;
     if (!loop) return;
+    lh_open_kit(loop);
     runtime_push(L);
     lua_rawsetp(L, LUA_REGISTRYINDEX, loop);
     run.loop = loop;

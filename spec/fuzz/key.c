@@ -14,7 +14,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     static lua_State *L; // it lasts, so whatever a replay leaked would reach the heap's limit
     if (!L) {
         L = open_state(&heap);
-        EXPECT(lh_attach(L, NULL));
+        EXPECT(lh_attach(L, NULL) && lh_open_kit(lh_get(L)));
         push_script(L, "spec/fuzz/key.lua");
         if (lua_pcall(L, 0, 1, 0) != LUA_OK) fail(lua_tostring(L, -1));
         lua_sethook(L, count_line, LUA_MASKLINE, 0);

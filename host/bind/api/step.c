@@ -1,0 +1,124 @@
+// The C API: running a loop.
+#include "bind/api/protect.h"
+#include "bind/base/failures.h"
+#include "bind/run/entry.h"
+#include "bind/run/main.h"
+#include "bind/work/handlers.h"
+
+#define DEFAULT_JOBS 1000000
+
+static int check_main_script(lua_State *L) {
+    Runtime *rt = api_context(L);
+    shelf_push(rt, L, SHELF_MAIN);
+    report_if_stalled(rt, L, 1);
+    return 0;
+}
+
+// Gives the host the failures that are queued: all to its callback, or one as the result.
+static lh_status hand_over_failures(Runtime *rt, lh_status status) {
+    while (has_failure(&rt->base) && !rt->closed) {
+        entry_begin(rt); // a __tostring is a script too
+        failure_publish(rt, rt->main);
+        if (rt->host.config.on_error && !rt->closed)
+            rt->host.config.on_error(rt->host.config.user, &rt->host.last_error);
+        entry_end(rt, rt->main);
+        if (!rt->host.config.on_error) return LH_ERROR;
+    }
+    return status == LH_ERROR ? LH_BUSY : status;
+}
+
+static lh_status step(Runtime *rt, Limits limits) {
+    if (rt->closed) return LH_IDLE;
+    if (rt->host.entries || rt->activation) return LH_BUSY;
+    if (!lua_checkstack(rt->main, LUA_MINSTACK)) {
+        rt->host.last_error = (lh_error){LH_UNCAUGHT_ERROR, true, "not enough memory", ""};
+        if (!rt->host.config.on_error) return LH_ERROR;
+        rt->host.entries++; // as for every on_error, so that it cannot step
+        rt->host.config.on_error(rt->host.config.user, &rt->host.last_error);
+        rt->host.entries--;
+        rt->host.stopping = false;
+        return LH_BUSY;
+    }
+    lh_status status = drive(rt, rt->main, &rt->base, limits);
+    if (status == LH_IDLE && limits.exits && !rt->closed) {
+        entry_begin(rt);
+        if (!api_call(rt->main, check_main_script, rt, 0, 0)) report_no_memory(rt);
+        entry_end(rt, rt->main);
+    }
+    return hand_over_failures(rt, status);
+}
+
+lh_status lh_step(lh_loop *loop, const lh_budget *budget) {
+    Limits limits = {DEFAULT_JOBS, NEVER,
+                     .endless = loop->base.schedule.clock.kind != VIRTUAL_CLOCK};
+    if (budget && budget->jobs > 0) limits.jobs = budget->jobs;
+    if (budget && budget->ms > 0) limits.span = time_from_ms(budget->ms);
+    return step(loop, limits);
+}
+
+lh_status lh_run(lh_loop *loop) {
+    return step(loop, (Limits){INT64_MAX, NEVER, .sleeps = true, .exits = true});
+}
+
+void lh_stop(lh_loop *loop) {
+    loop->host.stopping = loop->host.entries != 0;
+    call_attention(loop);
+}
+
+void lh_interrupt(lh_loop *loop) {
+    watchdog_interrupt(loop);
+    host_wake(&loop->host);
+}
+
+void lh_report(lh_loop *loop, const char *message) {
+    const lh_config *config = &loop->host.config;
+    if (config->on_error)
+        config->on_error(
+            config->user,
+            &(lh_error){.kind = LH_UNCAUGHT_ERROR, .message = message, .traceback = ""});
+}
+
+bool lh_post(lh_loop *loop, lh_callback callback) {
+    Native *native = native_new_letter(callback);
+    if (!native) return false;
+    if (mailbox_post(&loop->host.mailbox, &native->letter)) {
+        call_attention(loop);
+        host_wake(&loop->host);
+        if (loop->host.config.on_wake) loop->host.config.on_wake(loop->host.config.user);
+    }
+    return true;
+}
+
+const lh_error *lh_last_error(const lh_loop *loop) {
+    return loop->host.last_error.message ? &loop->host.last_error : NULL;
+}
+
+typedef struct Finish {
+    Runtime *rt;
+    int status;
+} Finish;
+
+static int finish(lua_State *L) {
+    Finish *finish = api_context(L);
+    handlers_exit(finish->rt, L, finish->status ? finish->status : exit_code(finish->rt, L));
+    if (!finish->status) finish->status = exit_code(finish->rt, L);
+    return 0;
+}
+
+int lh_finish(lh_loop *loop, int status) {
+    if (loop->closed || !lua_checkstack(loop->main, LUA_MINSTACK)) return status;
+    Finish context = {loop, status};
+    Scope *scope = loop->scope;
+    loop->scope = &loop->base.root;
+    loop->base.raises = false; // a `run` that is on the stack will not return
+    entry_begin(loop);
+    if (!api_call(loop->main, finish, &context, 0, 0)) {
+        shelf_push(loop, loop->main, SHELF_NO_MEMORY);
+        lua_pushnil(loop->main);
+        report_directly(loop, loop->main, LH_UNCAUGHT_ERROR);
+    }
+    entry_end(loop, loop->main);
+    loop->scope = scope;
+    bool has_failed = !loop->host.config.on_error && hand_over_failures(loop, LH_IDLE) == LH_ERROR;
+    return context.status ? context.status : has_failed;
+}

@@ -1,0 +1,25 @@
+// The coroutines in which async functions run. Those that have finished are used again.
+#ifndef BIND_BASE_COROUTINES_H
+#define BIND_BASE_COROUTINES_H
+
+#include "bind/base/common.h"
+
+typedef struct Coroutines {
+    lua_State *spare; // a store
+    int spare_count;
+} Coroutines;
+
+void coroutines_open(Runtime *rt, lua_State *L);
+
+// Pushes a coroutine that has not started.
+lua_State *coroutine_take(Runtime *rt, lua_State *L);
+
+// For one that has returned, and that nothing else will use.
+void coroutine_give_back(Coroutines *pool, lua_State *thread);
+
+// Closes its <close> variables. Returns Lua's status, and leaves an error on its stack.
+int coroutine_close(lua_State *thread, lua_State *from);
+
+void copy_hook(lua_State *from, lua_State *to);
+
+#endif

@@ -1,0 +1,110 @@
+#include "bind/base/errors.h"
+
+#include "bind/base/traceback.h"
+
+#define MOST_SHOWN_FIELDS 8
+
+static int push_raw_field(lua_State *L, int index, const char *name) {
+    lua_pushstring(L, name);
+    return lua_rawget(L, index);
+}
+
+static int error_to_string(lua_State *L) {
+    luaL_checktype(L, 1, LUA_TTABLE);
+    lua_settop(L, 1);
+    push_raw_field(L, 1, "code");
+    push_raw_field(L, 1, "message");
+    const char *code = luaL_tolstring(L, 2, NULL);
+    lua_pushfstring(L, "%s: %s", code, luaL_tolstring(L, 3, NULL));
+    if (push_raw_field(L, 1, "errors") == LUA_TTABLE && lua_rawgeti(L, -1, 1) != LUA_TNIL)
+        lua_pushfstring(L, "%s; the first with: %s", lua_tostring(L, 6),
+                        luaL_tolstring(L, -1, NULL));
+    else
+        lua_settop(L, 6);
+    return 1;
+}
+
+void push_error(Runtime *rt, lua_State *L, const char *code, const char *message) {
+    lua_createtable(L, 0, 2);
+    lua_pushstring(L, code);
+    lua_setfield(L, -2, "code");
+    lua_pushstring(L, message);
+    lua_setfield(L, -2, "message");
+    shelf_set_metatable(rt, L, SHELF_ERROR_META);
+}
+
+bool is_cancellation(Runtime *rt, lua_State *L, int index) {
+    return lua_istable(L, index) &&
+           lua_topointer(L, index) == lua_topointer(rt->shelf, SHELF_CANCELLATION);
+}
+
+// Lua keeps one copy of so short a string.
+bool is_no_memory(Runtime *rt, lua_State *L, int index) {
+    return lua_topointer(L, index) == lua_topointer(rt->shelf, SHELF_NO_MEMORY);
+}
+
+// Lua makes these strings outside any protected call. If memory ran out there, the error would go
+// to the main thread, past every frame of ours. A short string that exists needs no memory.
+static void keep_lua_messages(Runtime *rt, lua_State *L) {
+    static const char *const messages[] = {"cannot resume dead coroutine",
+                                           "cannot resume non-suspended coroutine",
+                                           "C stack overflow", "error in error handling"};
+    int count = sizeof messages / sizeof *messages;
+    for (int i = 0; i < count; i++) lua_pushstring(L, messages[i]);
+    pack_values(L, count);
+    shelf_set(rt, L, SHELF_LUA_MESSAGES);
+}
+
+void errors_open(Runtime *rt, lua_State *L) {
+    static const luaL_Reg metamethods[] = {{"__tostring", error_to_string}, {NULL, NULL}};
+    runtime_add_class(rt, L, SHELF_ERROR_META, "Error", NULL, metamethods);
+    push_error(rt, L, "ECANCELED", "the work was cancelled");
+    shelf_set(rt, L, SHELF_CANCELLATION);
+    // Made now, because reporting an error must not allocate.
+    lua_pushliteral(L, "__nonfatal");
+    shelf_set(rt, L, SHELF_NONFATAL);
+    lua_pushliteral(L, NO_MEMORY);
+    shelf_set(rt, L, SHELF_NO_MEMORY);
+    keep_lua_messages(rt, L);
+}
+
+// An address says nothing, so a table that has no text of its own is shown by its first fields.
+static int fields_to_text(lua_State *L) {
+    enum { TABLE = 1, TEXT, KEY, VALUE };
+    lua_settop(L, TABLE);
+    lua_pushliteral(L, "a table {");
+    lua_pushnil(L);
+    for (int count = 0; lua_next(L, TABLE); count++) {
+        const char *key = luaL_tolstring(L, KEY, NULL), *value = luaL_tolstring(L, VALUE, NULL);
+        lua_pushfstring(L, count < MOST_SHOWN_FIELDS ? "%s%s %s = %s" : "%s%s ...",
+                        lua_tostring(L, TEXT), count ? "," : "", key, value);
+        lua_replace(L, TEXT);
+        if (count == MOST_SHOWN_FIELDS) break;
+        lua_settop(L, KEY);
+    }
+    lua_pushfstring(L, "%s }", lua_tostring(L, TEXT));
+    return 1;
+}
+
+static int value_to_text(lua_State *L) {
+    if (lua_istable(L, 1) && luaL_getmetafield(L, 1, "__tostring") == LUA_TNIL)
+        return push_raw_field(L, 1, "message") == LUA_TSTRING ? 1 : fields_to_text(L);
+    luaL_tolstring(L, 1, NULL);
+    return 1;
+}
+
+int failure_to_text(lua_State *L) {
+    lua_pushcfunction(L, value_to_text);
+    lua_pushvalue(L, 1);
+    int status = lua_pcall(L, 1, 1, 0);
+    if (status != LUA_OK && status != LUA_ERRMEM)
+        lua_pushfstring(L, "(a %s value whose __tostring failed)", luaL_typename(L, 1));
+    int message = lua_gettop(L);
+    // An error that stands for another, as a worker's does, brings that one's traceback.
+    if (!lua_istable(L, 1) || push_raw_field(L, 1, "traceback") != LUA_TSTRING) {
+        lua_settop(L, message);
+        lua_pushvalue(L, 2);
+        traceback_to_text(L);
+    }
+    return 2;
+}

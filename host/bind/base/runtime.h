@@ -1,0 +1,142 @@
+// What loophost keeps for one Lua state.
+#ifndef BIND_BASE_RUNTIME_H
+#define BIND_BASE_RUNTIME_H
+
+#include "bind/base/activation.h"
+#include "bind/base/coroutines.h"
+#include "bind/base/host.h"
+#include "bind/base/loop.h"
+#include "bind/base/natives.h"
+#include "bind/base/watchdog.h"
+#include "core/ids.h"
+
+// Lua values that the runtime keeps on the stack of a thread that never runs.
+typedef enum ShelfSlot {
+    SHELF_RUNTIME = 1,
+    SHELF_THREADS, // keeps the threads that store values
+    SHELF_MODULE,
+    SHELF_PROMISE_TABLE,
+    SHELF_PROMISE_META,
+    SHELF_SCOPE_META,
+    SHELF_TARGET_META,
+    SHELF_ERROR_META,
+    SHELF_WEAK_KEYS_META,
+    SHELF_AND_THEN,
+    SHELF_INDEX,
+    SHELF_NONFATAL,
+    SHELF_NO_MEMORY,
+    SHELF_LUA_MESSAGES,
+    SHELF_CANCELLATION,
+    SHELF_HANDLERS, // the event target behind loophost.on
+    SHELF_SIGNALS,  // the set of those that the back end watches
+    SHELF_ORIGINS,
+    SHELF_TRACER,
+    SHELF_RACES, // those of the base loop
+    SHELF_MAIN,  // the promise of the host's main script
+    SHELF_ABORT_TRACEBACK,
+    SHELF_ERROR_MESSAGE,
+    SHELF_ERROR_TRACEBACK,
+    SHELF_SLOTS = SHELF_ERROR_TRACEBACK // tracebacks of errors in flight are stacked above
+} ShelfSlot;
+
+struct lh_loop {
+    bool closed;
+    atomic_bool attention;           // makes a drive look up from its jobs
+    Scope *scope;                    // the current one
+    Activation *volatile activation; // the innermost; a signal handler reads it
+    Observer *observer;
+    lua_State *main, *shelf;
+    Coroutines coroutines;
+    int tracebacks_in_flight;
+    TaskPool tasks;
+    Ids ids;
+    Loop base;
+    uint64_t listeners_made;
+    uint32_t last_serial;      // of a task
+    lua_Integer waiters_spent; // how often something happened that may have made waiters useless
+    bool watches_signals;
+    Watchdog watchdog;
+    Natives natives;
+    Host host;
+};
+
+// Pushes the state's runtime and returns it, or pushes nil.
+Runtime *runtime_push(lua_State *L);
+
+// Pushes a runtime that has only its shelf, and is closed. `collect` becomes its finalizer.
+Runtime *runtime_new(lua_State *L, const lh_config *config, lua_CFunction collect);
+
+// Pops a runtime that is whole, and makes it the state's.
+void runtime_open(Runtime *rt, lua_State *L);
+
+_Noreturn void raise_closed(lua_State *L);
+_Noreturn void raise_no_memory(lua_State *L);
+
+// Adds functions to the table on top, each with the runtime as its first upvalue.
+void runtime_set_functions(Runtime *rt, lua_State *L, const luaL_Reg *functions);
+
+// Puts a metatable on the shelf. Either list of functions may be NULL.
+void runtime_add_class(Runtime *rt, lua_State *L, ShelfSlot slot, const char *name,
+                       const luaL_Reg *methods, const luaL_Reg *metamethods);
+
+// The userdata at `index` if it has the metatable of `slot`, else NULL.
+void *runtime_to_object(Runtime *rt, lua_State *L, int index, ShelfSlot slot);
+
+// For a function that was added with runtime_set_functions, or has SHELF_RUNTIME as its first
+// upvalue.
+static inline Runtime *runtime_of(lua_State *L) {
+    Runtime *rt = lua_touserdata(L, lua_upvalueindex(1));
+    if (UNLIKELY(rt->closed)) raise_closed(L);
+    return rt;
+}
+
+static inline Loop *current_loop(const Runtime *rt) { return rt->scope->loop; }
+
+static inline void call_attention(Runtime *rt) {
+    atomic_store_explicit(&rt->attention, true, memory_order_release);
+}
+
+static inline bool needs_attention(Runtime *rt) {
+    return atomic_load_explicit(&rt->attention, memory_order_relaxed);
+}
+
+static inline void shelf_push(Runtime *rt, lua_State *L, ShelfSlot slot) {
+    lua_pushvalue(rt->shelf, (int)slot);
+    lua_xmove(rt->shelf, L, 1);
+}
+
+// Pops the value.
+static inline void shelf_set(Runtime *rt, lua_State *L, ShelfSlot slot) {
+    lua_xmove(L, rt->shelf, 1);
+    lua_replace(rt->shelf, (int)slot);
+}
+
+static inline void shelf_set_metatable(Runtime *rt, lua_State *L, ShelfSlot slot) {
+    shelf_push(rt, L, slot);
+    lua_setmetatable(L, -2);
+}
+
+// Nothing may raise before activation_leave.
+static inline void activation_enter(Runtime *rt, Activation *activation) {
+    Activation *parent = activation->parent = rt->activation;
+    activation->depth = parent ? parent->depth + 1 : 0;
+    activation->stack_base = parent ? parent->stack_base : STACK_POSITION();
+    atomic_signal_fence(memory_order_release);
+    rt->activation = activation;
+}
+
+static inline void activation_leave(Runtime *rt, const Activation *activation) {
+    REQUIRE(rt->activation == activation);
+    rt->activation = activation->parent;
+}
+
+static inline void observer_flush(Runtime *rt, lua_State *L) {
+    if (rt->observer) rt->observer->flush(rt, L);
+}
+
+// The line of the script that is calling, if anybody wants to know. It may allocate.
+static inline Origin origin_here(Runtime *rt, lua_State *L) {
+    return UNLIKELY(rt->observer) ? origin_find(rt, L) : 0;
+}
+
+#endif

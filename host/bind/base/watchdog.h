@@ -1,0 +1,63 @@
+// Stops a script from outside, for the watchdog and for lh_interrupt. Once an abort is under way, a
+// count hook raises at every instruction, so no pcall can hold on; the outermost entry reports it.
+#ifndef BIND_BASE_WATCHDOG_H
+#define BIND_BASE_WATCHDOG_H
+
+#include "bind/base/common.h"
+
+#include <stdatomic.h>
+
+typedef enum Abort { ABORT_NONE, ABORT_WATCHDOG, ABORT_INTERRUPT, ABORT_SCENARIO } Abort;
+
+typedef struct Watchdog {
+    Abort abort; // that is under way
+    atomic_bool interrupted;
+    _Atomic(uintptr_t) thread;   // on which scripts last ran
+    Time limit, job_started;     // for one job, in real time; 0 is none, and not yet
+    Time busy_limit, busy_since; // for one job of a scenario, in processor time
+} Watchdog;
+
+void watchdog_start(Runtime *rt, double limit_ms);
+void watchdog_stop(Runtime *rt);
+
+// Aborts any job that runs on L, or is started from it, and takes more processor time than `limit`;
+// 0 is none. Returns the limit before.
+Time watchdog_limit_scenario(Runtime *rt, lua_State *L, Time limit);
+
+// If that abort is under way, ends it and pushes the traceback of where the job was.
+bool watchdog_take_scenario_abort(Runtime *rt, lua_State *L);
+
+// Makes the next instruction of `thread` ask whether to stop. Safe in a signal handler.
+void watchdog_alert(lua_State *thread);
+
+// For a C function that takes long: raises if the script must stop.
+void watchdog_check(Runtime *rt, lua_State *L);
+
+// Raises the error of the abort that is under way.
+_Noreturn void raise_abort(Runtime *rt, lua_State *L);
+
+// Turns an interrupt that found no running script into an abort.
+void abort_if_interrupted(Runtime *rt);
+
+// For lh_interrupt.
+void watchdog_interrupt(Runtime *rt);
+
+// Pushes what an abort says.
+void push_abort_message(const Runtime *rt, lua_State *L, Abort abort);
+
+// Ends the abort that is under way, and returns it.
+Abort watchdog_end_abort(Watchdog *watchdog);
+
+// As the host calls in, with no other call of it under way.
+static inline void watchdog_enter(Watchdog *watchdog) {
+    atomic_store_explicit(&watchdog->thread, system_thread_id(), memory_order_relaxed);
+    watchdog->job_started = 0;
+}
+
+// The jobs of a scenario all count as one of the base loop.
+static inline void watchdog_begin_job(Watchdog *watchdog, bool is_in_scenario) {
+    if (!is_in_scenario) watchdog->job_started = 0;
+    watchdog->busy_since = 0;
+}
+
+#endif

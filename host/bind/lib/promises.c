@@ -1,0 +1,239 @@
+#include "bind/lib/promises.h"
+
+#include "bind/base/arguments.h"
+#include "bind/base/failures.h"
+#include "bind/base/traceback.h"
+#include "bind/promise/cancel.h"
+#include "bind/promise/combinators.h"
+#include "bind/promise/reactions.h"
+
+static inline Promise *check_promise(Runtime *rt, lua_State *L, const char *usage) {
+    Promise *self = to_promise(rt, L, 1);
+    if (UNLIKELY(!self)) raise_bad_self(L, "promise", usage);
+    return self;
+}
+
+// Pushes a promise that has the value at `kept`, unless that is 0, for its role.
+static inline Promise *derive(Runtime *rt, lua_State *L, Role role, int slots, int kept) {
+    Origin origin = origin_here(rt, L);
+    Promise *derived = promise_new(rt, L, role, slots);
+    derived->origin = origin;
+    if (kept) {
+        lua_pushvalue(L, kept);
+        lua_setiuservalue(L, -2, SLOT_ROLE);
+    }
+    return derived;
+}
+
+static int and_then(lua_State *L) {
+    Runtime *rt = runtime_of(L);
+    Promise *self = check_promise(rt, L, "p:andThen(fn)");
+    int top = lua_gettop(L);
+    bool on_fulfilled = is_callable(L, 2), on_rejected = top > 2 && is_callable(L, 3);
+    if (on_fulfilled && on_rejected) {
+        derive(rt, L, ROLE_THEN_CATCH, SLOT_SECOND, 2);
+        lua_pushvalue(L, 3);
+        lua_setiuservalue(L, -2, SLOT_SECOND);
+    } else if (on_fulfilled) {
+        derive(rt, L, ROLE_THEN, SLOT_ROLE, 2);
+    } else {
+        derive(rt, L, on_rejected ? ROLE_CATCH : ROLE_FORWARD, SLOT_ROLE, on_rejected ? 3 : 0);
+    }
+    promise_subscribe(rt, L, 1, self, top + 1);
+    return 1;
+}
+
+static int add_handler(lua_State *L, Role role, const char *usage) {
+    Runtime *rt = runtime_of(L);
+    Promise *self = check_promise(rt, L, usage);
+    lua_settop(L, 2);
+    if (!is_callable(L, 2)) role = ROLE_FORWARD;
+    Promise *derived = derive(rt, L, role, SLOT_ROLE, role == ROLE_FORWARD ? 0 : 2);
+    if (role == ROLE_FINALLY && derived->scoped) scope_keep_finally(rt, L, 3, derived);
+    promise_subscribe(rt, L, 1, self, 3);
+    return 1;
+}
+
+static int on_rejection(lua_State *L) { return add_handler(L, ROLE_CATCH, "p:catch(fn)"); }
+static int finally(lua_State *L) { return add_handler(L, ROLE_FINALLY, "p:finally(fn)"); }
+
+static int timeout(lua_State *L) {
+    Runtime *rt = runtime_of(L);
+    Promise *self = check_promise(rt, L, "p:timeout(ms)");
+    if (lua_isnoneornil(L, 2)) raise_bad_argument(L, 2, "number", "p:timeout(ms)");
+    int64_t delay = check_delay(L, 2, "p:timeout(ms)");
+    lua_settop(L, 1);
+    Promise *derived = derive(rt, L, ROLE_TIMEOUT, SLOT_SECOND, 1);
+    role_extra(derived)->line = traceback_push_source(L); // few expire and need the text
+    lua_setiuservalue(L, 2, SLOT_SECOND);
+    lua_pushvalue(L, 2);
+    derived->number = task_add(rt, L, TASK_TIMEOUT, ACTION_EXPIRE, 1, derived->origin, delay, NULL);
+    promise_subscribe(rt, L, 1, self, 2);
+    return 1;
+}
+
+static const char *status_of(Runtime *rt, lua_State *L, const char *usage) {
+    static const char *const names[] = {"pending", "fulfilled", "rejected"};
+    Promise *self = check_promise(rt, L, usage);
+    promise_catch_up(rt, L, 1, self);
+    return names[self->state];
+}
+
+static int status(lua_State *L) {
+    lua_pushstring(L, status_of(runtime_of(L), L, "p:status()"));
+    return 1;
+}
+
+static int to_string(lua_State *L) {
+    const char *state = status_of(runtime_of(L), L, "tostring(p)");
+    lua_pushfstring(L, "Promise (%s): %p", state, lua_topointer(L, 1));
+    return 1;
+}
+
+// Most executors take no `reject`, and then need none made.
+static int resolvers_wanted(lua_State *L) {
+    if (lua_type(L, 1) != LUA_TFUNCTION) return 2;
+    lua_Debug executor;
+    lua_pushvalue(L, 1);
+    lua_getinfo(L, ">u", &executor);
+    return executor.isvararg || executor.nparams > 2 ? 2 : executor.nparams;
+}
+
+static int new_promise(lua_State *L) {
+    enum { EXECUTOR = 1, HANDLER, PROMISE };
+    Runtime *rt = runtime_of(L);
+    check_callable(L, EXECUTOR, "Promise.new(function(resolve, reject) ... end)");
+    lua_settop(L, EXECUTOR);
+    int count = resolvers_wanted(L);
+    lua_pushcfunction(L, traceback_handler);
+    Promise *promise = promise_new(rt, L, ROLE_NONE, SLOT_ROLE);
+    lua_pushvalue(L, EXECUTOR);
+    promise_push_resolvers(L, PROMISE, count);
+    if (UNLIKELY(!call_under(rt, L, count, 0, HANDLER))) {
+        bool was_locked = promise->locked;
+        promise->locked = true;
+        if (was_locked)
+            ignore_failure(rt, L);
+        else
+            promise_fail(rt, L, PROMISE, promise);
+    }
+    return 1;
+}
+
+static void check_no_colon(Runtime *rt, lua_State *L, const char *usage) {
+    if (lua_istable(L, 1) && lua_topointer(L, 1) == lua_topointer(rt->shelf, SHELF_PROMISE_TABLE))
+        luaL_error(L, "write %s, with a dot", usage);
+}
+
+static int resolve(lua_State *L) {
+    Runtime *rt = runtime_of(L);
+    check_no_colon(rt, L, "Promise.resolve(...)");
+    promise_of(rt, L, lua_gettop(L));
+    return 1;
+}
+
+static int reject(lua_State *L) {
+    Runtime *rt = runtime_of(L);
+    check_no_colon(rt, L, "Promise.reject(reason)");
+    lua_settop(L, 1);
+    Promise *promise = promise_new(rt, L, ROLE_NONE, SLOT_ROLE);
+    lua_pushvalue(L, 1);
+    traceback_push_caller(L, "rejected here");
+    promise_reject(rt, L, 2, promise);
+    return 1;
+}
+
+static int try_promise(lua_State *L) {
+    Runtime *rt = runtime_of(L);
+    check_callable(L, 1, "Promise.try(fn, ...)");
+    Promise *promise = promise_new(rt, L, ROLE_NONE, SLOT_ROLE);
+    lua_insert(L, 1);
+    if (!call_guarded(rt, L, lua_gettop(L) - 2, LUA_MULTRET))
+        promise_fail(rt, L, 1, promise);
+    else if (current_loop(rt)->schedule.profile.try_unwraps && to_promise(rt, L, 2))
+        lua_settop(L, 2);
+    else
+        promise_resolve(rt, L, 1, promise, lua_gettop(L) - 1);
+    return 1;
+}
+
+static int with_resolvers(lua_State *L) {
+    promise_new(runtime_of(L), L, ROLE_NONE, SLOT_ROLE);
+    promise_push_resolvers(L, lua_gettop(L), 2);
+    return 3;
+}
+
+static int delay(lua_State *L) {
+    Runtime *rt = runtime_of(L);
+    int64_t delay = check_delay(L, 1, "Promise.delay(ms, ...)");
+    int top = lua_gettop(L), count = top > 1 ? top : 1;
+    Origin origin = origin_here(rt, L);
+    promise_new(rt, L, ROLE_NONE, SLOT_ROLE);
+    lua_pushvalue(L, -1);
+    if (count > 1) lua_rotate(L, 2, 2); // the two copies go below the values
+    task_add(rt, L, TASK_TIMEOUT, ACTION_RESOLVE, count, origin, delay, NULL);
+    return 1;
+}
+
+#define MOST_ELEMENTS 50000000
+
+static int list_length(lua_State *L, const char *usage) {
+    if (!lua_istable(L, 1)) raise_bad_argument(L, 1, "list", usage);
+    if (lua_gettop(L) > 1 && lua_istable(L, 2)) raise_bad_argument(L, 2, "one list", usage);
+    lua_settop(L, 1);
+    lua_pushliteral(L, "n");
+    bool has_n = lua_rawget(L, 1) != LUA_TNIL;
+    if (!has_n) lua_len(L, 1);
+    int is_integer;
+    lua_Integer length = lua_tointegerx(L, -1, &is_integer);
+    luaL_argcheck(L, is_integer && length >= 0, 1, "its field n must be a whole number, 0 or more");
+    luaL_argcheck(L, length <= MOST_ELEMENTS, 1, "a list may have 50,000,000 elements at most");
+    lua_pushnil(L);
+    if (!length && !has_n && lua_next(L, 1))
+        luaL_argerror(
+            L, 1,
+            lua_pushfstring(
+                L, "this table has keys but no element 1; write %s, and set n if it has holes",
+                usage));
+    lua_settop(L, 1);
+    return (int)length;
+}
+
+static int combine(lua_State *L, Role role, const char *usage) {
+    Runtime *rt = runtime_of(L);
+    promise_combine(rt, L, role, list_length(L, usage));
+    return 1;
+}
+
+static int all(lua_State *L) { return combine(L, ROLE_ALL, "Promise.all({ a, b })"); }
+
+static int any(lua_State *L) { return combine(L, ROLE_ANY, "Promise.any({ a, b })"); }
+
+static int race(lua_State *L) { return combine(L, ROLE_RACE, "Promise.race({ a, b })"); }
+
+static int all_settled(lua_State *L) {
+    return combine(L, ROLE_ALL_SETTLED, "Promise.allSettled({ a, b })");
+}
+
+void promises_open(Runtime *rt, lua_State *L) {
+    static const luaL_Reg methods[] = {{"andThen", and_then}, {"catch", on_rejection},
+                                       {"finally", finally},  {"timeout", timeout},
+                                       {"status", status},    {NULL, NULL}};
+    static const luaL_Reg metamethods[] = {{"__tostring", to_string}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"new", new_promise}, {"resolve", resolve},
+                                         {"reject", reject},   {"try", try_promise},
+                                         {"delay", delay},     {"withResolvers", with_resolvers},
+                                         {"all", all},         {"allSettled", all_settled},
+                                         {"any", any},         {"race", race},
+                                         {NULL, NULL}};
+    runtime_add_class(rt, L, SHELF_PROMISE_META, "Promise", methods, metamethods);
+    lua_pushliteral(L, "andThen");
+    shelf_set(rt, L, SHELF_AND_THEN);
+    lua_pushliteral(L, "__index");
+    shelf_set(rt, L, SHELF_INDEX);
+    lua_newtable(L);
+    runtime_set_functions(rt, L, functions);
+    lua_pushvalue(L, -1);
+    shelf_set(rt, L, SHELF_PROMISE_TABLE);
+    lua_setfield(L, -2, "Promise");
+}

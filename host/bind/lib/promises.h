@@ -1,0 +1,10 @@
+// The table Promise, and the methods of a promise.
+#ifndef BIND_LIB_PROMISES_H
+#define BIND_LIB_PROMISES_H
+
+#include "bind/base/runtime.h"
+
+// Adds its names to the table on top.
+void promises_open(Runtime *rt, lua_State *L);
+
+#endif

@@ -1,0 +1,141 @@
+#include "bind/promise/await.h"
+
+#include "bind/base/traceback.h"
+
+#include <string.h>
+
+// A script has resumed the coroutine by hand. It waits on, with its first `kept` values.
+static int wait_on(lua_State *L, int kept, lua_KContext context, lua_KFunction resumed) {
+    lua_settop(L, kept);
+    lua_pushliteral(L, "this coroutine belongs to an async function; only the loop can resume it");
+    return lua_yieldk(L, 1, context, resumed);
+}
+
+// What was awaited stays on the stack of `await`: plain values, whose count is the context...
+static int values_awaited(lua_State *L, int status, lua_KContext count) {
+    (void)status;
+    if (UNLIKELY(!own_activation(lua_touserdata(L, lua_upvalueindex(1)), L)))
+        return wait_on(L, (int)count, count, values_awaited);
+    return (int)count;
+}
+
+// ... or a promise, which is the context.
+static int promise_awaited(lua_State *L, int status, lua_KContext context) {
+    (void)status;
+    const Promise *source = (const Promise *)context;
+    if (UNLIKELY(!own_activation(promise_runtime(source), L)))
+        return wait_on(L, 1, context, promise_awaited);
+    if (LIKELY(source->state == FULFILLED)) return promise_push_values(L, 1, source);
+    promise_push_failure(L, 1);
+    raise_failure(L, true);
+}
+
+// The name of the C function that stands between this await and its async function.
+static const char *blocking_call(lua_State *L) {
+    lua_Debug call;
+    for (int level = 1; lua_getstack(L, level, &call); level++) {
+        lua_getinfo(L, "Sn", &call);
+        bool can_yield = call.name && (!strcmp(call.name, "pcall") || !strcmp(call.name, "xpcall"));
+        if (*call.what == 'C' && call.name && !can_yield) return call.name;
+    }
+    return "?";
+}
+
+static int refuse_await(const Runtime *rt, lua_State *L) {
+    const Activation *activation = rt->activation;
+    if (activation && activation->cleaning)
+        return luaL_error(L, "clean-up after a cancel cannot await; start such work with "
+                             "loophost.unscoped(async(function() ... end))");
+    if (own_activation(rt, L)) {
+        const char *name = blocking_call(L);
+        if (strcmp(name, "require") == 0)
+            return luaL_error(L,
+                              "a module cannot await while require loads it; return a promise or "
+                              "an async function from the module, and await that");
+        if (strcmp(name, "run") == 0 || strcmp(name, "unscoped") == 0)
+            return luaL_error(L,
+                              "cannot await across the C call '%s'; wrap the function that you "
+                              "give it: async(function() ... end)",
+                              name);
+        return luaL_error(
+            L, "cannot await across the C call '%s'; await the values before that call", name);
+    }
+    if (lua_isyieldable(L))
+        return luaL_error(L,
+                          "cannot await in a plain coroutine; write async(function() ... end) in "
+                          "place of coroutine.wrap or coroutine.create");
+    return luaL_error(L, "cannot await outside an async function; wrap the function: "
+                         "async(function() ... end)");
+}
+
+// Whether the function's continuation would be the very next job, so that it need not yield.
+ALWAYS_INLINE bool goes_on_at_once(Runtime *rt, const Activation *activation) {
+    if (UNLIKELY(activation->promise->scoped) && !scope_is_active(rt->scope)) return false;
+    return activation->progress && !activation->progress->loop->schedule.profile.await_wraps &&
+           claim_microtask(rt, activation->progress);
+}
+
+static inline void push_own_promise(lua_State *L, const Activation *activation) {
+    lua_pushvalue(activation->from, activation->promise_index);
+    lua_xmove(activation->from, L, 1);
+}
+
+ALWAYS_INLINE int suspend(Runtime *rt, lua_State *L, Activation *activation, lua_KContext context,
+                          lua_KFunction resumed) {
+    activation->awaiting = true;
+    activation->cleaning = activation->promise->scoped && scope_is_cancelled(rt->scope);
+    return lua_yieldk(L, 0, context, resumed);
+}
+
+ALWAYS_INLINE int wait_for(Runtime *rt, lua_State *L, Activation *activation, Promise *source) {
+    push_own_promise(L, activation);
+    promise_subscribe_top(rt, L, 1, source);
+    return suspend(rt, L, activation, (lua_KContext)source, promise_awaited);
+}
+
+ALWAYS_INLINE int await_promise(Runtime *rt, lua_State *L, Activation *activation,
+                                Promise *source) {
+    activation->promise->origin = origin_here(rt, L);
+    if (UNLIKELY(current_loop(rt)->schedule.profile.await_wraps)) {
+        int count = lua_gettop(L);
+        source = promise_new(rt, L, ROLE_NONE, SLOT_ROLE);
+        lua_insert(L, 1);
+        promise_resolve(rt, L, 1, source, count);
+    }
+    return wait_for(rt, L, activation, source);
+}
+
+// The thenable is the first value, and its method is on top.
+static int await_thenable(Runtime *rt, lua_State *L, Activation *activation) {
+    int method = lua_gettop(L);
+    Origin origin = activation->promise->origin = origin_here(rt, L);
+    Promise *source = promise_new(rt, L, ROLE_NONE, SLOT_ROLE);
+    source->origin = origin;
+    promise_follow(rt, L, method + 1, source, 1, method);
+    lua_copy(L, -1, 1);
+    lua_settop(L, 1);
+    return wait_for(rt, L, activation, source);
+}
+
+ALWAYS_INLINE int await_values(Runtime *rt, lua_State *L, Activation *activation) {
+    int type = lua_type(L, 1);
+    if ((type == LUA_TTABLE || type == LUA_TUSERDATA) && push_then_method(rt, L, 1))
+        return await_thenable(rt, L, activation);
+    int count = lua_gettop(L);
+    if (goes_on_at_once(rt, activation)) return count;
+    Origin origin = origin_here(rt, L);
+    push_own_promise(L, activation);
+    microjob_add(rt, L, rt->scope, QUEUE_MICROTASKS, ACTION_RESUME, 1, origin);
+    return suspend(rt, L, activation, count, values_awaited);
+}
+
+int await_value(lua_State *L) {
+    Runtime *rt = runtime_of(L);
+    Activation *activation = own_activation(rt, L);
+    if (UNLIKELY(!activation || !lua_isyieldable(L))) return refuse_await(rt, L);
+    Promise *source = to_promise(rt, L, 1);
+    if (!source) return await_values(rt, L, activation);
+    if (source->state == FULFILLED && goes_on_at_once(rt, activation))
+        return promise_push_values(L, 1, source);
+    return await_promise(rt, L, activation, source);
+}

@@ -1,0 +1,132 @@
+#include "bind/promise/combinators.h"
+
+#include "bind/base/errors.h"
+#include "bind/base/traceback.h"
+#include "bind/promise/rejections.h"
+
+// Whether one outcome settles the whole.
+static bool decides(Role role, PromiseState state) {
+    return role == ROLE_RACE || (role == ROLE_ALL && state == REJECTED) ||
+           (role == ROLE_ANY && state == FULFILLED);
+}
+
+// Replaces the promise on top with its reason or its first value.
+static void to_first_value(lua_State *L, const Promise *source) {
+    lua_getiuservalue(L, -1, SLOT_RESULT);
+    if (source->arity == ARITY_MANY) {
+        lua_getiuservalue(L, -1, 1);
+        lua_replace(L, -2);
+    }
+    lua_replace(L, -2);
+}
+
+// Pops a value or a reason into the table of results.
+static void record(lua_State *L, int results, Role role, lua_Integer place, PromiseState state) {
+    if (role == ROLE_ALL_SETTLED) {
+        lua_createtable(L, 0, 2);
+        lua_pushstring(L, state == FULFILLED ? "fulfilled" : "rejected");
+        lua_setfield(L, -2, "status");
+        lua_insert(L, -2);
+        lua_setfield(L, -2, state == FULFILLED ? "value" : "reason");
+    }
+    lua_rawseti(L, results, place);
+}
+
+// Pops the table of results, and for `any` takes the traceback of the last rejection from `last`.
+static void complete(Runtime *rt, lua_State *L, int index, Promise *whole, int last) {
+    if (whole->role != ROLE_ANY) {
+        promise_resolve(rt, L, index, whole, 1);
+        return;
+    }
+    push_error(rt, L, "EAGGREGATE", "all promises were rejected");
+    lua_insert(L, -2);
+    lua_setfield(L, -2, "errors");
+    if (last)
+        lua_getiuservalue(L, last, SLOT_TRACEBACK);
+    else
+        traceback_push_caller(L, "rejected here");
+    promise_reject(rt, L, index, whole);
+}
+
+void element_react(Runtime *rt, lua_State *L, int index, int source_index) {
+    const Promise *element = lua_touserdata(L, index), *source = lua_touserdata(L, source_index);
+    int whole_index = source_index + 1, results = source_index + 2;
+    lua_getiuservalue(L, index, SLOT_ROLE);
+    Promise *whole = lua_touserdata(L, whole_index);
+    if (whole->locked || whole->state != PENDING) return;
+    lua_getiuservalue(L, whole_index, SLOT_ROLE);
+    lua_pushvalue(L, source_index);
+    to_first_value(L, source);
+
+    bool is_decided = decides(whole->role, source->state);
+    if (!is_decided) record(L, results, whole->role, element->number, source->state);
+    if (!is_decided && --whole->number) return;
+    whole->locked = true;
+    rt->waiters_spent += is_decided;
+    if (!is_decided) {
+        complete(rt, L, whole_index, whole, source_index);
+    } else if (source->state == FULFILLED) {
+        promise_resolve(rt, L, whole_index, whole, 1);
+    } else {
+        lua_getiuservalue(L, source_index, SLOT_TRACEBACK);
+        promise_reject(rt, L, whole_index, whole);
+    }
+}
+
+enum { LIST = 1, WHOLE, RESULTS, SOURCE, ELEMENT };
+
+// The standard gives each element a microtask. That of an element which has settled and decides
+// nothing only writes down its result, which nobody can see, so it is done here instead. Behind
+// one that decides, it would not even do that. Pops the element, unless it needs its microtask.
+static bool take_now(Runtime *rt, lua_State *L, Role role, int place, bool is_decided) {
+    Promise *source = to_promise(rt, L, SOURCE);
+    PromiseState state = source ? source->state : FULFILLED;
+    if (state == PENDING || (!is_decided && decides(role, state))) return false;
+    if (source) {
+        promise_mark_handled(rt, L, SOURCE, source);
+    } else if (push_then_method(rt, L, SOURCE)) {
+        lua_pop(L, 1);
+        return false;
+    }
+    if (is_decided) {
+        lua_pop(L, 1);
+        return true;
+    }
+    if (source) to_first_value(L, source);
+    record(L, RESULTS, role, place, state);
+    return true;
+}
+
+void promise_combine(Runtime *rt, lua_State *L, Role role, int length) {
+    Origin origin = origin_here(rt, L);
+    Promise *whole = promise_new(rt, L, role, SLOT_ROLE);
+    if (role == ROLE_RACE) {
+        lua_pushnil(L);
+    } else {
+        lua_createtable(L, length, 1);
+        lua_pushinteger(L, length);
+        lua_setfield(L, RESULTS, "n");
+    }
+    lua_pushvalue(L, RESULTS);
+    if (length || role == ROLE_RACE)
+        lua_setiuservalue(L, WHOLE, SLOT_ROLE);
+    else
+        complete(rt, L, WHOLE, whole, 0);
+
+    bool is_decided = false;
+    for (int place = 1; place <= length; place++) {
+        lua_geti(L, LIST, place);
+        if ((place < length || is_decided) && take_now(rt, L, role, place, is_decided)) continue;
+        Promise *source = promise_of(rt, L, 1);
+        is_decided |= source->state != PENDING && decides(role, source->state);
+        Promise *element = promise_new(rt, L, ROLE_ELEMENT, SLOT_ROLE);
+        element->number = (uint32_t)place;
+        element->origin = origin;
+        lua_pushvalue(L, WHOLE);
+        lua_setiuservalue(L, ELEMENT, SLOT_ROLE);
+        whole->number++;
+        promise_subscribe_top(rt, L, SOURCE, source);
+        lua_settop(L, RESULTS);
+    }
+    lua_settop(L, WHOLE);
+}

@@ -1,0 +1,296 @@
+#include "bind/promise/promise.h"
+
+#include "bind/base/arguments.h"
+#include "bind/base/errors.h"
+#include "bind/base/traceback.h"
+#include "bind/promise/prefetch.h"
+#include "bind/promise/rejections.h"
+#include "bind/work/uncaught.h"
+
+// A table of waiters starts with the length at which it is next swept, and rt->waiters_spent as it
+// was last swept.
+enum { SWEEP_LENGTH = 1, SWEEP_SPENT, FIRST_WAITER };
+#define SWEEP_STEP 32
+
+// Fewer waiters gain nothing from being read together, and more would push each other out.
+#define FEWEST_FETCHED 32
+#define MOST_FETCHED 512
+
+// As microjob_add, for a microtask in the scope of the promise at `index`.
+ALWAYS_INLINE void add_job(Runtime *rt, lua_State *L, int index, const Promise *promise,
+                           Action action, int count) {
+    // The current scope has a reference, and so is a member's until a cancel.
+    if (LIKELY(!promise->scoped) || promise->extras->scope == rt->scope || promise->member) {
+        microjob_add(rt, L, promise_scope(rt, promise), QUEUE_MICROTASKS, action, count,
+                     promise->origin);
+        return;
+    }
+    lua_getiuservalue(L, index, SLOT_SCOPE);
+    Scope *scope = scope_ref_for_microjob(rt, L, QUEUE_MICROTASKS, count);
+    microjob_add(rt, L, scope, QUEUE_MICROTASKS, action, count, promise->origin);
+    scope_unref(rt, scope);
+}
+
+void promise_enlist(Runtime *rt, lua_State *L, int index, Promise *promise) {
+    Scope *scope = promise->extras->scope;
+    bool is_current = scope == rt->scope;
+    if (is_current) {
+        tasks_make_room(rt, L, 2); // so that member_new runs no finalizer
+    } else {
+        lua_getiuservalue(L, index, SLOT_SCOPE);
+        scope_ref_for_task(rt, L);
+    }
+    if (promise->state == PENDING && !promise->member)
+        promise->member = member_new(rt, L, scope, index);
+    if (!is_current) scope_unref(rt, scope);
+}
+
+// Pops the waiter. An async function has what it awaits on its own stack.
+ALWAYS_INLINE void wake(Runtime *rt, lua_State *L, int source_index, const Promise *waiter) {
+    if (waiter->role == ROLE_ASYNC) {
+        add_job(rt, L, -1, waiter, ACTION_RESUME, 1);
+    } else {
+        lua_pushvalue(L, source_index);
+        add_job(rt, L, -2, waiter, ACTION_REACT, 2);
+    }
+}
+
+// Pops the table of waiters.
+static void wake_all(Runtime *rt, lua_State *L, int source_index) {
+    lua_Integer last = (lua_Integer)lua_rawlen(L, -1);
+    if (last >= FEWEST_FETCHED && last <= MOST_FETCHED) prefetch_waiters(L, FIRST_WAITER, last);
+    for (lua_Integer i = FIRST_WAITER; lua_rawgeti(L, -1, i) != LUA_TNIL; i++)
+        wake(rt, L, source_index, lua_touserdata(L, -1));
+    lua_pop(L, 2);
+}
+
+// Pops the result of a pending promise, and below that the traceback if it is rejected. `is_last`
+// and the result are those of promise_resolve_last.
+ALWAYS_INLINE Promise *settle(Runtime *rt, lua_State *L, int index, Promise *promise,
+                              PromiseState state, Arity arity, bool is_last) {
+    Arity waiters = promise->arity;
+    promise->state = (uint8_t)state;
+    promise->arity = (uint8_t)arity;
+    lua_setiuservalue(L, index, SLOT_RESULT);
+    if (waiters != ARITY_NONE) lua_getiuservalue(L, index, SLOT_WAITERS);
+    if (state == REJECTED) {
+        if (waiters != ARITY_NONE) lua_insert(L, -2);
+        lua_setiuservalue(L, index, SLOT_TRACEBACK);
+    } else if (waiters != ARITY_NONE) {
+        clear_slot(L, index, SLOT_WAITERS);
+    }
+    if (UNLIKELY(promise->member)) {
+        member_drop(rt, promise->member);
+        promise->member = 0;
+    }
+    if (waiters == ARITY_MANY) wake_all(rt, L, index);
+    if (waiters != ARITY_ONE) return NULL;
+    Promise *waiter = lua_touserdata(L, -1);
+    bool shares_scope = waiter->scoped
+                            ? waiter->extras->scope == rt->scope && scope_is_active(rt->scope)
+                            : !promise->scoped;
+    if (is_last && shares_scope && claim_microtask(rt, rt->activation->progress)) return waiter;
+    wake(rt, L, index, waiter);
+    return NULL;
+}
+
+// Pops a traceback and a reason.
+static void settle_rejected(Runtime *rt, lua_State *L, int index, Promise *promise) {
+    settle(rt, L, index, promise, REJECTED, ARITY_ONE, false);
+}
+
+void promise_cancel(Runtime *rt, lua_State *L, int index, Promise *promise) {
+    if (promise->state != PENDING) return;
+    lua_getiuservalue(L, index, SLOT_SCOPE);
+    scope_to_cancel_traceback(L);
+    shelf_push(rt, L, SHELF_CANCELLATION);
+    settle_rejected(rt, L, index, promise);
+}
+
+static inline bool can_settle(Runtime *rt, lua_State *L, int index, Promise *promise) {
+    if (UNLIKELY(promise->scoped) && scope_is_cancelled(promise_scope(rt, promise))) {
+        if (!promise->member) promise_cancel(rt, L, index, promise);
+        return false; // a member is about to hear of it, and may have clean-up to run
+    }
+    return promise->state == PENDING;
+}
+
+void promise_reject(Runtime *rt, lua_State *L, int index, Promise *promise) {
+    if (!can_settle(rt, L, index, promise)) {
+        lua_pop(L, 2);
+        return;
+    }
+    lua_insert(L, -2);
+    settle_rejected(rt, L, index, promise);
+    if (!promise->handled) rejection_track(rt, L, index, promise);
+}
+
+void promise_fail(Runtime *rt, lua_State *L, int index, Promise *promise) {
+    if (scope_is_cancelled(promise_scope(rt, promise)) && !is_cancellation(rt, L, -2))
+        report_uncaught(rt, L);
+    else
+        promise_reject(rt, L, index, promise);
+}
+
+bool push_then_method(Runtime *rt, lua_State *L, int index) {
+    index = lua_absindex(L, index);
+    shelf_push(rt, L, SHELF_AND_THEN);
+    look_up_quietly(rt, L, index);
+    if (is_callable(L, -1)) return true;
+    lua_pop(L, 1);
+    return false;
+}
+
+void promise_follow(Runtime *rt, lua_State *L, int index, Promise *promise, int other, int method) {
+    lua_pushvalue(L, index);
+    lua_pushvalue(L, other);
+    if (method) lua_pushvalue(L, method);
+    add_job(rt, L, index, promise, ACTION_ADOPT, method ? 3 : 2);
+}
+
+// If the first of the top `count` values is a promise or a thenable, pops them and follows it.
+static bool adopt(Runtime *rt, lua_State *L, int index, Promise *promise, int count) {
+    int first = lua_gettop(L) - count + 1;
+    const Promise *other = to_promise(rt, L, first);
+    if (other && other == promise) {
+        lua_settop(L, first - 1);
+        lua_pushliteral(L, "a promise cannot be resolved with itself");
+        traceback_push_caller(L, "rejected here");
+        promise_reject(rt, L, index, promise);
+        return true;
+    }
+    if (!other && !push_then_method(rt, L, first)) return false;
+    if (!promise->origin) promise->origin = origin_here(rt, L);
+    if (promise->state == PENDING) clear_slot(L, index, SLOT_ROLE);
+    promise_follow(rt, L, index, promise, first, other ? 0 : first + count);
+    lua_settop(L, first - 1);
+    return true;
+}
+
+ALWAYS_INLINE Promise *resolve(Runtime *rt, lua_State *L, int index, Promise *promise, int count,
+                               bool is_last) {
+    if (UNLIKELY(count > 1)) luaL_checkstack(L, LUA_MINSTACK, "too many values");
+    int type = count ? lua_type(L, -count) : LUA_TNONE;
+    if ((type == LUA_TUSERDATA || type == LUA_TTABLE) && adopt(rt, L, index, promise, count))
+        return NULL;
+    if (count == 0) lua_pushnil(L);
+    if (count > 1) pack_values(L, count);
+    if (can_settle(rt, L, index, promise))
+        return settle(rt, L, index, promise, FULFILLED, count > 1 ? ARITY_MANY : (Arity)count,
+                      is_last);
+    lua_pop(L, 1);
+    return NULL;
+}
+
+void promise_resolve(Runtime *rt, lua_State *L, int index, Promise *promise, int count) {
+    resolve(rt, L, index, promise, count, false);
+}
+
+Promise *promise_resolve_last(Runtime *rt, lua_State *L, int index, Promise *promise, int count) {
+    return resolve(rt, L, index, promise, count, true);
+}
+
+Promise *promise_of(Runtime *rt, lua_State *L, int count) {
+    int first = lua_gettop(L) - count + 1;
+    Promise *promise = count ? to_promise(rt, L, first) : NULL;
+    if (promise) {
+        lua_settop(L, first);
+        return promise;
+    }
+    promise = promise_new(rt, L, ROLE_NONE, SLOT_ROLE);
+    lua_insert(L, first);
+    promise_resolve(rt, L, first, promise, count);
+    return promise;
+}
+
+// Whether the waiter on top would do nothing if it were woken.
+static bool is_spent(Runtime *rt, lua_State *L) {
+    const Promise *waiter = lua_touserdata(L, -1);
+    if (waiter->state != PENDING || scope_is_cancelled(promise_scope(rt, waiter))) return true;
+    if (waiter->role != ROLE_ELEMENT) return false;
+    lua_getiuservalue(L, -1, SLOT_ROLE);
+    bool is_decided = ((const Promise *)lua_touserdata(L, -1))->locked;
+    lua_pop(L, 1);
+    return is_decided;
+}
+
+static lua_Integer swap_field(lua_State *L, lua_Integer field, lua_Integer value) {
+    lua_rawgeti(L, -1, field);
+    lua_Integer old = lua_tointeger(L, -1);
+    lua_pushinteger(L, value);
+    lua_rawseti(L, -3, field);
+    lua_pop(L, 1);
+    return old;
+}
+
+// A long-lived promise that is raced again and again would otherwise keep every loser for ever.
+// Returns the new length of the table on top.
+static lua_Integer sweep_waiters(Runtime *rt, lua_State *L, lua_Integer length) {
+    lua_rawgeti(L, -1, SWEEP_LENGTH);
+    bool is_due = length >= lua_tointeger(L, -1);
+    lua_pop(L, 1);
+    if (!is_due || swap_field(L, SWEEP_SPENT, rt->waiters_spent) == rt->waiters_spent)
+        return length;
+    lua_Integer kept = FIRST_WAITER - 1;
+    for (lua_Integer i = FIRST_WAITER; i <= length; i++) {
+        lua_rawgeti(L, -1, i);
+        lua_pushnil(L);
+        lua_rawseti(L, -3, i);
+        if (is_spent(rt, L))
+            lua_pop(L, 1);
+        else
+            lua_rawseti(L, -2, ++kept);
+    }
+    swap_field(L, SWEEP_LENGTH, 2 * kept);
+    return kept;
+}
+
+// Pops the waiter.
+static void add_to_waiters(Runtime *rt, lua_State *L, int source_index) {
+    lua_getiuservalue(L, source_index, SLOT_WAITERS);
+    lua_Integer length = (lua_Integer)lua_rawlen(L, -1);
+    if (length % SWEEP_STEP == 0) length = sweep_waiters(rt, L, length);
+    lua_pushvalue(L, -2);
+    lua_rawseti(L, -2, length + 1);
+    lua_pop(L, 2);
+}
+
+static void make_table_of_waiters(const Runtime *rt, lua_State *L, int source_index,
+                                  Promise *source) {
+    lua_createtable(L, FIRST_WAITER + 1, 0);
+    if (source->state != PENDING || source->arity != ARITY_ONE) {
+        lua_pop(L, 1);
+        return;
+    }
+    swap_field(L, SWEEP_LENGTH, 0);
+    swap_field(L, SWEEP_SPENT, rt->waiters_spent - 1); // its first waiter may be spent already
+    lua_getiuservalue(L, source_index, SLOT_WAITERS);
+    lua_rawseti(L, -2, FIRST_WAITER);
+    lua_setiuservalue(L, source_index, SLOT_WAITERS);
+    source->arity = ARITY_MANY;
+}
+
+// A waiter from outside outlives the promise's scope, and must not hang when that is cancelled.
+static void enlist_if_outside(Runtime *rt, lua_State *L, int index, Promise *promise) {
+    const Scope *scope = promise_scope(rt, promise), *waiter = rt->scope;
+    while (waiter && waiter != scope) waiter = waiter->parent;
+    if (!waiter) promise_enlist(rt, L, index, promise);
+    promise_catch_up(rt, L, index, promise);
+}
+
+void promise_subscribe_slowly(Runtime *rt, lua_State *L, int source_index, Promise *source) {
+    promise_mark_handled(rt, L, source_index, source);
+    if (UNLIKELY(source->scoped) && source->state == PENDING && !source->member)
+        enlist_if_outside(rt, L, source_index, source);
+    if (source->state == PENDING && source->arity == ARITY_ONE)
+        make_table_of_waiters(rt, L, source_index, source);
+
+    if (source->state != PENDING) {
+        wake(rt, L, source_index, lua_touserdata(L, -1));
+    } else if (source->arity == ARITY_NONE) {
+        lua_setiuservalue(L, source_index, SLOT_WAITERS);
+        source->arity = ARITY_ONE;
+    } else {
+        add_to_waiters(rt, L, source_index);
+    }
+}

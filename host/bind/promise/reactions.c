@@ -1,0 +1,188 @@
+#include "bind/promise/reactions.h"
+
+#include "bind/base/errors.h"
+#include "bind/base/failures.h"
+#include "bind/base/traceback.h"
+#include "bind/promise/combinators.h"
+#include "bind/work/callbacks.h"
+
+// A pair of resolving functions works once. The first pair keeps that in the promise; a pair made
+// for a thenable works while the promise's `number` is its second upvalue.
+static Promise *claim(lua_State *L, bool is_numbered) {
+    Promise *promise = lua_touserdata(L, lua_upvalueindex(1));
+    if (UNLIKELY(promise_runtime(promise)->closed)) raise_closed(L);
+    if (is_numbered ? lua_tointeger(L, lua_upvalueindex(2)) != promise->number : promise->locked)
+        return NULL;
+    if (is_numbered) promise->number++;
+    promise->locked = true;
+    return promise;
+}
+
+static inline int resolve_with(lua_State *L, bool is_numbered) {
+    Promise *promise = claim(L, is_numbered);
+    if (promise)
+        promise_resolve(promise_runtime(promise), L, lua_upvalueindex(1), promise, lua_gettop(L));
+    return 0;
+}
+
+static int reject_with(lua_State *L, bool is_numbered) {
+    lua_settop(L, 1);
+    traceback_push_caller(L, "rejected here");
+    Promise *promise = claim(L, is_numbered);
+    if (promise) promise_reject(promise_runtime(promise), L, lua_upvalueindex(1), promise);
+    return 0;
+}
+
+static int resolve(lua_State *L) { return resolve_with(L, false); }
+static int reject(lua_State *L) { return reject_with(L, false); }
+static int resolve_thenable(lua_State *L) { return resolve_with(L, true); }
+static int reject_thenable(lua_State *L) { return reject_with(L, true); }
+
+void promise_push_resolvers(lua_State *L, int index, int count) {
+    for (int i = 0; i < count; i++) {
+        lua_pushvalue(L, index);
+        lua_pushcclosure(L, i ? reject : resolve, 1);
+    }
+}
+
+void run_adoption(Runtime *rt, lua_State *L, int first) {
+    int other = first + 1;
+    Promise *promise = lua_touserdata(L, first);
+    if (lua_gettop(L) == other) {
+        promise->role = ROLE_FORWARD;
+        promise_subscribe(rt, L, other, lua_touserdata(L, other), first);
+        return;
+    }
+    uint32_t pair = promise->number; // whatever role needed it is over
+    lua_pushvalue(L, other);         // the method is on top
+    for (int i = 0; i < 2; i++) {
+        lua_pushvalue(L, first);
+        lua_pushinteger(L, pair);
+        lua_pushcclosure(L, i ? reject_thenable : resolve_thenable, 2);
+    }
+    if (call_under(rt, L, 3, 0, first - 1)) return;
+    if (promise->number != pair) {
+        ignore_failure(rt, L);
+    } else {
+        promise->number++;
+        promise_fail(rt, L, first, promise);
+    }
+}
+
+// The reactions are the last thing in their job, so they return what promise_resolve_last does.
+static Promise *forward(Runtime *rt, lua_State *L, int index, Promise *promise, int source_index) {
+    const Promise *source = lua_touserdata(L, source_index);
+    if (source->state == FULFILLED)
+        return promise_resolve_last(rt, L, index, promise,
+                                    promise_push_values(L, source_index, source));
+    promise_push_failure(L, source_index);
+    promise_reject(rt, L, index, promise);
+    return NULL;
+}
+
+ALWAYS_INLINE Promise *call_handler(Runtime *rt, lua_State *L, int index, Promise *promise,
+                                    const Promise *source) {
+    int source_index = index + 1;
+    bool fulfilled = source->state == FULFILLED;
+    Role role = promise->role;
+    if (role == (fulfilled ? ROLE_CATCH : ROLE_THEN))
+        return forward(rt, L, index, promise, source_index);
+    lua_getiuservalue(L, index, !fulfilled && role == ROLE_THEN_CATCH ? SLOT_SECOND : SLOT_ROLE);
+    if (role == ROLE_THEN_CATCH) clear_slot(L, index, SLOT_SECOND);
+    if (call_under(rt, L, promise_push_values(L, source_index, source), LUA_MULTRET, index - 1))
+        return promise_resolve_last(rt, L, index, promise, lua_gettop(L) - source_index);
+    promise_fail(rt, L, index, promise);
+    return NULL;
+}
+
+// As the standard has it: resolve(Promise.resolve(handler()).then(() => the outcome before)).
+static void call_finally(Runtime *rt, lua_State *L, int index, Promise *promise) {
+    int source_index = index + 1, result_index = index + 2, replay_index = index + 3;
+    lua_getiuservalue(L, index, SLOT_ROLE);
+    promise->role = ROLE_NONE;
+    if (!call_under(rt, L, 0, 1, index - 1)) {
+        promise_fail(rt, L, index, promise);
+        return;
+    }
+    const Promise *source = lua_touserdata(L, source_index);
+    if (source->state == REJECTED && !promise->handled && scope_is_cancelled(rt->scope)) {
+        promise_push_failure(L, source_index); // the handler's cancel must not hide it
+        promise_fail(rt, L, index, promise);
+        return;
+    }
+    Promise *result = promise_of(rt, L, 1);
+    promise_new(rt, L, ROLE_REPLAY, SLOT_ROLE)->origin = promise->origin;
+    lua_pushvalue(L, source_index);
+    lua_setiuservalue(L, replay_index, SLOT_ROLE);
+    promise_subscribe(rt, L, result_index, result, replay_index);
+    promise_resolve(rt, L, index, promise, 1);
+}
+
+static void tell_host(Runtime *rt, lua_State *L, int index, const Promise *source) {
+    lua_getiuservalue(L, index, SLOT_ROLE);
+    Native *native = lua_touserdata(L, -1);
+    int top = lua_gettop(L);
+    lua_pushboolean(L, source->state == FULFILLED);
+    if (source->state == FULFILLED) {
+        promise_push_values(L, index + 1, source);
+    } else {
+        promise_push_failure(L, index + 1);
+        traceback_to_text(L);
+    }
+    native_run(rt, L, native, lua_gettop(L) - top, true);
+}
+
+Promise *promise_react(Runtime *rt, lua_State *L, int index, Promise *promise,
+                       const Promise *source) {
+    int source_index = index + 1;
+    if (UNLIKELY(promise->state != PENDING)) return NULL;
+    switch ((Role)promise->role) {
+    case ROLE_THEN:
+    case ROLE_CATCH:
+    case ROLE_THEN_CATCH: return call_handler(rt, L, index, promise, source);
+    case ROLE_FINALLY: call_finally(rt, L, index, promise); return NULL;
+    case ROLE_ELEMENT: element_react(rt, L, index, source_index); return NULL;
+    case ROLE_NATIVE: tell_host(rt, L, index, source); return NULL;
+    case ROLE_REPLAY:
+        lua_getiuservalue(L, index, SLOT_ROLE);
+        return forward(rt, L, index, promise, source_index + (source->state == FULFILLED));
+    case ROLE_TIMEOUT: task_drop(rt, promise->number); break;
+    default: break;
+    }
+    return forward(rt, L, index, promise, source_index);
+}
+
+void hold_cancel(Runtime *rt, lua_State *L, TaskRef hold) {
+    Task *task = task_of(rt, hold);
+    Native *native = task->data;
+    task->data = NULL;
+    task_push(rt, L, hold);
+    Promise *promise = to_promise(rt, L, -1);
+    if (promise) promise->role = ROLE_NONE;
+    task_drop(rt, hold);
+    native_run(rt, L, native, 0, true);
+    if (promise) promise_cancel(rt, L, lua_gettop(L), promise);
+    lua_pop(L, 1);
+}
+
+// Work that can be taken back, such as a read, is when the time-out was all that waited for it.
+static bool can_take_back(Runtime *rt, const Promise *source) {
+    if (source->role != ROLE_HOST || source->arity != ARITY_ONE) return false;
+    const Native *native = task_of(rt, source->number)->data;
+    return native->callback.run != NULL;
+}
+
+void run_expiry(Runtime *rt, lua_State *L, int first) {
+    int source_index = first + 1;
+    Promise *promise = lua_touserdata(L, first);
+    lua_getiuservalue(L, first, SLOT_ROLE);
+    const Promise *source = lua_touserdata(L, source_index);
+    promise->role = ROLE_NONE;
+    if (source->state != PENDING) return; // in time: the reaction is on its way
+    rt->waiters_spent++;
+    if (can_take_back(rt, source)) hold_cancel(rt, L, source->number);
+    lua_getiuservalue(L, first, SLOT_SECOND);
+    push_error(rt, L, "ETIMEDOUT", "the promise did not settle in time");
+    traceback_push_line(L, lua_tostring(L, -2), role_extra(promise)->line, "timed out here");
+    promise_reject(rt, L, first, promise);
+}

@@ -1,0 +1,23 @@
+// What a promise does once the one that it waits for has settled, and the resolving functions.
+#ifndef BIND_PROMISE_REACTIONS_H
+#define BIND_PROMISE_REACTIONS_H
+
+#include "bind/promise/promise.h"
+
+// Pushes resolve, and with `count` 2 also reject.
+void promise_push_resolvers(lua_State *L, int index, int count);
+
+// The jobs. Their values are the top of the stack from `first`; traceback_handler is just below.
+
+void run_adoption(Runtime *rt, lua_State *L, int first);
+void run_expiry(Runtime *rt, lua_State *L, int first);
+
+// The job of a promise whose source, which is above it, has settled. Returns what
+// promise_resolve_last does.
+Promise *promise_react(Runtime *rt, lua_State *L, int index, Promise *promise,
+                       const Promise *source);
+
+// Ends a hold whose work is no longer wanted, and tells the host. Its promise, if any, is rejected.
+void hold_cancel(Runtime *rt, lua_State *L, TaskRef hold);
+
+#endif

@@ -1,0 +1,92 @@
+#include "bind/promise/rejections.h"
+
+#include "bind/work/handlers.h"
+#include "bind/work/uncaught.h"
+
+#define IN_A_TASK RING_KINDS
+
+// Outside every scope: cancelling one must not hide an error that has already happened.
+static void queue_for(Runtime *rt, lua_State *L, int index, RingKind queue, Action action) {
+    const Promise *promise = lua_touserdata(L, index);
+    Scope *root = &promise_scope(rt, promise)->loop->root;
+    if (root->cancelled) return;
+    lua_pushvalue(L, index);
+    if (queue != IN_A_TASK) {
+        microjob_add(rt, L, root, queue, action, 1, 0);
+        return;
+    }
+    TaskRef ref = task_new(rt, L, root, TASK_IMMEDIATE, action, 1, 0);
+    if (ref && action == ACTION_JUDGE) // a browser judges a whole batch in one task
+        task_of(rt, ref)->joined = schedule_send_rejection(&root->loop->schedule);
+    task_schedule(rt, ref, 0);
+}
+
+static bool rejections_wait(const Runtime *rt) {
+    return current_loop(rt)->schedule.profile.rejections_wait;
+}
+
+void rejection_track(Runtime *rt, lua_State *L, int index, Promise *promise) {
+    if (rt->watchdog.abort) return; // the abort itself is reported
+    if (promise->is_main) {
+        promise_push_failure(L, index);
+        // A caller that waits for the function's values must learn that there are none.
+        if (current_loop(rt)->raises)
+            report_directly(rt, L, LH_UNCAUGHT_ERROR);
+        else
+            report_uncaught(rt, L);
+    } else {
+        queue_for(rt, L, index, QUEUE_REJECTIONS, ACTION_NOTICE);
+    }
+}
+
+void rejection_retract(Runtime *rt, lua_State *L, int index, Promise *promise) {
+    if (promise->reported) {
+        promise->reported = false;
+        queue_for(rt, L, index, rejections_wait(rt) ? IN_A_TASK : QUEUE_HANDLED, ACTION_HANDLED);
+        return;
+    }
+    // Most are handled at once, or a list of them in order. Forgetting those keeps a long
+    // checkpoint from holding them all.
+    Loop *loop = current_loop(rt);
+    Ring *ring = &loop->schedule.rings[QUEUE_REJECTIONS];
+    ValueQueue *values = &loop->values[QUEUE_REJECTIONS];
+    if (ring->added <= loop->schedule.judged_until || rt->observer) return;
+    if (values_drop_last(values, promise)) {
+        ring_drop_last(ring);
+    } else if (ring->taken >= loop->schedule.judged_until && values_start_with(values, promise)) {
+        values_take(rt, L, values, 1);
+        lua_pop(L, 1);
+        ring_take(ring);
+    } else {
+        return;
+    }
+    scope_unref(rt, &loop->root);
+}
+
+void run_rejection_job(Runtime *rt, lua_State *L, Action action, int index) {
+    Promise *promise = lua_touserdata(L, index);
+    if (action == ACTION_HANDLED) {
+        handlers_call(rt, L, "rejectionHandled", 1, true);
+        return;
+    }
+    Schedule *schedule = &current_loop(rt)->schedule;
+    bool is_fixed = schedule->profile.fixes_rejections;
+    if (promise->handled && !(is_fixed && action == ACTION_JUDGE)) return;
+    if (action == ACTION_REPORTED) {
+        promise->reported = true;
+    } else if (action == ACTION_NOTICE && is_fixed) {
+        // A second pass reports them, when the whole batch has been looked at.
+        queue_for(rt, L, index, QUEUE_REJECTIONS, ACTION_JUDGE);
+        schedule_judge_all(schedule);
+    } else if (action == ACTION_NOTICE && rejections_wait(rt)) {
+        queue_for(rt, L, index, IN_A_TASK, ACTION_JUDGE);
+    } else {
+        // A browser says nothing more of a promise that is handled within the report's checkpoint.
+        if (rejections_wait(rt))
+            queue_for(rt, L, index, QUEUE_REJECTIONS, ACTION_REPORTED);
+        else
+            promise->reported = !promise->handled;
+        promise_push_failure(L, index);
+        report_unhandled(rt, L, index);
+    }
+}

@@ -1,0 +1,44 @@
+#include "bind/run/entry.h"
+
+#include "bind/base/failures.h"
+#include "bind/base/traceback.h"
+#include "bind/promise/async.h"
+
+// runtime, abort -> failure
+static int describe_abort(lua_State *L) {
+    Runtime *rt = lua_touserdata(L, 1);
+    shelf_push(rt, L, SHELF_MAIN);
+    Promise *main = to_promise(rt, L, -1);
+    lua_State *awaiting = main ? async_thread(main) : NULL;
+    push_abort_message(rt, L, (Abort)lua_tointeger(L, 2));
+    shelf_push(rt, L, SHELF_ABORT_TRACEBACK);
+    if (lua_isnil(L, -1) && awaiting) {
+        lua_pop(L, 1);
+        traceback_push(L, awaiting, 1);
+    }
+    return 2;
+}
+
+void abort_finish(Runtime *rt, lua_State *L) {
+    Abort abort = watchdog_end_abort(&rt->watchdog);
+    lua_pushcfunction(L, describe_abort);
+    lua_pushlightuserdata(L, rt);
+    lua_pushinteger(L, abort);
+    if (lua_pcall(L, 2, 2, 0) != LUA_OK) lua_pushnil(L);
+    if (abort == ABORT_INTERRUPT) rt->host.stopping = true;
+    report_directly(rt, L, abort == ABORT_INTERRUPT ? LH_INTERRUPTED : LH_WATCHDOG);
+    // A script that on_error called may have been stopped too. That must not stop the next one.
+    if (watchdog_end_abort(&rt->watchdog) == ABORT_INTERRUPT) watchdog_interrupt(rt);
+    lua_pushnil(L);
+    shelf_set(rt, L, SHELF_ABORT_TRACEBACK);
+}
+
+void entry_begin(Runtime *rt) {
+    if (!rt->host.entries++) watchdog_enter(&rt->watchdog);
+}
+
+void entry_end(Runtime *rt, lua_State *L) {
+    if (rt->host.entries == 1 && rt->watchdog.abort) abort_finish(rt, L);
+    if (--rt->host.entries == 0) rt->host.stopping = false;
+    call_attention(rt); // an outer drive has not seen what this one has
+}

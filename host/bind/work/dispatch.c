@@ -1,0 +1,52 @@
+#include "bind/work/dispatch.h"
+
+#include "bind/work/uncaught.h"
+
+// Makes the listener on top a task of its own scope, with the `count` values from `first`.
+static void queue_listener(Runtime *rt, lua_State *L, int first, int count, bool is_late) {
+    luaL_checkstack(L, count + LUA_MINSTACK, "too many arguments");
+    int index = lua_gettop(L);
+    Listener *listener = lua_touserdata(L, index);
+    lua_pushvalue(L, index);
+    lua_pushboolean(L, is_late);
+    for (int i = 0; i < count; i++) lua_pushvalue(L, first + i);
+    pack_values(L, count + 2);
+    lua_getiuservalue(L, index, LISTENER_SCOPE);
+    Scope *scope = scope_ref_for_task(rt, L);
+    TaskRef ref = task_new(rt, L, scope, TASK_POLL, ACTION_LISTEN, 1, listener->origin);
+    if (ref) task_of(rt, ref)->packed = true;
+    listener->backlog += is_late;
+    if (is_late)
+        task_schedule(rt, ref, 0);
+    else
+        task_schedule_first(rt, ref);
+    scope_unref(rt, scope);
+}
+
+void target_dispatch(Runtime *rt, lua_State *L, int target, int type, int first, bool as_tasks) {
+    int top = lua_gettop(L), list = top + 1, count = top - first + 1;
+    lua_Integer length = target_push_listeners(L, target, type), removed = 0;
+    uint64_t newest = rt->listeners_made;
+    for (lua_Integer i = 1; i <= length && !rt->closed && !rt->watchdog.abort; i++) {
+        lua_rawgeti(L, list, as_tasks ? length + 1 - i : i);
+        const Listener *listener = lua_touserdata(L, -1);
+        if (!listener_is_live(listener) || listener->serial > newest)
+            removed++;
+        else if (listener->backlog || scope_paused_by(listener->scope))
+            queue_listener(rt, L, first, count, true);
+        else if (as_tasks)
+            queue_listener(rt, L, first, count, false);
+        else if (!listener_call(rt, L, list + 1, first, count))
+            report_uncaught(rt, L);
+        lua_settop(L, list);
+    }
+    target_tidy(L, target, type, removed, length);
+}
+
+void run_listener(Runtime *rt, lua_State *L, int first) {
+    Listener *listener = lua_touserdata(L, first);
+    listener->backlog -= (uint32_t)lua_toboolean(L, first + 1);
+    if (listener_is_live(listener) &&
+        !listener_call(rt, L, first, first + 2, lua_gettop(L) - first - 1))
+        report_uncaught(rt, L);
+}

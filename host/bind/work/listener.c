@@ -1,0 +1,105 @@
+#include "bind/work/listener.h"
+
+// A scope knows its listeners only weakly, so that one whose target is gone can be collected.
+static void add_to_scope(Runtime *rt, lua_State *L, int index) {
+    scope_push(rt, L, rt->scope);
+    if (lua_getiuservalue(L, -1, SCOPE_LISTENERS) == LUA_TNIL) {
+        lua_pop(L, 1);
+        lua_newtable(L);
+        shelf_set_metatable(rt, L, SHELF_WEAK_KEYS_META);
+        lua_pushvalue(L, -1);
+        lua_setiuservalue(L, -3, SCOPE_LISTENERS);
+    }
+    lua_pushvalue(L, index);
+    lua_pushboolean(L, true);
+    lua_rawset(L, -3);
+    lua_pop(L, 1);
+    lua_setiuservalue(L, index, LISTENER_SCOPE);
+}
+
+Listener *listener_new(Runtime *rt, lua_State *L, int function, int slots) {
+    Origin origin = origin_here(rt, L);
+    Listener *listener = lua_newuserdatauv(L, sizeof *listener, slots);
+    *listener = (Listener){.scope = rt->scope, .serial = ++rt->listeners_made, .origin = origin};
+    lua_pushvalue(L, function);
+    lua_setiuservalue(L, -2, LISTENER_FUNCTION);
+    if (!is_base_root(rt, rt->scope)) add_to_scope(rt, L, lua_gettop(L));
+    return listener;
+}
+
+// For a table of listeners by scope. Pushes its old count, and returns the new one.
+static lua_Integer add_to_count(lua_State *L, int table, int change) {
+    lua_rawgeti(L, table, 1);
+    lua_Integer count = lua_tointeger(L, -1) + change;
+    lua_pushinteger(L, count);
+    lua_rawseti(L, table, 1);
+    return count;
+}
+
+void listener_join(lua_State *L, int index, int set) {
+    const Listener *listener = lua_touserdata(L, index);
+    int fresh = lua_gettop(L) + 1, table = fresh + 2;
+    lua_createtable(L, 1, 1);
+    if (listener->scope) {
+        lua_getiuservalue(L, index, LISTENER_FUNCTION);
+        lua_pushvalue(L, -1);
+        if (lua_rawget(L, set) == LUA_TNIL) lua_copy(L, fresh, table);
+        bool is_new = lua_rawgetp(L, table, listener->scope) == LUA_TNIL;
+        lua_pushvalue(L, index);
+        lua_rawsetp(L, table, listener->scope);
+        add_to_count(L, table, is_new);
+        lua_settop(L, table);
+        lua_rawset(L, set);
+        lua_pushvalue(L, set);
+        lua_setiuservalue(L, index, LISTENER_SET);
+    }
+    lua_pop(L, 1);
+}
+
+static void leave_set(lua_State *L, int index, const Scope *scope) {
+    int set = lua_gettop(L);
+    lua_getiuservalue(L, index, LISTENER_FUNCTION);
+    lua_pushvalue(L, -1);
+    if (lua_rawget(L, set) == LUA_TTABLE && lua_rawgetp(L, -1, scope) &&
+        lua_rawequal(L, -1, index)) {
+        bool is_last = add_to_count(L, set + 2, -1) == 0;
+        lua_settop(L, is_last ? set + 1 : set + 2);
+        lua_pushnil(L);
+        if (is_last)
+            lua_rawset(L, set);
+        else
+            lua_rawsetp(L, -2, scope);
+    }
+    lua_settop(L, set);
+}
+
+void listener_remove(lua_State *L, int index) {
+    Listener *listener = lua_touserdata(L, index);
+    const Scope *scope = listener->scope;
+    if (!scope) return;
+    listener->scope = NULL;
+    if (lua_getiuservalue(L, index, LISTENER_SET) == LUA_TTABLE) leave_set(L, index, scope);
+    lua_pop(L, 1);
+    for (int slot = LISTENER_FUNCTION; slot <= LISTENER_CHANGES; slot++) clear_slot(L, index, slot);
+}
+
+void listeners_cancel(lua_State *L, int index) {
+    if (lua_getiuservalue(L, index, SCOPE_LISTENERS) == LUA_TTABLE) {
+        for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1)) listener_remove(L, lua_gettop(L) - 1);
+        clear_slot(L, index, SCOPE_LISTENERS);
+    }
+    lua_pop(L, 1);
+}
+
+bool listener_call(Runtime *rt, lua_State *L, int index, int first, int count) {
+    luaL_checkstack(L, count + LUA_MINSTACK, "too many arguments");
+    const Listener *listener = lua_touserdata(L, index);
+    lua_getiuservalue(L, index, LISTENER_FUNCTION);
+    lua_getiuservalue(L, index, LISTENER_SCOPE);
+    Scope *scope = scope_ref(rt, L);
+    if (listener->once) listener_remove(L, index);
+    for (int i = 0; i < count; i++) lua_pushvalue(L, first + i);
+    bool succeeded = scope_call(rt, L, scope, count, 0);
+    scope_unref(rt, scope);
+    return succeeded;
+}

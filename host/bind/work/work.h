@@ -1,0 +1,274 @@
+// Work as Lua sees it: an action and its values, in a scope. A job waits in a ring for the
+// checkpoint; a task has a record, and can be found and cleared.
+#ifndef BIND_WORK_WORK_H
+#define BIND_WORK_WORK_H
+
+#include "bind/base/runtime.h"
+#include "core/phases.h"
+
+// Each is followed by the values that it takes.
+typedef enum Action {
+    ACTION_CALL,     // callback, arguments
+    ACTION_REACT,    // waiter, the promise that has settled
+    ACTION_RESUME,   // an async function's promise
+    ACTION_ADOPT,    // promise, the promise or thenable that it follows, and a thenable's method
+    ACTION_RESOLVE,  // promise, values
+    ACTION_EXPIRE,   // the promise that p:timeout made
+    ACTION_NOTICE,   // a promise that was rejected with no handler
+    ACTION_JUDGE,    // the same, in a task
+    ACTION_REPORTED, // the same, at the end of the checkpoint that followed its report
+    ACTION_HANDLED,  // the same, now with a handler
+    ACTION_REPORT,   // a failure that had no room on the C stack for its report
+    ACTION_DISPATCH, // target, type, arguments
+    ACTION_LISTEN,   // listener, whether it is of its backlog, arguments
+    ACTION_NOTIFY,   // an observer, or nil for all that have changes
+    ACTION_NATIVE,   // a Native, as a light userdata
+    ACTION_UNPARK,   // none; the job's origin is the parked task
+    ACTION_NONE      // for a task that never runs
+} Action;
+
+#define MOST_MICROJOB_VALUES 8 // more are packed
+
+static inline bool is_base_root(const Runtime *rt, const Scope *scope) {
+    return scope == &rt->base.root;
+}
+
+static inline bool scope_is_cancelled(const Scope *scope) {
+    for (; scope; scope = scope->parent)
+        if (scope->cancelled) return true;
+    return false;
+}
+
+// The nearest paused scope, from this one outward, or NULL.
+static inline Scope *scope_paused_by(Scope *scope) {
+    for (; !scope->paused; scope = scope->parent)
+        if (!scope->parent) return NULL;
+    return scope;
+}
+
+// Neither cancelled nor paused.
+static inline bool scope_is_active(const Scope *scope) {
+    for (; scope; scope = scope->parent)
+        if (scope->cancelled || scope->paused) return false;
+    return true;
+}
+
+// Pops a scope, and keeps it alive until scope_unref, before which nothing may raise. So the last
+// two also make room, for one task of one value or for one job. The functions below need their
+// scope to have a reference, which the current one is.
+Scope *scope_ref(Runtime *rt, lua_State *L);
+Scope *scope_ref_for_task(Runtime *rt, lua_State *L);
+Scope *scope_ref_for_microjob(Runtime *rt, lua_State *L, RingKind queue, int count);
+void scope_drop_anchor(Runtime *rt, Scope *scope);
+
+static inline void scope_unref(Runtime *rt, Scope *scope) {
+    if (!is_base_root(rt, scope) && UNLIKELY(--scope->refs == 0)) scope_drop_anchor(rt, scope);
+}
+
+void microjob_add_slowly(Runtime *rt, lua_State *L, RingKind queue, Microjob job, int count);
+
+// Pops `count` values, at least one. A cancelled scope takes no work.
+ALWAYS_INLINE void microjob_add(Runtime *rt, lua_State *L, Scope *scope, RingKind queue,
+                                Action action, int count, Origin origin) {
+    Ring *ring = &rt->base.schedule.rings[queue];
+    ValueQueue *values = &rt->base.values[queue];
+    Microjob job = {scope, origin, (uint8_t)action, (uint8_t)count, false};
+    if (UNLIKELY(!is_base_root(rt, scope) || count > MOST_MICROJOB_VALUES || values->room < count ||
+                 ring_full(ring) || rt->observer)) {
+        microjob_add_slowly(rt, L, queue, job, count);
+        return;
+    }
+    ring_add(ring, job);
+    values_add(L, values, count);
+}
+
+void tasks_add_pages(Runtime *rt, lua_State *L, size_t count);
+
+static inline void tasks_make_room(Runtime *rt, lua_State *L, size_t count) {
+    if (UNLIKELY(rt->tasks.room < count)) tasks_add_pages(rt, L, count);
+}
+
+static inline bool needs_extra(const Runtime *rt, const Scope *scope) {
+    return !is_base_root(rt, scope) || rt->observer;
+}
+
+// Whether a task can be added to the loop and armed, if it needs no extra.
+ALWAYS_INLINE bool has_room(const Runtime *rt, const Loop *loop) {
+    const Timers *timers = &loop->schedule.timers;
+    return rt->tasks.room >= 2 && ids_have_room(&rt->ids) && timers_have_room(timers);
+}
+
+// As task_reserve for a pool that has room for two, so that it can neither raise nor run a
+// finalizer. False if memory ran out.
+bool task_reserve_quietly(Runtime *rt, const Scope *scope);
+
+// Makes room to add one task to the scope and to arm one timer in its loop.
+ALWAYS_INLINE void task_reserve(Runtime *rt, lua_State *L, const Scope *scope) {
+    if (LIKELY(has_room(rt, scope->loop) && (rt->tasks.open->extras || !needs_extra(rt, scope))))
+        return;
+    tasks_make_room(rt, L, 2);
+    if (!task_reserve_quietly(rt, scope)) raise_no_memory(L);
+}
+
+// Pops `count` values, at least one, into a loose task. Returns 0 if the scope is cancelled.
+TaskRef task_new(Runtime *rt, lua_State *L, Scope *scope, TaskKind kind, Action action, int count,
+                 Origin origin);
+
+// Makes the TASK_MEMBER of the promise at `index`, or returns 0 if the scope is cancelled. A member
+// is never scheduled, so dropping it takes less than task_drop.
+TaskRef member_new(Runtime *rt, lua_State *L, Scope *scope, int index);
+void member_drop(Runtime *rt, TaskRef ref);
+
+// These must follow task_new with no allocation in between. The second goes ahead of its queue.
+void task_schedule(Runtime *rt, TaskRef ref, int64_t delay);
+void task_schedule_first(Runtime *rt, TaskRef ref);
+
+void task_rearm_slowly(Runtime *rt, TaskRef ref, Time start);
+
+void task_set_keeps_alive(Runtime *rt, TaskRef ref, bool keeps_alive);
+
+// Puts a loose task in the list of the scope that pauses it.
+void task_park(Runtime *rt, TaskRef ref, const Scope *paused);
+
+// Takes a task out of its scope's list, or moves it to an end.
+void task_disown(Runtime *rt, TaskRef ref);
+void task_own_first(Runtime *rt, TaskRef ref);
+void task_own_last(Runtime *rt, TaskRef ref);
+
+// Ends a task at once. One that is running is freed by the next call, after it has returned.
+void task_drop(Runtime *rt, TaskRef ref);
+
+// Gives it its serial, and tells the tracer.
+void task_note_scheduled(Runtime *rt, TaskRef ref);
+
+static inline Task *task_of(const Runtime *rt, TaskRef ref) { return task_at(&rt->tasks, ref); }
+
+static inline Scope *task_scope(Runtime *rt, TaskRef ref) {
+    return task_of(rt, ref)->has_extra ? task_extra(&rt->tasks, ref)->owner : &rt->base.root;
+}
+
+static inline Origin task_origin(const Runtime *rt, TaskRef ref) {
+    return task_of(rt, ref)->has_extra ? task_extra(&rt->tasks, ref)->origin : 0;
+}
+
+static inline lua_State *task_store(const Runtime *rt, TaskRef ref) {
+    return task_page(&rt->tasks, ref)->values;
+}
+
+static inline int task_slot(TaskRef ref) { return (int)(ref % PAGE_TASKS) + 1; }
+
+#define NIL_SLOT (PAGE_TASKS + 1)
+
+// Pops the value.
+ALWAYS_INLINE void task_set_value(lua_State *store, lua_State *L, TaskRef ref) {
+    lua_xmove(L, store, 1);
+    lua_replace(store, task_slot(ref));
+}
+
+ALWAYS_INLINE void task_give_slot(Runtime *rt, TaskRef ref) {
+    lua_copy(task_store(rt, ref), NIL_SLOT, task_slot(ref));
+    tasks_free(&rt->tasks, ref);
+}
+
+// Gives a new task its id; for 0, returns one that is spent.
+static inline lh_id task_identify(Runtime *rt, TaskRef ref) {
+    if (!ref) return ids_skip(&rt->ids);
+    lh_id id = ids_add(&rt->ids, ref);
+    task_of(rt, ref)->id = (uint64_t)id;
+    return id;
+}
+
+// task_new and task_schedule in one, for the current scope. Unless `id` is NULL, the task gets one.
+ALWAYS_INLINE TaskRef task_add(Runtime *rt, lua_State *L, TaskKind kind, Action action, int count,
+                               Origin origin, int64_t delay, lh_id *id) {
+    TaskRef ref;
+    if (UNLIKELY(needs_extra(rt, rt->scope) || count > 1 || !has_room(rt, &rt->base))) {
+        ref = task_new(rt, L, rt->scope, kind, action, count, origin);
+        if (id) *id = task_identify(rt, ref);
+        task_schedule(rt, ref, delay);
+        return ref;
+    }
+    lua_State *store = rt->tasks.open->values;
+    Task *task = tasks_take(&rt->tasks, &ref);
+    if (id) *id = ids_add(&rt->ids, ref);
+    *task = (Task){.kind = kind,
+                   .action = action,
+                   .delay = (uint64_t)delay,
+                   .keeps_alive = true,
+                   .id = id ? (uint64_t)*id : 0};
+    schedule_add(&rt->base.schedule, ref, task, kind);
+    task_set_value(store, L, ref);
+    return ref;
+}
+
+// Starts a timer's delay anew. Needs task_reserve.
+ALWAYS_INLINE void task_rearm(Runtime *rt, TaskRef ref, Task *task, Time start) {
+    if (UNLIKELY(task->has_extra || rt->observer))
+        task_rearm_slowly(rt, ref, start);
+    else
+        schedule_arm(&rt->base.schedule, ref, task, start);
+}
+
+ALWAYS_INLINE void task_push_value(Runtime *rt, lua_State *L, TaskRef ref) {
+    lua_State *store = task_store(rt, ref);
+    lua_pushvalue(store, task_slot(ref));
+    lua_xmove(store, L, 1);
+}
+
+// Pushes its values, and returns their count.
+ALWAYS_INLINE int task_push(Runtime *rt, lua_State *L, TaskRef ref) {
+    bool packed = task_of(rt, ref)->packed;
+    task_push_value(rt, L, ref);
+    return packed ? unpack_values(L) : 1;
+}
+
+static inline void scope_push(Runtime *rt, lua_State *L, const Scope *scope) {
+    if (is_base_root(rt, scope))
+        lua_pushnil(L);
+    else
+        task_push_value(rt, L, scope->anchor);
+}
+
+// task_drop, for the hot paths.
+ALWAYS_INLINE void task_drop_at(Runtime *rt, TaskRef ref, Task *task) {
+    if (UNLIKELY(task->has_extra) || UNLIKELY(task->running) ||
+        UNLIKELY(task->action >= ACTION_NATIVE)) {
+        task_drop(rt, ref);
+        return;
+    }
+    schedule_drop(&rt->base.schedule, ref, task);
+    ids_remove(&rt->ids, &rt->tasks, task);
+    task_give_slot(rt, ref);
+}
+
+static inline TaskRef task_find(const Runtime *rt, lh_id id) {
+    return ids_find(&rt->ids, &rt->tasks, id);
+}
+
+// Calls a function in a scope that has a reference, as call_guarded does.
+bool scope_call(Runtime *rt, lua_State *L, Scope *scope, int count, int results);
+
+// Replaces the scope on top with the traceback of the call that cancelled it, or nil.
+void scope_to_cancel_traceback(lua_State *L);
+
+// The scope that a TASK_SCOPE keeps alive.
+static inline Scope *anchored_scope(Runtime *rt, TaskRef anchor) {
+    return lua_touserdata(task_store(rt, anchor), task_slot(anchor));
+}
+
+// What loophost.pending() calls a task of the schedule.
+const char *task_kind_name(const Task *task);
+
+// For a microtask that is about to queue another. If that would be the very next job, pays for it,
+// and the caller may run it at once.
+ALWAYS_INLINE bool claim_microtask(Runtime *rt, Progress *progress) {
+    const Schedule *schedule = &progress->loop->schedule;
+    if (progress->fuel <= 0 || needs_attention(rt) ||
+        ring_count(&schedule->rings[QUEUE_MICROTASKS]) ||
+        schedule->draining != QUEUE_MICROTASKS) // as after a main script has called run
+        return false;
+    progress->fuel--;
+    return true;
+}
+
+#endif

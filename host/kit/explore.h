@@ -1,0 +1,14 @@
+// What the race explorer needs of the runtime. The search itself is lua/loophost/explorer.lua.
+#ifndef KIT_EXPLORE_H
+#define KIT_EXPLORE_H
+
+#include "bind/base/runtime.h"
+#include "kit/races.h"
+
+// The races at `index`, or NULL if that is nil. Keep them on a stack while a schedule has them.
+Races *races_check(lua_State *L, int index);
+
+// Adds its functions to the table on top.
+void races_open(Runtime *rt, lua_State *L);
+
+#endif
