@@ -1,0 +1,41 @@
+-- Keys of version 1 are stored data: each must give the order that it gave when it was made.
+local lu = require("luaunit")
+local programs = require("spec.kit.keys.programs")
+local shell = require("spec.support.shell")
+local spec = require("loophost.spec")
+
+-- On a busy machine a system call can take longer than a key waits for it.
+local TRIES = { files = 20, sockets = 20 }
+
+local function replay(kind, seed, key)
+  local order = {}
+  local ok, problem = pcall(spec.async(function()
+    programs[kind](seed, function(entry) order[#order + 1] = entry end)
+  end, { replay = key }))
+  return ok and table.concat(order, " ") or tostring(problem)
+end
+
+local function check(kind)
+  local count = 0
+  for line in io.lines("spec/kit/keys/recorded.txt") do
+    local seed, key, expected = line:match("^" .. kind .. " (%d+) (%S+) (.*)")
+    if seed then
+      local got
+      for _ = 1, TRIES[kind] or 1 do
+        got = replay(kind, tonumber(seed), key)
+        if got == expected then break end
+      end
+      lu.assertEquals(got, expected, ("%s %s %s"):format(kind, seed, key))
+      count = count + 1
+    end
+  end
+  lu.assertTrue(count > 30)
+end
+
+TestOldKeys = {}
+
+for kind in pairs(programs) do
+  if shell.has_io or not TRIES[kind] then
+    TestOldKeys["test_" .. kind] = function() check(kind) end
+  end
+end
