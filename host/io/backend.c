@@ -1,9 +1,12 @@
 #include "io/backend.h"
 
-#include <fcntl.h>
+#include "io/signals.h"
+#include "io/values.h"
+#include "port/descriptor.h"
+
 #include <math.h>
-#include <poll.h>
-#include <unistd.h>
+#include <stdio.h>
+#include <string.h>
 
 #define BACKEND_KEY "loophost.io"
 
@@ -15,9 +18,17 @@ void handle_close(void *handle) {
     if (handle) uv_close(handle, free_handle);
 }
 
-int handle_new_poll(Backend *io, int fd, void *owner, uv_poll_t **handle) {
+uv_timer_t *timer_new(Backend *io, void *data) {
+    uv_timer_t *timer = malloc(sizeof *timer);
+    if (!timer) return NULL;
+    uv_timer_init(&io->uv, timer);
+    timer->data = data;
+    return timer;
+}
+
+int handle_new_poll(Backend *io, uv_os_sock_t socket, void *owner, uv_poll_t **handle) {
     uv_poll_t *made = malloc(sizeof *made);
-    int error = made ? uv_poll_init(&io->uv, made, fd) : UV_ENOMEM;
+    int error = made ? uv_poll_init_socket(&io->uv, made, socket) : UV_ENOMEM;
     if (error) {
         free(made);
         return error;
@@ -27,16 +38,64 @@ int handle_new_poll(Backend *io, int fd, void *owner, uv_poll_t **handle) {
     return 0;
 }
 
-// libuv aborts when it closes a descriptor below 3, so it must never be given one.
-static void fill_standard_descriptors(void) {
-    for (int fd = 0; fd <= STDERR_FILENO; fd++) {
-        if (fcntl(fd, F_GETFD) < 0) open("/dev/null", O_RDWR);
-    }
+// ---- Work that outlives its promise ----
+
+void backend_report_text(Backend *io, const char *message) {
+    bytes_append(&io->reports, message, strlen(message) + 1);
 }
+
+void backend_report(Backend *io, int error, const char *what, const char *subject) {
+    char message[SYSTEM_ERROR_SIZE];
+    describe_system_error(message, error, what, subject);
+    backend_report_text(io, message);
+}
+
+static void pass_on_reports(Backend *io, lh_loop *loop) {
+    Bytes reports = bytes_take(&io->reports);
+    for (size_t at = 0; at < reports.size; at += strlen(reports.memory + at) + 1) {
+        io->has_reported = true;
+        lh_report(loop, reports.memory + at);
+    }
+    bytes_free(&reports);
+}
+
+static void take_debt_hold(lua_State *L, void *data) {
+    (void)L;
+    Backend *io = data;
+    io->debt_hold = lh_hold(io->loop, "clean-up", (lh_callback){0});
+    lh_set_ref(io->loop, io->debt_hold, false);
+}
+
+void backend_mind_debts(Backend *io) {
+    if (io->loop && (io->debts || io->reports.size) && !lh_is_pending(io->loop, io->debt_hold))
+        take_debt_hold(NULL, io);
+}
+
+// ---- Descriptors ----
+
+bool backend_reclaim_descriptors(lua_State *L, Backend *io, int error) {
+    if (error != UV_EMFILE && error != UV_ENFILE) return false;
+    lua_gc(L, LUA_GCCOLLECT);
+    io->fewest_streams = io->streams;
+    io->descriptor_limit = descriptors_limit();
+    return true;
+}
+
+// A collection comes each time that streams have taken half of the descriptors that were left.
+void backend_spare_descriptors(lua_State *L, Backend *io, int highest) {
+    enum { OTHER_DESCRIPTORS = 16, FEWEST_WORTH_IT = 4 };
+    int used =
+        highest > io->streams + OTHER_DESCRIPTORS ? highest : io->streams + OTHER_DESCRIPTORS;
+    int left = io->streams > io->descriptor_limit ? used : io->descriptor_limit - used;
+    int added = io->streams - io->fewest_streams;
+    if (added >= left && added >= FEWEST_WORTH_IT) backend_reclaim_descriptors(L, io, UV_EMFILE);
+}
+
+// ---- The back end ----
 
 static int start(Backend *io) {
     if (io->started) return 0;
-    fill_standard_descriptors();
+    descriptors_fill_standard();
     int error = uv_loop_init(&io->uv);
     if (error) return error;
     io->scratch = malloc(SCRATCH_SIZE);
@@ -47,6 +106,11 @@ static int start(Backend *io) {
         return error;
     }
     uv_timer_init(&io->uv, &io->deadline);
+    // libuv opens a spare descriptor with its first stream, which would later look like a leak.
+    uv_pipe_t *first = malloc(sizeof *first);
+    if (first) uv_pipe_init(&io->uv, first, false);
+    handle_close(first);
+    io->descriptor_limit = descriptors_limit();
     io->started = true;
     if (io->woken) uv_async_send(&io->wakeup);
     return 0;
@@ -55,17 +119,35 @@ static int start(Backend *io) {
 // Before 1.45 a timer can fire ahead of the wait, which would then have no limit.
 static void on_deadline(uv_timer_t *timer) { uv_stop(timer->loop); }
 
-// Unlike libuv's own wait, this one takes fractions of a millisecond, and ends at a signal. Returns
-// whether libuv may have work.
-static bool wait_on_descriptor(Backend *io, double ms) {
+static void run_libuv(Backend *io, uv_run_mode mode) {
+    bool writes = io->writes > 0;
+    int quiet = writes ? quiet_writes_begin() : 0;
+    uv_run(&io->uv, mode);
+    if (writes) quiet_writes_end(quiet, true);
+}
+
+// How long a wait outside libuv may take, if `ms` is what the loop allows.
+static double longest_wait(Backend *io, double ms) {
     uv_update_time(&io->uv);
     int limit = uv_backend_timeout(&io->uv); // 0 while it has watchers to register
-    bool is_cut = limit >= 0 && (ms < 0 || limit < ms);
-    if (is_cut) ms = limit;
-    if (ms == 0) return true;
-    struct timespec span = {(time_t)(ms / 1000), (long)(fmod(ms, 1000) * 1e6)};
-    struct pollfd events = {.fd = uv_backend_fd(&io->uv), .events = POLLIN};
-    return ppoll(&events, 1, ms < 0 ? NULL : &span, NULL) != 0 || is_cut;
+    return limit >= 0 && (ms < 0 || limit < ms) ? limit : ms;
+}
+
+static void wait_and_gather(Backend *io, double ms) {
+    if (ms == 0) {
+        run_libuv(io, UV_RUN_NOWAIT);
+    } else if (!io->has_host || (ms > 0 && ms < 1)) {
+        double wait = longest_wait(io, ms);
+        if (wait == 0 || events_wait(&io->uv, wait) || wait != ms) run_libuv(io, UV_RUN_NOWAIT);
+    } else if (ms < 0) {
+        run_libuv(io, UV_RUN_ONCE);
+    } else {
+        // libuv counts whole milliseconds. The loop comes back for the fraction.
+        uv_update_time(&io->uv);
+        uv_timer_start(&io->deadline, on_deadline, (uint64_t)fmin(ms, INT32_MAX), 0);
+        run_libuv(io, UV_RUN_ONCE);
+        uv_timer_stop(&io->deadline);
+    }
 }
 
 static void backend_poll(void *data, double ms) {
@@ -73,17 +155,15 @@ static void backend_poll(void *data, double ms) {
     if (start(io) != 0) {
         // Only the host's own holds are waited for, and nothing can wake us: nap.
         if (ms != 0) uv_sleep(NAP_MS);
-    } else if (!io->has_host || (ms >= 0 && ms < 1)) {
-        if (ms == 0 || wait_on_descriptor(io, ms)) uv_run(&io->uv, UV_RUN_NOWAIT);
-    } else if (ms < 0) {
-        uv_run(&io->uv, UV_RUN_ONCE);
-    } else {
-        // libuv counts whole milliseconds. The loop comes back for the fraction.
-        uv_update_time(&io->uv);
-        uv_timer_start(&io->deadline, on_deadline, (uint64_t)fmin(ms, INT32_MAX), 0);
-        uv_run(&io->uv, UV_RUN_ONCE);
-        uv_timer_stop(&io->deadline);
+        return;
     }
+    bool has_work = (io->readiness.look && io->readiness.look(io)) || io->reports.size;
+    wait_and_gather(io, has_work ? 0 : ms);
+    if (io->debt_hold && !io->debts) {
+        lh_clear(io->loop, io->debt_hold);
+        io->debt_hold = 0;
+    }
+    if (io->reports.size) pass_on_reports(io, io->loop);
 }
 
 static void backend_wake(void *data) {
@@ -95,11 +175,8 @@ static void backend_wake(void *data) {
 static double backend_stand_by(void *data, void (*on_wake)(void *user), void *user) {
     Backend *io = data;
     if (!io->started) return -1;
-    uv_update_time(&io->uv);
-    int limit = uv_backend_timeout(&io->uv);
-    if (limit == 0 || lookout_arm(&io->lookout, uv_backend_fd(&io->uv), on_wake, user))
-        return limit;
-    return NAP_MS;
+    double limit = longest_wait(io, -1);
+    return limit == 0 || lookout_arm(&io->lookout, &io->wakeup, on_wake, user) ? limit : NAP_MS;
 }
 
 static bool backend_watch(void *data, const char *name, bool wanted) {
@@ -114,16 +191,21 @@ static void close_leftover(uv_handle_t *handle, void *unused) {
 
 static void backend_close(void *data) {
     Backend *io = data;
+    lh_loop *loop = io->loop;
     io->loop = NULL;
+    exit_hook_remove(io->exit_hook);
     bytes_free(&io->encoded);
     if (!atomic_exchange(&io->started, false)) return;
     lookout_stop(&io->lookout);
+    if (io->http.close) io->http.close(io->http.data);
+    while (io->debts > 0) run_libuv(io, UV_RUN_ONCE);
     uv_close((uv_handle_t *)&io->deadline, NULL);
     uv_close((uv_handle_t *)&io->wakeup, NULL);
     uv_walk(&io->uv, close_leftover, NULL);
     uv_run(&io->uv, UV_RUN_DEFAULT); // waits for what the thread pool still has
     uv_loop_close(&io->uv);
     free(io->scratch);
+    pass_on_reports(io, loop);
 }
 
 // Pushes the state's back end, and makes it if there is none.
@@ -167,25 +249,15 @@ bool lh_open_io(lh_loop *loop) {
     return opened;
 }
 
-// libuv joins its pool as the process exits, so a call that waits on a pipe must be given up first.
-static int free_and_exit(lua_State *L) {
-    if (!lua_isboolean(L, 1)) luaL_optinteger(L, 1, 0);
-    lh_free(lh_get(L));
-    lua_pushvalue(L, lua_upvalueindex(1));
-    lua_insert(L, 1);
-    lua_call(L, lua_gettop(L) - 1, 0);
-    return 0;
-}
-
-// A host frees its loop before it exits; the stock interpreter does not know of one.
-static void guard_exit(lua_State *L) {
-    int top = lua_gettop(L);
-    luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
-    if (lua_getfield(L, -1, "os") == LUA_TTABLE && lua_getfield(L, -1, "exit") == LUA_TFUNCTION) {
-        lua_pushcclosure(L, free_and_exit, 1);
-        lua_setfield(L, -2, "exit");
-    }
-    lua_settop(L, top);
+// A host frees its loop before it exits. The stock interpreter does not, if a script has saved
+// os.exit before the module could wrap it.
+static void finish_at_exit(void *data) {
+    Backend *io = data;
+    io->has_reported = false;
+    lh_free(io->loop);
+    if (!io->has_reported) return;
+    fflush(NULL);
+    _Exit(EXIT_FAILURE);
 }
 
 Backend *backend_open(lua_State *L) {
@@ -197,9 +269,9 @@ Backend *backend_open(lua_State *L) {
     push_backend(L);
     Backend *io = lua_touserdata(L, -1);
     lua_pop(L, 1);
-    if (!io->has_host && !io->started) guard_exit(L);
     int error = start(io);
     if (error) luaL_error(L, "cannot start I/O: %s", uv_strerror(error));
+    if (!io->has_host && !io->exit_hook) io->exit_hook = exit_hook_add(finish_at_exit, io);
     return io;
 }
 

@@ -6,13 +6,19 @@
 #define IO_BACKEND_H
 
 #include "io/bytes.h"
+#include "io/list.h"
 #include "io/lookout.h"
 #include "loophost.h"
+#include "port/events.h"
 
 #include <lauxlib.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <uv.h>
+
+#if UV_VERSION_HEX < 0x012c00
+#error "loophost needs libuv 1.44 or later, as it would hang with this one; or build it with IO=0"
+#endif
 
 enum { SCRATCH_SIZE = 64 * 1024 };
 
@@ -31,6 +37,29 @@ typedef struct Backend {
     Bytes encoded; // where every message is made
     struct SignalWatch *signals;
     Lookout lookout;
+    ExitHook *exit_hook;
+
+    Bytes reports; // messages for lh_report, each with its zero byte
+    bool has_reported;
+    int debts;          // pieces of work that go on with no promise, and must end before libuv does
+    lh_id debt_hold;    // has the loop poll for them
+    int writes;         // by uv_write, which may raise SIGPIPE inside uv_run
+    int streams;        // that have a descriptor
+    int fewest_streams; // since the last collection
+    int descriptor_limit;
+
+    // For the parts that are not always in use. `look` is called before each wait, and says whether
+    // it has queued work.
+    struct {
+        bool (*look)(struct Backend *io);
+        List waits;
+        uv_timer_t *timer;
+        bool is_owed;
+    } readiness;
+    struct {
+        void (*close)(void *data);
+        void *data;
+    } http;
 } Backend;
 
 // The state's back end, which this makes and starts if need be. Raises if it cannot.
@@ -45,19 +74,32 @@ static inline void backend_check(lua_State *L, const Backend *io) {
     if (!io->loop) luaL_error(L, "the loop has been freed");
 }
 
+// Tells the host of a failure that no script can hear of, as soon as that is safe. It may be called
+// from anywhere on the loop's thread. `subject` may be NULL.
+void backend_report(Backend *io, int error, const char *what, const char *subject);
+void backend_report_text(Backend *io, const char *message);
+
+static inline void backend_owe(Backend *io) { io->debts++; }
+static inline void backend_repay(Backend *io) { io->debts--; }
+
+// After a cancel: has the loop poll while there are debts or reports. It keeps nothing alive.
+void backend_mind_debts(Backend *io);
+
+// Collects garbage streams if descriptors are getting scarce: Lua does not know what they cost.
+// `highest` is a descriptor that has just been opened, or 0.
+void backend_spare_descriptors(lua_State *L, Backend *io, int highest);
+
+// Collects them if `error` is a lack of descriptors, and says whether it is.
+bool backend_reclaim_descriptors(lua_State *L, Backend *io, int error);
+
 // Handles other than the back end's own come from malloc, so that their owner can go before libuv
-// is done with them. This one makes `fd` non-blocking, and fails with UV_EPERM for a plain file.
-int handle_new_poll(Backend *io, int fd, void *owner, uv_poll_t **handle);
+// is done with them. This one makes the socket non-blocking.
+int handle_new_poll(Backend *io, uv_os_sock_t socket, void *owner, uv_poll_t **handle);
+
+uv_timer_t *timer_new(Backend *io, void *data); // NULL if memory ran out
 
 // Closes and frees a handle, or does nothing with NULL. It makes no more callbacks.
 void handle_close(void *handle);
-
-// lh_backend.watch, once libuv has started.
-bool signals_watch(Backend *io, const char *name, bool wanted);
-
-// "SIGINT" for SIGINT and back; 0 or NULL for what has no name.
-int signal_number(const char *name);
-const char *signal_name(int number);
 
 LH_API int luaopen_loophost_fs(lua_State *L);
 LH_API int luaopen_loophost_net(lua_State *L);

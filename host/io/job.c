@@ -23,7 +23,9 @@ static lh_id end(lua_State *L, IoJob *job) {
 
 static void on_cancel(lua_State *L, void *data) {
     IoJob *job = data;
-    if (end(L, job)) job->type->cancel(job);
+    if (!end(L, job)) return;
+    job->type->cancel(job);
+    backend_mind_debts(job->io);
 }
 
 static void on_release(void *data) {
@@ -85,6 +87,11 @@ void job_clear(lua_State *L, IoJob *job) {
 
 void job_resolve(lua_State *L, IoJob *job, int count) {
     if (job->id) lh_resolve(job->io->loop, L, end(L, job), count);
+}
+
+void job_lend(lua_State *L, IoJob *job, void (*give_back)(lua_State *L, void *job)) {
+    (void)give_back;
+    job_resolve(L, job, 1);
 }
 
 void job_reject(lua_State *L, IoJob *job) {

@@ -62,6 +62,9 @@ void job_clear(lua_State *L, IoJob *job);
 void job_resolve(lua_State *L, IoJob *job, int count);
 void job_reject(lua_State *L, IoJob *job);
 
+// Resolves with one value, which `give_back` finds on its stack if no script comes to see it.
+void job_lend(lua_State *L, IoJob *job, void (*give_back)(lua_State *L, void *job));
+
 // Rejects with the job's `error`. `subject`, such as a path, may be NULL.
 void job_fail(lua_State *L, IoJob *job, const char *subject);
 

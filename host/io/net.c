@@ -1,30 +1,27 @@
 // loophost.net: from a name and a port, or a path, to a socket that is connected or listens.
-#include "io/files.h"
+#include "io/conduit.h"
+#include "io/readiness.h"
 #include "io/server.h"
-#include "io/stream.h"
 #include "io/values.h"
 
-#include <netinet/tcp.h>
 #include <string.h>
-#include <sys/un.h>
 
 // One call of connect or listen. It tries each address of the name in turn.
 typedef struct Attempt {
-    IoJob job; // for listen, its anchor is the handler
-    Bytes subject;
+    IoJob job;     // for listen, its anchor is the handler
+    Bytes subject; // the path, or the host and port
     uv_getaddrinfo_t lookup;
-    bool looking_up;
-    struct addrinfo *next;
-    struct addrinfo local; // the one address of a Unix socket
-    struct sockaddr_un path;
-    int fd;
-    uv_poll_t *poll; // while a connection is being made
+    bool looking_up, has_reclaimed;
+    const struct addrinfo *first, *next;
+    AnyStream *socket;
 } Attempt;
 
+// The one address of a path.
+static const struct addrinfo local_address;
+
 static void drop_socket(Attempt *attempt) {
-    handle_close(attempt->poll);
-    attempt->poll = NULL;
-    close_descriptor(&attempt->fd);
+    handle_close(attempt->socket);
+    attempt->socket = NULL;
 }
 
 static void attempt_stop(IoJob *job) {
@@ -39,82 +36,81 @@ static void attempt_destroy(IoJob *job) {
     bytes_free(&attempt->subject);
 }
 
-static void enable(int fd, int level, int option) {
-    setsockopt(fd, level, option, &(int){1}, sizeof(int));
-}
-
-// Makes a socket for the next address, and returns that. If it cannot, the job has the error.
-static const struct addrinfo *next_socket(Attempt *attempt) {
-    drop_socket(attempt);
-    while (attempt->next) {
-        const struct addrinfo *address = attempt->next;
-        attempt->next = address->ai_next;
-        attempt->fd = socket(address->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-        attempt->job.error = attempt->fd < 0 ? -errno : 0;
-        if (attempt->fd < 0) continue;
-        if (address != &attempt->local)
-            enable(attempt->fd, IPPROTO_TCP, TCP_NODELAY); // peers inherit it
-        return address;
-    }
-    return NULL;
+// Whether the attempt has failed for want of descriptors, and may start over after a collection.
+static bool starts_over(lua_State *L, Attempt *attempt) {
+    if (attempt->has_reclaimed) return false;
+    attempt->has_reclaimed = true;
+    attempt->next = attempt->first;
+    IoJob *job = &attempt->job;
+    return backend_reclaim_descriptors(L, job->io, job->error) && job->id;
 }
 
 // ---- connect ----
 
-static void on_connected(uv_poll_t *handle, int status, int events);
+static void connect_next(Attempt *attempt, lh_queue_kind queue);
 
-static void connect_next(Attempt *attempt, lh_queue_kind queue) {
-    for (const struct addrinfo *address; (address = next_socket(attempt));) {
-        int error = (int)or_errno(connect(attempt->fd, address->ai_addr, address->ai_addrlen));
-        if (error == 0 || error == -EINPROGRESS) {
-            error = handle_new_poll(attempt->job.io, attempt->fd, attempt, &attempt->poll);
-        }
-        attempt->job.error =
-            error ? error : uv_poll_start(attempt->poll, UV_WRITABLE, on_connected);
-        if (attempt->job.error == 0) return;
-    }
-    job_queue(&attempt->job, queue);
-}
-
-static void on_connected(uv_poll_t *handle, int status, int events) {
-    (void)status, (void)events;
-    Attempt *attempt = handle->data;
-    handle_close(handle);
-    attempt->poll = NULL;
-    int error = 0;
-    getsockopt(attempt->fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error});
-    attempt->job.error = -error;
+static void on_connected(uv_connect_t *request, int error) {
+    Attempt *attempt = request->data;
+    bool is_dropped = uv_is_closing((uv_handle_t *)request->handle);
+    free(request);
+    if (is_dropped) return;
+    attempt->job.error = error;
     if (error)
         connect_next(attempt, LH_POLL);
     else
         job_queue(&attempt->job, LH_POLL);
 }
 
+static int connect_to(Attempt *attempt, const struct sockaddr *address) {
+    char name[SOCKET_NAME_SIZE];
+    if (!address && !socket_name(attempt->subject.memory, name)) return UV_ENAMETOOLONG;
+    AnyStream *socket = conduit_new(attempt->job.io, address ? UV_TCP : UV_NAMED_PIPE);
+    attempt->socket = socket;
+    uv_connect_t *request = socket ? malloc(sizeof *request) : NULL;
+    if (!request) return UV_ENOMEM;
+    request->data = attempt;
+    int error = address ? uv_tcp_nodelay(&socket->tcp, true) : 0;
+    if (!address)
+        uv_pipe_connect(request, &socket->pipe, name, on_connected);
+    else if (!error)
+        error = uv_tcp_connect(request, &socket->tcp, address, on_connected);
+    if (error) free(request);
+    return error ? error : socket_early_error(socket);
+}
+
+static void connect_next(Attempt *attempt, lh_queue_kind queue) {
+    for (drop_socket(attempt); attempt->next; drop_socket(attempt)) {
+        const struct sockaddr *address = attempt->next->ai_addr;
+        attempt->next = attempt->next->ai_next;
+        attempt->job.error = connect_to(attempt, address);
+        if (attempt->job.error == 0) return;
+    }
+    job_queue(&attempt->job, queue);
+}
+
 static void connect_settle(lua_State *L, IoJob *job) {
     Attempt *attempt = (Attempt *)job;
-    if (job->error) {
+    if (job->error == 0) {
+        conduit_push(L, job->io, &attempt->socket, 0);
+        job_resolve(L, job, 1);
+    } else if (starts_over(L, attempt)) {
+        connect_next(attempt, LH_PENDING);
+    } else {
         job_fail(L, job, attempt->subject.memory);
-        return;
     }
-    stream_push(L, job->io, &attempt->fd, STREAM_READS | STREAM_WRITES | STREAM_SOCKET);
-    job_resolve(L, job, 1);
 }
 
 // ---- listen ----
 
 static void listen_settle(lua_State *L, IoJob *job) {
     Attempt *attempt = (Attempt *)job;
-    for (const struct addrinfo *address; (address = next_socket(attempt));) {
-        enable(attempt->fd, SOL_SOCKET, SO_REUSEADDR);
-        job->error = (int)or_errno(bind(attempt->fd, address->ai_addr, address->ai_addrlen));
-        if (!job->error) job->error = (int)or_errno(listen(attempt->fd, SOMAXCONN));
+    lua_rawgeti(L, LUA_REGISTRYINDEX, job->anchor);
+    for (const struct addrinfo *at = attempt->first; at; at = at->ai_next) {
+        do job->error = server_push(L, job->io, at->ai_addr, attempt->subject.memory);
+        while (job->error == UV_EMFILE && starts_over(L, attempt));
         // A name may stand for a kind of address that this host lacks, but a port that is taken at
         // one address must not be served at another.
-        if (job->error != UV_EADDRNOTAVAIL) break;
-    }
-    if (!job->error) {
-        lua_rawgeti(L, LUA_REGISTRYINDEX, job->anchor);
-        job->error = server_push(L, job->io, &attempt->fd);
+        if (job->error != UV_EADDRNOTAVAIL && job->error != UV_EAFNOSUPPORT) break;
     }
     if (job->error)
         job_fail(L, job, attempt->subject.memory);
@@ -133,9 +129,9 @@ static void listen_settle(lua_State *L, IoJob *job) {
 static const IoJobType connect_type = ATTEMPT_TYPE("connect", connect_settle);
 static const IoJobType listen_type = ATTEMPT_TYPE("listen", listen_settle);
 
-static void use_addresses(Attempt *attempt, struct addrinfo *first, int error,
+static void use_addresses(Attempt *attempt, const struct addrinfo *first, int error,
                           lh_queue_kind queue) {
-    attempt->next = error ? NULL : first;
+    attempt->first = attempt->next = error ? NULL : first;
     attempt->job.error = error;
     if (attempt->job.type == &connect_type)
         connect_next(attempt, queue);
@@ -166,16 +162,6 @@ static void resolve(Attempt *attempt, const char *host, const char *port) {
         use_addresses(attempt, attempt->lookup.addrinfo, error, LH_PENDING);
 }
 
-static void use_path(Attempt *attempt, const char *path) {
-    bool fits = strlen(path) < sizeof attempt->path.sun_path;
-    if (fits) memcpy(attempt->path.sun_path, path, strlen(path));
-    attempt->path.sun_family = AF_UNIX;
-    attempt->local = (struct addrinfo){.ai_family = AF_UNIX,
-                                       .ai_addr = (struct sockaddr *)&attempt->path,
-                                       .ai_addrlen = sizeof attempt->path};
-    use_addresses(attempt, &attempt->local, fits ? 0 : UV_ENAMETOOLONG, LH_PENDING);
-}
-
 // The arguments are a host and a port, or a path; then the handler, if `handler` is its index.
 static int start(lua_State *L, const IoJobType *type, bool has_port, int handler) {
     if (lua_type(L, 1) != LUA_TSTRING) {
@@ -187,6 +173,7 @@ static int start(lua_State *L, const IoJobType *type, bool has_port, int handler
                   "expected a port; the path of a Unix socket has a '/' in it");
     lua_Integer number = has_port ? luaL_checkinteger(L, 2) : 0;
     luaL_argcheck(L, number >= 0 && number <= UINT16_MAX, 2, "a port is from 0 to 65535");
+    check_no_more(L, handler ? handler : 2);
     if (handler && !lua_isfunction(L, handler) &&
         luaL_getmetafield(L, handler, "__call") == LUA_TNIL) {
         luaL_typeerror(L, handler, "function");
@@ -198,20 +185,22 @@ static int start(lua_State *L, const IoJobType *type, bool has_port, int handler
 
     Attempt *attempt = job_new(L, backend_get(L), type);
     if (!attempt) return 1;
-    attempt->fd = -1;
     if (handler) {
         lua_pushvalue(L, handler);
         attempt->job.anchor = luaL_ref(L, LUA_REGISTRYINDEX);
     }
-    bytes_append(&attempt->subject, subject, strlen(subject) + 1); // an error can do without it
-    if (has_port)
+    int error = bytes_append(&attempt->subject, subject, strlen(subject) + 1) ? 0 : UV_ENOMEM;
+    if (has_port && !error)
         resolve(attempt, name, port);
     else
-        use_path(attempt, name);
+        use_addresses(attempt, &local_address, error, LH_PENDING);
     return 1;
 }
 
-static int net_connect(lua_State *L) { return start(L, &connect_type, !lua_isnoneornil(L, 2), 0); }
+static int net_connect(lua_State *L) {
+    if (lua_isfunction(L, 2)) check_no_more(L, 1);
+    return start(L, &connect_type, !lua_isnoneornil(L, 2), 0);
+}
 
 static int net_listen(lua_State *L) {
     bool has_port = lua_gettop(L) > 2 || lua_isnumber(L, 2);
@@ -219,8 +208,11 @@ static int net_listen(lua_State *L) {
 }
 
 int luaopen_loophost_net(lua_State *L) {
-    static const luaL_Reg functions[] = {
-        {"connect", net_connect}, {"listen", net_listen}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"connect", net_connect},
+                                         {"listen", net_listen},
+                                         {"readable", net_readable},
+                                         {"writable", net_writable},
+                                         {NULL, NULL}};
     backend_new_module(L, functions);
     return 1;
 }

@@ -1,67 +1,118 @@
 // loophost.process: child processes and standard input.
-#include "io/files.h"
-#include "io/stream.h"
+#include "io/command.h"
+#include "io/conduit.h"
+#include "io/signals.h"
+#include "io/stream_state.h"
 #include "io/values.h"
+#include "port/child.h"
+#include "port/descriptor.h"
+#include "port/signals.h"
 
-#include <fcntl.h>
 #include <string.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
-enum { ARGV = 1, OPTIONS = 2, STREAMS = 3 };
+enum { GRACE_MS = 2000 };
 
-typedef enum Redirection { INHERIT, PIPE, IGNORE, TO_STDOUT } Redirection;
-
-static const char *const option_names[] = {"stdin", "stdout", "stderr", "cwd", "env", NULL};
-
-// The job is the promise that wait returns. It has no `cancel`, so a time-out kills nothing.
+// The job is the promise of run, or of a child's wait.
 typedef struct Child {
     IoJob job;
-    uv_process_t *process; // NULL once it has exited
-    int status, signal;
-    int ours[STREAMS], theirs[STREAMS]; // the ends of pipes, until they are handed on
+    Family *family;
+    bool exited, is_done;
+    int64_t status;
+    int signal;
+    uv_file ours[STANDARD_STREAMS];     // the ends of pipes, until streams have them
+    Stream *open[STANDARD_STREAMS];     // those streams, until they are released
+    Stream *gathered[STANDARD_STREAMS]; // those of run, which are counted
 } Child;
 
-static void close_all(int fds[STREAMS]) {
-    for (int i = 0; i < STREAMS; i++) close_descriptor(&fds[i]);
+static void close_all(uv_file fds[STANDARD_STREAMS]) {
+    for (int fd = 0; fd < STANDARD_STREAMS; fd++) descriptor_close(&fds[fd]);
 }
 
-// A child that still runs dies with its scope. It is reaped here, as the loop may not poll again.
+static void stop_family(Child *child) {
+    if (!child->family || !child->job.io->loop) return;
+    // The end of its input would tell it that this was all.
+    AnyStream *input = child->open[0] ? conduit_of(child->open[0]) : NULL;
+    if (input) family_hold_input(child->family, &input->handle);
+    family_stop(child->family, GRACE_MS);
+}
+
 static void child_stop(IoJob *job) {
     Child *child = (Child *)job;
+    if (!child->is_done) stop_family(child);
     close_all(child->ours);
-    close_all(child->theirs);
-    if (child->process && uv_process_kill(child->process, SIGKILL) == 0) {
-        (void)TEMP_FAILURE_RETRY(waitpid(child->process->pid, NULL, 0));
+    for (int fd = 0; fd < STANDARD_STREAMS; fd++) {
+        if (!child->gathered[fd]) continue;
+        stream_abandon(child->gathered[fd], UV_ECANCELED);
+        job_unref(child->gathered[fd]);
     }
-    handle_close(child->process);
-    child->process = NULL;
 }
 
-static void on_child_exit(uv_process_t *process, int64_t status, int signal) {
-    Child *child = process->data;
-    child->status = (int)status;
+static void child_destroy(IoJob *job) {
+    if (((Child *)job)->family) family_free(((Child *)job)->family);
+}
+
+// run also waits for the end of the output.
+static void settle_if_over(Child *child) {
+    bool is_reading =
+        (child->gathered[1] && child->open[1]) || (child->gathered[2] && child->open[2]);
+    if (child->exited && !is_reading) job_queue(&child->job, LH_POLL);
+}
+
+static void on_child_exit(void *data, int64_t status, int signal) {
+    Child *child = data;
+    child->exited = true;
+    child->status = status;
     child->signal = signal;
-    handle_close(process);
-    child->process = NULL;
-    job_queue(&child->job, LH_POLL);
+    if (status < 0) child->job.error = (int)status;
+    settle_if_over(child);
+    job_unref(child);
+}
+
+static void on_pipe_release(IoJob *job, Stream *stream, bool is_abandoned) {
+    Child *child = (Child *)job;
+    bool has_failed = stream->flags & STREAM_GATHERS && stream->read_error != UV_EOF;
+    if (has_failed && !job->error) job->error = stream->read_error;
+    // A descendant may have the output still, though the child has exited.
+    if ((is_abandoned && !(child->is_done && stream == child->open[0])) || has_failed)
+        stop_family(child);
+    for (int fd = 0; fd < STANDARD_STREAMS; fd++) {
+        if (child->open[fd] == stream) child->open[fd] = NULL;
+    }
+    if (stream->flags & STREAM_GATHERS) settle_if_over(child);
 }
 
 static void child_settle(lua_State *L, IoJob *job) {
-    const Child *child = (Child *)job;
+    Child *child = (Child *)job;
+    if (job->error) {
+        job_fail(L, job, NULL);
+        return;
+    }
     lua_createtable(L, 0, 1);
     if (child->signal == 0)
-        lua_pushinteger(L, child->status);
+        lua_pushinteger(L, (lua_Integer)child->status);
     else if (signal_name(child->signal))
         lua_pushstring(L, signal_name(child->signal));
     else
         lua_pushfstring(L, "SIG%d", child->signal);
     lua_setfield(L, -2, child->signal ? "signal" : "status");
+    for (int fd = 1; fd < STANDARD_STREAMS && job->id; fd++) {
+        if (!child->gathered[fd]) continue;
+        lua_pushlstring(L, bytes_data(&child->gathered[fd]->input),
+                        child->gathered[fd]->input.size);
+        lua_setfield(L, -2, standard_names[fd]);
+    }
+    child->is_done = true;
     job_resolve(L, job, 1);
 }
 
-static const IoJobType child_type = {
-    .what = "child process", .size = sizeof(Child), .run = child_settle, .stop = child_stop};
+#define CHILD_TYPE(on_cancel)                                                                      \
+    {                                                                                              \
+        .what = "child process", .size = sizeof(Child), .run = child_settle,                       \
+        .cancel = (on_cancel), .stop = child_stop, .destroy = child_destroy                        \
+    }
+
+// With no `cancel`, a time-out on wait stops nothing.
+static const IoJobType wait_type = CHILD_TYPE(NULL), run_type = CHILD_TYPE(job_abandon);
 
 // ---- Methods ----
 
@@ -69,13 +120,9 @@ static const ObjectClass child_class;
 
 static int method_wait(lua_State *L) {
     object_check(L, &child_class);
+    check_no_more(L, 1);
     lua_getiuservalue(L, 1, 1);
-    lua_rawgetp(L, -1, &child_type);
-    return 1;
-}
-
-static int send_signal(lua_State *L, const Child *child, int signal) {
-    lua_pushboolean(L, child->process && uv_process_kill(child->process, signal) == 0);
+    lua_rawgetp(L, -1, &wait_type);
     return 1;
 }
 
@@ -83,144 +130,155 @@ static int method_kill(lua_State *L) {
     const Child *child = object_check(L, &child_class);
     int signal = signal_number(luaL_optstring(L, 2, "SIGTERM"));
     luaL_argcheck(L, signal, 2, "expected a signal's name, such as \"SIGKILL\"");
-    return send_signal(L, child, signal);
+    lua_pushboolean(L, child->family && family_signal(child->family, signal));
+    return 1;
 }
 
 static int meta_close(lua_State *L) {
-    return send_signal(L, object_check(L, &child_class), SIGKILL);
+    Child *child = object_check(L, &child_class);
+    stop_family(child);
+    backend_mind_debts(child->job.io);
+    return 0;
 }
 
 static const luaL_Reg methods[] = {{"wait", method_wait}, {"kill", method_kill}, {NULL, NULL}};
 
 static const ObjectClass child_class = {"loophost.child", methods, meta_close, true};
 
-// ---- spawn ----
+// ---- Starting ----
 
-// The string or number on top of the stack, which came from the argument `arg`.
-static char *to_text(lua_State *L, int arg, const char *what) {
-    size_t size;
-    const char *text = lua_tolstring(L, -1, &size);
-    if (!text || strlen(text) != size) {
-        luaL_argerror(L, arg, lua_pushfstring(L, "%s must be a string with no zero byte", what));
-    }
-    return (char *)text;
+// libuv's own pipes for children are sockets on Unix, which cannot be opened as /dev/stdout.
+static int make_pipe(int fd, uv_file *ours, uv_file *theirs) {
+    uv_file ends[2];
+    int error = fd == 0 ? uv_pipe(ends, 0, UV_NONBLOCK_PIPE) : uv_pipe(ends, UV_NONBLOCK_PIPE, 0);
+    if (error) return error;
+    *ours = ends[fd == 0];
+    *theirs = ends[fd != 0];
+    return 0;
 }
 
-// Pushes a userdata with the list on top of the stack as a C array, and returns that.
-static char **to_vector(lua_State *L, int arg, const char *what) {
-    lua_Integer count = (lua_Integer)lua_rawlen(L, -1);
-    luaL_argcheck(L, count < INT_MAX, arg, "the list is too long");
-    char **vector = lua_newuserdatauv(L, ((size_t)count + 1) * sizeof *vector, 1);
-    lua_newtable(L); // keeps the strings, whatever becomes of the list
-    for (lua_Integer i = 1; i <= count; i++) {
-        lua_rawgeti(L, -3, i);
-        vector[i - 1] = to_text(L, arg, what);
-        lua_rawseti(L, -2, i);
+static int try_launch(Child *child, Command command) {
+    uv_stdio_container_t stdio[STANDARD_STREAMS];
+    uv_file theirs[STANDARD_STREAMS] = {-1, -1, -1};
+    int error = 0;
+    for (int fd = 0; fd < STANDARD_STREAMS && !error; fd++) {
+        Redirection wanted = command.wanted[fd];
+        if (wanted == TO_PIPE) error = make_pipe(fd, &child->ours[fd], &theirs[fd]);
+        stdio[fd].flags = wanted == TO_NOTHING ? UV_IGNORE : UV_INHERIT_FD;
+        stdio[fd].data.fd = wanted == TO_PIPE   ? theirs[fd]
+                            : wanted == TO_FILE ? command.files[fd]
+                                                : fd;
+        if (wanted == TO_STDOUT) stdio[fd] = stdio[1];
     }
-    vector[count] = NULL;
-    lua_setiuservalue(L, -2, 1);
-    return vector;
-}
-
-static char **check_environment(lua_State *L) {
-    if (!get_option(L, OPTIONS, "env", LUA_TTABLE)) return NULL;
-    int env = lua_gettop(L);
-    lua_newtable(L);
-    lua_Integer count = 0;
-    for (lua_pushnil(L); lua_next(L, env); lua_pop(L, 1)) {
-        bool is_name = lua_type(L, -2) == LUA_TSTRING &&
-                       strcspn(lua_tostring(L, -2), "=") == lua_rawlen(L, -2);
-        luaL_argcheck(L, is_name, OPTIONS,
-                      "the keys of env must be names, with no '=' or zero byte");
-        const char *value = to_text(L, OPTIONS, "each value of env");
-        lua_pushfstring(L, "%s=%s", lua_tostring(L, -2), value);
-        lua_rawseti(L, env + 1, ++count);
-    }
-    return to_vector(L, OPTIONS, "each value of env");
-}
-
-static Redirection check_redirection(lua_State *L, int fd) {
-    static const char *const choices[] = {"inherit", "pipe", "ignore", "stdout"};
-    if (!get_option(L, OPTIONS, option_names[fd], LUA_TSTRING)) return INHERIT;
-    Redirection last = fd == STDERR_FILENO ? TO_STDOUT : IGNORE;
-    for (Redirection choice = INHERIT; choice <= last; choice++) {
-        if (strcmp(lua_tostring(L, -1), choices[choice]) == 0) return choice;
-    }
-    const char *format = "option '%s' must be \"inherit\", \"pipe\" or \"ignore\"";
-    return luaL_argerror(L, OPTIONS, lua_pushfstring(L, format, option_names[fd]));
-}
-
-static int launch(Child *child, uv_process_options_t options, const Redirection wanted[STREAMS]) {
-    uv_stdio_container_t stdio[STREAMS];
-    for (int fd = 0; fd < STREAMS; fd++) child->ours[fd] = child->theirs[fd] = -1;
-    for (int fd = 0; fd < STREAMS; fd++) {
-        stdio[fd].flags = wanted[fd] == IGNORE ? UV_IGNORE : UV_INHERIT_FD;
-        stdio[fd].data.fd = fd;
-        if (wanted[fd] == TO_STDOUT) stdio[fd] = stdio[STDOUT_FILENO];
-        if (wanted[fd] != PIPE) continue;
-        int ends[2];
-        if (pipe2(ends, O_CLOEXEC) != 0) return -errno;
-        child->ours[fd] = ends[fd == STDIN_FILENO];
-        child->theirs[fd] = stdio[fd].data.fd = ends[fd != STDIN_FILENO];
-    }
-    options.stdio = stdio;
-    options.stdio_count = STREAMS;
-    options.exit_cb = on_child_exit;
-
-    uv_process_t *process = malloc(sizeof *process);
-    if (!process) return UV_ENOMEM;
-    process->data = child;
+    command.options.stdio = stdio;
+    command.options.stdio_count = STANDARD_STREAMS;
+    Backend *io = child->job.io;
     fflush(stdout); // what io.write has buffered comes before the child's output
-    int error = uv_spawn(&child->job.io->uv, process, &options);
-    close_all(child->theirs);
+    if (!error)
+        error = family_start(&io->uv, command.options, on_child_exit, child, &io->debts,
+                             &child->family);
+    close_all(theirs);
     if (error)
-        handle_close(process);
+        close_all(child->ours);
     else
-        child->process = process;
+        job_ref(&child->job);
     return error;
 }
 
-static int process_spawn(lua_State *L) {
+// Pushes the job's promise. If the child cannot start, the result is NULL, and on top of the stack
+// is a promise that says why.
+static Child *launch(lua_State *L, const Command *command, const IoJobType *type, IoJob **slot) {
     Backend *io = backend_get(L);
-    if (!lua_istable(L, ARGV) || lua_rawlen(L, ARGV) == 0) {
-        luaL_argerror(L, ARGV, "expected a program and its arguments, such as {\"ls\", \"-l\"}");
-    }
-    lua_settop(L, OPTIONS);
-    luaL_checkstack(L, 2 * LUA_MINSTACK, NULL);
-    check_options(L, OPTIONS, option_names);
-    lua_pushvalue(L, ARGV);
-    uv_process_options_t options = {.args = to_vector(L, ARGV, "each argument")};
-    options.file = options.args[0];
-    options.env = check_environment(L);
-    if (get_option(L, OPTIONS, "cwd", LUA_TSTRING)) options.cwd = to_text(L, OPTIONS, "cwd");
-    Redirection wanted[STREAMS];
-    for (int fd = 0; fd < STREAMS; fd++) wanted[fd] = check_redirection(L, fd);
-
-    IoJob **slot = object_new(L, &child_class);
-    lua_createtable(L, 0, STREAMS + 2);
-    Child *child = job_new(L, io, &child_type);
-    if (!child) return 1;
+    Child *child = job_new(L, io, type);
+    if (!child) return NULL;
     *slot = job_ref(&child->job);
-    int error = launch(child, options, wanted);
-    if (error) {
-        job_clear(L, &child->job);
-        // Either of the two may be what is missing.
-        const char *subject =
-            lua_pushfstring(L, options.cwd ? "%s' in '%s" : "%s", options.file, options.cwd);
-        push_system_error(L, error, "spawn", subject);
-        settle_later(L, io, LH_PENDING, false);
-        return 1;
-    }
-    lua_pushinteger(L, child->process->pid);
-    lua_setfield(L, -3, "pid");
-    lua_rawsetp(L, -2, &child_type);
-    for (int fd = 0; fd < STREAMS; fd++) {
-        if (wanted[fd] != PIPE) continue;
-        stream_push(L, io, &child->ours[fd], fd == STDIN_FILENO ? STREAM_WRITES : STREAM_READS);
-        lua_setfield(L, -2, option_names[fd]);
+    for (int fd = 0; fd < STANDARD_STREAMS; fd++) child->ours[fd] = -1;
+    int error = try_launch(child, *command);
+    if (backend_reclaim_descriptors(L, io, error) && child->job.id)
+        error = try_launch(child, *command);
+    if (!error) return child;
+    job_clear(L, &child->job);
+    // Either of the two may be what is missing.
+    const uv_process_options_t *options = &command->options;
+    const char *subject =
+        lua_pushfstring(L, options->cwd ? "%s' in '%s" : "%s", options->file, options->cwd);
+    push_system_error(L, error, "spawn", subject);
+    settle_later(L, io, LH_PENDING, false);
+    return NULL;
+}
+
+static void attach_pipe(Child *child, int fd, Stream *stream) {
+    stream_adopt(stream, &child->ours[fd]);
+    if (!stream->driver) return;
+    child->open[fd] = stream;
+    stream->owner = job_ref(&child->job);
+    stream->on_release = on_pipe_release;
+}
+
+// The promise of spawn. If that times out, no script can have the child.
+typedef struct Birth {
+    IoJob job;
+    Child *child;
+} Birth;
+
+static void birth_settle(lua_State *L, IoJob *job) {
+    lua_rawgeti(L, LUA_REGISTRYINDEX, job->anchor);
+    job_resolve(L, job, 1);
+}
+
+static void birth_cancel(IoJob *job) {
+    if (((Birth *)job)->child) stop_family(((Birth *)job)->child);
+}
+
+static void birth_destroy(IoJob *job) {
+    if (((Birth *)job)->child) job_unref(((Birth *)job)->child);
+}
+
+static int process_spawn(lua_State *L) {
+    static const IoJobType birth_type = {.what = "spawn",
+                                         .size = sizeof(Birth),
+                                         .run = birth_settle,
+                                         .cancel = birth_cancel,
+                                         .destroy = birth_destroy};
+    Command command = command_check(L, false);
+    IoJob **slot = object_new(L, &child_class);
+    lua_createtable(L, 0, STANDARD_STREAMS + 2);
+    Child *child = launch(L, &command, &wait_type, slot);
+    if (!child) return 1;
+    Backend *io = child->job.io;
+    lua_rawsetp(L, -2, &wait_type);
+    lua_pushinteger(L, family_pid(child->family));
+    lua_setfield(L, -2, "pid");
+    for (int fd = 0; fd < STANDARD_STREAMS; fd++) {
+        if (command.wanted[fd] != TO_PIPE) continue;
+        attach_pipe(child, fd, stream_push_new(L, io, fd == 0 ? STREAM_WRITES : STREAM_READS));
+        lua_setfield(L, -2, standard_names[fd]);
     }
     lua_setiuservalue(L, -2, 1);
-    settle_later(L, io, LH_PENDING, true);
+    Birth *birth = job_new(L, io, &birth_type);
+    if (!birth) return 1;
+    birth->child = job_ref(&child->job);
+    job_queue(&birth->job, LH_PENDING);
+    lua_pushvalue(L, -2);
+    birth->job.anchor = luaL_ref(L, LUA_REGISTRYINDEX);
+    return 1;
+}
+
+static int process_run(lua_State *L) {
+    Command command = command_check(L, true);
+    Child *child = launch(L, &command, &run_type, object_new(L, &child_class));
+    for (int fd = 0; child && fd < STANDARD_STREAMS; fd++) {
+        if (command.wanted[fd] != TO_PIPE) continue;
+        int flags = fd == 0 ? STREAM_WRITES : STREAM_READS | STREAM_GATHERS;
+        Stream *stream = child->gathered[fd] = stream_new(L, child->job.io, flags | STREAM_UNOWNED);
+        attach_pipe(child, fd, stream);
+        if (!stream->driver) child->job.error = stream->read_error;
+        // A child need not read all of its input, so a failure of this write is none of run's.
+        if (fd == 0)
+            stream_write(NULL, stream, command.input ? command.input : "", command.input_size,
+                         true);
+        stream_advance(stream, LH_PENDING);
+    }
     return 1;
 }
 
@@ -228,20 +286,24 @@ static int process_spawn(lua_State *L) {
 static int module_index(lua_State *L) {
     const char *key = lua_tostring(L, 2);
     if (!key || strcmp(key, "stdin") != 0) return 0;
-    int fd = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
+    Stream *stream =
+        stream_push_new(L, backend_get(L), STREAM_READS | STREAM_SHARED | STREAM_UNOWNED);
+    uv_file fd = descriptor_copy(0);
     if (fd < 0) {
-        push_system_error(L, -errno, "open", "/dev/stdin");
+        push_system_error(L, fd, "open", "/dev/stdin");
         return lua_error(L);
     }
-    stream_push(L, backend_get(L), &fd, STREAM_READS | STREAM_SHARED | STREAM_UNOWNED);
+    stream_adopt(stream, &fd);
     lua_pushvalue(L, -1);
     lua_setfield(L, 1, "stdin");
     return 1;
 }
 
 int luaopen_loophost_process(lua_State *L) {
-    backend_new_module(L, (const luaL_Reg[]){{"spawn", process_spawn}, {NULL, NULL}});
-    lua_pushinteger(L, getpid());
+    static const luaL_Reg functions[] = {
+        {"spawn", process_spawn}, {"run", process_run}, {NULL, NULL}};
+    backend_new_module(L, functions);
+    lua_pushinteger(L, uv_os_getpid());
     lua_setfield(L, -2, "pid");
     backend_new_module(L, (const luaL_Reg[]){{"__index", module_index}, {NULL, NULL}});
     lua_setmetatable(L, -2);

@@ -1,50 +1,35 @@
 #include "io/server.h"
 
-#include "io/files.h"
-#include "io/stream.h"
+#include "io/conduit.h"
+#include "io/stream_state.h"
 #include "io/values.h"
 
 #include <string.h>
-#include <sys/un.h>
-#include <unistd.h>
 
-enum { ACCEPTS_PER_TURN = 64, RETRY_MS = 50 };
+enum { ACCEPTS_PER_TURN = 64, RETRY_MS = 50, RETRIES_PER_COLLECTION = 20 };
 
 typedef struct Server {
     IoJob job; // its anchor is the handler
-    int fd;
-    int accepted; // until a stream has taken it
-    int batch;    // how many to try for in a turn; it grows while they all succeed
-    uv_poll_t *poll;
+    Listener *listener;
+    AnyStream *peer; // the handle for the next client
+    int batch;       // how many to try for in a turn; it grows while they all succeed
     uv_timer_t *retry;
-    bool watching;
-    bool failing; // and reported, which is done once for each spell
+    unsigned failures; // in this spell, which is reported once
     struct sockaddr_storage address;
 } Server;
 
 static void server_stop(IoJob *job) {
     Server *server = (Server *)job;
-    handle_close(server->poll);
+    if (server->listener) listener_close(server->listener);
     handle_close(server->retry);
-    close_descriptor(&server->fd);
-    close_descriptor(&server->accepted);
-    if (server->address.ss_family == AF_UNIX)
-        unlink(((struct sockaddr_un *)&server->address)->sun_path);
+    handle_close(server->peer);
+    server->peer = NULL;
 }
 
-static void on_connection(uv_poll_t *handle, int status, int events);
-
-static void watch(Server *server, bool wanted) {
-    if (wanted != server->watching)
-        uv_poll_start(server->poll, wanted ? UV_READABLE : 0, on_connection);
-    server->watching = wanted;
-}
-
-static void on_connection(uv_poll_t *handle, int status, int events) {
-    (void)events;
-    Server *server = handle->data;
-    if (status < 0 || server->job.queued)
-        watch(server, false); // or a paused scope would make the loop spin
+static void on_client(void *data) {
+    Server *server = data;
+    if (server->job.queued)
+        listener_watch(server->listener, false); // or a paused scope would make the loop spin
     job_queue_many(&server->job, LH_POLL, server->batch);
     if (server->batch < ACCEPTS_PER_TURN) server->batch *= 2;
 }
@@ -64,6 +49,7 @@ static void after_handler(lua_State *L, void *peer) {
     const char *code = has_code ? lua_tostring(L, -1) : "EHANDLER";
     bool ended_with_scope = strcmp(code, "ECANCELED") == 0 && !((IoJob *)peer)->id;
     if (ended_with_scope) return;
+    ((Stream *)peer)->is_hurried = true;
     stream_close(peer);
     lua_pushcfunction(L, describe_failure);
     lua_pushvalue(L, 2);
@@ -79,35 +65,44 @@ static void after_handler(lua_State *L, void *peer) {
 
 // Out of descriptors, most likely. The clients wait in the system's queue until one is free.
 static void back_off(lua_State *L, Server *server, int error) {
-    watch(server, false);
+    listener_watch(server->listener, false);
     uv_update_time(&server->job.io->uv);
     uv_timer_start(server->retry, on_retry, RETRY_MS, 0);
-    if (server->failing) return;
-    server->failing = true;
+    if (server->failures++ > 0) return;
     push_system_error(L, error, "accept", NULL);
     make_nonfatal(L);
     lua_error(L);
 }
 
+static int accept_peer(Server *server) {
+    uv_handle_type type = listener_handle(server->listener)->handle.type;
+    if (!server->peer) server->peer = conduit_new(server->job.io, type);
+    return server->peer ? listener_accept(server->listener, server->peer) : UV_ENOMEM;
+}
+
 static void server_accept(lua_State *L, IoJob *job) {
     Server *server = (Server *)job;
-    close_descriptor(&server->accepted);
-    int fd = (int)or_errno(accept4(server->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK));
-    if (fd < 0) server->batch = 1;
-    if (fd < 0 && fd != UV_EAGAIN && fd != UV_ECONNABORTED) {
-        back_off(L, server, fd);
+    // One that memory was lacking for is served now.
+    bool has_peer = server->peer && uv_is_readable(&server->peer->stream);
+    int error = has_peer ? 0 : accept_peer(server);
+    if (server->failures % RETRIES_PER_COLLECTION == 0 &&
+        backend_reclaim_descriptors(L, job->io, error)) {
+        if (!job->id) return; // a finalizer has closed it
+        error = accept_peer(server);
+    }
+    if (error) server->batch = 1;
+    if (error && error != UV_EAGAIN && error != UV_ECONNABORTED) {
+        back_off(L, server, error);
         return;
     }
-    watch(server, true);
-    if (fd == UV_EAGAIN) server->failing = false;
-    if (fd < 0) return;
+    listener_watch(server->listener, true);
+    if (error == UV_EAGAIN) server->failures = 0;
+    if (error) return;
 
-    server->accepted = fd;
     lua_rawgeti(L, LUA_REGISTRYINDEX, job->anchor);
-    int flags = STREAM_READS | STREAM_WRITES | STREAM_SOCKET | STREAM_PEER;
-    IoJob *peer = stream_push(L, job->io, &server->accepted, flags);
-    if (!lh_call(job->io->loop, L, 1, (lh_callback){after_handler, job_unref, job_ref(peer)}))
-        luaL_error(L, "not enough memory");
+    Stream *peer = conduit_push(L, job->io, &server->peer, STREAM_PEER);
+    lh_callback done = {after_handler, job_unref, job_ref(&peer->job)};
+    if (!lh_call(job->io->loop, L, 1, done)) luaL_error(L, "not enough memory");
 }
 
 static const IoJobType server_type = {.what = "server",
@@ -121,6 +116,7 @@ static const ObjectClass server_class;
 
 static int method_address(lua_State *L) {
     const Server *server = object_check(L, &server_class);
+    if (lua_getiuservalue(L, 1, 1) == LUA_TSTRING) return 1;
     return push_address(L, &server->address);
 }
 
@@ -131,6 +127,7 @@ static int meta_close(lua_State *L) {
 
 static int method_close(lua_State *L) {
     IoJob *job = object_check(L, &server_class);
+    check_no_more(L, 1);
     job_clear(L, job);
     lua_pushnil(L);
     settle_later(L, job->io, LH_CLOSE, true);
@@ -142,28 +139,31 @@ static const luaL_Reg methods[] = {
 
 static const ObjectClass server_class = {"loophost.server", methods, meta_close, false};
 
-int server_push(lua_State *L, Backend *io, int *fd) {
+int server_push(lua_State *L, Backend *io, const struct sockaddr *address, const char *path) {
     IoJob **slot = object_new(L, &server_class);
+    lua_pushstring(L, address ? NULL : path);
+    lua_setiuservalue(L, -2, 1);
     Server *server = job_new(L, io, &server_type);
     *slot = job_ref(&server->job);
-    server->fd = *fd;
-    *fd = server->accepted = -1;
+    lua_pushvalue(L, -2);
+    server->job.anchor = luaL_ref(L, LUA_REGISTRYINDEX);
     server->batch = 1;
-    getsockname(server->fd, (struct sockaddr *)&server->address,
-                &(socklen_t){sizeof server->address});
 
-    server->retry = malloc(sizeof *server->retry);
-    if (server->retry) {
-        uv_timer_init(&io->uv, server->retry);
-        server->retry->data = server;
-    }
-    int error = server->retry ? handle_new_poll(io, server->fd, server, &server->poll) : UV_ENOMEM;
+    char space[SOCKET_NAME_SIZE];
+    const char *name = address ? "" : socket_name(path, space);
+    server->retry = timer_new(io, server);
+    int error = !server->retry ? UV_ENOMEM
+                : name ? listener_open(&io->uv, address, name, on_client, server, &server->listener)
+                       : UV_ENAMETOOLONG;
     if (error) {
         job_clear(L, &server->job);
+        lua_pop(L, 1);
         return error;
     }
-    lua_insert(L, -2);
-    server->job.anchor = luaL_ref(L, LUA_REGISTRYINDEX);
-    watch(server, true);
+    if (address) {
+        uv_tcp_getsockname(&listener_handle(server->listener)->tcp,
+                           (struct sockaddr *)&server->address, &(int){sizeof server->address});
+    }
+    listener_watch(server->listener, true);
     return 0;
 }

@@ -4,8 +4,8 @@
 
 #include "io/job.h"
 
-// Replaces the handler on top of the stack with a server, which takes `*fd` as stream_push does.
-// Returns 0 or an error.
-int server_push(lua_State *L, Backend *io, int *fd);
+// Listens at `address`, or with NULL at `path`, for the handler on top of the stack. Pushes the
+// server and returns 0, or pushes nothing and returns an error.
+int server_push(lua_State *L, Backend *io, const struct sockaddr *address, const char *path);
 
 #endif

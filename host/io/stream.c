@@ -1,106 +1,49 @@
 // A stream reads only while a read waits, and a write settles only when the system has taken it:
-// that is all there is to back-pressure. What can be polled is read and written on the loop's
-// thread; a file goes through the thread pool, one transfer at a time.
-#include "io/stream_state.h"
+// that is all there is to back-pressure. This file has its output, and its ways to end.
+#include "io/reading.h"
+#include "io/request.h"
 
-#include "io/files.h"
-#include "io/values.h"
-
-#include <fcntl.h>
-#include <linux/sockios.h>
-#include <netinet/tcp.h>
-#include <poll.h>
 #include <string.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
 
-enum {
-    BACKLOG_LIMIT = 128 << 20,
-    FILE_CHUNK = 256 << 10,
-    DISCARDED_CHUNKS = 64,
-};
+enum { BACKLOG_LIMIT = 128 << 20 };
 
-typedef struct Transfer {
-    uv_work_t work;
-    int fd;
-    bool writes;
-    Bytes data;
-    ssize_t result;
-    atomic_bool abandoned;
-} Transfer;
+// ---- Ending ----
 
-static void advance(Stream *stream, lh_queue_kind queue);
-static void start_transfer(Stream *stream, bool writes);
-
-// ---- Requests ----
-
-static void request_stop(IoJob *job) {
-    Request *request = (Request *)job;
-    if (request->queue) TAILQ_REMOVE(request->queue, request, link);
-    request->queue = NULL;
+void stream_report(Stream *stream) {
+    if (stream->is_told || !stream->failure || !(stream->flags & STREAM_FILE)) return;
+    stream->is_told = true;
+    backend_report(stream->job.io, stream->failure, "write", stream->name.memory);
 }
 
-static void request_destroy(IoJob *job) {
-    Request *request = (Request *)job;
-    if (request->stream) job_unref(request->stream);
+// Gives the descriptor back. Input that has come can still be read.
+static void release(Stream *stream, bool is_abandoned) {
+    const StreamDriver *driver = stream->driver;
+    if (!driver) return;
+    stream->is_cut |= stream->sent != stream->accepted;
+    IoJob *owner = stream->owner;
+    stream->owner = NULL;
+    if (owner) stream->on_release(owner, stream, is_abandoned || stream->is_cut);
+    stream->driver = NULL;
+    int error = driver->release(stream, stream->source);
+    if (!stream->failure && stream->flags & STREAM_WRITES) stream->failure = error;
+    Backend *io = stream->job.io;
+    if (--io->streams < io->fewest_streams) io->fewest_streams = io->streams;
+    if (owner) job_unref(owner);
 }
-
-// NULL in a cancelled scope, whose clean-up can still write and close.
-static Request *request_new(lua_State *L, Stream *stream, const IoJobType *type,
-                            struct RequestQueue *queue) {
-    Request *request = job_new(L, stream->job.io, type);
-    if (!request) return NULL;
-    request->stream = job_ref(&stream->job);
-    // A stream's reads may overtake its writes, but not each other.
-    const Request *first = TAILQ_FIRST(queue);
-    request->job.source = first ? first->job.source : request->job.id;
-    request->queue = queue;
-    TAILQ_INSERT_TAIL(queue, request, link);
-    return request;
-}
-
-static void request_finish(Request *request, int error, lh_queue_kind queue) {
-    if (!request) return;
-    request_stop(&request->job);
-    request->job.error = error;
-    job_queue(&request->job, queue);
-}
-
-static void finish_all(struct RequestQueue *waiting, int error, lh_queue_kind queue) {
-    while (!TAILQ_EMPTY(waiting)) request_finish(TAILQ_FIRST(waiting), error, queue);
-}
-
-static void request_settle(lua_State *L, IoJob *job) {
-    if (job->error == UV_EOF) lua_pushnil(L);
-    if (job->error == 0 || job->error == UV_EOF) {
-        job_resolve(L, job, job->error == UV_EOF);
-        return;
-    }
-    push_system_error(L, job->error, job->type->what, NULL);
-    if (((Request *)job)->stream->flags & STREAM_PEER) make_nonfatal(L);
-    job_reject(L, job);
-}
-
-// ---- Closing ----
 
 static void stream_stop(IoJob *job) {
     Stream *stream = (Stream *)job;
     stream->closing = stream->closed = true;
-    if (job->io->loop) handle_close(stream->poll);
-    stream->poll = NULL;
-    if (stream->transfer)
-        stream->transfer->abandoned = true;
-    else if (stream->job.error == 0)
-        stream->job.error = close_descriptor(&stream->fd);
-    bytes_free(&stream->input);
-    if (!stream->transfer) bytes_free(&stream->output); // else it is a file's, which still gets it
+    release(stream, true);
+    reading_stop(stream);
+    bytes_free(&stream->output);
 }
 
-static void stream_cancel(IoJob *job) {
+static void stream_destroy(IoJob *job) {
     Stream *stream = (Stream *)job;
-    finish_all(&stream->reads, UV_ECANCELED, LH_CLOSE);
-    finish_all(&stream->writes, UV_ECANCELED, LH_CLOSE);
-    finish_all(&stream->closes, UV_ECANCELED, LH_CLOSE);
+    stream_stop(job);
+    bytes_free(&stream->name);
+    bytes_free(&stream->reason);
 }
 
 static void close_now(Stream *stream) {
@@ -110,50 +53,43 @@ static void close_now(Stream *stream) {
         stream_stop(&stream->job);
 }
 
-// Input that is left unread turns a close into a reset, which destroys what was written.
-static void discard_input(const Stream *stream) {
-    if (!(stream->flags & STREAM_SOCKET) || stream->read_error || stream->sent == 0) return;
-    for (int i = 0; i < DISCARDED_CHUNKS; i++) {
-        if (recv(stream->fd, stream->job.io->scratch, SCRATCH_SIZE, 0) < SCRATCH_SIZE) return;
-    }
+static void reject_all(Stream *stream, int error) {
+    requests_finish(&stream->reads, error, LH_CLOSE);
+    requests_finish(&stream->writes, error, LH_CLOSE);
+    requests_finish(&stream->closes, error, LH_CLOSE);
 }
 
-// So does input that comes after the close, to what the system has taken but not yet sent. While
-// there is any, the socket stays open, and is writable only once that has gone.
-static bool lingers(Stream *stream) {
-    if (stream->linger == LINGER_UNKNOWN && (stream->closing || stream->ending)) {
-        int unsent = 0;
-        bool waits =
-            stream->flags & STREAM_SOCKET && stream->sent > 0 &&
-            ioctl(stream->fd, SIOCOUTQNSD, &unsent) == 0 && unsent > 0 &&
-            setsockopt(stream->fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int){1}, sizeof(int)) == 0;
-        stream->linger = waits ? LINGER_WAITING : LINGER_OVER;
-    }
-    return stream->linger == LINGER_WAITING;
+static void stream_cancel(IoJob *job) { reject_all((Stream *)job, UV_ECANCELED); }
+
+void stream_abandon(Stream *stream, int error) {
+    job_ref(&stream->job);
+    if (!stream->failure && error != UV_ECANCELED) stream->failure = error;
+    close_now(stream);
+    reject_all(stream, error);
+    job_unref(stream);
 }
 
-// A peer that is stuck in a write would never read what a close waits to send.
-static bool drops_input(const Stream *stream) {
-    return stream->closing && stream->flags & STREAM_SOCKET && !stream->read_error;
-}
-
-void stream_close(IoJob *job) {
-    Stream *stream = (Stream *)job;
-    if (!job->io->loop) return;
+void stream_close(Stream *stream) {
+    if (!stream->job.io->loop) return;
     stream->closing = true;
-    finish_all(&stream->reads, UV_EOF, LH_CLOSE);
-    advance(stream, LH_PENDING);
+    requests_finish(&stream->reads, UV_EOF, LH_CLOSE);
+    stream_advance(stream, LH_PENDING);
 }
 
 static void stream_collect(IoJob *job) {
-    ((Stream *)job)->collected = true;
-    if (job->io->loop) advance((Stream *)job, LH_PENDING);
+    Stream *stream = (Stream *)job;
+    stream->collected = true;
+    if (job->io->loop)
+        stream_advance(stream, LH_PENDING);
+    else
+        stream_stop(job);
 }
 
 static void give_up(lua_State *L, void *data) {
     (void)L;
-    close_now(data);
-    stream_cancel(data);
+    Stream *stream = data;
+    stream_abandon(stream, UV_ECANCELED);
+    backend_mind_debts(stream->job.io);
 }
 
 // A time-out on close gives up on a peer that takes nothing. If it was the caller's scope that was
@@ -163,331 +99,190 @@ static void close_cancel(IoJob *job) {
     lh_queue(job->io->loop, LH_TICK, (lh_callback){give_up, job_unref, stream});
 }
 
-// ---- Writing ----
-
-static void fail_writes(Stream *stream, int error, lh_queue_kind queue) {
-    stream->write_error = error;
-    stream->accepted = stream->sent;
-    bytes_free(&stream->output);
-    finish_all(&stream->writes, error, queue);
+static int ignore(lua_State *L) {
+    (void)L;
+    return 0;
 }
 
-// Returns how much the system took.
+// A script that has been told of a failure need not catch it a second time.
+static void close_settle(lua_State *L, IoJob *job) {
+    const Stream *stream = ((Request *)job)->stream;
+    if (job->error && job->error == stream->failure && stream->is_told) {
+        lua_rawgeti(L, LUA_REGISTRYINDEX, job->anchor);
+        lua_getfield(L, -1, "catch");
+        lua_insert(L, -2);
+        lua_pushcfunction(L, ignore);
+        lua_call(L, 2, 0);
+    }
+    request_settle(L, job);
+}
+
+void stream_request_close(lua_State *L, Stream *stream) {
+    static const IoJobType type = REQUEST_TYPE("close", close_settle, close_cancel);
+    Request *request = request_new(L, stream, &type, &stream->closes);
+    if (request) {
+        lua_pushvalue(L, -1);
+        request->job.anchor = luaL_ref(L, LUA_REGISTRYINDEX);
+    }
+    if (stream->closed)
+        request_finish(request, stream->failure, LH_CLOSE);
+    else
+        stream_close(stream);
+}
+
+// ---- Writing ----
+
+void stream_fail_writes(Stream *stream, int error, lh_queue_kind queue) {
+    stream->write_error = stream->failure = error;
+    stream->accepted = stream->sent;
+    bytes_free(&stream->output);
+    if (!request_first(&stream->writes) && !request_first(&stream->closes)) stream_report(stream);
+    requests_finish(&stream->writes, error, queue);
+}
+
+// Returns how much is dealt with.
 static size_t send_some(Stream *stream, const char *data, size_t size, lh_queue_kind queue) {
-    ssize_t sent = stream->flags & STREAM_SOCKET
-                       ? or_errno(send(stream->fd, data, size, MSG_NOSIGNAL))
-                       : write_once(stream->fd, data, size);
-    if (sent == UV_EAGAIN || sent == UV_EINTR) return 0;
+    if (size == 0 || !stream->driver->try_write) return 0;
+    ssize_t sent = stream->driver->try_write(stream, stream->source, data, size);
+    if (sent == UV_EAGAIN) return 0;
     if (sent < 0)
-        fail_writes(stream, (int)sent, queue);
+        stream_fail_writes(stream, (int)sent, queue);
     else
         stream->sent += (size_t)sent;
     return sent < 0 ? size : (size_t)sent;
 }
 
-// ---- Reading ----
-
-// Whether the input has a whole line, or shows that the line is too long.
-static bool has_line(Stream *stream, uint64_t limit) {
-    if (stream->input.size == 0) return false;
-    const char *data = bytes_data(&stream->input);
-    const char *newline =
-        memchr(data + stream->scanned, '\n', stream->input.size - stream->scanned);
-    stream->scanned = newline ? (size_t)(newline - data) : stream->input.size;
-    return newline || stream->scanned - 1 > limit;
+void stream_flush(Stream *stream, lh_queue_kind queue) {
+    Bytes *output = &stream->output;
+    bytes_consume(output, send_some(stream, bytes_data(output), output->size, queue));
 }
 
-static bool has_answer(Stream *stream, const Request *request) {
-    return request->mode == READ_LINE ? has_line(stream, request->extent)
-                                      : request->mode == READ_CHUNK && stream->input.size;
+uint64_t stream_first_write_size(Stream *stream) {
+    const Request *request = request_first(&stream->writes);
+    return request ? request->extent - stream->sent : 0;
 }
 
-// Returns how many bytes are in the scratch buffer.
-static size_t receive(Stream *stream) {
-    // Another program may have taken what was ready, and this descriptor would block.
-    if (stream->flags & STREAM_SHARED && poll(&(struct pollfd){stream->fd, POLLIN, 0}, 1, 0) <= 0)
-        return 0;
-    char *scratch = stream->job.io->scratch;
-    ssize_t got =
-        or_errno(stream->flags & STREAM_SOCKET ? recv(stream->fd, scratch, SCRATCH_SIZE, 0)
-                                               : read(stream->fd, scratch, SCRATCH_SIZE));
-    if (got > 0) return (size_t)got;
-    if (got != UV_EAGAIN && got != UV_EINTR) stream->read_error = got == 0 ? UV_EOF : (int)got;
-    return 0;
-}
-
-// Pushes and consumes all the input, or the line that has_line found unless that is too long.
-static bool take_input(lua_State *L, Stream *stream, ReadMode mode, uint64_t limit) {
-    const char *data = bytes_data(&stream->input);
-    size_t size = stream->input.size, used = size;
-    if (mode == READ_LINE && stream->scanned < size) {
-        used = stream->scanned + 1;
-        size = stream->scanned - (stream->scanned > 0 && data[stream->scanned - 1] == '\r');
-    }
-    if (mode == READ_LINE && size > limit) return false;
-    lua_pushlstring(L, data, size);
-    bytes_consume(&stream->input, used);
-    stream->scanned = 0;
-    return true;
-}
-
-bool stream_take_line(lua_State *L, Stream *stream, uint64_t limit) {
-    return TAILQ_EMPTY(&stream->reads) && !stream->closing && has_line(stream, limit) &&
-           take_input(L, stream, READ_LINE, limit);
-}
-
-static void answer(lua_State *L, Stream *stream, Request *request) {
-    if (take_input(L, stream, request->mode, request->extent)) {
-        job_resolve(L, &request->job, 1);
-        return;
-    }
-    lua_pushfstring(L, "EMSGSIZE: a line is longer than the limit of %I bytes",
-                    (lua_Integer)request->extent);
-    wrap_error(L, "EMSGSIZE");
-    if (stream->flags & STREAM_PEER) make_nonfatal(L);
-    job_reject(L, &request->job);
-}
-
-// Bytes leave the system and the input only here, as their read is fulfilled. So one that is
-// cancelled consumes nothing.
-static void read_run(lua_State *L, IoJob *job) {
-    Request *request = (Request *)job;
-    Stream *stream = request->stream;
-    if (!request->queue) {
-        request_settle(L, job);
-        return;
-    }
-    size_t got =
-        stream->poll && !stream->read_error && !has_answer(stream, request) ? receive(stream) : 0;
-    if (got > 0 && request->mode == READ_CHUNK) {
-        lua_pushlstring(L, job->io->scratch, got);
-        job_resolve(L, job, 1);
-    } else {
-        if (!bytes_append(&stream->input, job->io->scratch, got)) stream->read_error = UV_ENOMEM;
-        bool is_rest =
-            stream->read_error == UV_EOF && (stream->input.size > 0 || request->mode == READ_ALL);
-        if (has_answer(stream, request) || is_rest) {
-            answer(L, stream, request);
-        } else if (stream->read_error) {
-            job->error = stream->read_error;
-            request_settle(L, job);
-        }
-    }
-    if (job->io->loop) advance(stream, LH_PENDING);
-}
-
-static void read_cancel(IoJob *job) { advance(((Request *)job)->stream, LH_PENDING); }
-
-// ---- Waiting ----
-
-static void run_transfer(uv_work_t *work) {
-    Transfer *transfer = (Transfer *)work;
-    transfer->result = transfer->writes ? write_all(transfer->fd, bytes_data(&transfer->data),
-                                                    transfer->data.size, &transfer->abandoned)
-                                        : read_some(transfer->fd, &transfer->data, FILE_CHUNK);
-}
-
-static void after_transfer(uv_work_t *work, int status) {
-    (void)status;
-    Transfer *transfer = (Transfer *)work;
-    Stream *stream = work->data;
-    stream->transfer = NULL;
-    if (stream->closed || !stream->job.io->loop) {
-        if (stream->output.size > 0 && transfer->result == 0) start_transfer(stream, true);
-        stream_stop(&stream->job);
-    } else {
-        if (transfer->writes && transfer->result < 0)
-            fail_writes(stream, (int)transfer->result, LH_POLL);
-        else if (transfer->writes)
-            stream->sent += transfer->data.size;
-        else if (transfer->result <= 0)
-            stream->read_error = transfer->result == 0 ? UV_EOF : (int)transfer->result;
-        else if (stream->input.size == 0)
-            stream->input = bytes_take(&transfer->data);
-        else if (!bytes_append(&stream->input, transfer->data.memory, transfer->data.size))
-            stream->read_error = UV_ENOMEM;
-        advance(stream, LH_POLL);
-    }
-    bytes_free(&transfer->data);
-    free(transfer);
-    job_unref(stream);
-}
-
-static void start_transfer(Stream *stream, bool writes) {
-    Transfer *transfer = calloc(1, sizeof *transfer);
-    if (!transfer) {
-        if (stream->closed) return;
-        fail_writes(stream, UV_ENOMEM, LH_PENDING);
-        finish_all(&stream->reads, UV_ENOMEM, LH_PENDING);
-        return;
-    }
-    transfer->work.data = job_ref(&stream->job);
-    transfer->fd = stream->fd;
-    transfer->writes = writes;
-    transfer->data = bytes_take(&stream->output);
-    stream->transfer = transfer;
-    uv_queue_work(&stream->job.io->uv, &transfer->work, run_transfer, after_transfer);
-}
-
-static void on_ready(uv_poll_t *handle, int status, int events);
-
-static void watch(Stream *stream, int events) {
-    if (events != stream->watched) uv_poll_start(stream->poll, events, on_ready);
-    stream->watched = events;
-}
-
-static void on_ready(uv_poll_t *handle, int status, int events) {
-    Stream *stream = job_ref(handle->data);
-    if (status < 0) { // libuv has stopped the handle; the next call will name the error
-        events = stream->watched;
-        stream->watched = 0;
-    }
-    Request *request = TAILQ_FIRST(&stream->reads);
-    if (events & UV_READABLE) {
-        // The watch outlasts each read, since another usually follows, until it fires in vain.
-        if (request && !request->job.queued)
-            job_queue(&request->job, LH_POLL);
-        else if (drops_input(stream))
-            receive(stream);
-        else
-            watch(stream, stream->watched & ~UV_READABLE);
-    }
-    if (events & UV_WRITABLE) {
-        if (stream->linger == LINGER_WAITING) stream->linger = LINGER_OVER;
-        bytes_consume(&stream->output,
-                      send_some(stream, bytes_data(&stream->output), stream->output.size, LH_POLL));
-        advance(stream, LH_POLL);
-    }
-    job_unref(stream);
-}
-
-// Queues on `queue` the requests that have their result, and waits for what the others need.
-static void advance(Stream *stream, lh_queue_kind queue) {
-    if (stream->closed) return;
-    Request *request;
-    bool drained = stream->sent == stream->accepted && !lingers(stream);
-    if (drained && stream->ending) {
-        stream->ending = false;
-        if (stream->flags & STREAM_SOCKET)
-            shutdown(stream->fd, SHUT_WR);
-        else
-            stream->closing = true;
-    }
-    while ((request = TAILQ_FIRST(&stream->writes)) && request->extent <= stream->sent)
-        request_finish(request, 0, queue);
-
-    request = TAILQ_FIRST(&stream->reads);
-    if (drained && !stream->transfer && (stream->closing || (stream->collected && !request))) {
-        discard_input(stream);
-        job_ref(&stream->job);
-        close_now(stream);
-        finish_all(&stream->closes, stream->job.error, LH_CLOSE);
-        job_unref(stream);
-        return;
-    }
-    if (request && !request->job.queued) {
-        // As in Node, input that is already here does not wait for another turn.
-        if (has_answer(stream, request))
-            job_queue(&request->job, queue == LH_POLL ? LH_POLL : LH_MICROTASK);
-        else if (stream->read_error)
-            job_queue(&request->job, queue);
-    }
-    bool needs_input = (request && !request->job.queued) || drops_input(stream);
-    if (stream->poll) {
-        int readable = needs_input ? UV_READABLE : stream->watched & UV_READABLE;
-        watch(stream, readable | (drained ? 0 : UV_WRITABLE));
-    } else if (!stream->transfer && (needs_input || !drained)) {
-        start_transfer(stream, !drained);
-    }
-    if (stream->keeps_alive == drained) {
-        stream->keeps_alive = !drained;
-        lh_set_ref(stream->job.io->loop, stream->job.id, stream->keeps_alive);
-    }
-}
-
-// ---- Starting ----
-
-#define REQUEST_TYPE(name, task, on_cancel)                                                        \
-    {                                                                                              \
-        .what = (name), .size = sizeof(Request), .run = (task), .cancel = (on_cancel),             \
-        .stop = request_stop, .destroy = request_destroy                                           \
-    }
-
-static const IoJobType read_type = REQUEST_TYPE("read", read_run, read_cancel);
-static const IoJobType write_type = REQUEST_TYPE("write", request_settle, NULL);
-static const IoJobType close_type = REQUEST_TYPE("close", request_settle, close_cancel);
-
-static const IoJobType stream_type = {.what = "stream",
-                                      .size = sizeof(Stream),
-                                      .is_hold = true,
-                                      .cancel = stream_cancel,
-                                      .stop = stream_stop,
-                                      .destroy = stream_stop,
-                                      .collect = stream_collect};
-
-void stream_read(lua_State *L, Stream *stream, ReadMode mode, uint64_t limit) {
-    Request *request = request_new(L, stream, &read_type, &stream->reads);
-    if (!request) return;
-    request->mode = mode;
-    request->extent = limit;
-    if (stream->closing || !(stream->flags & STREAM_READS))
-        request_finish(request, UV_EBADF, LH_PENDING);
-    else
-        advance(stream, LH_PENDING);
+// What is refused leaves a gap, so nothing may follow it.
+static void refuse(Stream *stream, int error) {
+    stream->write_error = stream->failure = error;
+    stream->is_cut = true;
 }
 
 void stream_write(lua_State *L, Stream *stream, const char *data, size_t size, bool is_last) {
-    Request *request = request_new(L, stream, &write_type, &stream->writes);
-    // What was refused leaves a gap, so nothing may follow it.
-    if (stream->poll && stream->output.size > BACKLOG_LIMIT && size > 0)
-        stream->write_error = UV_ENOBUFS;
-    int refusal =
-        stream->closing || !(stream->flags & STREAM_WRITES) ? UV_EBADF : stream->write_error;
-    if (refusal) {
-        request_finish(request, refusal, LH_PENDING);
+    static const IoJobType type = REQUEST_TYPE("write", request_settle, NULL);
+    Request *request = L ? request_new(L, stream, &type, &stream->writes) : NULL;
+    if (stream->closing || !(stream->flags & STREAM_WRITES)) {
+        request_finish(request, UV_EBADF, LH_PENDING);
+        return;
+    }
+    if (!(stream->flags & STREAM_FILE) && stream->output.size > BACKLOG_LIMIT && size > 0)
+        refuse(stream, UV_ENOBUFS);
+    if (stream->write_error) {
+        if (!stream->failure && size > 0) stream->failure = stream->write_error;
+        request_finish(request, stream->write_error, LH_PENDING);
         return;
     }
     if (stream->flags & STREAM_SHARED) fflush(stdout); // what io.write has buffered comes first
-    bool is_first = stream->poll && stream->sent == stream->accepted && size > 0;
+    bool is_first = stream->sent == stream->accepted;
     stream->accepted += size;
     if (request) request->extent = stream->accepted;
     size_t sent = is_first ? send_some(stream, data, size, LH_PENDING) : 0;
     if (!bytes_append(&stream->output, data + sent, size - sent)) {
         stream->accepted -= size - sent;
-        stream->write_error = UV_ENOMEM;
+        refuse(stream, UV_ENOMEM);
         request_finish(request, UV_ENOMEM, LH_PENDING);
     }
     if (is_last) {
         stream->ending = true;
         stream->write_error = UV_EPIPE;
     }
-    advance(stream, LH_PENDING);
+    stream_advance(stream, LH_PENDING);
 }
 
-void stream_request_close(lua_State *L, Stream *stream) {
-    Request *request = request_new(L, stream, &close_type, &stream->closes);
-    if (stream->closed)
-        request_finish(request, 0, LH_CLOSE);
-    else
-        stream_close(&stream->job);
+// ---- Moving on ----
+
+// Whether the system has nothing more to do for it.
+static bool is_spent(const Stream *stream) {
+    bool has_read = !(stream->flags & STREAM_READS) || stream->read_error;
+    bool has_written = !(stream->flags & STREAM_WRITES) || stream->write_error;
+    return has_read && has_written && stream->sent == stream->accepted && !stream->is_cut;
 }
 
-void stream_new(lua_State *L, Backend *io, int *fd, int flags, IoJob **slot) {
-    Stream *stream = flags & STREAM_UNOWNED ? job_new_unowned(L, io, &stream_type)
-                                            : job_ref(job_new(L, io, &stream_type));
-    *slot = &stream->job;
-    stream->fd = *fd;
-    *fd = -1;
+static void finish_closing(Stream *stream) {
+    release(stream, false);
+    close_now(stream);
+    if (!request_first(&stream->closes) && stream->accepted > 0 && !stream->write_error)
+        stream_report(stream); // the system's close has failed
+    requests_finish(&stream->closes, stream->failure, LH_CLOSE);
+}
+
+static void advance(Stream *stream, lh_queue_kind queue) {
+    const StreamDriver *driver = stream->driver;
+    bool drained = stream->sent == stream->accepted;
+    if (drained && stream->ending) {
+        stream->ending = false;
+        if (driver && stream->flags & STREAM_SOCKET)
+            driver->shutdown(stream, stream->source);
+        else
+            stream->closing = true;
+    }
+    for (Request *request;
+         (request = request_first(&stream->writes)) && request->extent <= stream->sent;)
+        request_finish(request, 0, queue);
+
+    stream->closing |= stream->collected && !request_first(&stream->reads);
+    if (stream->closing) {
+        drained &= !(driver && driver->lingers && driver->lingers(stream, stream->source));
+        if (drained) {
+            finish_closing(stream);
+            return;
+        }
+    } else if (is_spent(stream)) {
+        release(stream, false);
+    }
+    if (stream->keeps_alive == drained) {
+        stream->keeps_alive = !drained;
+        lh_set_ref(stream->job.io->loop, stream->job.id, stream->keeps_alive);
+    }
+    reading_advance(stream, queue);
+    if (stream->driver && stream->sent != stream->accepted) driver->write(stream, stream->source);
+    if (stream->driver && stream_wants_input(stream)) driver->read(stream, stream->source);
+}
+
+void stream_advance(Stream *stream, lh_queue_kind queue) {
+    if (stream->closed) return;
+    job_ref(&stream->job);
+    advance(stream, queue);
+    job_unref(stream);
+}
+
+// ---- Starting ----
+
+Stream *stream_new(lua_State *L, Backend *io, int flags) {
+    static const IoJobType type = {.what = "stream",
+                                   .size = sizeof(Stream),
+                                   .is_hold = true,
+                                   .cancel = stream_cancel,
+                                   .stop = stream_stop,
+                                   .destroy = stream_destroy,
+                                   .collect = stream_collect};
+    Stream *stream =
+        flags & STREAM_UNOWNED ? job_new_unowned(L, io, &type) : job_ref(job_new(L, io, &type));
     stream->flags = flags;
-    TAILQ_INIT(&stream->reads);
-    TAILQ_INIT(&stream->writes);
-    TAILQ_INIT(&stream->closes);
+    list_init(&stream->reads);
+    list_init(&stream->writes);
+    list_init(&stream->closes);
+    list_init(&stream->returned);
     lh_set_ref(io->loop, stream->job.id, false);
+    return stream;
+}
 
-    // A write to what must stay blocking is left to the thread pool.
-    if (flags & STREAM_SHARED && flags & STREAM_WRITES) return;
-    int mode = flags & STREAM_SHARED ? fcntl(stream->fd, F_GETFL) : -1;
-    int error = handle_new_poll(io, stream->fd, stream, &stream->poll);
-    if (mode >= 0) fcntl(stream->fd, F_SETFL, mode);
-    if (error != UV_EPERM) stream->read_error = stream->write_error = error;
+void stream_drive(Stream *stream, const StreamDriver *driver, void *source) {
+    stream->driver = driver;
+    stream->source = source;
+    stream->job.io->streams++;
+}
+
+void stream_set_name(Stream *stream, const char *name) {
+    bytes_append(&stream->name, name, strlen(name) + 1); // an error can do without it
 }

@@ -1,32 +1,46 @@
 // A stream as Lua sees it.
-#include "io/stream_state.h"
+#include "io/conduit.h"
+#include "io/reading.h"
+#include "io/transfer.h"
 #include "io/values.h"
-
-#include <sys/un.h>
+#include "port/descriptor.h"
 
 enum { LINE_LIMIT = 16 << 20 };
 
 static const ObjectClass stream_class;
 
-static int method_read(lua_State *L) {
-    stream_read(L, object_check(L, &stream_class), READ_CHUNK, 0);
+// The stream of a method that takes nothing more.
+static Stream *check_alone(lua_State *L) {
+    Stream *stream = object_check(L, &stream_class);
+    check_no_more(L, 1);
+    return stream;
+}
+
+// The one optional argument of a method that reads.
+static lua_Integer check_size(lua_State *L, lua_Integer absent) {
+    check_no_more(L, lua_isfunction(L, 2) ? 1 : 2);
+    luaL_argcheck(L, lua_type(L, 2) != LUA_TSTRING || lua_isnumber(L, 2), 2,
+                  "expected a number of bytes; for a format, there are readLine and readAll");
+    lua_Integer size = luaL_optinteger(L, 2, absent);
+    luaL_argcheck(L, size >= 0, 2, "the number of bytes is negative");
+    return size;
+}
+
+int stream_method_read(lua_State *L) {
+    Stream *stream = object_check(L, &stream_class);
+    uint64_t count = (uint64_t)check_size(L, 0);
+    reading_start(L, stream, lua_isnoneornil(L, 2) ? READ_CHUNK : READ_COUNT, count);
     return 1;
 }
 
-static int method_read_all(lua_State *L) {
-    stream_read(L, object_check(L, &stream_class), READ_ALL, 0);
+int stream_method_read_all(lua_State *L) {
+    reading_start(L, check_alone(L), READ_ALL, 0);
     return 1;
-}
-
-static lua_Integer check_line_limit(lua_State *L) {
-    lua_Integer limit = luaL_optinteger(L, 2, LINE_LIMIT);
-    luaL_argcheck(L, limit >= 0, 2, "the limit is negative");
-    return limit;
 }
 
 static int method_read_line(lua_State *L) {
     Stream *stream = object_check(L, &stream_class);
-    stream_read(L, stream, READ_LINE, (uint64_t)check_line_limit(L));
+    reading_start(L, stream, READ_LINE, (uint64_t)check_size(L, LINE_LIMIT));
     return 1;
 }
 
@@ -40,16 +54,16 @@ static int next_line(lua_State *L) {
     Stream *stream = *(Stream **)lua_touserdata(L, lua_upvalueindex(1));
     if (!stream) return luaL_error(L, "the stream has been collected");
     uint64_t limit = (uint64_t)lua_tointeger(L, lua_upvalueindex(2));
-    if (stream_take_line(L, stream, limit)) return 1;
+    if (reading_take_line(L, stream, limit)) return 1;
     lua_pushvalue(L, lua_upvalueindex(3));
-    stream_read(L, stream, READ_LINE, limit);
+    reading_start(L, stream, READ_LINE, limit);
     lua_callk(L, 1, 1, 0, return_line);
     return 1;
 }
 
 static int method_lines(lua_State *L) {
     object_check(L, &stream_class);
-    lua_Integer limit = check_line_limit(L);
+    lua_Integer limit = check_size(L, LINE_LIMIT);
     lua_settop(L, 1);
     lua_pushinteger(L, limit);
     luaL_requiref(L, "loophost", luaopen_loophost, false);
@@ -63,18 +77,19 @@ static int method_write(lua_State *L) {
     Stream *stream = object_check(L, &stream_class);
     size_t size;
     const char *data = luaL_checklstring(L, 2, &size);
+    if (lua_isfunction(L, 3)) check_no_more(L, 2);
     luaL_argcheck(L, lua_gettop(L) == 2, 3, "write takes one string; join them with ..");
     stream_write(L, stream, data, size, false);
     return 1;
 }
 
 static int method_shutdown(lua_State *L) {
-    stream_write(L, object_check(L, &stream_class), "", 0, true);
+    stream_write(L, check_alone(L), "", 0, true);
     return 1;
 }
 
 static int method_close(lua_State *L) {
-    stream_request_close(L, object_check(L, &stream_class));
+    stream_request_close(L, check_alone(L));
     return 1;
 }
 
@@ -83,32 +98,14 @@ static int meta_close(lua_State *L) {
     return 0;
 }
 
-int push_address(lua_State *L, const struct sockaddr_storage *address) {
-    if (address->ss_family == AF_UNIX) {
-        lua_pushstring(L, ((const struct sockaddr_un *)address)->sun_path);
-        return 1;
-    }
-    char host[NI_MAXHOST], port[NI_MAXSERV];
-    if (getnameinfo((const struct sockaddr *)address, sizeof *address, host, sizeof host, port,
-                    sizeof port, NI_NUMERICHOST | NI_NUMERICSERV) != 0) {
-        return 0;
-    }
-    lua_pushstring(L, host);
-    lua_stringtonumber(L, port);
-    return 2;
-}
-
 static int method_remote_address(lua_State *L) {
-    const Stream *stream = object_check(L, &stream_class);
-    struct sockaddr_storage address = {0};
-    getpeername(stream->fd, (struct sockaddr *)&address, &(socklen_t){sizeof address});
-    return push_address(L, &address);
+    return conduit_push_peer(L, object_check(L, &stream_class));
 }
 
-static const luaL_Reg methods[] = {{"read", method_read},
+static const luaL_Reg methods[] = {{"read", stream_method_read},
                                    {"readLine", method_read_line},
                                    {"lines", method_lines},
-                                   {"readAll", method_read_all},
+                                   {"readAll", stream_method_read_all},
                                    {"write", method_write},
                                    {"shutdown", method_shutdown},
                                    {"close", method_close},
@@ -117,8 +114,33 @@ static const luaL_Reg methods[] = {{"read", method_read},
 
 static const ObjectClass stream_class = {"loophost.stream", methods, meta_close, false};
 
-IoJob *stream_push(lua_State *L, Backend *io, int *fd, int flags) {
+Stream *stream_test(lua_State *L, int index) {
+    IoJob **slot = object_test(L, index, &stream_class);
+    return slot ? (Stream *)*slot : NULL;
+}
+
+Stream *stream_push_new(lua_State *L, Backend *io, int flags) {
+    backend_spare_descriptors(L, io, 0);
     IoJob **slot = object_new(L, &stream_class);
-    stream_new(L, io, fd, flags, slot);
-    return *slot;
+    Stream *stream = stream_new(L, io, flags);
+    *slot = &stream->job;
+    return stream;
+}
+
+void stream_adopt(Stream *stream, uv_file *fd) {
+    uv_handle_type type = uv_guess_handle(*fd);
+    // A write to what must stay blocking is left to the thread pool.
+    bool blocks = stream->flags & STREAM_SHARED && stream->flags & STREAM_WRITES;
+    int error =
+        blocks || type == UV_FILE ? transfer_adopt(stream, *fd) : conduit_adopt(stream, *fd);
+    stream->read_error = stream->write_error = error;
+    if (error) descriptor_close(fd);
+    *fd = -1;
+}
+
+Stream *stream_push(lua_State *L, Backend *io, uv_file *fd, int flags) {
+    backend_spare_descriptors(L, io, *fd);
+    Stream *stream = stream_push_new(L, io, flags);
+    stream_adopt(stream, fd);
+    return stream;
 }

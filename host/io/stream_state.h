@@ -1,50 +1,67 @@
-// What the workings of a stream (stream.c) and its Lua methods (stream_methods.c) share.
+// What the parts of a stream share: its workings, its drivers, its methods, and a child's pipes.
 #ifndef IO_STREAM_STATE_H
 #define IO_STREAM_STATE_H
 
 #include "io/stream.h"
 
-#include <sys/queue.h>
+typedef enum ReadMode { READ_CHUNK, READ_LINE, READ_COUNT, READ_ALL } ReadMode;
 
-typedef enum ReadMode { READ_CHUNK, READ_LINE, READ_ALL } ReadMode;
-
-TAILQ_HEAD(RequestQueue, Request);
-
-typedef struct Stream {
+struct Stream {
     IoJob job;
-    int fd, flags;
-    uv_poll_t *poll; // NULL for a file
-    int watched;     // the events that `poll` was started with
-    struct Transfer *transfer;
-    struct RequestQueue reads, writes, closes;
+    int flags;
+    const StreamDriver *driver; // NULL once it is released
+    void *source;
+    List reads, writes, closes; // the requests that wait
+    List returned;              // reads that have given their bytes back, in their order
     Bytes input, output;
     size_t scanned;          // this much of the input has no newline
     uint64_t accepted, sent; // bytes, since it was opened
+    uint64_t answers;        // reads, likewise
     int read_error;          // UV_EOF at the end
     int write_error;         // refuses new writes
-    enum { LINGER_UNKNOWN, LINGER_WAITING, LINGER_OVER } linger;
-    bool ending; // shutdown waits for the output
+    int failure;             // why something that was written has not arrived
+    bool is_told;            // of that failure: a script, or else the host
+    bool is_cut;             // the other end has only a part of the output
+    bool ending;             // shutdown waits for the output
     bool closing, closed, collected, keeps_alive;
-} Stream;
+    bool is_hurried; // the close has little patience with the other end
+    Bytes name;
+    Bytes reason; // from stream_fail: the code and the message
 
-// One call of a method. Whatever is in a queue still waits; the others have their result.
-typedef struct Request {
-    IoJob job;
-    Stream *stream;
-    struct RequestQueue *queue;
-    TAILQ_ENTRY(Request) link;
-    ReadMode mode;
-    uint64_t extent; // of a line, its limit; of a write, `sent` when it is done
-} Request;
+    // Optional. It is told just before the driver is released, and then let go.
+    IoJob *owner;
+    void (*on_release)(IoJob *owner, Stream *stream, bool is_abandoned);
+};
 
-// Makes a stream as stream_push does, and stores a reference to it in `slot`.
-void stream_new(lua_State *L, Backend *io, int *fd, int flags, IoJob **slot);
+// Makes a stream with no object and no driver. The caller has a reference.
+Stream *stream_new(lua_State *L, Backend *io, int flags);
 
-// Pushes the next line if it has arrived already, and no read waits for it.
-bool stream_take_line(lua_State *L, Stream *stream, uint64_t limit);
+// Gives it the driver that suits the descriptor, and leaves -1 in `*fd`.
+void stream_adopt(Stream *stream, uv_file *fd);
 
-// Each pushes a promise.
-void stream_read(lua_State *L, Stream *stream, ReadMode mode, uint64_t limit);
+// Queues on `queue` the requests that have their result, and waits for what the others need.
+void stream_advance(Stream *stream, lh_queue_kind queue);
+
+// Closes it now. What waits is rejected with `error`.
+void stream_abandon(Stream *stream, int error);
+
+// Drops the output, and refuses more.
+void stream_fail_writes(Stream *stream, int error, lh_queue_kind queue);
+
+// Sends as much of the output as the driver takes at once.
+void stream_flush(Stream *stream, lh_queue_kind queue);
+
+// Where the first write that waits ends in the output, or 0 if none does.
+uint64_t stream_first_write_size(Stream *stream);
+
+// As stream_feed, for input that is in place already. With `wakes`, a read that waits gets a task
+// even if it has no answer yet, so a paused scope takes no more.
+void stream_fed(Stream *stream, bool wakes);
+
+// Tells the host of the failure, unless somebody knows of it.
+void stream_report(Stream *stream);
+
+// Each pushes a promise, but for stream_write with no `L`.
 void stream_write(lua_State *L, Stream *stream, const char *data, size_t size, bool is_last);
 void stream_request_close(lua_State *L, Stream *stream);
 

@@ -1,9 +1,20 @@
 #include "io/values.h"
 
+#include <stdio.h>
 #include <string.h>
 
 static int error_tostring(lua_State *L) {
     lua_getfield(L, 1, "message");
+    return 1;
+}
+
+static int error_concat(lua_State *L) {
+    for (int i = 1; i <= 2; i++) {
+        if (!lua_isstring(L, i) && !lua_istable(L, i))
+            return luaL_error(L, "attempt to concatenate a %s value", luaL_typename(L, i));
+        luaL_tolstring(L, i, NULL);
+    }
+    lua_concat(L, 2);
     return 1;
 }
 
@@ -14,6 +25,8 @@ static void set_error_metatable(lua_State *L, bool nonfatal) {
         lua_createtable(L, 0, 2);
         lua_pushcfunction(L, error_tostring);
         lua_setfield(L, -2, "__tostring");
+        lua_pushcfunction(L, error_concat);
+        lua_setfield(L, -2, "__concat");
         if (nonfatal) {
             lua_pushboolean(L, true);
             lua_setfield(L, -2, "__nonfatal");
@@ -35,13 +48,31 @@ void wrap_error(lua_State *L, const char *code) {
     set_error_metatable(L, false);
 }
 
-void push_system_error(lua_State *L, int error, const char *what, const char *subject) {
+void describe_system_error(char message[SYSTEM_ERROR_SIZE], int error, const char *what,
+                           const char *subject) {
     char name[48], text[128];
     bool unknown_host = error == UV_EAI_NONAME || error == UV_EAI_NODATA;
     const char *code = unknown_host ? "ENOTFOUND" : uv_err_name_r(error, name, sizeof name);
     uv_strerror_r(error, text, sizeof text);
-    lua_pushfstring(L, subject ? "%s: %s, %s '%s'" : "%s: %s, %s", code, text, what, subject);
-    wrap_error(L, code);
+    snprintf(message, SYSTEM_ERROR_SIZE, subject ? "%s: %s, %s '%s'" : "%s: %s, %s", code, text,
+             what, subject);
+}
+
+void push_system_error(lua_State *L, int error, const char *what, const char *subject) {
+    char message[SYSTEM_ERROR_SIZE];
+    describe_system_error(message, error, what, NULL);
+    lua_pushfstring(L, subject ? "%s '%s'" : "%s", message, subject);
+    message[strcspn(message, ":")] = '\0';
+    wrap_error(L, message);
+}
+
+void check_no_more(lua_State *L, int count) {
+    for (int arg = count + 1; arg <= lua_gettop(L); arg++) {
+        luaL_argcheck(L, !lua_isfunction(L, arg), arg,
+                      "it takes no callback: await the promise that it returns, or use :andThen");
+        luaL_argcheck(L, !lua_istable(L, arg) && lua_type(L, arg) != LUA_TSTRING, arg,
+                      "it takes no such argument or option");
+    }
 }
 
 const char *check_text(lua_State *L, int arg) {
@@ -53,6 +84,7 @@ const char *check_text(lua_State *L, int arg) {
 
 void check_options(lua_State *L, int arg, const char *const names[]) {
     if (lua_isnil(L, arg)) return;
+    if (lua_isfunction(L, arg)) check_no_more(L, arg - 1);
     luaL_checktype(L, arg, LUA_TTABLE);
     for (lua_pushnil(L); lua_next(L, arg); lua_pop(L, 2)) {
         const char *key = luaL_tolstring(L, -2, NULL);
@@ -75,12 +107,12 @@ bool get_option(lua_State *L, int arg, const char *name, int type) {
     return true;
 }
 
-bool object_is(lua_State *L, const ObjectClass *class) {
-    if (lua_type(L, 1) != LUA_TUSERDATA || !lua_getmetatable(L, 1)) return false;
+IoJob **object_test(lua_State *L, int index, const ObjectClass *class) {
+    if (lua_type(L, index) != LUA_TUSERDATA || !lua_getmetatable(L, index)) return NULL;
     lua_rawgetp(L, LUA_REGISTRYINDEX, class);
     bool is = lua_rawequal(L, -1, -2);
     lua_pop(L, 2);
-    return is;
+    return is ? lua_touserdata(L, index) : NULL;
 }
 
 static IoJob **check_slot(lua_State *L, const ObjectClass *class) {

@@ -10,8 +10,17 @@ void wrap_error(lua_State *L, const char *code);
 // Pushes an error that reads "ENOENT: no such file or directory, open 'subject'".
 void push_system_error(lua_State *L, int error, const char *what, const char *subject);
 
+// The same as text, which is cut short if need be.
+enum { SYSTEM_ERROR_SIZE = 1024 };
+void describe_system_error(char message[SYSTEM_ERROR_SIZE], int error, const char *what,
+                           const char *subject);
+
 // Makes the error on top of the stack one that is reported, but never stops the program.
 void make_nonfatal(lua_State *L);
+
+// Raises if a callback, options or text follow the `count` arguments that a function takes. Numbers
+// pass, such as the index that Promise.map adds.
+void check_no_more(lua_State *L, int count);
 
 // A string argument for the system, which would cut it short at a zero byte.
 const char *check_text(lua_State *L, int arg);
@@ -32,8 +41,12 @@ typedef struct ObjectClass {
 // Pushes an object with one user value. Store a reference to its job where the result points.
 IoJob **object_new(lua_State *L, const ObjectClass *class);
 
-// Whether the first argument is of that class.
-bool object_is(lua_State *L, const ObjectClass *class);
+// Where the value at `index` has its job, or NULL if it is not of that class.
+IoJob **object_test(lua_State *L, int index, const ObjectClass *class);
+
+static inline bool object_is(lua_State *L, const ObjectClass *class) {
+    return object_test(L, 1, class) != NULL;
+}
 
 // The job of the first argument.
 void *object_check(lua_State *L, const ObjectClass *class);

@@ -66,14 +66,14 @@ function TestIoProcess.testKill()
   rejects("ENOENT", fs.stat("/proc/" .. child.pid))
 end
 
-function TestIoProcess.testChildIsKilledAtTheEndOfItsBlock()
+function TestIoProcess.testChildIsStoppedAtTheEndOfItsBlock()
   local exit
   do
     local child <close> = await(process.spawn({ "sleep", "60" }))
     lu.assertErrorMsgContains("with ':', not '.'", child.wait)
     exit = child:wait()
   end
-  lu.assertEquals(await(exit), { signal = "SIGKILL" })
+  lu.assertEquals(await(exit), { signal = "SIGTERM" })
 end
 
 function TestIoProcess.testChildEndsWithItsScopeAndLeavesNoZombie()
@@ -81,7 +81,9 @@ function TestIoProcess.testChildEndsWithItsScopeAndLeavesNoZombie()
   local child = await(scope:run(process.spawn, { "sleep", "60" }))
   scope:cancel()
   lu.assertTrue(loophost.isCancelled(select(2, pcall(await, child:wait()))))
-  rejects("ENOENT", fs.stat("/proc/" .. child.pid))
+  while pcall(await, fs.stat("/proc/" .. child.pid)) do
+    await(Promise.delay(1))
+  end
 end
 
 function TestIoProcess.testChildKeepsTheLoopAliveAndSharesItsOutput()

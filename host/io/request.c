@@ -1,0 +1,63 @@
+#include "io/request.h"
+
+#include "io/values.h"
+
+#include <string.h>
+
+void request_stop(IoJob *job) { list_leave(&((Request *)job)->link); }
+
+void request_destroy(IoJob *job) {
+    Request *request = (Request *)job;
+    Stream *stream = request->stream;
+    if (!stream) return;
+    if (job->error && job->error == stream->failure && !request->is_settled) stream_report(stream);
+    bytes_free(&request->returned);
+    job_unref(stream);
+}
+
+Request *request_new(lua_State *L, Stream *stream, const IoJobType *type, List *list) {
+    Request *request = job_new(L, stream->job.io, type);
+    if (!request) return NULL;
+    request->stream = job_ref(&stream->job);
+    // A stream's reads may overtake its writes, but not each other.
+    const Request *first = request_first(list);
+    request->job.source = first ? first->job.source : request->job.id;
+    list_add_before(list, &request->link);
+    return request;
+}
+
+void request_finish(Request *request, int error, lh_queue_kind queue) {
+    if (!request) return;
+    list_leave(&request->link);
+    request->job.error = error;
+    job_queue(&request->job, queue);
+}
+
+void requests_finish(List *list, int error, lh_queue_kind queue) {
+    while (request_first(list)) request_finish(request_first(list), error, queue);
+}
+
+void request_reject(lua_State *L, Request *request) {
+    if (request->stream->flags & STREAM_PEER) make_nonfatal(L);
+    job_reject(L, &request->job);
+}
+
+void request_settle(lua_State *L, IoJob *job) {
+    Request *request = (Request *)job;
+    Stream *stream = request->stream;
+    request->is_settled = true;
+    if (job->error == UV_EOF) lua_pushnil(L);
+    if (job->error == 0 || job->error == UV_EOF) {
+        job_resolve(L, job, job->error == UV_EOF);
+        return;
+    }
+    const char *code = stream->reason.memory;
+    if (code && job->error == stream->read_error) {
+        lua_pushstring(L, code + strlen(code) + 1);
+        wrap_error(L, code);
+    } else {
+        push_system_error(L, job->error, job->type->what, stream->name.memory);
+    }
+    stream->is_told |= job->error == stream->failure;
+    request_reject(L, request);
+}

@@ -1,0 +1,46 @@
+// One call of a stream's method. While it is in one of the stream's lists, it waits.
+#ifndef IO_REQUEST_H
+#define IO_REQUEST_H
+
+#include "io/stream_state.h"
+
+typedef struct Request {
+    IoJob job;
+    Stream *stream;
+    List link;
+    bool is_settled;
+    // Of a read: its limit or count, and once it is answered, its number. Of a write: the stream's
+    // `sent` when it is done.
+    uint64_t extent;
+    ReadMode mode;
+    int line_end; // how many bytes followed the line that was its answer
+    Bytes returned;
+} Request;
+
+#define REQUEST_TYPE(name, task, on_cancel)                                                        \
+    {                                                                                              \
+        .what = (name), .size = sizeof(Request), .run = (task), .cancel = (on_cancel),             \
+        .stop = request_stop, .destroy = request_destroy                                           \
+    }
+
+void request_stop(IoJob *job);
+void request_destroy(IoJob *job);
+
+static inline Request *request_first(List *list) {
+    return list->next == list ? NULL : LINKED(Request, list->next);
+}
+
+// Pushes its promise. NULL in a cancelled scope, whose clean-up can still write and close.
+Request *request_new(lua_State *L, Stream *stream, const IoJobType *type, List *list);
+
+// Gives it its result, which a task on `queue` delivers. Does nothing with NULL.
+void request_finish(Request *request, int error, lh_queue_kind queue);
+void requests_finish(List *list, int error, lh_queue_kind queue);
+
+// That task.
+void request_settle(lua_State *L, IoJob *job);
+
+// Rejects with the error on top of the stack.
+void request_reject(lua_State *L, Request *request);
+
+#endif

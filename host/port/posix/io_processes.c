@@ -1,0 +1,125 @@
+#include "port/posix/processes.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#ifdef __APPLE__
+#include <sys/sysctl.h>
+
+// The result of sysctl, from malloc; NULL if there is none.
+static void *ask(int what, int how, int about, size_t *size) {
+    int name[] = {CTL_KERN, what, how, about};
+    unsigned length = what == KERN_PROC ? 4 : 3;
+    if (sysctl(name, length, NULL, size, NULL, 0) != 0) return NULL;
+    *size *= 2; // it may grow meanwhile
+    void *answer = malloc(*size + 1);
+    if (answer && sysctl(name, length, answer, size, NULL, 0) == 0 && *size > 0) return answer;
+    free(answer);
+    return NULL;
+}
+
+static bool describe(const struct kinfo_proc *entry, Process *process) {
+    struct timeval birth = entry->kp_proc.p_starttime;
+    *process = (Process){entry->kp_proc.p_pid, entry->kp_eproc.e_ppid,
+                         (uint64_t)birth.tv_sec * 1000000 + (uint64_t)birth.tv_usec};
+    return entry->kp_proc.p_stat != SZOMB;
+}
+
+bool process_look_up(pid_t pid, Process *process) {
+    size_t size;
+    struct kinfo_proc *entry = ask(KERN_PROC, KERN_PROC_PID, pid, &size);
+    bool lives = entry && describe(entry, process);
+    free(entry);
+    return lives;
+}
+
+Process *processes_list(pid_t after, size_t *count) {
+    (void)after;
+    size_t size;
+    struct kinfo_proc *entries = ask(KERN_PROC, KERN_PROC_ALL, 0, &size);
+    Process *list = entries ? calloc(size / sizeof *entries, sizeof *list) : NULL;
+    *count = 0;
+    for (size_t i = 0; list && i < size / sizeof *entries; i++)
+        *count += describe(&entries[i], &list[*count]);
+    free(entries);
+    return list;
+}
+
+bool process_has_variable(pid_t pid, const char *variable) {
+    size_t size;
+    char *strings = ask(KERN_PROCARGS2, pid, 0, &size);
+    bool has = strings && memmem(strings, size, variable, strlen(variable) + 1);
+    free(strings);
+    return has;
+}
+
+#else
+#include <dirent.h>
+
+enum { PARENT_FIELD = 4, THREADS_FIELD = 20, BIRTH_FIELD = 22 };
+
+static FILE *open_entry(pid_t pid, const char *name) {
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/%s", (int)pid, name);
+    return fopen(path, "re");
+}
+
+// Closes the file. The text is empty if there is none.
+static char *read_text(FILE *file, char *text, size_t size) {
+    text[file ? fread(text, 1, size - 1, file) : 0] = '\0';
+    if (file) fclose(file);
+    return text;
+}
+
+bool process_look_up(pid_t pid, Process *process) {
+    // The second field is the name, in brackets, which may have any character.
+    char text[1024], *at = strrchr(read_text(open_entry(pid, "stat"), text, sizeof text), ')');
+    if (!at || strlen(at) < 4) return false;
+    bool is_zombie = at[2] == 'Z' || at[2] == 'X';
+    uint64_t fields[BIRTH_FIELD + 1];
+    at += 3;
+    for (int i = PARENT_FIELD; i <= BIRTH_FIELD; i++) fields[i] = strtoull(at, &at, 10);
+    *process = (Process){pid, (pid_t)fields[PARENT_FIELD], fields[BIRTH_FIELD]};
+    return !is_zombie || fields[THREADS_FIELD] > 1;
+}
+
+// Ids only rise, until they start again from the bottom.
+static bool have_ids_wrapped(pid_t since) {
+    char text[128];
+    const char *last = strrchr(read_text(fopen("/proc/loadavg", "re"), text, sizeof text), ' ');
+    return !last || strtol(last, NULL, 10) < since;
+}
+
+Process *processes_list(pid_t after, size_t *count) {
+    if (after && have_ids_wrapped(after)) after = 0;
+    Process *list = NULL;
+    size_t capacity = *count = 0;
+    DIR *folder = opendir("/proc");
+    for (const struct dirent *entry; folder && (entry = readdir(folder));) {
+        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (pid <= 0 || pid < after) continue;
+        if (*count == capacity) {
+            capacity = 2 * capacity + 16;
+            Process *larger = realloc(list, capacity * sizeof *list);
+            if (!larger) break;
+            list = larger;
+        }
+        *count += process_look_up(pid, &list[*count]);
+    }
+    if (folder) closedir(folder);
+    return list;
+}
+
+bool process_has_variable(pid_t pid, const char *variable) {
+    FILE *file = open_entry(pid, "environ");
+    char *entry = NULL;
+    size_t capacity = 0;
+    bool has = false;
+    while (file && !has && getdelim(&entry, &capacity, '\0', file) > 0)
+        has = strcmp(entry, variable) == 0;
+    free(entry);
+    if (file) fclose(file);
+    return has;
+}
+#endif

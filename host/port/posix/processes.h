@@ -1,0 +1,25 @@
+// The system's table of processes, as far as it takes to find a child's descendants.
+#ifndef PORT_POSIX_PROCESSES_H
+#define PORT_POSIX_PROCESSES_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+typedef struct Process {
+    pid_t pid, parent;
+    uint64_t birth; // tells it from a later process with the same id
+} Process;
+
+// False if it has exited.
+bool process_look_up(pid_t pid, Process *process);
+
+// Returns those that live, from malloc. `after`, if not 0, is the id of a process that began less
+// than a second ago: those that are older may then be left out, which saves most of the time.
+Process *processes_list(pid_t after, size_t *count);
+
+// Whether it was started with this "NAME=value" in its environment.
+bool process_has_variable(pid_t pid, const char *variable);
+
+#endif

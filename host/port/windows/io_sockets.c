@@ -1,0 +1,168 @@
+#include "port/sockets.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define PIPE_PREFIX "\\\\.\\pipe\\"
+
+static void free_handle(uv_handle_t *handle) { free(handle); }
+
+int pipe_adopt(uv_loop_t *uv, AnyStream *zeroed, uv_file fd, bool is_shared) {
+    (void)is_shared;
+    if (uv_guess_handle(fd) == UV_TTY) return uv_tty_init(uv, &zeroed->tty, fd, true);
+    uv_pipe_init(uv, &zeroed->pipe, false);
+    return uv_pipe_open(&zeroed->pipe, fd);
+}
+
+// libuv looks before it reads.
+bool pipe_is_empty(AnyStream *pipe) {
+    (void)pipe;
+    return false;
+}
+
+ssize_t socket_try_write(AnyStream *socket, bool is_socket, const char *data, size_t size) {
+    (void)is_socket;
+    // Windows takes a send of any size whole, which would leave no back-pressure.
+    enum { LARGEST_SEND = 256 << 10 };
+    uv_buf_t buffer =
+        uv_buf_init((char *)data, size < LARGEST_SEND ? (unsigned)size : LARGEST_SEND);
+    return uv_try_write(&socket->stream, &buffer, 1);
+}
+
+size_t socket_try_read(AnyStream *socket, char *space, size_t size) {
+    u_long waiting = 0;
+    if (socket->handle.type == UV_TCP) ioctlsocket(socket->tcp.socket, FIONREAD, &waiting);
+    int got = waiting > 0 ? recv(socket->tcp.socket, space, (int)size, 0) : 0;
+    return got > 0 ? (size_t)got : 0;
+}
+
+int socket_early_error(const AnyStream *socket) {
+    return socket->handle.type == UV_TCP ? uv_translate_sys_error(socket->tcp.delayed_error) : 0;
+}
+
+static void free_request(uv_shutdown_t *request, int status) {
+    (void)status;
+    free(request);
+}
+
+void socket_shutdown(AnyStream *socket) {
+    if (socket->handle.type == UV_TCP) {
+        shutdown(socket->tcp.socket, SD_SEND);
+        return;
+    }
+    uv_shutdown_t *request = malloc(sizeof *request);
+    if (request && uv_shutdown(request, &socket->stream, free_request) != 0) free(request);
+}
+
+size_t socket_unsent(AnyStream *socket) {
+    (void)socket;
+    return 0;
+}
+
+// A local socket is a named pipe, whose name holds the whole path.
+const char *socket_name(const char *path, char space[SOCKET_NAME_SIZE]) {
+    char folder[SOCKET_NAME_SIZE] = "";
+    bool is_absolute = path[0] == '/' || path[0] == '\\' || path[1] == ':';
+    if (!is_absolute && uv_cwd(folder, &(size_t){sizeof folder}) != 0) return NULL;
+    if (strncmp(path, "./", 2) == 0) path += 2;
+    bool is_pipe = strncmp(path, "//./pipe/", strlen(PIPE_PREFIX)) == 0;
+    int size = snprintf(space, SOCKET_NAME_SIZE, "%s%s%s%s", is_pipe ? "" : PIPE_PREFIX, folder,
+                        is_absolute ? "" : "\\", path);
+    for (char *slash = space; (slash = strchr(slash, '/'));) *slash = '\\';
+    return size < SOCKET_NAME_SIZE ? space : NULL;
+}
+
+// ---- Listening ----
+
+struct Listener {
+    AnyStream socket;
+    int waiting, error;
+    void (*on_ready)(void *data);
+};
+
+static void on_client(uv_stream_t *socket, int status) {
+    Listener *listener = (Listener *)socket;
+    if (status < 0)
+        listener->error = status;
+    else
+        listener->waiting++;
+    listener->on_ready(socket->data);
+}
+
+int listener_open(uv_loop_t *uv, const struct sockaddr *address, const char *name,
+                  void (*on_ready)(void *data), void *data, Listener **result) {
+    Listener *listener = calloc(1, sizeof *listener);
+    if (!listener) return UV_ENOMEM;
+    AnyStream *socket = &listener->socket;
+    int error = address ? uv_tcp_init(uv, &socket->tcp) : uv_pipe_init(uv, &socket->pipe, false);
+    if (!error)
+        error = address ? uv_tcp_bind(&socket->tcp, address, 0) : uv_pipe_bind(&socket->pipe, name);
+    if (!error) error = uv_listen(&socket->stream, SOMAXCONN, on_client);
+    socket->handle.data = data;
+    listener->on_ready = on_ready;
+    if (error)
+        listener_close(listener);
+    else
+        *result = listener;
+    return error;
+}
+
+AnyStream *listener_handle(Listener *listener) { return &listener->socket; }
+
+// libuv tells of each client once, so those that still wait are told of again.
+void listener_watch(Listener *listener, bool wanted) {
+    if (wanted && listener->waiting) listener->on_ready(listener->socket.handle.data);
+}
+
+int listener_accept(Listener *listener, AnyStream *peer) {
+    if (listener->waiting == 0) {
+        int error = listener->error ? listener->error : UV_EAGAIN;
+        listener->error = 0;
+        return error;
+    }
+    listener->waiting--;
+    int error = uv_accept(&listener->socket.stream, &peer->stream);
+    if (!error && peer->handle.type == UV_TCP) uv_tcp_nodelay(&peer->tcp, true);
+    return error;
+}
+
+void listener_close(Listener *listener) { uv_close(&listener->socket.handle, free_handle); }
+
+// ---- Another library's socket ----
+
+struct Probe {
+    uv_poll_t poll;
+    void (*on_ready)(void *data);
+};
+
+static void on_probe_ready(uv_poll_t *poll, int status, int events) {
+    (void)status, (void)events;
+    uv_poll_stop(poll);
+    ((Probe *)poll)->on_ready(poll->data);
+}
+
+static bool is_socket(SOCKET socket) {
+    int type;
+    return getsockopt(socket, SOL_SOCKET, SO_TYPE, (char *)&type, &(int){sizeof type}) == 0;
+}
+
+int probe_start(uv_loop_t *uv, int64_t descriptor, int events, void (*on_ready)(void *data),
+                void *data, Probe **result) {
+    if (!is_socket((SOCKET)descriptor)) return UV_EBADF;
+    Probe *probe = malloc(sizeof *probe);
+    int error = probe ? uv_poll_init_socket(uv, &probe->poll, (SOCKET)descriptor) : UV_ENOMEM;
+    if (error) {
+        free(probe);
+        return error;
+    }
+    probe->poll.data = data;
+    probe->on_ready = on_ready;
+    *result = probe;
+    return uv_poll_start(&probe->poll, events, on_probe_ready);
+}
+
+bool probe_is_stale(const Probe *probe) { return !is_socket(probe->poll.socket); }
+
+void probe_close(Probe *probe) { uv_close((uv_handle_t *)probe, free_handle); }
