@@ -4,78 +4,88 @@
 # make install  to PREFIX (/usr/local) under DESTDIR; also `make uninstall` and `make dist`
 # make lint     the linters and format checks; `make format` rewrites the files
 #
-# IO=0 leaves out libuv, and SANITIZE=address,undefined adds sanitizers. BUILD=build/asan keeps such
-# a build apart. The flags for Lua and libuv come from pkg-config, unless you set them.
+# host/port/README.md has the settings, and each file in scripts/make begins with its targets.
 
 BUILD ?= build
 CFLAGS ?= -O2 -g
 PKG_CONFIG ?= pkg-config
-OBJCOPY ?= objcopy
-LUA ?= lua5.4
 SCRIPT ?= scripts/examples/every_queue.lua
 
 VERSION := $(shell sed -n 's/.*LH_VERSION "\(.*\)"/\1/p' host/include/loophost.h)
 # Until 1.0, a minor version may change the ABI.
-SONAME := libloophost.so.$(basename $(VERSION))
+ABI := $(basename $(VERSION))
 
 # ---- Lua and libuv ----
 
 pkg = $(shell $(PKG_CONFIG) $(1) 2>/dev/null)
 # The path of the first of the archives $(2) that the package $(1) has.
 archive = $(firstword $(wildcard $(addprefix $(call pkg,--variable=libdir $(1))/,$(2))))
+lua_packages = $(foreach name,lua$(1) lua-$(1) lua$(subst .,,$(1)) lua,\
+	$(if $(filter $(1)%,$(call pkg,--modversion $(name))),$(name)))
 
-LUA_PKG := $(firstword $(foreach name,lua5.4 lua-5.4 lua54 lua,\
-	$(if $(filter 5.4%,$(call pkg,--modversion $(name))),$(name))))
+LUA_VERSION ?= 5.4
+LUA ?= $(if $(shell command -v lua$(LUA_VERSION)),lua$(LUA_VERSION),$(if \
+	$(filter $(LUA_VERSION)%,$(shell lua -v 2>/dev/null)),lua,lua$(LUA_VERSION)))
+LUA := $(LUA)
+LUA_PKG := $(firstword $(call lua_packages,$(LUA_VERSION)))
 LUA_CFLAGS := $(call pkg,--cflags $(LUA_PKG))
 LUA_LIBS := $(call pkg,--libs $(LUA_PKG))
 LUA_ARCHIVE := $(call archive,$(LUA_PKG),$(patsubst -l%,lib%.a,$(filter -llua%,$(LUA_LIBS))))
-UV_CFLAGS := $(call pkg,--cflags libuv)
+UV_CFLAGS := $(call pkg,--cflags libuv) $(call pkg,--cflags libcurl)
 UV_LIBS := $(call pkg,--libs libuv)
 UV_ARCHIVE := $(call archive,libuv,libuv.a libuv_a.a)
-IO ?= $(if $(and $(UV_LIBS),$(wildcard host/io/*.c)),1,0)
+IO ?= $(if $(UV_LIBS),1,0)
 WITH_IO := $(filter 1,$(IO))
+IO_LIBS = $(if $(WITH_IO),$(UV_LIBS) $(DL_LIBS))
+
+# ---- What differs by system ----
+
+MACHINE := $(shell $(CC) -dumpmachine 2>/dev/null)
+PLATFORM := $(firstword $(foreach word,mingw apple macos emscripten,\
+	$(findstring $(word),$(MACHINE))) elf)
+include scripts/make/platforms/$(PLATFORM:apple=macos).mk
 
 # ---- Flags ----
 
+ASSERTIONS ?= $(if $(SANITIZE),1)
 SANITIZE_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all \
 	-fno-omit-frame-pointer -DSANITIZED -DLH_ASSERTIONS)
 SOURCE_FLAGS = -std=c11 -Wall -Wextra -Wpedantic $(if $(WERROR),-Werror) -D_GNU_SOURCE \
-	-Ihost -Ihost/include $(LUA_CFLAGS) $(if $(WITH_IO),-DWITH_IO $(UV_CFLAGS)) $(CPPFLAGS)
-COMPILE = $(CC) $(SOURCE_FLAGS) -pthread -fPIC -fvisibility=hidden -fno-semantic-interposition \
-	-fno-plt $(SANITIZE_FLAGS) $(CFLAGS) -fno-lto
-LINK = $(CC) -pthread $(SANITIZE_FLAGS) $(CFLAGS) $(LDFLAGS)
+	-Ihost -Ihost/include $(LUA_CFLAGS) $(if $(WITH_IO),-DWITH_IO $(UV_CFLAGS)) \
+	$(if $(filter 1,$(ASSERTIONS)),-DLH_ASSERTIONS) $(CPPFLAGS)
+COMPILE = $(CC) $(SOURCE_FLAGS) $(CODE_FLAGS) $(SANITIZE_FLAGS) $(CFLAGS)
+LINK = $(CC) $(LINK_FLAGS) $(SANITIZE_FLAGS) $(CFLAGS) $(LDFLAGS)
 
-IO_LIBS = $(if $(WITH_IO),$(UV_LIBS))
 # What a program needs after $(LIBRARY).
 PROGRAM_LIBS = $(LUA_LIBS) $(IO_LIBS) -lm
-# The command holds all of Lua and exports it, since C modules look for it there.
-WHOLE_LUA = -Wl,--whole-archive $(LUA_ARCHIVE) -Wl,--no-whole-archive
-COMMAND_LIBS = -Wl,-E,--as-needed,--wrap=lua_resume \
-	$(if $(LUA_ARCHIVE),$(WHOLE_LUA),$(LUA_LIBS)) \
-	$(if $(WITH_IO),$(if $(UV_ARCHIVE),$(PRIVATE_UV),$(UV_LIBS))) -lm -ldl
-# A C module that brings its own libuv, as luv does, must not get parts of ours.
-PRIVATE_UV = $(UV_ARCHIVE) -Wl,--exclude-libs,$(notdir $(UV_ARCHIVE)) -lrt
 
 # ---- Building ----
 
-objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(1)))
-LOOP_OBJECTS := $(call objects,host/core/*.c host/bind/*/*.c host/kit/*.c \
-	$(filter-out $(wildcard host/port/*/io_*.c host/port/*/cli_*.c),$(wildcard host/port/posix/*.c))) $(BUILD)/obj/embedded.o
-IO_OBJECTS := $(call objects,host/io/*.c host/io/*/*.c host/port/posix/io_*.c)
-CLI_OBJECTS := $(call objects,host/cli/*.c host/port/posix/cli_*.c)
-IO_MEMBER := $(if $(WITH_IO),$(BUILD)/obj/io.o)
-MEMBERS := $(BUILD)/obj/loop.o $(IO_MEMBER)
+include host/sources.mk
+files = $(sort $(wildcard $(addprefix $(1)/,$(2))))
+objects = $(patsubst %,$(BUILD)/obj/%.o,$(basename $(call files,host,$(1))))
 
-COMMAND := $(BUILD)/loophost
+STATE_OBJECTS := $(call objects,$(STATE_FILES))
+IO_OBJECTS := $(sort $(call objects,$(IO_FILES)) $(STATE_OBJECTS))
+CLI_OBJECTS := $(call objects,$(CLI_FILES))
+KIT_OBJECTS := $(call objects,$(KIT_FILES)) $(BUILD)/obj/embedded.o
+LOOP_OBJECTS := $(filter-out $(IO_OBJECTS) $(CLI_OBJECTS),$(call objects,$(LOOP_FILES)))
+LIBRARY_OBJECTS := $(LOOP_OBJECTS) $(KIT_OBJECTS) $(if $(WITH_IO),$(IO_OBJECTS))
+COMMAND_OBJECTS := $(sort $(CLI_OBJECTS) $(STATE_OBJECTS) $(LIBRARY_OBJECTS))
+EMBEDDED := $(call files,lua,$(EMBEDDED_FILES))
+PRIVATE_HEADERS := $(call files,host,$(PRIVATE_FILES))
+
+COMMAND := $(BUILD)/loophost$(EXE)
 LIBRARY := $(BUILD)/libloophost.a
-SHARED_LIBRARY := $(BUILD)/$(SONAME)
-MODULE := $(BUILD)/loophost.so
+MODULE := $(if $(MODULE_SUFFIX),$(BUILD)/loophost$(MODULE_SUFFIX))
+SHARED_LOOP := $(if $(shared_name),$(BUILD)/$(call shared_name,loophost))
+SHARED_IO := $(if $(and $(shared_name),$(WITH_IO)),$(BUILD)/$(call shared_name,loophost-io))
 
 .PHONY: all clean requirements FORCE
 .DELETE_ON_ERROR:
-MAKEFLAGS += --no-print-directory
+MAKEFLAGS += --no-print-directory --no-builtin-rules
 
-all: $(COMMAND) $(LIBRARY) $(SHARED_LIBRARY) $(MODULE)
+all: $(COMMAND) $(LIBRARY) $(SHARED_LOOP) $(SHARED_IO) $(MODULE)
 	@$(if $(UV_LIBS)$(filter-out file,$(origin IO)),:,\
 		echo "Built without I/O, since libuv is missing (Debian: libuv1-dev).")
 
@@ -91,67 +101,89 @@ record = @mkdir -p $(@D); echo '$(1)' | cmp -s - $@ || echo '$(1)' > $@
 $(BUILD)/obj/flags: requirements
 	$(call record,$(COMPILE) $(LINK) $(COMMAND_LIBS))
 
-LUA_SOURCES := $(wildcard lua/loophost/*.lua lua/loophost/*/*.lua)
 $(BUILD)/obj/files: FORCE
-	$(call record,$(LOOP_OBJECTS) $(IO_OBJECTS) $(CLI_OBJECTS) $(LUA_SOURCES))
+	$(call record,$(COMMAND_OBJECTS) $(EMBEDDED))
 
-$(BUILD)/obj/%.o: %.c $(BUILD)/obj/flags
+# Each name that one file of the library lends another gets the prefix lh__, so that none can clash
+# with a name of the program that links it. As a system header, this one is no object's
+# prerequisite: an object that uses a new name has included the header that declares it.
+PRIVATE_NAMES := $(BUILD)/obj/include/private_names.h
+$(PRIVATE_NAMES): $(PRIVATE_HEADERS)
 	@mkdir -p $(@D)
-	@echo "CC $<"
-	@$(COMPILE) -MMD -MP -c $< -o $@
+	@sed -nE -e '/^(static|typedef|ALWAYS_INLINE|LH_API) /d' \
+		-e 's/^([A-Za-z_][A-Za-z0-9_ *]*[ *])?([a-z][a-z0-9_]*)\([^*].*/#define \2 lh__\2/p' \
+		-e 's/^extern [^(]*[ *]([a-z][a-z0-9_]*)[[;].*/#define \1 lh__\1/p' $^ > $@
 
-$(BUILD)/embedded.c: scripts/embed.lua $(LUA_SOURCES) $(BUILD)/obj/files | requirements
-	@$(LUA) scripts/embed.lua lua > $@
+define compile
+@mkdir -p $(@D)
+@echo "CC $<"
+@$(COMPILE) -isystem $(dir $(PRIVATE_NAMES)) -include $(notdir $(PRIVATE_NAMES)) -MMD -MP -c $< -o $@
+endef
 
-$(BUILD)/obj/embedded.o: $(BUILD)/embedded.c $(BUILD)/obj/flags
-	@$(COMPILE) -MMD -MP -c $< -o $@
+$(BUILD)/obj/%.o: %.c $(BUILD)/obj/flags | $(PRIVATE_NAMES)
+	$(compile)
 
-# Link-time optimization gains nothing here, and would not survive this step.
-# The archive has two members, each with only its public names left global. So no internal name
-# can clash with a program's, and a program that never calls lh_open_io needs no libuv.
-$(BUILD)/obj/loop.o: $(LOOP_OBJECTS)
-$(BUILD)/obj/io.o: $(IO_OBJECTS)
-$(MEMBERS): $(BUILD)/obj/files
-	@$(CC) -r -nostdlib $(filter %.o,$^) -o $@
-	@$(OBJCOPY) --localize-hidden $@
+$(BUILD)/obj/%.o: %.rc
+	@mkdir -p $(@D)
+	@$(WINDRES) -I$(<D) $< $@
 
-$(LIBRARY): $(MEMBERS)
+$(BUILD)/embedded.c: scripts/embed.lua $(EMBEDDED) $(BUILD)/obj/files | requirements
+	@$(LUA) scripts/embed.lua $(EMBEDDED) > $@
+
+$(BUILD)/obj/embedded.o: $(BUILD)/embedded.c $(BUILD)/obj/flags | $(PRIVATE_NAMES)
+	$(compile)
+
+$(LIBRARY) $(SHARED_LOOP) $(SHARED_IO) $(MODULE) $(COMMAND): $(BUILD)/obj/files
+inputs = $(filter-out $(BUILD)/obj/files,$^)
+
+# A program takes from the archive only what it calls: the kit with lh_open_kit, and the I/O, which
+# needs libuv, with lh_open_io. `q` keeps apart two files of one name.
+$(LIBRARY): $(LIBRARY_OBJECTS)
 	@rm -f $@
-	@$(AR) rcs $@ $^
+	@$(AR) qcs $@ $(inputs)
 
-# The shared library and the module take Lua from the program that loads them, as two copies of it
-# must never share a state.
-$(SHARED_LIBRARY): $(MEMBERS)
-	@$(LINK) -shared -Wl,-soname,$(SONAME) $^ $(IO_LIBS) -lm -o $@
+# The shared libraries and the module take Lua from the program that loads them, as two copies of
+# it must never share a state.
+$(SHARED_LOOP): $(LOOP_OBJECTS) $(KIT_OBJECTS)
+	@$(LINK) $(SHARED_FLAGS) $(inputs) -lm -o $@
 
-$(MODULE): $(MEMBERS)
-	@$(LINK) -shared -Wl,-Bsymbolic $^ $(IO_LIBS) -lm -o $@
+$(SHARED_IO): $(IO_OBJECTS) $(filter $(BUILD)/obj/host/port/%,$(LOOP_OBJECTS)) $(SHARED_LOOP)
+	@$(LINK) $(SHARED_FLAGS) $(inputs) $(IO_LIBS) -lm -o $@
 
-# The command wraps lua_resume to follow the script's own coroutines. The loop's go past that.
-$(BUILD)/obj/unwrapped.a: $(LIBRARY)
-	@$(OBJCOPY) --redefine-sym lua_resume=__real_lua_resume $< $@
+$(MODULE): $(LIBRARY_OBJECTS)
+	@$(LINK) $(MODULE_FLAGS) $(inputs) $(MODULE_LIBS) $(IO_LIBS) -lm -o $@
 
-$(COMMAND): $(CLI_OBJECTS) $(BUILD)/obj/unwrapped.a
+# Links a program with the libraries $(1). One that needs a RUNNER, such as Wine, also gets a
+# launcher, named as it would be here.
+define link
+@mkdir -p $(@D)
+@$(LINK) $(inputs) $(1) -o $@
+@$(if $(RUNTIME_FILES),ln -sf $(RUNTIME_FILES) $(@D))
+@$(if $(RUNNER),printf '#!/bin/sh\nexec env %s %s "%s" "$$@"\n' '$(RUNNER_ENV)' '$(RUNNER)' \
+	'$(abspath $@)' > $(basename $@) && chmod +x $(basename $@))
+endef
+
+$(COMMAND): $(COMMAND_OBJECTS)
 	@echo "LINK $@"
-	@$(LINK) $^ $(COMMAND_LIBS) -o $@
+	$(call link,$(COMMAND_LIBS) $(if $(shell grep -l __wrap_lua_resume host/cli/*.c),-Xlinker --wrap=lua_resume))
 
-# A C test sees the loop's internal names too.
-$(BUILD)/spec/c/%: $(BUILD)/obj/spec/c/%.o $(LOOP_OBJECTS) $(IO_MEMBER)
-	@mkdir -p $(@D)
-	@$(LINK) $^ $(PROGRAM_LIBS) -o $@
+$(BUILD)/spec/c/%$(EXE): $(BUILD)/obj/spec/c/%.o $(LIBRARY)
+	$(call link,$(PROGRAM_LIBS) $(TEST_LIBS))
 
 .PRECIOUS: $(BUILD)/obj/%.o
--include $(wildcard $(BUILD)/obj/*.d $(BUILD)/obj/*/*/*.d $(BUILD)/obj/*/*/*/*.d)
+-include $(wildcard $(addprefix $(BUILD)/obj/,*.d */*/*.d */*/*/*.d))
 
 # ---- Running and testing ----
 
-C_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard spec/c/*_test.c))
-ALL_SPECS := $(filter-out $(if $(WITH_IO),,spec/io/%),$(sort $(wildcard spec/*/*_spec.lua)))
+NEEDS_IO := $(if $(WITH_IO),,spec/io/% spec/c/io_test.c)
+C_TESTS := $(patsubst %.c,$(BUILD)/%$(EXE),$(filter-out $(NEEDS_IO),$(wildcard spec/c/*_test.c)))
+ALL_SPECS := $(filter-out $(NEEDS_IO),$(sort $(wildcard spec/*/*_spec.lua)))
 
 # A module built with AddressSanitizer loads only where that runtime came first.
-PRELOAD = $(if $(findstring address,$(SANITIZE)),\
-	env LD_PRELOAD=$(shell $(CC) -print-file-name=libasan.so))
-TEST_ENV = LOOPHOST_BUILD='$(abspath $(BUILD))' LOOPHOST_LUA='$(PRELOAD) $(LUA)'
+STOCK_LUA = $(if $(findstring address,$(SANITIZE)),\
+	env LD_PRELOAD=$(shell $(CC) -print-file-name=libasan.so)) $(LUA)
+TEST_ENV = LOOPHOST_BUILD='$(abspath $(BUILD))' LOOPHOST_LUA='$(STOCK_LUA)'
+TOTAL = $(TEST_ENV) $(if $(RUNNER),scripts/systems/with-shell.sh) scripts/total.sh
 
 .PHONY: run test test-c run-script test-programs run-tests
 
@@ -171,11 +203,11 @@ run-script: $(COMMAND)
 test-programs: all
 
 run-tests: test-programs $(if $(SPECS),,$(C_TESTS))
-	@$(TEST_ENV) scripts/total.sh $(if $(SPECS),,$(C_TESTS)) \
-		"$(COMMAND) spec/run.lua $(or $(SPECS),$(ALL_SPECS))"
+	@$(TOTAL) $(if $(SPECS),,$(C_TESTS:%$(EXE)=%)) \
+		"$(BUILD)/loophost spec/run.lua $(or $(SPECS),$(ALL_SPECS))"
 
 test-c: $(C_TESTS)
-	@$(TEST_ENV) scripts/total.sh $^
+	@$(TOTAL) $(C_TESTS:%$(EXE)=%)
 
 export CC PKG_CONFIG LUA LUA_CFLAGS UV_LIBS
 

@@ -15,7 +15,7 @@ for program; do
     # shellcheck disable=SC2086
     { timeout --foreground -k 5 300 $program </dev/null; echo $? >"$log.status"; } | tee "$log"
     status=$(cat "$log.status")
-    counts=$(tail -n 1 "$log" | sed -n 's/^\([0-9]*\) passed, \([0-9]*\) failed$/\1 \2/p')
+    counts=$(tail -n 1 "$log" | tr -d '\r' | sed -n 's/^\([0-9]*\) passed, \([0-9]*\) failed$/\1 \2/p')
     good=${counts% *}
     bad=${counts#* }
     if [ -z "$counts" ] || { [ "$status" != 0 ] && [ "$bad" = 0 ]; }; then

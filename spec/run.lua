@@ -30,5 +30,19 @@ end
 
 local runner = lu.LuaUnit.new()
 local failed = runner:runSuite()
+
+local tests, skipped = runner.result.allTests, 0
+for _, test in ipairs(tests) do
+  if test:isSkipped() then
+    skipped = skipped + 1
+    print(("skipped: %s: %s"):format(test.testName, test.msg:match(".*SKIP: (.*)") or test.msg))
+  end
+end
+-- Set where every spec runs on another system, so that skips cannot pile up unseen.
+local limit = tonumber(os.getenv("MAX_SKIPPED_PERCENT") or "")
+if limit and 100 * skipped >= limit * #tests then
+  print(("FAILED: %d of %d are skipped, which is not under %s%%"):format(skipped, #tests, limit))
+  failed = failed + 1
+end
 print(("%d passed, %d failed"):format(runner.result.successCount, failed))
 os.exit(failed == 0 and runner.result.selectedCount > 0, true)

@@ -2,8 +2,15 @@
 #ifndef PORT_SYSTEM_H
 #define PORT_SYSTEM_H
 
-#include <semaphore.h>
+#include "port/bell.h"
+
+#include <stdbool.h>
 #include <stdint.h>
+
+// No one sleep is longer than a day, so that its end fits every system's types.
+#define LONGEST_SLEEP ((int64_t)86400 * 1000000)
+// How long to sleep where nothing can end the sleep.
+#define SHORT_SLEEP 1000
 
 // A monotonic clock.
 int64_t system_time(void);
@@ -14,21 +21,13 @@ int64_t system_thread_time(void);
 // Differs between any two threads that are alive. Safe in a signal handler.
 uintptr_t system_thread_id(void);
 
+// True if the thread `id` runs none of its own code until system_resume_thread: because it is this
+// thread, or on Windows, which has no signals, because it is now suspended. Until then, do only
+// what a signal handler may.
+bool system_pause_thread(uintptr_t id);
+void system_resume_thread(uintptr_t id);
+
 // May end early.
 void system_sleep(int64_t span);
-
-// Lets one thread end the sleep of another.
-typedef struct Bell {
-    sem_t rings;
-} Bell;
-
-void bell_init(Bell *bell);
-void bell_destroy(Bell *bell);
-
-// Ends the sleep, or the next one. Safe in a signal handler.
-void bell_ring(Bell *bell);
-
-// Sleeps until a ring, a signal or the end of `span`, which INT64_MAX makes endless.
-void bell_wait(Bell *bell, int64_t span);
 
 #endif

@@ -4,7 +4,7 @@ BENCH_HOST := $(BUILD)/bench/host
 
 .PHONY: bench
 
-test-programs: $(BENCH_HOST)
+test-programs: $(if $(RUNNER),,$(BENCH_HOST))
 
 bench: all $(BENCH_HOST)
 	@$(COMMAND) scripts/bench/run.lua $(BUILD)

@@ -2,14 +2,15 @@
 # make game            builds and runs the game, which needs SDL2 (Debian: libsdl2-dev)
 # make bench-entities  what scripted entities, budgets and the watchdog cost a game
 
-EXAMPLES := $(patsubst host/%.c,$(BUILD)/%,$(wildcard host/examples/*.c))
+EXAMPLES := $(patsubst host/%.c,$(BUILD)/%$(EXE),$(wildcard host/examples/*.c))
 GAME := $(BUILD)/examples/game
 ENTITIES := $(BUILD)/bench/entities
 
 .PHONY: examples game bench-entities
 
-examples test-programs: $(EXAMPLES)
-test-programs: $(ENTITIES)
+# poll_loop shows poll(2), and the benchmarks are for this machine.
+examples test-programs: $(filter-out $(if $(RUNNER),%/poll_loop$(EXE)),$(EXAMPLES))
+test-programs: $(if $(RUNNER),,$(ENTITIES))
 
 game: $(GAME)
 	$(GAME) host/examples/game/game.lua host/examples/game/level.lua
@@ -19,12 +20,11 @@ bench-entities: $(ENTITIES)
 
 # These link the library and Lua alone, which shows that an embedder needs no libuv.
 define embedder
-@mkdir -p $(@D)
 @echo "CC $<"
-@$(COMPILE) $(LDFLAGS) $^ $(1) $(LUA_LIBS) -lm -o $@
+$(call link,$(SOURCE_FLAGS) $(1) $(LUA_LIBS) -lm)
 endef
 
-$(EXAMPLES): $(BUILD)/%: host/%.c $(LIBRARY)
+$(EXAMPLES): $(BUILD)/%$(EXE): host/%.c $(LIBRARY)
 	$(embedder)
 
 $(ENTITIES): scripts/bench/entities.c $(LIBRARY)
@@ -36,7 +36,7 @@ $(GAME): host/examples/game/main.c $(LIBRARY)
 
 # ---- The C tests that need more than the common rule ----
 
-$(BUILD)/spec/c/idle_test: private PROGRAM_LIBS += \
+$(BUILD)/spec/c/idle_test$(EXE): private PROGRAM_LIBS += \
 	-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=free
 
 $(BUILD)/obj/spec/c/%.o: spec/c/%.cpp $(BUILD)/obj/flags
@@ -45,6 +45,6 @@ $(BUILD)/obj/spec/c/%.o: spec/c/%.cpp $(BUILD)/obj/flags
 	@$(CXX) -std=c++11 $(filter-out -std=%,$(SOURCE_FLAGS)) -fPIC -fno-exceptions -MMD -MP -c $< -o $@
 
 .PRECIOUS: $(BUILD)/obj/spec/c/%.o
-C_TESTS += $(patsubst %.cpp,$(BUILD)/%,$(wildcard spec/c/*_test.cpp))
+C_TESTS += $(if $(SYSTEM),,$(patsubst %.cpp,$(BUILD)/%,$(wildcard spec/c/*_test.cpp)))
 test-c: $(C_TESTS)
 run-tests: $(if $(SPECS),,$(C_TESTS))

@@ -27,6 +27,6 @@ fuzz/%: $(BUILD)/fuzzer/%
 		-artifact_prefix=$(BUILD)/$*- $(FUZZ_OPTIONS)
 
 .PRECIOUS: $(BUILD)/fuzzer/%
-$(BUILD)/fuzzer/%: $(BUILD)/obj/spec/fuzz/%.o $(LOOP_OBJECTS) $(if $(WITH_IO),$(IO_OBJECTS))
+$(BUILD)/fuzzer/%: $(BUILD)/obj/spec/fuzz/%.o $(LIBRARY)
 	@mkdir -p $(@D)
 	@$(LINK) -fsanitize=fuzzer $^ $(PROGRAM_LIBS) -o $@

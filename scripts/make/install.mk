@@ -5,9 +5,8 @@ BINDIR ?= $(PREFIX)/bin
 LIBDIR ?= $(PREFIX)/lib
 INCLUDEDIR ?= $(PREFIX)/include
 DATADIR ?= $(PREFIX)/share
-MODULEDIR ?= $(PREFIX)/lib/lua/5.4
+MODULEDIR ?= $(PREFIX)/lib/lua/$(LUA_VERSION)
 
-TYPES := $(patsubst lua/%,%,$(wildcard lua/types/*.lua lua/types/*/*.lua))
 DIST := loophost-$(VERSION)
 
 .PHONY: module install install-module uninstall dist
@@ -21,35 +20,42 @@ $(BUILD)/loophost.1: host/cli/README.md scripts/package/man.lua host/include/loo
 $(BUILD)/loophost.pc: FORCE
 	@mkdir -p $(@D)
 	@rm -f $@
-	@printf '%s\n' 'libdir=$(LIBDIR)' 'includedir=$(INCLUDEDIR)' '' \
-		'Name: loophost' "Description: JavaScript's event loop for Lua 5.4" 'Version: $(VERSION)' \
-		'Cflags: -I"$${includedir}" $(LUA_CFLAGS)' 'Libs: -L"$${libdir}" -lloophost $(LUA_LIBS)' \
-		'Libs.private: $(IO_LIBS) -lm -pthread' > $@
+	@$(LUA) scripts/package/pc.lua $(VERSION) "$(LIBDIR)" "$(INCLUDEDIR)" '$(LUA_CFLAGS)' \
+		'$(MORE_PC_LIBS) $(LUA_LIBS)' '$(IO_LIBS) -lm $(LINK_FLAGS)' > $@
+
+# Installs the files $(2) in the folder $(3), with the mode $(1).
+put = mkdir -p "$(DESTDIR)$(3)" && install -m $(1) $(2) "$(DESTDIR)$(3)"
 
 install-module: $(MODULE)
-	install -D -m 755 $(MODULE) "$(DESTDIR)$(MODULEDIR)/loophost.so"
+	$(call put,755,$(MODULE),$(MODULEDIR))
 
 install: all install-module $(BUILD)/loophost.1 $(BUILD)/loophost.pc
-	install -D -m 755 $(COMMAND) "$(DESTDIR)$(BINDIR)/loophost"
-	install -D -m 644 $(LIBRARY) "$(DESTDIR)$(LIBDIR)/libloophost.a"
-	install -D -m 755 $(SHARED_LIBRARY) "$(DESTDIR)$(LIBDIR)/$(SONAME)"
-	ln -sf $(SONAME) "$(DESTDIR)$(LIBDIR)/libloophost.so"
-	install -D -m 644 $(BUILD)/loophost.pc "$(DESTDIR)$(LIBDIR)/pkgconfig/loophost.pc"
-	install -D -m 644 host/include/loophost.h "$(DESTDIR)$(INCLUDEDIR)/loophost.h"
-	install -D -m 644 $(BUILD)/loophost.1 "$(DESTDIR)$(DATADIR)/man/man1/loophost.1"
-	for file in $(TYPES); do \
-		install -D -m 644 lua/$$file "$(DESTDIR)$(DATADIR)/loophost/$$file" || exit; done
-	@$(if $(DESTDIR),,[ "$$(id -u)" != 0 ] || ldconfig)
+	$(call put,755,$(COMMAND),$(BINDIR))
+	$(call put,644,$(LIBRARY),$(LIBDIR))
+ifdef LINK_NAME
+	$(call put,755,$(SHARED_LOOP) $(SHARED_IO),$(LIBDIR))
+	rm -f "$(DESTDIR)$(LIBDIR)/$(LINK_NAME)"
+	$(call write_link_name,$(DESTDIR)$(LIBDIR))
+endif
+	$(call put,644,$(BUILD)/loophost.pc,$(LIBDIR)/pkgconfig)
+	$(call put,644,host/include/loophost.h,$(INCLUDEDIR))
+	$(call put,644,$(BUILD)/loophost.1,$(DATADIR)/man/man1)
+	$(call put,644,lua/types/*.lua,$(DATADIR)/loophost/types)
+	$(call put,644,lua/types/loophost/*.lua,$(DATADIR)/loophost/types/loophost)
+	@$(if $(DESTDIR)$(filter-out elf,$(PLATFORM)),,[ "$$(id -u)" != 0 ] || ldconfig)
 
 uninstall:
-	rm -f "$(DESTDIR)$(BINDIR)/loophost" "$(DESTDIR)$(MODULEDIR)/loophost.so" \
-		$(foreach file,libloophost.a libloophost.so $(SONAME) pkgconfig/loophost.pc,\
-			"$(DESTDIR)$(LIBDIR)/$(file)") \
+	rm -f "$(DESTDIR)$(BINDIR)/$(notdir $(COMMAND))" "$(DESTDIR)$(MODULEDIR)/$(notdir $(MODULE))" \
+		$(foreach file,$(notdir $(LIBRARY) $(SHARED_LOOP) $(SHARED_IO)) $(LINK_NAME) \
+			pkgconfig/loophost.pc,"$(DESTDIR)$(LIBDIR)/$(file)") \
 		"$(DESTDIR)$(INCLUDEDIR)/loophost.h" "$(DESTDIR)$(DATADIR)/man/man1/loophost.1"
 	rm -rf "$(DESTDIR)$(DATADIR)/loophost/types"
 	@rmdir "$(DESTDIR)$(DATADIR)/loophost" 2>/dev/null || true
 
 dist:
-	@mkdir -p $(BUILD)
-	tar -czf $(BUILD)/$(DIST).tar.gz --sort=name --owner=0 --group=0 --transform='s,^,$(DIST)/,S' \
-		$(wildcard host lua scripts spec Makefile README.md .ci .clang-* .gitignore .lua* .stylua*)
+	@rm -rf $(BUILD)/$(DIST)
+	@mkdir -p $(BUILD)/$(DIST)
+	@cp -Rp $(wildcard host lua scripts spec Makefile README.md .ci .clang-* .gitignore .lua* .stylua*) \
+		$(BUILD)/$(DIST)
+	tar -czf $(BUILD)/$(DIST).tar.gz --owner=0 --group=0 -C $(BUILD) $(DIST)
+	@rm -rf $(BUILD)/$(DIST)

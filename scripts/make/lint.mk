@@ -4,7 +4,7 @@
 sources = $(sort $(shell find $(wildcard host lua scripts spec) -name '$(1)'))
 C_FILES = $(call sources,*.[ch]) $(call sources,*.cpp)
 LUA_FILES = $(filter-out spec/ordering/recorded/%,$(call sources,*.lua))
-TIDY_FILES = $(filter-out $(if $(WITH_IO),,host/io/% spec/fuzz/message.c),$(call sources,*.c))
+TIDY_FILES = $(filter-out host/port/windows/% $(if $(WITH_IO),,host/io/% spec/fuzz/message.c),$(call sources,*.c))
 # By default the analyzer spends most of its time giving up on the longest functions.
 TIDY_FLAGS = $(SOURCE_FLAGS) $(call pkg,--cflags sdl2) -fno-caret-diagnostics \
 	-Xclang -analyzer-config -Xclang max-nodes=10000

@@ -87,11 +87,9 @@ static void scripts_get_no_io_and_signals_are_left_alone(void) {
     SCRIPT(h, "for _, name in ipairs({ 'fs', 'net', 'process', 'worker' }) do\n"
               "  assert(not pcall(require, 'loophost.' .. name), name)\n"
               "end\n"
-              "pcall(loophost.on, 'SIGUSR1', log)");
+              "pcall(loophost.on, 'SIGTERM', log)");
     lh_run(h->loop);
-    struct sigaction action;
-    sigaction(SIGUSR1, NULL, &action);
-    CHECK(action.sa_handler == SIG_DFL);
+    CHECK(signal(SIGTERM, SIG_DFL) == SIG_DFL);
     CLOSE(h);
 }
 
@@ -99,10 +97,10 @@ static void scripts_get_no_io_and_signals_are_left_alone(void) {
 static void a_host_opts_in_to_io(void) {
     host *h = open_on(LH_CLOCK_REAL);
     CHECK(lh_open_io(h->loop));
-    push_chunk(h, "log(#await(require('loophost.fs').readFile('/dev/null')))");
+    push_chunk(h, "log(await(require('loophost.fs').readFile('README.md')):sub(1, 10))");
     lh_main(h->loop, h->L, 0);
     CHECK_EQUAL(lh_run(h->loop), LH_IDLE);
-    CHECK_LOG(h, "0");
+    CHECK_LOG(h, "# loophost");
     CLOSE(h);
 }
 #endif

@@ -2,6 +2,8 @@
 #ifndef SPEC_CHECK_H
 #define SPEC_CHECK_H
 
+#include "loophost.h"
+
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -13,12 +15,35 @@
 #define CHECK_CONTAINS(text, part) check_contains(HERE, (text), (part))
 #define RUN(test) (test(), end_test(#test))
 
+// RUN, unless the system lacks what the test needs.
+#define RUN_IF(can, reason, test)                                                                  \
+    ((can) ? RUN(test) : (void)printf("skipped: %s: %s\n", #test, reason))
+
+#ifdef __EMSCRIPTEN__
+#define HAS_THREADS false
+#else
+#define HAS_THREADS true
+#endif
+#define RUN_THREADED(test) RUN_IF(HAS_THREADS, "this build has no threads", test)
+
+#ifdef __MINGW32__
+#define PRINTF_STYLE __MINGW_PRINTF_FORMAT
+#else
+#define PRINTF_STYLE printf
+#endif
+
 #define HERE __FILE__, __LINE__
+
+#if LUA_VERSION_NUM >= 505
+#define NEW_STATE(resize, user) lua_newstate(resize, user, 0)
+#else
+#define NEW_STATE lua_newstate
+#endif
 
 static struct { int passed, failed, faults; } tally;
 
-__attribute__((format(printf, 4, 5))) static inline bool check(const char *file, int line, bool ok,
-                                                               const char *format, ...) {
+__attribute__((format(PRINTF_STYLE, 4, 5))) static inline bool
+check(const char *file, int line, bool ok, const char *format, ...) {
     if (ok) return true;
     tally.faults++;
     va_list arguments;

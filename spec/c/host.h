@@ -4,12 +4,12 @@
 
 #include "check.h"
 #include "loophost.h"
+#include "port/system.h"
 
 #include <lauxlib.h>
 #include <lualib.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <time.h>
 
 // Checks what was logged since the last such check.
 #define CHECK_LOG(h, want) (CHECK_TEXT((h)->log, want), (h)->log[0] = '\0')
@@ -31,13 +31,8 @@ typedef struct host {
     } error; // the last one that log_error got
 } host;
 
-static inline double real_ms(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1e3 + now.tv_nsec / 1e6;
-}
-
-static inline void sleep_ms(int ms) { nanosleep(&(struct timespec){0, ms * 1000000L}, NULL); }
+static inline double real_ms(void) { return (double)system_time() / 1e3; }
+static inline void sleep_ms(int ms) { system_sleep(ms * 1000); }
 
 static inline void append(host *h, const char *separator, const char *text) {
     size_t used = strlen(h->log);

@@ -1,15 +1,22 @@
 // What the loop costs when it has nothing to do, and after work has come and gone.
 #include "host.h"
 
+#if __has_include(<linux/seccomp.h>) && defined(__linux__)
+#define HAS_SECCOMP
 #include <linux/filter.h>
 #include <linux/seccomp.h>
-#include <malloc.h>
 #include <signal.h>
 #include <stddef.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#endif
+
+#include <malloc.h>
+#ifdef _WIN32
+#define malloc_usable_size(block) ((block) ? _msize(block) : 0)
+#endif
 
 static long allocations, bytes_in_use;
 
@@ -84,6 +91,7 @@ static void check_no_allocation(host *h) {
 
 static void an_idle_step_allocates_nothing(void) { with_idle_loops(check_no_allocation); }
 
+#ifdef HAS_SECCOMP
 enum { SILENT, MADE_A_CALL, NO_FILTER };
 
 static void on_system_call(int number) {
@@ -129,6 +137,14 @@ static void an_idle_step_makes_no_system_call(void) {
     with_idle_loops(check_no_system_call);
 }
 
+static bool can_trap_calls(void) {
+    return run_without_system_calls(make_a_system_call, NULL) != NO_FILTER;
+}
+#else
+static void an_idle_step_makes_no_system_call(void) { abort(); }
+static bool can_trap_calls(void) { return false; }
+#endif
+
 static long bytes_after_cycles(host *h, int thousands) {
     for (int i = 0; i < thousands; i++) {
         SCRIPT(h, "for _ = 1, 1000 do\n"
@@ -162,10 +178,7 @@ static void scopes_that_come_and_go_leave_memory_flat(void) {
 int main(int argc, char **argv) {
     if (argc > 1) scope_cycles = atoi(argv[1]);
     RUN(an_idle_step_allocates_nothing);
-    if (run_without_system_calls(make_a_system_call, NULL) == NO_FILTER)
-        puts("skipped, for want of seccomp: an_idle_step_makes_no_system_call");
-    else
-        RUN(an_idle_step_makes_no_system_call);
+    RUN_IF(can_trap_calls(), "it needs seccomp", an_idle_step_makes_no_system_call);
     RUN(scopes_that_come_and_go_leave_memory_flat);
     return report();
 }

@@ -154,7 +154,7 @@ static void run_lua(lua_State *L, const char *source, int count, int results) {
 
 static void open_state(void) {
     trial = (struct Trial){0};
-    trial.L = lua_newstate(allocate, &trial.heap);
+    trial.L = NEW_STATE(allocate, &trial.heap);
     lua_gc(trial.L, LUA_GCSTOP);
     luaL_openlibs(trial.L);
 }

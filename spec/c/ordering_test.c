@@ -5,15 +5,21 @@
 // checked one job at a time and with seeded random budgets, on the virtual and the host clock.
 #include "host.h"
 
-#include <glob.h>
+#include <dirent.h>
 
 enum { SEEDS = 4, MAX_STEPS = 100000 };
+
+static unsigned next_random(unsigned *state) {
+    *state = *state * 1103515245 + 12345;
+    return *state >> 16;
+}
 
 // Seed 0 stands for one job at a time.
 static lh_budget next_budget(unsigned seed, unsigned *random) {
     if (seed == 0) return (lh_budget){.jobs = 1};
-    if (rand_r(random) % 4 == 0) return (lh_budget){.ms = 0.001 * (1 + rand_r(random) % 5)};
-    return (lh_budget){.jobs = 1 + rand_r(random) % 7};
+    if (next_random(random) % 4 == 0)
+        return (lh_budget){.ms = 0.001 * (1 + next_random(random) % 5)};
+    return (lh_budget){.jobs = 1 + next_random(random) % 7};
 }
 
 static bool check_order(const char *path, lh_config config, unsigned seed, const char *want) {
@@ -26,8 +32,9 @@ static bool check_order(const char *path, lh_config config, unsigned seed, const
     lh_status status = LH_WAITING;
     for (int steps = 0; status != LH_IDLE && steps < MAX_STEPS; steps++) {
         // Frames of 1 to 41 ms, some of which come while the last one's work is unfinished.
-        if (config.clock == LH_CLOCK_HOST && (status == LH_WAITING || rand_r(&random) % 8 == 0)) {
-            lh_advance(h->loop, 1 + rand_r(&random) % 4000 / 100.0);
+        if (config.clock == LH_CLOCK_HOST &&
+            (status == LH_WAITING || next_random(&random) % 8 == 0)) {
+            lh_advance(h->loop, 1 + next_random(&random) % 4000 / 100.0);
             lh_frame(h->loop);
         }
         lh_budget budget = next_budget(seed, &random);
@@ -69,13 +76,22 @@ static void check_case(const char *path) {
     fclose(file);
 }
 
+static void check_folder(const char *name) {
+    DIR *folder = opendir(name);
+    if (!folder) abort();
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        char path[512];
+        snprintf(path, sizeof path, "%s/%s", name, entry->d_name);
+        if (strstr(entry->d_name, ".lua")) check_case(path);
+    }
+    closedir(folder);
+}
+
 int main(int argc, char **argv) {
     for (int i = 1; i < argc; i++) check_case(argv[i]);
     if (argc == 1) {
-        glob_t cases;
-        glob("{scripts/examples,spec/ordering/recorded}/*.lua", GLOB_BRACE, NULL, &cases);
-        for (size_t i = 0; i < cases.gl_pathc; i++) check_case(cases.gl_pathv[i]);
-        globfree(&cases);
+        check_folder("scripts/examples");
+        check_folder("spec/ordering/recorded");
     }
     return report();
 }

@@ -10,7 +10,7 @@ static long scale = 1;
 static void soak_under(lh_profile profile, long jobs) {
     Heap heap = {0};
     host *h = calloc(1, sizeof *h);
-    h->L = lua_newstate(heap_resize, &heap);
+    h->L = NEW_STATE(heap_resize, &heap);
     luaL_openlibs(h->L);
     h->loop =
         lh_attach(h->L, &(lh_config){profile, LH_CLOCK_HOST, .on_error = log_error, .user = h});

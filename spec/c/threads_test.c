@@ -93,8 +93,8 @@ static void each_thread_has_a_loop_of_its_own(void) {
 }
 
 int main(void) {
-    RUN(four_threads_post_a_million_jobs);
+    RUN_THREADED(four_threads_post_a_million_jobs);
     RUN(equal_posts_are_not_merged_and_run_in_the_poll_phase);
-    RUN(each_thread_has_a_loop_of_its_own);
+    RUN_THREADED(each_thread_has_a_loop_of_its_own);
     return report();
 }

@@ -1,25 +1,21 @@
-// Sleeping in somebody else's poll(): with that loop in charge, or as the back end of ours.
+// Sleeping in somebody else's wait: with that loop in charge, or as the back end of ours.
 #include "host.h"
 
 #include <math.h>
-#include <poll.h>
 #include <pthread.h>
-#include <sys/eventfd.h>
-#include <unistd.h>
 
-static int wake_fd;
+static Bell bell;
 static lh_id hold;
 
 static void wake(void *user) {
     (void)user;
-    eventfd_write(wake_fd, 1);
+    bell_ring(&bell);
 }
 
 static void wait_for_wake(void *user, double ms) {
     (void)user;
-    eventfd_t count;
-    if (poll(&(struct pollfd){wake_fd, POLLIN, 0}, 1, ms < 0 ? -1 : (int)ceil(ms)) > 0)
-        eventfd_read(wake_fd, &count);
+    if (ms < 0) bell_wait(&bell, INT64_MAX);
+    if (ms > 0) sleep_ms((int)ceil(ms));
 }
 
 // Returns how many times it slept.
@@ -152,13 +148,13 @@ static void a_back_end_watches_signals_and_is_closed_last(void) {
 }
 
 int main(void) {
-    wake_fd = eventfd(0, 0);
+    bell_init(&bell);
     RUN(the_timeout_is_enough_to_sleep_by);
-    RUN(each_post_wakes_the_loop_in_charge);
-    RUN(run_sleeps_until_a_post_on_every_clock);
+    RUN_THREADED(each_post_wakes_the_loop_in_charge);
+    RUN_THREADED(run_sleeps_until_a_post_on_every_clock);
     RUN(a_back_end_is_polled_only_while_there_is_a_hold);
-    RUN(a_post_wakes_the_back_end);
+    RUN_THREADED(a_post_wakes_the_back_end);
     RUN(a_back_end_watches_signals_and_is_closed_last);
-    close(wake_fd);
+    bell_destroy(&bell);
     return report();
 }

@@ -116,19 +116,19 @@ static lh_loop *signalled_loop;
 
 static void on_signal(int number) {
     (void)number;
-    lh_interrupt(signalled_loop);
+    lh_interrupt(signalled_loop); // NOLINT(bugprone-signal-handler): the header says that it may
 }
 
 static int raise_signal(lua_State *L) {
     (void)L;
-    raise(SIGUSR1);
+    raise(SIGINT);
     return 0;
 }
 
 static void a_signal_handler_stops_the_script_and_the_step(void) {
     host *h = open_on(LH_CLOCK_HOST);
     signalled_loop = h->loop;
-    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = on_signal}, NULL);
+    signal(SIGINT, on_signal);
     define(h, "raise", raise_signal);
     SCRIPT(h, "setImmediate(async(function()\n"
               "  pcall(function() raise() while true do end end)\n"
@@ -179,7 +179,7 @@ int main(void) {
     RUN(code_outside_the_loop_is_left_alone);
     RUN(there_is_no_hook_by_default);
     RUN(a_signal_handler_stops_the_script_and_the_step);
-    RUN(another_thread_stops_running_code_given_a_watchdog);
-    RUN(another_thread_stops_a_sleep_or_a_chain_with_no_watchdog);
+    RUN_THREADED(another_thread_stops_running_code_given_a_watchdog);
+    RUN_THREADED(another_thread_stops_a_sleep_or_a_chain_with_no_watchdog);
     return report();
 }

@@ -3,6 +3,7 @@
 --   local child <close> = require("spec.support.child").start("cat")
 --   child:send("ping\n")
 --   child:expect("ping")
+local popen = require("spec.support.popen")
 local shell = require("spec.support.shell")
 
 local Child = {}
@@ -11,11 +12,12 @@ Child.__index = Child
 --- Starts one command of sh, with its standard error joined to its output, for at most 30 seconds.
 function Child.start(line)
   local fifo = shell.quote(shell.tempdir() .. "/input")
-  assert(os.execute("mkfifo " .. fifo))
+  shell.exec("mkfifo " .. fifo)
   local inner = shell.quote("echo $$; exec " .. line)
-  local output = assert(io.popen(("exec timeout -k 2 30 sh -c %s <%s 2>&1"):format(inner, fifo)))
-  local input = assert(io.popen("exec cat >" .. fifo, "w"))
-  return setmetatable({ input = input, output = output, pid = output:read("l") }, Child)
+  local output, finish = popen(("exec timeout -k 2 30 sh -c %s <%s 2>&1"):format(inner, fifo))
+  local input = popen("exec cat >" .. fifo, "w")
+  local child = { input = input, output = output, finish = finish, pid = output:read("l") }
+  return setmetatable(child, Child)
 end
 
 --- As `start`, with a terminal for its three streams.
@@ -30,7 +32,7 @@ function Child:send(text)
   assert(self.input:flush())
 end
 
-function Child:signal(name) os.execute(("kill -%s %s"):format(name, self.pid)) end
+function Child:signal(name) shell.exec(("kill -%s %s"):format(name, self.pid)) end
 
 --- Reads up to the end of `text`, and returns what it read, less carriage returns.
 function Child:expect(text)
@@ -44,17 +46,13 @@ function Child:expect(text)
 end
 
 --- Waits for the end, and returns the rest of the output and the status.
-function Child:wait()
-  local rest = self.output:read("a")
-  local _, how, code = self.output:close()
-  return rest, how == "signal" and 128 + code or code
-end
+function Child:wait() return shell.text(self.output:read("a")), self.finish() end
 
 function Child:__close()
   self.input:close()
   if io.type(self.output) == "file" then
     self:signal("KILL")
-    self.output:close()
+    self.finish()
   end
 end
 

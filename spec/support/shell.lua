@@ -1,7 +1,21 @@
 -- Runs the command under test, or any other, as a child process.
 --
 --   local out, err, status = shell.run({ source = "print(...)", args = { "a b" } })
+local popen = require("spec.support.popen")
+
 local shell = {}
+
+--- Where the specs run: "native", or "windows", "musl", "x86" or "wasm" under `make test-SYSTEM`.
+--- Command lines are always for this machine's sh, with its tools and paths.
+shell.system = os.getenv("LOOPHOST_SYSTEM") or "native"
+
+--- Ends the test as skipped on the systems named, as in skip_on("windows wasm", "it has no FIFOs").
+function shell.skip_on(systems, reason)
+  require("luaunit").skipIf(systems:find(shell.system, 1, true), assert(reason, "give a reason"))
+end
+
+--- What a program printed, with Windows's line ends made "\n".
+function shell.text(output) return shell.system == "windows" and output:gsub("\r\n", "\n") or output end
 
 --- Makes any text one word for sh.
 function shell.quote(text) return "'" .. tostring(text):gsub("'", [['\'']]) .. "'" end
@@ -15,10 +29,8 @@ local function words(list)
 end
 
 local function capture(line)
-  local pipe = assert(io.popen(line))
-  local out = pipe:read("a")
-  local _, how, code = pipe:close()
-  return out, how == "signal" and 128 + code or code
+  local pipe, close = popen(line)
+  return shell.text(pipe:read("a")), close()
 end
 
 local function first_line(line) return (assert(capture(line):match("[^\n]+"), line)) end
@@ -27,9 +39,16 @@ local function first_line(line) return (assert(capture(line):match("[^\n]+"), li
 shell.build = os.getenv("LOOPHOST_BUILD") or first_line("pwd") .. "/build"
 shell.command = shell.build .. "/loophost"
 
+--- The command for process.spawn, which cannot use the launcher that sh needs for loophost.exe.
+shell.executable = shell.command .. (shell.system == "windows" and ".exe" or "")
+
+local CPATH = "LUA_CPATH_" .. _VERSION:match("%d.*"):gsub("%.", "_")
+local MODULES = shell.build .. (shell.system == "windows" and "/?.dll;" or "/?.so;")
+
 --- The start of a command line that runs the stock interpreter with the built module in reach.
-shell.lua = ("env LUA_CPATH_5_4=%s %s"):format(
-  shell.quote(shell.build .. "/?.so;" .. (os.getenv("LUA_CPATH_5_4") or ";")),
+shell.lua = ("env %s=%s %s"):format(
+  CPATH,
+  shell.quote(MODULES .. (os.getenv(CPATH) or ";")),
   os.getenv("LOOPHOST_LUA") or "lua5.4"
 )
 
@@ -58,7 +77,7 @@ function shell.write(path, text)
 end
 
 local scratch = first_line("mktemp -d")
-setmetatable(shell, { __gc = function() os.execute("rm -rf " .. shell.quote(scratch)) end })
+setmetatable(shell, { __gc = function() capture("rm -rf " .. shell.quote(scratch)) end })
 
 --- Makes an empty folder that lasts until the specs end.
 function shell.tempdir() return first_line("mktemp -d -p " .. shell.quote(scratch)) end
@@ -83,7 +102,7 @@ function shell.exec(line, options)
       shell.quote(scratch .. "/stderr")
     )
   )
-  return out, shell.read(scratch .. "/stderr"), status
+  return out, shell.text(shell.read(scratch .. "/stderr")), status
 end
 
 --- Runs `loophost [options] [script] [args]`, with the results of shell.exec. It takes the source

@@ -4,7 +4,6 @@
 #include <time.h>
 
 #define MICROSECONDS 1000000
-#define LONGEST_WAIT ((int64_t)86400 * MICROSECONDS)
 
 static int64_t read_clock(clockid_t clock) {
     struct timespec now;
@@ -12,31 +11,22 @@ static int64_t read_clock(clockid_t clock) {
     return (int64_t)now.tv_sec * MICROSECONDS + now.tv_nsec / 1000;
 }
 
-static struct timespec to_timespec(int64_t time) {
-    return (struct timespec){.tv_sec = time / MICROSECONDS, .tv_nsec = time % MICROSECONDS * 1000};
+int64_t system_time(void) { return read_clock(CLOCK_MONOTONIC); }
+
+int64_t system_thread_time(void) {
+#ifdef __EMSCRIPTEN__
+    return system_time(); // JavaScript has no such clock
+#else
+    return read_clock(CLOCK_THREAD_CPUTIME_ID);
+#endif
 }
 
-int64_t system_time(void) { return read_clock(CLOCK_MONOTONIC); }
-int64_t system_thread_time(void) { return read_clock(CLOCK_THREAD_CPUTIME_ID); }
 uintptr_t system_thread_id(void) { return (uintptr_t)pthread_self(); }
+bool system_pause_thread(uintptr_t id) { return id == system_thread_id(); }
+void system_resume_thread(uintptr_t id) { (void)id; }
 
 void system_sleep(int64_t span) {
-    struct timespec length = to_timespec(span);
+    if (span > LONGEST_SLEEP) span = LONGEST_SLEEP;
+    struct timespec length = {.tv_sec = span / MICROSECONDS, .tv_nsec = span % MICROSECONDS * 1000};
     nanosleep(&length, NULL);
-}
-
-void bell_init(Bell *bell) { sem_init(&bell->rings, 0, 0); }
-void bell_destroy(Bell *bell) { sem_destroy(&bell->rings); }
-
-void bell_ring(Bell *bell) {
-    // A loop that never sleeps would let the rings pile up.
-    int rings = 0;
-    sem_getvalue(&bell->rings, &rings);
-    if (rings <= 0) sem_post(&bell->rings);
-}
-
-void bell_wait(Bell *bell, int64_t span) {
-    struct timespec until =
-        to_timespec(system_time() + (span < LONGEST_WAIT ? span : LONGEST_WAIT));
-    sem_clockwait(&bell->rings, CLOCK_MONOTONIC, &until);
 }

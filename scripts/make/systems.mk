@@ -1,0 +1,62 @@
+# The builds for other systems, from Debian. host/port/README.md says what each needs.
+#
+# make build-SYSTEM  builds in build/SYSTEM, for windows, musl, x86, wasm or macos; GOAL=... names
+#                    other targets than `all`
+# make test-SYSTEM   and runs the tests there, but for macos; it takes SPECS, as `make test` does
+#
+# Lua and libuv are built for each on first use, and kept in TOOLS.
+
+TOOLS ?= $(abspath build/tools)
+SYSTEMS := windows musl x86 wasm macos
+
+windows_TOOLS = CC=x86_64-w64-mingw32-gcc AR=x86_64-w64-mingw32-ar
+musl_TOOLS = CC=musl-gcc AR=ar
+x86_TOOLS = CC=i686-linux-gnu-gcc AR=i686-linux-gnu-ar
+wasm_TOOLS = CC=emcc AR=emar
+macos_TOOLS = CC=$(abspath scripts/systems/macos-cc) AR=$(abspath scripts/systems/macos-ar)
+
+WINE = /usr/lib/wine/wine64
+X86_LIBS = /usr/i686-linux-gnu/lib
+windows_SETTINGS = RUNNER=$(WINE) WINDRES=x86_64-w64-mingw32-windres \
+	STOCK_LUA='$(WINE) $(TOOLS)/windows/bin/lua.exe' RUNTIME_FILES=$(TOOLS)/windows/bin/lua54.dll
+musl_SETTINGS = STOCK_LUA=$(TOOLS)/musl/bin/lua
+x86_SETTINGS = IO=0 LDFLAGS=-Wl,-dynamic-linker,$(X86_LIBS)/ld-linux.so.2,-rpath,$(X86_LIBS) \
+	STOCK_LUA='$(X86_LIBS)/ld-linux.so.2 --library-path $(X86_LIBS) $(TOOLS)/x86/bin/lua'
+wasm_SETTINGS = IO=0 RUNNER=node
+
+system_make = PKG_CONFIG_PATH= PKG_CONFIG_LIBDIR=$(TOOLS)/$*/lib/pkgconfig $(MAKE) BUILD=$(BUILD)/$* \
+	$($*_TOOLS) $($*_SETTINGS) CFLAGS='$(SYSTEM_CFLAGS)' ASSERTIONS=1 SYSTEM=$*
+SYSTEM_CFLAGS ?= -O1
+GOAL ?= all
+
+.PHONY: $(foreach goal,libraries build test,$(addprefix $(goal)-,$(SYSTEMS))) start-wine
+
+$(addprefix libraries-,$(SYSTEMS)): libraries-%:
+	@mkdir -p $(TOOLS)
+	@flock $(TOOLS)/$*.lock $(MAKE) -s -f scripts/systems/libraries.mk TOOLS=$(TOOLS) SYSTEM=$* \
+		$($*_TOOLS)
+
+$(addprefix build-,$(SYSTEMS)): build-%: libraries-%
+	@$(system_make) $(GOAL)
+
+$(addprefix test-,$(filter-out macos,$(SYSTEMS))): test-%: libraries-%
+	@$(system_make) run-tests
+
+# ---- Inside the make for one system ----
+
+ifdef SYSTEM
+TEST_ENV += LOOPHOST_SYSTEM=$(SYSTEM) LUA_PATH_5_4=';;/usr/share/lua/5.4/?.lua' \
+	LUA_CPATH_5_4='$(TOOLS)/$(SYSTEM)/lib/?$(MODULE_SUFFIX)'
+endif
+
+ifeq ($(SYSTEM),windows)
+RUNNER_ENV = WINEPREFIX=$(TOOLS)/wine WINEDEBUG=-all WINEDLLOVERRIDES=mscoree,mshtml= LC_ALL=C.UTF-8
+TEST_ENV += $(RUNNER_ENV)
+test-programs test-c: | start-wine
+
+# Wine's services would else be started by a test, and keep its pipes open. They end by themselves.
+start-wine:
+	@mkdir -p $(TOOLS)/wine
+	@flock -o $(TOOLS)/wine.lock env $(RUNNER_ENV) sh -c \
+		'$(dir $(WINE))wineserver -p120; $(WINE) cmd /c exit' </dev/null >/dev/null 2>&1
+endif
