@@ -1,62 +1,80 @@
 #include "cli/interrupt.h"
 
-#include <errno.h>
-#include <signal.h>
-#include <stdatomic.h>
-#include <time.h>
+#include "port/cli_terminal.h"
+#include "state/state.h"
 
-// Programs such as timeout(1) signal both the child and its group. That is one Ctrl-C, not two.
+#include <stdatomic.h>
+#include <stddef.h>
+
+// Programs such as timeout(1) signal both the child and its group. That is one signal, not two.
 enum { ECHO_MS = 100 };
 
+// After the grace time, the exit handlers get a moment. Then whatever runs is interrupted again,
+// and the command gets a last one to finish the trace and the files.
+enum { HANDLER_SECONDS = 1, LAST_SECONDS = 2 };
+
 static _Atomic(lh_loop *) target;
-static atomic_llong first_ms; // 0 until the first Ctrl-C
+static _Atomic Signal ending;
+static atomic_bool spares_ctrl_c, has_ctrl_c, is_overdue;
+static volatile long long first_ms;
 
-// A hook belongs to one coroutine, and the library knows only its own. The command is linked with
-// --wrap=lua_resume, so that it learns which one is running, at no cost to the code inside.
-static _Thread_local lua_State *volatile running;
-
-static void pass_on_hook(lua_State *from, lua_State *to) {
-    if (to && lua_gethookcount(from) == 1)
-        lua_sethook(to, lua_gethook(from), lua_gethookmask(from), 1);
+static _Noreturn void die(Signal signal) {
+    terminal_restore();
+    signals_die(signal);
 }
 
-int __real_lua_resume(lua_State *L, lua_State *from, int count, int *results);
-
-int __wrap_lua_resume(lua_State *L, lua_State *from, int count, int *results) {
-    lua_State *outer = running;
-    running = L;
-    int status = __real_lua_resume(L, from, count, results);
-    running = outer;
-    if (status > LUA_YIELD && first_ms) pass_on_hook(L, outer);
-    return status;
+static void interrupt_loop(void) {
+    lh_loop *loop = target;
+    if (loop) state_interrupt(loop);
 }
 
-static void on_sigint(int number) {
-    (void)number;
-    int saved_errno = errno;
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    long long ms = now.tv_sec * 1000LL + now.tv_nsec / 1000000;
-    if (!first_ms) {
-        first_ms = ms;
-        lh_interrupt(target);
-        pass_on_hook(lh_state(target), running);
-    } else if (ms - first_ms > ECHO_MS) {
-        interrupt_die();
+static unsigned on_signal(Signal signal) {
+    if (signal == SIGNAL_ALARM) {
+        if (atomic_exchange(&is_overdue, true)) die(ending);
+        signals_unblock_output();
+        interrupt_loop();
+        return LAST_SECONDS;
     }
-    errno = saved_errno;
+    bool is_ctrl_c = signal == SIGNAL_INTERRUPT;
+    if (ending || (is_ctrl_c && has_ctrl_c)) {
+        bool insists = is_ctrl_c || signal == SIGNAL_TERMINATE;
+        if (insists && signals_now() - first_ms > ECHO_MS) die(signal);
+        return 0;
+    }
+    first_ms = signals_now();
+    if (is_ctrl_c && spares_ctrl_c)
+        has_ctrl_c = true;
+    else
+        ending = signal;
+    interrupt_loop();
+    return ending ? GRACE_SECONDS + HANDLER_SECONDS : 0;
 }
 
-void interrupt_attach(lh_loop *loop) {
-    if (loop) target = loop;
-    // With no SA_RESTART, a blocked io.read returns to Lua, where the interrupt can reach it.
-    struct sigaction action = {.sa_handler = loop ? on_sigint : SIG_DFL};
-    sigaction(SIGINT, &action, NULL);
+void interrupt_attach(lh_loop *loop, bool is_repl) {
+    spares_ctrl_c = is_repl;
+    if (!atomic_exchange(&target, loop)) signals_catch(on_signal);
 }
 
-void interrupt_rearm(void) { first_ms = 0; }
+void interrupt_detach(void) { target = NULL; }
 
-void interrupt_die(void) {
-    signal(SIGINT, SIG_DFL);
-    raise(SIGINT);
+Signal interrupt_ending(void) { return ending; }
+
+void interrupt_note_lost_reader(void) {
+    atomic_compare_exchange_strong(&ending, &(Signal){SIGNAL_NONE}, SIGNAL_PIPE);
+}
+
+void interrupt_rearm(void) { has_ctrl_c = false; }
+
+void interrupt_release(void) {
+    if (!ending) signals_catch(NULL);
+}
+
+const char *interrupt_name(Signal signal) {
+    switch (signal) {
+    case SIGNAL_HANGUP: return "SIGHUP";
+    case SIGNAL_INTERRUPT: return "SIGINT";
+    case SIGNAL_PIPE: return "SIGPIPE";
+    case SIGNAL_TERMINATE: return "SIGTERM";
+    default: return NULL;
+    }
 }

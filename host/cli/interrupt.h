@@ -1,16 +1,33 @@
-// Ctrl-C. The first interrupts the loop; a second kills what the first could not reach.
+// Ctrl-C, SIGTERM, SIGHUP and a reader that has gone. The first interrupts the loop, and the
+// command then cleans up and ends by that signal. It is killed if it overstays, or at a second
+// Ctrl-C.
 #ifndef CLI_INTERRUPT_H
 #define CLI_INTERRUPT_H
 
 #include "loophost.h"
+#include "port/cli_signals.h"
 
-// Sends Ctrl-C to `loop` from now on. With NULL, it kills the process again.
-void interrupt_attach(lh_loop *loop);
+enum { GRACE_SECONDS = 5 }; // for deferred clean-up
 
-// Makes the next Ctrl-C count as a first one.
+// Catches the signals from now on. In the REPL, Ctrl-C only interrupts.
+void interrupt_attach(lh_loop *loop, bool is_repl);
+
+// Leaves the loop alone from now on. A signal is still noted.
+void interrupt_detach(void);
+
+// The signal by which the process must end, or SIGNAL_NONE.
+Signal interrupt_ending(void);
+
+// As SIGPIPE, for a loop that is being stopped anyway.
+void interrupt_note_lost_reader(void);
+
+// In the REPL: makes the next Ctrl-C count as a first one.
 void interrupt_rearm(void);
 
-// Ends the process as Ctrl-C does, so that a shell script around it stops too.
-void interrupt_die(void);
+// Lets the signals kill the process again, unless one is ending it already.
+void interrupt_release(void);
+
+// "SIGINT" and so on; NULL for SIGNAL_NONE.
+const char *interrupt_name(Signal signal);
 
 #endif

@@ -1,13 +1,14 @@
 #include "cli/script.h"
 
 #include <lauxlib.h>
-#include <libgen.h>
-#include <limits.h>
-#include <stdlib.h>
 #include <string.h>
+
+#include "port/cli_process.h"
 
 // Lua does not check precompiled chunks, and a damaged one can crash it.
 #define TEXT_ONLY "t"
+
+enum { LONGEST_PATH = 4096 };
 
 void script_set_arg(lua_State *L, const Options *options) {
     int zero = options->script < options->argc ? options->script : 0;
@@ -31,12 +32,12 @@ static void prepend_search_path(lua_State *L, const char *field) {
 
 // Links are followed, so a script linked into a bin folder still finds its modules.
 static void search_beside(lua_State *L, const char *script) {
-    char path[PATH_MAX];
-    if (!realpath(script, path)) return;
-    const char *folder = dirname(path);
-    lua_pushfstring(L, "%s/?.lua;%s/?/init.lua;", folder, folder);
+    char folder[LONGEST_PATH];
+    if (!path_real_folder(script, folder, sizeof folder)) return;
+    lua_pushfstring(L, "%s" LUA_DIRSEP "?.lua;%s" LUA_DIRSEP "?" LUA_DIRSEP "init.lua;", folder,
+                    folder);
     prepend_search_path(L, "path");
-    lua_pushfstring(L, "%s/?.so;", folder);
+    lua_pushfstring(L, "%s" LUA_DIRSEP "?%s;", folder, C_MODULE_ENDING);
     prepend_search_path(L, "cpath");
 }
 
@@ -53,6 +54,12 @@ static int call_both(lua_State *L) {
     lua_pushvalue(L, lua_upvalueindex(1));
     lua_callk(L, 0, 0, false, finish_both);
     return finish_both(L, LUA_OK, false);
+}
+
+void script_add_hint(lua_State *L) {
+    if (!strstr(lua_tostring(L, -1), "<name> expected near 'then'")) return;
+    lua_pushliteral(L, "\nhint: `then` is a keyword of Lua; write promise:andThen(fn)");
+    lua_concat(L, 2);
 }
 
 int script_push(lua_State *L, const Options *options) {

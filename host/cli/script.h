@@ -11,4 +11,7 @@ void script_set_arg(lua_State *L, const Options *options);
 // Returns LUA_OK, or the status of the chunk that did not load, with its message on top.
 int script_push(lua_State *L, const Options *options);
 
+// Adds a remedy to the syntax error on top, if it is a known slip.
+void script_add_hint(lua_State *L);
+
 #endif

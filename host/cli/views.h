@@ -1,4 +1,4 @@
-// --trace, --compare, --explore and --replay. lua/loophost/views.lua has all but the processes.
+// --trace, --compare, --explore and --replay. lua/loophost/views.lua has all but the reruns.
 #ifndef CLI_VIEWS_H
 #define CLI_VIEWS_H
 
@@ -16,7 +16,8 @@ int views_start(lua_State *L, const Options *options);
 // Tells the trace of an error that is about to be reported.
 void views_note_error(lua_State *L, const lh_error *error);
 
-// After the script's last callback. False if it has reported a failure.
-bool views_finish(lua_State *L);
+// After the script's last callback; `signal` names the one that ends the process, or is NULL. False
+// if it has reported a failure.
+bool views_finish(lua_State *L, const char *signal);
 
 #endif

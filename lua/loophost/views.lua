@@ -1,5 +1,5 @@
 -- The command's --trace, --compare, --explore and --replay. The last three need a script to start
--- afresh many times, so the command forks once it has loaded it, and each child runs it as usual.
+-- afresh many times, so the command starts a child for each run, which runs it as usual.
 local explorer = require("loophost.explorer")
 local internal = require("loophost.internal")
 
@@ -7,7 +7,10 @@ local views = {}
 
 --- The options as they were written; one with no value is "".
 ---@class loophost.CommandLine
----@field fork fun(ms: integer): string?, integer? nothing in the child; else its output and status
+---@field rerun fun(order: string, ms: integer): string?, integer?, string? nothing in a child that
+---  goes on from here; else the child's output, status and reply
+---@field order string? in a child that has started from the beginning
+---@field reply fun(text: string) for a child
 ---@field isTerminal fun(descriptor: integer): boolean
 ---@field script string?
 ---@field code string[]
@@ -25,7 +28,7 @@ local views = {}
 --- What the command tells while it runs the script.
 ---@class loophost.View
 ---@field noteError fun(text: string)
----@field finish fun()
+---@field finish fun(signal: string?) with the name of the signal that ends the process
 
 local WRONG_CALL, LEAST_WIDTH, MOST_SHOWN = 2, 12, 200
 local COURSE = "s4BBj"
@@ -53,32 +56,46 @@ local function prepare(profile, races)
   math.randomseed(0) -- so that runs differ only in their order
 end
 
---- Runs the script in a child, which leaves this coroutine for good. Returns the lines that it
---- wrote, and a last one for an exit status other than 0.
+--- Gets a child ready for its run.
 ---@param call loophost.CommandLine
----@param profile string
----@param races userdata?
----@param finish fun() for the child to call
----@return string[]
-local function runOnce(call, profile, races, finish)
-  local output, status = call.fork(timeoutOf(call))
-  if not output then
-    prepare(profile, races)
-    coroutine.yield({ noteError = ignore, finish = finish })
+---@param order string a profile for --compare, and a key for --explore
+---@return loophost.View
+local function obey(call, order)
+  if call.compare then
+    prepare(order)
+    return { noteError = ignore, finish = ignore }
   end
+  local profile, slack, plan = explorer.readKey(order)
+  local races = internal.races(slack, plan)
+  prepare(profile, races)
+  local function finish()
+    local outcomes, followed, cut, effort = internal.course(races)
+    call.reply(COURSE:pack(outcomes, followed and 1 or 0, cut and 1 or 0, effort))
+  end
+  return { noteError = ignore, finish = finish }
+end
+
+--- Runs the script in a child, which leaves this coroutine for good.
+---@param call loophost.CommandLine
+---@param order string
+---@return string[] lines what it wrote, and a last one for an exit status other than 0
+---@return string? reply nil if it was killed
+local function runOnce(call, order)
+  local output, status, reply = call.rerun(order, timeoutOf(call))
+  if not output then coroutine.yield(obey(call, order)) end
   local lines = {}
   for line in assert(output):gsub("[^\n]$", "%0\n"):gmatch("(.-)\n") do
     lines[#lines + 1] = line
   end
   if status ~= 0 then lines[#lines + 1] = ("(exit status %d)"):format(status) end
-  return lines
+  return lines, reply
 end
 
 ---@param call loophost.CommandLine
 local function compare(call)
   local columns, lists = require("loophost.columns"), {}
   for i, profile in ipairs(explorer.PROFILES) do
-    lists[i] = runOnce(call, profile, nil, ignore)
+    lists[i] = runOnce(call, profile)
   end
   local mark, width = columns.firstDifference(lists), math.tointeger(tonumber(os.getenv("COLUMNS")))
   width = math.max(LEAST_WIDTH, ((width or 120) - 12) // 3)
@@ -90,19 +107,9 @@ end
 ---@param call loophost.CommandLine
 ---@param search loophost.Search
 local function explore(call, search)
-  local report = assert(io.tmpfile())
-  report:setvbuf("no")
-  local results, coverage = explorer.search(search, function(plan)
-    local races = internal.races(search.slack, plan)
-    ---@type fun(outcomes: string, followed: boolean, cut: boolean, effort: integer)
-    local function tell(outcomes, followed, cut, effort)
-      report:seek("set")
-      assert(report:write(COURSE:pack(outcomes, followed and 1 or 0, cut and 1 or 0, effort)))
-    end
-    tell("", true, true, 0) -- stands if the child is killed
-    local lines = runOnce(call, search.profile, races, function() tell(internal.course(races)) end)
-    report:seek("set")
-    local outcomes, followed, cut, effort = COURSE:unpack(report:read("a"))
+  local results, coverage = explorer.search(search, function(_, key)
+    local lines, reply = runOnce(call, key)
+    local outcomes, followed, cut, effort = COURSE:unpack(reply or COURSE:pack("", 1, 1, 0))
     local text = #lines == 0 and "" or "  " .. table.concat(lines, "\n  ") .. "\n"
     return text, { text = text }, outcomes, followed == 1, cut == 1, effort
   end)
@@ -150,9 +157,9 @@ local function watch(call)
   local trace = call.trace and require("loophost.trace").start(call, profile, hasColour(call, 2))
   return {
     noteError = trace and trace.noteError or ignore,
-    finish = function()
-      if trace then trace.finish() end
-      if races and not select(2, internal.course(races)) then
+    finish = function(signal)
+      if trace then trace.finish(signal) end
+      if races and not signal and not select(2, internal.course(races)) then
         error(explorer.misfit(call.replay), 0)
       end
     end,
@@ -163,6 +170,7 @@ end
 ---@param call loophost.CommandLine
 ---@return loophost.View|integer
 function views.start(call)
+  if call.order then return obey(call, call.order) end
   local ok, result = pcall(function()
     checkCombination(call)
     timeoutOf(call)
@@ -176,6 +184,7 @@ function views.start(call)
   if not (call.compare or call.explore) then
     return result --[[@as loophost.View]]
   end
+  collectgarbage("incremental") -- gives up the collector's room: a small process forks faster
   local thread = coroutine.create(call.compare and compare or explore)
   ok, result = coroutine.resume(thread, call, result)
   if not ok then error(result, 0) end

@@ -4,8 +4,10 @@ local shell = require("spec.support.shell")
 
 local CTRL_C, CTRL_D = "\3", "\4"
 
-local function start(options)
-  local repl = Child.on_terminal(shell.quote(shell.command) .. " " .. (options or ""))
+local function start(options, environment)
+  local line = "env LOOPHOST_HISTORY= TERM=dumb %s %s %s"
+  local repl =
+    Child.on_terminal(line:format(environment or "", shell.quote(shell.command), options or ""))
   repl:expect("\n> ")
   return repl
 end
@@ -29,6 +31,94 @@ function TestRepl:testExpressionsAndStatements()
   lu.assertStrMatches(enter(repl, "Promise.new(function() end), 2"), ".*romise.*\t2\n")
   repl:send(CTRL_D)
   lu.assertEquals(select(2, repl:wait()), 0)
+end
+
+function TestRepl:testValuesAreShownByContent()
+  local repl <close> = start()
+  enter(repl, "cycle = { 1 } cycle.self = cycle")
+  for entry, shown in pairs({
+    ["{ 1, 'a\\n', b = { true }, ['end'] = 0.5, [9] = {} }"] = '{ 1, "a\\n", [9] = {}, b = { true }, ["end"] = 0.5 }',
+    ["cycle"] = "{ 1, self = (cycle) }",
+    ["{{{{{{}}}}}}"] = "{ { { { {...} } } } }",
+    ["{ '\\255' }"] = '{ "\\255" }',
+    ["setmetatable({}, { __tostring = function() return 'own' end })"] = "own",
+    ["setmetatable({}, { __tostring = error })"] = "(a table whose __tostring failed)",
+    ["Promise.resolve({ 1 }, nil)"] = "Promise (fulfilled) { { 1 }, nil }",
+    ["{ Promise.reject('no') }"] = '{ Promise (rejected) { "no" } }',
+    ["Promise.new(function() end)"] = "Promise (pending)",
+  }) do
+    lu.assertEquals(enter(repl, entry), shown .. "\n")
+  end
+  lu.assertStrContains(enter(repl, "error({ code = 7 })"), "loophost: { code = 7 }\n")
+  lu.assertStrContains(enter(repl, "pcall(await, Promise.delay(1e5):timeout(1))"), "ETIMEDOUT: ")
+  local long = enter(repl, "table.pack(('x'):rep(500):byte(1, -1))")
+  lu.assertStrMatches(long, "{\n  120, 120, .*%.%.%. 401 more,\n}\n")
+  lu.assertTrue(#long < 600)
+end
+
+function TestRepl:testLoophostAndTheLastValue()
+  local repl <close> = start()
+  lu.assertEquals(enter(repl, "loophost == require('loophost')"), "true\n")
+  enter(repl, "20, 1")
+  enter(repl, "x = 1")
+  lu.assertEquals(enter(repl, "_ + x"), "21\n")
+end
+
+function TestRepl:testHintForThen()
+  local repl <close> = start()
+  lu.assertStrContains(enter(repl, "Promise.resolve():then(print)"), ":andThen(")
+end
+
+function TestRepl:testCtrlCAtThePromptEndsNoChild()
+  shell.skip_on("windows", "its console sends Ctrl-C to every process")
+  lu.skipIf(not shell.has_io, "this build has no I/O")
+  for _, terminal in ipairs({ "dumb", "xterm" }) do
+    local repl <close> = start("", "TERM=" .. terminal)
+    local options = "{ stdin = 'pipe', stdout = 'pipe' }"
+    enter(repl, "spawn = require('loophost.process').spawn")
+    enter(repl, "cat = await(spawn({ 'cat' }, " .. options .. "))")
+    shell.exec("sleep 0.2") -- libedit sets the terminal's mode after it has shown the prompt
+    repl:send(CTRL_C)
+    repl:expect("\n> ")
+    enter(repl, "await(cat.stdin:write('alive\\n'))")
+    lu.assertEquals(enter(repl, "await(cat.stdout:readLine())"), "alive\n")
+  end
+end
+
+function TestRepl:testCtrlCReachesABusyTimerAtThePrompt()
+  local repl <close> = start()
+  repl:send("do setTimeout(function() print(6 * 7) while true do end end, 50) end\n")
+  repl:expect("42\n")
+  repl:send("dropped" .. CTRL_C)
+  repl:expect("interrupted")
+  repl:expect("\n> ")
+  lu.assertEquals(enter(repl, "1 + 1"), "2\n")
+end
+
+function TestRepl:testTerminalIsLeftAsItWas()
+  shell.skip_on("windows", "Wine sets the terminal's mode itself")
+  for _, ending in ipairs({ "os.exit", "os.execute, 50, 'kill $PPID'" }) do
+    local line = "a=$(stty -g); LOOPHOST_HISTORY= TERM=xterm %s; [ $a = $(stty -g) ] && echo same"
+    local repl <close> =
+      Child.on_terminal("sh -c " .. shell.quote(line:format(shell.quote(shell.command))))
+    repl:expect("\n> ")
+    repl:send(("setTimeout(%s)\n"):format(ending == "os.exit" and "os.exit, 50" or ending))
+    repl:expect("same\n")
+  end
+end
+
+function TestRepl:testEditingAndHistory()
+  shell.skip_on("windows musl", "this machine's libedit is not for that system")
+  lu.skipIf(not package.loadlib("libedit.so.2", "*"), "libedit is not installed")
+  local LEFT, UP = "\27[D", "\27[A"
+  local environment = "LC_ALL=C TERM=xterm LOOPHOST_HISTORY=" .. shell.tempdir() .. "/history"
+  for _, keys in ipairs({ "#'é' * 1" .. LEFT .. "2", UP }) do
+    local repl <close> = start("", environment)
+    repl:send(keys .. "\n")
+    repl:expect("\n42\n> ")
+    repl:send(CTRL_D)
+    lu.assertEquals(select(2, repl:wait()), 0)
+  end
 end
 
 function TestRepl:testEntryOfSeveralLines()

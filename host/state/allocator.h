@@ -1,7 +1,7 @@
-// The allocator of the command's Lua state. Scheduling makes small objects by the million, and Lua
+// The allocator of our own Lua states. Scheduling makes small objects by the million, and Lua
 // says how large each is when it frees it, so blocks need no header and no lock.
-#ifndef CLI_ALLOCATOR_H
-#define CLI_ALLOCATOR_H
+#ifndef STATE_ALLOCATOR_H
+#define STATE_ALLOCATOR_H
 
 #include <stddef.h>
 
@@ -16,5 +16,8 @@ typedef struct Allocator {
 
 // A lua_Alloc, for an Allocator.
 void *allocator_resize(void *allocator, void *block, size_t old_size, size_t new_size);
+
+// Gives all memory back to the system. Every block must have been freed.
+void allocator_close(Allocator *allocator);
 
 #endif

@@ -1,18 +1,20 @@
 // Memory comes from the system in regions, each cut into chunks that hold blocks of one size. Both
 // are aligned to their size, so a block's address leads to its chunk, and a chunk's to its region.
-#include "cli/allocator.h"
+#include "state/allocator.h"
+
+#include "port/state_memory.h"
 
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
 #define REGION_SIZE ((size_t)2 << 20) // that of a huge page
 #define CHUNK_SIZE ((size_t)128 << 10)
 #define REGION_CHUNKS (REGION_SIZE / CHUNK_SIZE)
 // Small scripts stay within these regions, and never pay for clearing a huge page.
 #define PLAIN_REGIONS 4
+#define SPARE_REGIONS 8
 
 // Sizes go in steps of FINE_STEP up to FINE_LIMIT, then of COARSE_STEP. The rest is malloc's.
 #define FINE_STEP 8
@@ -64,14 +66,10 @@ static void unlink_chunk(Chunk **list, Chunk *chunk) {
 }
 
 static bool add_region(Allocator *allocator) {
-    char *mapped =
-        mmap(NULL, 2 * REGION_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (mapped == MAP_FAILED) return false;
-    Chunk *region = start_of(mapped + REGION_SIZE, REGION_SIZE);
-    size_t before = (size_t)((char *)region - mapped);
-    munmap(mapped, before);
-    if (before < REGION_SIZE) munmap((char *)region + REGION_SIZE, REGION_SIZE - before);
-    if (++allocator->region_count > PLAIN_REGIONS) madvise(region, REGION_SIZE, MADV_HUGEPAGE);
+    Chunk *region = region_take(REGION_SIZE, allocator->region_count >= PLAIN_REGIONS);
+    if (!region) return false;
+    allocator->region_count++;
+    region->region_used = 0;
     for (size_t i = REGION_CHUNKS; i > 0; i--)
         link_chunk(&allocator->empty, chunk_in(region, i - 1));
     allocator->empty_count += REGION_CHUNKS;
@@ -85,6 +83,7 @@ static Chunk *open_chunk(Allocator *allocator, size_t class) {
     allocator->empty_count--;
     start_of(chunk, REGION_SIZE)->region_used++;
     chunk->free = NULL;
+    chunk->used = 0;
     chunk->fresh = (char *)(chunk + 1);
     chunk->block_size = (uint32_t)size_of(class);
     chunk->capacity = (uint32_t)((CHUNK_SIZE - sizeof *chunk) / chunk->block_size);
@@ -92,19 +91,28 @@ static Chunk *open_chunk(Allocator *allocator, size_t class) {
     return chunk;
 }
 
-// A region goes back to the system when it is empty, unless no other has room.
+static void remove_region(Allocator *allocator, Chunk *region) {
+    for (size_t i = 0; i < REGION_CHUNKS; i++) unlink_chunk(&allocator->empty, chunk_in(region, i));
+    allocator->empty_count -= REGION_CHUNKS;
+    allocator->region_count--;
+    region_give_back(region, REGION_SIZE);
+}
+
+// A region goes back to the system when it is empty, unless the next cycle of the collector would
+// take it again.
 static void retire_chunk(Allocator *allocator, Chunk *chunk, size_t class) {
     unlink_chunk(&allocator->open[class], chunk);
     link_chunk(&allocator->empty, chunk);
     allocator->empty_count++;
     Chunk *region = start_of(chunk, REGION_SIZE);
-    if (--region->region_used || allocator->region_count <= PLAIN_REGIONS ||
-        allocator->empty_count < 2 * REGION_CHUNKS)
-        return;
-    for (size_t i = 0; i < REGION_CHUNKS; i++) unlink_chunk(&allocator->empty, chunk_in(region, i));
-    allocator->empty_count -= REGION_CHUNKS;
-    allocator->region_count--;
-    munmap(region, REGION_SIZE);
+    if (!--region->region_used && allocator->empty_count > SPARE_REGIONS * REGION_CHUNKS)
+        remove_region(allocator, region);
+}
+
+void allocator_close(Allocator *allocator) {
+    for (size_t class = 0; class < SIZE_CLASSES; class ++)
+        while (allocator->open[class]) retire_chunk(allocator, allocator->open[class], class);
+    while (allocator->empty) remove_region(allocator, start_of(allocator->empty, REGION_SIZE));
 }
 
 // The rare paths are calls of their own, so that the common ones save no registers.

@@ -1,0 +1,83 @@
+// Windows tells of Ctrl-C on a new thread, which stops the main one while the handler runs.
+#include "port/cli_signals.h"
+
+#include <signal.h>
+#include <stdbool.h>
+#include <windows.h>
+
+static SRWLOCK lock = SRWLOCK_INIT;
+static SignalHandler *current_handler;
+static HANDLE main_thread;
+static DWORD main_thread_id;
+static PTP_TIMER alarm_timer;
+
+static void set_alarm(unsigned seconds) {
+    ULARGE_INTEGER due = {.QuadPart = (ULONGLONG)(-10000000LL * seconds)}; // relative, in 100 ns
+    SetThreadpoolTimer(alarm_timer, &(FILETIME){due.LowPart, due.HighPart}, 0, 0);
+}
+
+static void deliver(Signal signal) {
+    bool is_elsewhere = GetCurrentThreadId() != main_thread_id;
+    AcquireSRWLockExclusive(&lock);
+    if (!current_handler) signals_die(signal);
+    if (is_elsewhere) {
+        SuspendThread(main_thread);
+        // It has not surely stopped until its registers have been read.
+        GetThreadContext(main_thread, &(CONTEXT){.ContextFlags = CONTEXT_CONTROL});
+    }
+    unsigned seconds = current_handler(signal);
+    if (is_elsewhere) ResumeThread(main_thread);
+    ReleaseSRWLockExclusive(&lock);
+    if (seconds) set_alarm(seconds);
+}
+
+static void CALLBACK on_alarm(PTP_CALLBACK_INSTANCE instance, void *data, PTP_TIMER timer) {
+    (void)instance, (void)data, (void)timer;
+    deliver(SIGNAL_ALARM);
+}
+
+// A blocked io.read returns to Lua, where an interrupt can reach it.
+static void deliver_and_end_reading(Signal signal) {
+    deliver(signal);
+    CancelIoEx(GetStdHandle(STD_INPUT_HANDLE), NULL);
+}
+
+static BOOL WINAPI on_console_event(DWORD event) {
+    bool is_key = event == CTRL_C_EVENT || event == CTRL_BREAK_EVENT;
+    deliver_and_end_reading(is_key ? SIGNAL_INTERRUPT : SIGNAL_HANGUP);
+    if (!is_key) Sleep(INFINITE); // the process would end as soon as this returns
+    return TRUE;
+}
+
+// See output_unlock.
+static void on_lost_reader(int number) {
+    signal(number, on_lost_reader);
+    deliver(SIGNAL_PIPE);
+}
+
+// The newest console handler is asked first, so libuv's, for a script's own, must come after ours.
+void signals_settle(void) {
+    main_thread_id = GetCurrentThreadId();
+    main_thread = OpenThread(THREAD_SUSPEND_RESUME | THREAD_GET_CONTEXT | THREAD_TERMINATE, FALSE,
+                             main_thread_id);
+    alarm_timer = CreateThreadpoolTimer(on_alarm, NULL, NULL);
+    SetConsoleCtrlHandler(on_console_event, TRUE);
+    signal(SIGTERM, on_lost_reader);
+}
+
+void signals_catch(SignalHandler *handler) {
+    AcquireSRWLockExclusive(&lock);
+    current_handler = handler;
+    ReleaseSRWLockExclusive(&lock);
+}
+
+void signals_send_interrupt(void) { deliver_and_end_reading(SIGNAL_INTERRUPT); }
+
+void signals_unblock_output(void) { CancelSynchronousIo(main_thread); }
+
+long long signals_now(void) { return (long long)GetTickCount64(); }
+
+// ExitProcess takes locks, which the main thread may hold while it stands still.
+void signals_die(Signal signal) {
+    for (;;) TerminateProcess(GetCurrentProcess(), 128 + (UINT)signal);
+}

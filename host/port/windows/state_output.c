@@ -1,0 +1,23 @@
+#include "port/state_output.h"
+
+#include <io.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <windows.h>
+
+void output_lock(FILE *stream) { _lock_file(stream); }
+
+// Windows itself never raises SIGTERM.
+void output_unlock(FILE *stream) {
+    bool has_lost_reader =
+        ferror(stream) && GetFileType((HANDLE)_get_osfhandle(_fileno(stream))) == FILE_TYPE_PIPE;
+    _unlock_file(stream);
+    if (has_lost_reader) raise(SIGTERM);
+}
+
+// The standard streams always block here.
+size_t output_write(FILE *stream, const char *text, size_t size) {
+    size_t written = fwrite(text, 1, size, stream);
+    fflush(stream);
+    return written;
+}

@@ -1,0 +1,21 @@
+// A Lua state of our own: the command's, and each worker's. Its allocator, its collector's pace and
+// its standard libraries are ours to choose, as they are not in a state that a host brings.
+#ifndef STATE_STATE_H
+#define STATE_STATE_H
+
+#include "loophost.h"
+
+// NULL if memory ran out. Warnings start on.
+lua_State *state_new(void);
+
+// As luaL_openlibs, with the changes of resume.h, pace.h and print.h. May raise.
+void state_open_libraries(lua_State *L);
+
+// As lh_interrupt, but it also reaches the script's own coroutines. The loop's thread must stand
+// still: call it on that thread, in a signal handler there, or while it is suspended.
+void state_interrupt(lh_loop *loop);
+
+// As lua_close.
+void state_close(lua_State *L);
+
+#endif
