@@ -8,6 +8,7 @@
 
 BUILD ?= build
 CFLAGS ?= -O2 -g
+TOOLS ?= $(abspath build/tools)
 PKG_CONFIG ?= pkg-config
 SCRIPT ?= scripts/examples/every_queue.lua
 

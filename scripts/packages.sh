@@ -1,6 +1,6 @@
 #!/bin/sh
 # Usage: packages.sh check|install GROUP...
-# Finds the system packages that the groups (build, io, test) lack. `check` names them and fails;
+# Finds the system packages that the groups (build, io, test, source) lack. `check` names them and fails;
 # `install` installs them with apt. The Makefile calls this, and exports the variables below.
 set -eu
 
@@ -25,6 +25,9 @@ missing() {
             ;;
         io)
             [ -n "$UV_LIBS" ] || echo libuv1-dev
+            ;;
+        source)
+            has dpkg-source || echo dpkg-dev
             ;;
         test)
             has_module luaunit || echo lua-unit

@@ -6,7 +6,6 @@
 #
 # Lua and libuv are built for each on first use, and kept in TOOLS.
 
-TOOLS ?= $(abspath build/tools)
 SYSTEMS := windows musl x86 wasm macos
 
 windows_TOOLS = CC=x86_64-w64-mingw32-gcc AR=x86_64-w64-mingw32-ar

@@ -37,7 +37,7 @@ local function first_line(line) return (assert(capture(line):match("[^\n]+"), li
 
 --- The absolute paths of the build folder and of the command under test.
 shell.build = os.getenv("LOOPHOST_BUILD") or first_line("pwd") .. "/build"
-shell.command = shell.build .. "/loophost"
+shell.command = os.getenv("LOOPHOST_COMMAND") or shell.build .. "/loophost"
 
 --- The command for process.spawn, which cannot use the launcher that sh needs for loophost.exe.
 shell.executable = shell.command .. (shell.system == "windows" and ".exe" or "")
