@@ -228,6 +228,8 @@ static int push_backend(lua_State *L) {
 
     Backend *io = lua_newuserdatauv(L, sizeof *io, 1);
     *io = (Backend){0};
+    list_init(&io->doors);
+    list_init(&io->paired);
     lua_insert(L, -2);
     lua_setiuservalue(L, -2, 1); // objects of a loop that was freed still point to its back end
     lua_pushvalue(L, -1);

@@ -48,6 +48,8 @@ typedef struct Backend {
     int fewest_streams; // since the last collection
     int descriptor_limit;
 
+    List doors, paired; // of idle.h: the servers, and the streams that have a ticket
+
     // For the parts that are not always in use. `look` is called before each wait, and says whether
     // it has queued work.
     struct {

@@ -82,6 +82,7 @@ static void on_input(uv_stream_t *handle, ssize_t size, const uv_buf_t *buffer) 
             stream->read_error = UV_ENOMEM;
         conduit->is_bulk = size >= SCRATCH_SIZE / 4;
         conduit->has_news = true;
+        stream->received += (size_t)size;
         stream_fed(stream, true);
     }
 }
@@ -100,6 +101,7 @@ static void catch_up(Stream *stream, void *source) {
     Backend *io = stream->job.io;
     if (conduit->has_news && stream->input.size < SCRATCH_SIZE && lh_splits_file_calls(io->loop)) {
         size_t size = socket_try_read(&conduit->uv, io->scratch, SCRATCH_SIZE - stream->input.size);
+        stream->received += size;
         stream_feed(stream, io->scratch, size);
     }
     conduit->has_news = false;

@@ -1,5 +1,6 @@
 // loophost.net: from a name and a port, or a path, to a socket that is connected or listens.
 #include "io/conduit.h"
+#include "io/idle.h"
 #include "io/readiness.h"
 #include "io/server.h"
 #include "io/values.h"
@@ -14,6 +15,7 @@ typedef struct Attempt {
     bool looking_up, has_reclaimed;
     const struct addrinfo *first, *next;
     AnyStream *socket;
+    Ticket ticket;
 } Attempt;
 
 // The one address of a path.
@@ -83,7 +85,9 @@ static void connect_next(Attempt *attempt, lh_queue_kind queue) {
         const struct sockaddr *address = attempt->next->ai_addr;
         attempt->next = attempt->next->ai_next;
         attempt->job.error = connect_to(attempt, address);
-        if (attempt->job.error == 0) return;
+        if (attempt->job.error) continue;
+        attempt->ticket = ticket_for_connect(attempt->job.io, address, attempt->subject.memory);
+        return;
     }
     job_queue(&attempt->job, queue);
 }
@@ -91,7 +95,7 @@ static void connect_next(Attempt *attempt, lh_queue_kind queue) {
 static void connect_settle(lua_State *L, IoJob *job) {
     Attempt *attempt = (Attempt *)job;
     if (job->error == 0) {
-        conduit_push(L, job->io, &attempt->socket, 0);
+        ticket_give(conduit_push(L, job->io, &attempt->socket, 0), attempt->ticket);
         job_resolve(L, job, 1);
     } else if (starts_over(L, attempt)) {
         connect_next(attempt, LH_PENDING);

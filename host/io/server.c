@@ -15,7 +15,8 @@ typedef struct Server {
     int batch;       // how many to try for in a turn; it grows while they all succeed
     uv_timer_t *retry;
     unsigned failures; // in this spell, which is reported once
-    struct sockaddr_storage address;
+    Door door;
+    Bytes path;
 } Server;
 
 static void server_stop(IoJob *job) {
@@ -24,7 +25,10 @@ static void server_stop(IoJob *job) {
     handle_close(server->retry);
     handle_close(server->peer);
     server->peer = NULL;
+    list_leave(&server->door.link);
 }
+
+static void server_destroy(IoJob *job) { bytes_free(&((Server *)job)->path); }
 
 static void on_client(void *data) {
     Server *server = data;
@@ -101,6 +105,7 @@ static void server_accept(lua_State *L, IoJob *job) {
 
     lua_rawgeti(L, LUA_REGISTRYINDEX, job->anchor);
     Stream *peer = conduit_push(L, job->io, &server->peer, STREAM_PEER);
+    ticket_give(peer, ticket_for_accept(&server->door));
     lh_callback done = {after_handler, job_unref, job_ref(&peer->job)};
     if (!lh_call(job->io->loop, L, 1, done)) luaL_error(L, "not enough memory");
 }
@@ -110,14 +115,15 @@ static const IoJobType server_type = {.what = "server",
                                       .is_hold = true,
                                       .run = server_accept,
                                       .cancel = job_abandon,
-                                      .stop = server_stop};
+                                      .stop = server_stop,
+                                      .destroy = server_destroy};
 
 static const ObjectClass server_class;
 
 static int method_address(lua_State *L) {
     const Server *server = object_check(L, &server_class);
-    if (lua_getiuservalue(L, 1, 1) == LUA_TSTRING) return 1;
-    return push_address(L, &server->address);
+    if (lua_pushstring(L, server->door.path)) return 1;
+    return push_address(L, &server->door.address);
 }
 
 static int meta_close(lua_State *L) {
@@ -141,8 +147,6 @@ static const ObjectClass server_class = {"loophost.server", methods, meta_close,
 
 int server_push(lua_State *L, Backend *io, const struct sockaddr *address, const char *path) {
     IoJob **slot = object_new(L, &server_class);
-    lua_pushstring(L, address ? NULL : path);
-    lua_setiuservalue(L, -2, 1);
     Server *server = job_new(L, io, &server_type);
     *slot = job_ref(&server->job);
     lua_pushvalue(L, -2);
@@ -152,7 +156,9 @@ int server_push(lua_State *L, Backend *io, const struct sockaddr *address, const
     char space[SOCKET_NAME_SIZE];
     const char *name = address ? "" : socket_name(path, space);
     server->retry = timer_new(io, server);
-    int error = !server->retry ? UV_ENOMEM
+    bool has_memory =
+        server->retry && (address || bytes_append(&server->path, path, strlen(path) + 1));
+    int error = !has_memory ? UV_ENOMEM
                 : name ? listener_open(&io->uv, address, name, on_client, server, &server->listener)
                        : UV_ENAMETOOLONG;
     if (error) {
@@ -162,8 +168,12 @@ int server_push(lua_State *L, Backend *io, const struct sockaddr *address, const
     }
     if (address) {
         uv_tcp_getsockname(&listener_handle(server->listener)->tcp,
-                           (struct sockaddr *)&server->address, &(int){sizeof server->address});
+                           (struct sockaddr *)&server->door.address,
+                           &(int){sizeof server->door.address});
     }
+    server->door.server = &server->job;
+    server->door.path = server->path.memory;
+    list_add_before(&io->doors, &server->door.link);
     listener_watch(server->listener, true);
     return 0;
 }

@@ -2,6 +2,7 @@
 #ifndef IO_STREAM_STATE_H
 #define IO_STREAM_STATE_H
 
+#include "io/idle.h"
 #include "io/stream.h"
 
 typedef enum ReadMode { READ_CHUNK, READ_LINE, READ_COUNT, READ_ALL } ReadMode;
@@ -27,6 +28,12 @@ struct Stream {
     bool is_hurried; // the close has little patience with the other end
     Bytes name;
     Bytes reason; // from stream_fail: the code and the message
+
+    // Of a socket whose other end may be in this same state.
+    List link;
+    Ticket ticket;
+    Stream *twin;
+    uint64_t received;
 
     // Optional. It is told just before the driver is released, and then let go.
     IoJob *owner;
