@@ -5,7 +5,7 @@
 
 #include "port/descriptor.h"
 #include "port/events.h"
-#include "port/posix/processes.h"
+#include "port/processes.h"
 
 #include <errno.h>
 #include <stdatomic.h>

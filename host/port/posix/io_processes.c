@@ -1,4 +1,4 @@
-#include "port/posix/processes.h"
+#include "port/processes.h"
 
 #include <stdio.h>
 #include <stdlib.h>

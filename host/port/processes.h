@@ -1,6 +1,6 @@
-// The system's table of processes, as far as it takes to find a child's descendants.
-#ifndef PORT_POSIX_PROCESSES_H
-#define PORT_POSIX_PROCESSES_H
+// The system's table of processes, as far as it takes to find a child's descendants. Unix only.
+#ifndef PORT_PROCESSES_H
+#define PORT_PROCESSES_H
 
 #include <stdbool.h>
 #include <stddef.h>
