@@ -1,300 +1,283 @@
 #include "io/files.h"
 
-#include <dirent.h>
-#include <errno.h>
-#include <fcntl.h>
-#include <ftw.h>
-#include <limits.h>
-#include <linux/openat2.h>
-#include <poll.h>
-#include <signal.h>
-#include <stdio.h>
+#include "port/descriptor.h"
+#include "port/file.h"
+
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <sys/syscall.h>
-#include <sys/uio.h>
-#include <unistd.h>
-#include <uv.h>
 
-enum { ABANDON_CHECK_MS = 20, MAX_LINKS = 40, PIPE_CHUNK = 64 * 1024, SMALL_FILE = 64 * 1024 };
+enum { ABANDON_CHECK_MS = 20, PIPE_CHUNK = 64 * 1024 };
 
-#define MAX_FILE_SIZE ((size_t)1 << 31)
+#define MAX_FILE_SIZE ((uint64_t)1 << 31)
 
-ssize_t or_errno(ssize_t result) { return result < 0 ? -errno : result; }
-
-int close_descriptor(int *fd) {
-    int error = *fd < 0 ? 0 : (int)or_errno(close(*fd));
-    *fd = -1;
-    return error;
+// Takes the result of a call that was made with no callback, and so is over.
+static int done(uv_fs_t *request, int result) {
+    uv_fs_req_cleanup(request);
+    return result;
 }
 
-ssize_t write_once(int fd, const char *data, size_t size) {
-    sigset_t fatal, before;
-    sigemptyset(&fatal);
-    sigaddset(&fatal, SIGPIPE);
-    sigaddset(&fatal, SIGXFSZ);
-    pthread_sigmask(SIG_BLOCK, &fatal, &before);
-    ssize_t written = or_errno(write(fd, data, size));
-    // A write that was cut short may have raised one too.
-    if (written != (ssize_t)size && written != -EAGAIN) {
-        sigtimedwait(&fatal, NULL, &(struct timespec){0});
+int file_stat(const char *path, bool follows_links, uv_stat_t *status) {
+    uv_fs_t request;
+    int error = (follows_links ? uv_fs_stat : uv_fs_lstat)(NULL, &request, path, NULL);
+    *status = error ? (uv_stat_t){0} : request.statbuf;
+    return done(&request, error);
+}
+
+bool file_has_type(const char *path, bool follows_links, FileType type) {
+    uv_stat_t status;
+    return file_stat(path, follows_links, &status) == 0 && file_type(status.st_mode) == type;
+}
+
+static uv_stat_t status_of(uv_file file) {
+    uv_fs_t request;
+    int error = done(&request, uv_fs_fstat(NULL, &request, file, NULL));
+    return error ? (uv_stat_t){0} : request.statbuf;
+}
+
+// Takes the turn at a regular file, and returns its size then; -1 for any other kind.
+static int64_t size_in_turn(uv_file file, bool writes) {
+    if (file_type(status_of(file).st_mode) != TYPE_REGULAR) return -1;
+    file_take_turn(file, writes);
+    return (int64_t)status_of(file).st_size;
+}
+
+// Returns `error`, or else close's own: some file systems report a full disk only then.
+static int close_after(uv_file file, int error) {
+    int closed = descriptor_close(&file);
+    return error ? error : closed;
+}
+
+// It does not block, so that a wait for the other end of a pipe can be given up.
+static uv_file open_path(const char *path, int flags) {
+    uv_fs_t request;
+    flags |= UV_FS_O_NOCTTY | UV_FS_O_NONBLOCK;
+    return done(&request, uv_fs_open(NULL, &request, path, flags, 0666, NULL));
+}
+
+uv_file file_open(const char *path, int flags, bool *shared, const atomic_bool *abandoned) {
+    uv_file file = file_copy_named_descriptor(path, flags != UV_FS_O_RDONLY);
+    *shared = file >= 0;
+    if (*shared) return file;
+    while ((file = open_path(path, flags)) == UV_ENXIO && file_has_type(path, true, TYPE_FIFO)) {
+        if (*abandoned) return UV_ECANCELED;
+        uv_sleep(ABANDON_CHECK_MS); // it has no reader yet
     }
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return written;
+    bool is_directory = file >= 0 && file_type(status_of(file).st_mode) == TYPE_DIRECTORY;
+    return is_directory ? close_after(file, UV_EISDIR) : file;
 }
 
-static int wait_until_ready(int fd, short events, const atomic_bool *abandoned) {
-    while (!*abandoned) {
-        if (poll(&(struct pollfd){.fd = fd, .events = events}, 1, ABANDON_CHECK_MS) > 0) return 0;
-    }
-    return -ECANCELED;
-}
+// ---- Reading ----
 
-int write_all(int fd, const char *data, size_t size, const atomic_bool *abandoned) {
-    for (size_t done = 0; done < size;) {
-        ssize_t written = write_once(fd, data + done, size - done);
-        if (written == -EAGAIN) written = wait_until_ready(fd, POLLOUT, abandoned);
-        if (written >= 0)
-            done += (size_t)written;
-        else if (written != -EINTR)
-            return (int)written;
-    }
-    return 0;
-}
-
-ssize_t read_some(int fd, Bytes *into, size_t count) {
+// Appends up to `count` bytes, and returns how many: 0 at the end.
+static ssize_t read_some(uv_file file, Bytes *into, size_t count, const atomic_bool *abandoned) {
     char *space = bytes_reserve(into, count);
-    if (!space) return -ENOMEM;
-    ssize_t got = or_errno(TEMP_FAILURE_RETRY(read(fd, space, count)));
+    ssize_t got = space ? descriptor_read(file, space, count, abandoned) : UV_ENOMEM;
     if (got > 0) into->size += (size_t)got;
     return got;
 }
 
-static int standard_descriptor(const char *path) {
-    static const char names[][16] = {"/dev/stdin",      "/dev/stdout",     "/dev/stderr",
-                                     "/dev/fd/0",       "/dev/fd/1",       "/dev/fd/2",
-                                     "/proc/self/fd/0", "/proc/self/fd/1", "/proc/self/fd/2"};
-    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
-        if (strcmp(path, names[i]) == 0) return (int)(i % (STDERR_FILENO + 1));
-    }
-    return -1;
-}
-
-int file_open(const char *path, int flags, bool *shared, const atomic_bool *abandoned) {
-    int standard = standard_descriptor(path);
-    *shared = standard >= 0;
-    if (standard == STDOUT_FILENO) fflush(stdout); // what io.write has buffered comes first
-    if (*shared) return (int)or_errno(fcntl(standard, F_DUPFD_CLOEXEC, 0));
-    for (;;) {
-        int fd = (int)or_errno(open(path, flags | O_CLOEXEC | O_NOCTTY | O_NONBLOCK, 0666));
-        struct stat file;
-        if (fd != -ENXIO || stat(path, &file) != 0 || !S_ISFIFO(file.st_mode)) return fd;
-        if (*abandoned) return -ECANCELED;
-        uv_sleep(ABANDON_CHECK_MS); // the named pipe has no reader yet
-    }
-}
-
-// Returns `error`, or else close's own: some file systems report a full disk only then.
-static int close_after(int fd, int error) {
-    int closed = (int)or_errno(close(fd));
-    return error ? error : closed;
-}
-
-static int read_all(int fd, Bytes *content, const atomic_bool *abandoned) {
-    struct stat file;
-    if (fstat(fd, &file) != 0) return -errno;
-    // Pipes and the files of /proc do not know their size.
-    size_t expected = S_ISREG(file.st_mode) ? (size_t)file.st_size : 0;
-    while (expected <= MAX_FILE_SIZE && content->size <= MAX_FILE_SIZE) {
-        int error = expected ? 0 : wait_until_ready(fd, POLLIN, abandoned);
-        if (error) return error;
-        ssize_t got = read_some(fd, content, expected ? expected - content->size : PIPE_CHUNK);
-        if (got == -EAGAIN) continue;
+// Reads until it has `count` bytes, or the file ends.
+static int read_up_to(uv_file file, Bytes *into, size_t count, const atomic_bool *abandoned) {
+    while (into->size < count) {
+        ssize_t got = read_some(file, into, count - into->size, abandoned);
         if (got <= 0) return (int)got;
-        if (content->size == expected) return 0;
     }
-    return -EFBIG;
+    return 0;
+}
+
+static int read_all(uv_file file, Bytes *content, const atomic_bool *abandoned) {
+    int64_t size = size_in_turn(file, false);
+    if (size > (int64_t)MAX_FILE_SIZE) return UV_EFBIG;
+    if (size > 0) return read_up_to(file, content, (size_t)size, abandoned);
+    // Pipes and the files of /proc do not know their size.
+    while (!file_wait_for_input(file, ABANDON_CHECK_MS)) {
+        if (*abandoned) return UV_ECANCELED;
+    }
+    while (content->size <= MAX_FILE_SIZE) {
+        ssize_t got = *abandoned ? UV_ECANCELED : read_some(file, content, PIPE_CHUNK, abandoned);
+        if (got <= 0) return (int)got;
+    }
+    return UV_EFBIG;
 }
 
 int file_read(const char *path, Bytes *content, const atomic_bool *abandoned) {
     bool shared;
-    int fd = file_open(path, O_RDONLY, &shared, abandoned);
-    return fd < 0 ? fd : close_after(fd, read_all(fd, content, abandoned));
+    uv_file file = file_open(path, UV_FS_O_RDONLY, &shared, abandoned);
+    return file < 0 ? file : close_after(file, read_all(file, content, abandoned));
 }
 
-// The size of a file on a local disk, if its name is in the kernel's cache; else 0. Anything else
-// must not be opened here: that may wait for a network, or wake the writer of a pipe.
-static size_t cached_size(const char *path) {
-#ifdef RESOLVE_CACHED
-    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_CACHED};
-    int fd = (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof how);
-    if (fd < 0) return 0;
-    struct statx file;
-    int error = statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE | STATX_SIZE, &file);
-    close(fd);
-    if (!error && S_ISREG(file.stx_mode) && file.stx_dev_major != 0) return file.stx_size;
-#endif
-    (void)path;
-    return 0;
-}
+// ---- Writing ----
 
-bool file_read_cached(const char *path, Bytes *content) {
-    size_t size = standard_descriptor(path) < 0 ? cached_size(path) : 0;
-    if (size == 0 || size > SMALL_FILE) return false;
-    struct iovec space = {bytes_reserve(content, size + 1), size + 1}; // shows if it has grown
-    int fd = space.iov_base ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
-    if (fd < 0) return false;
-    bool is_whole = preadv2(fd, &space, 1, 0, RWF_NOWAIT) == (ssize_t)size;
-    close(fd);
-    if (is_whole) content->size = size;
-    return is_whole;
-}
-
-static int write_to(const char *path, int flags, const Bytes *content,
-                    const atomic_bool *abandoned) {
-    bool shared;
-    int fd = file_open(path, O_WRONLY | flags, &shared, abandoned);
-    if (fd < 0) return fd;
-    return close_after(fd, write_all(fd, bytes_data(content), content->size, abandoned));
+static int write_whole(uv_file file, const Bytes *content, const atomic_bool *abandoned) {
+    return descriptor_write_all(file, bytes_data(content), content->size, abandoned);
 }
 
 int file_append(const char *path, const Bytes *content, const atomic_bool *abandoned) {
-    return write_to(path, O_CREAT | O_APPEND, content, abandoned);
+    bool shared;
+    uv_file file =
+        file_open(path, UV_FS_O_WRONLY | UV_FS_O_CREAT | UV_FS_O_APPEND, &shared, abandoned);
+    if (file < 0) return file;
+    return close_after(file, write_whole(file, content, abandoned));
 }
 
-// Replaces the last part of `path`, which has room for PATH_MAX bytes.
-static int set_last_part(char *path, const char *name) {
-    const char *slash = strrchr(path, '/');
-    size_t kept = slash && name[0] != '/' ? (size_t)(slash - path) + 1 : 0;
-    size_t length = strlen(name);
-    if (kept + length >= PATH_MAX) return -ENAMETOOLONG;
-    memcpy(path + kept, name, length + 1);
-    return 0;
+static int set_size(uv_file file, int64_t size) {
+    uv_fs_t request;
+    return done(&request, uv_fs_ftruncate(NULL, &request, file, size, NULL));
 }
 
-// Unlike realpath, this follows a link to a file that does not exist yet, and stops at a name for
-// one of our standard streams.
-static int follow_links(const char *path, char *target) {
-    target[0] = '\0';
-    int error = set_last_part(target, path);
-    for (int links = 0; !error && links < MAX_LINKS; links++) {
-        char link[PATH_MAX];
-        ssize_t length = readlink(target, link, sizeof link - 1);
-        if (length < 0 || standard_descriptor(target) >= 0) return 0;
-        link[length] = '\0';
-        error = set_last_part(target, link);
+// The part that needs new space goes first, so a full disk is mostly met before a byte is lost.
+// Holes, snapshots and limits on size can fail the rest too, and then `old` goes back.
+static int overwrite(uv_file file, const char *path, int64_t old_size, const Bytes *content,
+                     const atomic_bool *abandoned) {
+    const char *data = bytes_data(content);
+    bool grows = old_size > 0 && (uint64_t)old_size < content->size;
+    size_t head = grows ? (size_t)old_size : content->size;
+    Bytes old = {0};
+    uv_file reader = old_size > 0 && head > 0 ? open_path(path, UV_FS_O_RDONLY) : UV_EACCES;
+    // A file that can be written but not read has nothing that we could put back.
+    int error = reader < 0 && reader != UV_EACCES ? reader : 0;
+    if (reader >= 0 && close_after(reader, read_up_to(reader, &old, head, abandoned)) == UV_ENOMEM)
+        error = UV_ENOMEM;
+
+    if (!error && grows) {
+        file_seek(file, old_size);
+        error = descriptor_write_all(file, data + head, content->size - head, abandoned);
+        file_seek(file, 0);
     }
-    return error ? error : -ELOOP;
-}
-
-// Writes a new file beside the target, and renames it. `old` is NULL if there is no target yet.
-static int replace_by_rename(const char *target, const struct stat *old, const Bytes *content,
-                             const atomic_bool *abandoned) {
-    char temporary[PATH_MAX], name[64];
-    memcpy(temporary, target, strlen(target) + 1);
-    snprintf(name, sizeof name, ".loophost-%x-%x-%llx", (unsigned)getpid(), (unsigned)gettid(),
-             (unsigned long long)uv_hrtime());
-    int error = set_last_part(temporary, name);
-    if (error) return error;
-
-    int fd = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, old ? 0600 : 0666);
-    if (fd < 0) return -errno;
-    if (old) error = (int)or_errno(fchown(fd, old->st_uid, old->st_gid));
-    if (!error) error = write_all(fd, bytes_data(content), content->size, abandoned);
-    if (!error && old) error = (int)or_errno(fchmod(fd, old->st_mode & ALLPERMS));
-    error = close_after(fd, error);
-    if (!error) error = (int)or_errno(rename(temporary, target));
-    if (error) unlink(temporary);
+    if (error) old.size = 0;
+    if (!error) error = descriptor_write_all(file, data, head, abandoned);
+    // Like O_TRUNC, this gives a new time even to a file that stays empty.
+    if (!error && (uint64_t)old_size >= content->size) error = set_size(file, (int64_t)head);
+    if (error) {
+        set_size(file, old_size);
+        file_seek(file, 0);
+        write_whole(file, &old, abandoned);
+    }
+    bytes_free(&old);
     return error;
 }
 
-// Writes the part that needs new space first, since that can be undone.
-static int replace_in_place(int fd, off_t old_size, const Bytes *content,
-                            const atomic_bool *abandoned) {
-    size_t overlap = (size_t)old_size < content->size ? (size_t)old_size : content->size;
-    if (overlap < content->size) {
-        lseek(fd, old_size, SEEK_SET);
-        int error =
-            write_all(fd, bytes_data(content) + overlap, content->size - overlap, abandoned);
-        if (error) return ftruncate(fd, old_size) == 0 ? error : -errno;
-        lseek(fd, 0, SEEK_SET);
-    }
-    int error = write_all(fd, bytes_data(content), overlap, abandoned);
-    if (error || overlap == (size_t)old_size) return error;
-    return (int)or_errno(ftruncate(fd, (off_t)overlap));
+static int remove_name(const char *path, bool is_directory) {
+    uv_fs_t request;
+    return done(&request, (is_directory ? uv_fs_rmdir : uv_fs_unlink)(NULL, &request, path, NULL));
+}
+
+// The path may be a link that led nowhere, and that stays.
+static void remove_target(const char *path) {
+    uv_fs_t request;
+    if (uv_fs_realpath(NULL, &request, path, NULL) == 0) remove_name(request.ptr, false);
+    uv_fs_req_cleanup(&request);
 }
 
 int file_replace(const char *path, const Bytes *content, const atomic_bool *abandoned) {
-    char target[PATH_MAX];
-    int error = follow_links(path, target);
-    if (error) return error;
-    if (standard_descriptor(target) >= 0) return write_to(target, 0, content, abandoned);
-    struct stat old;
-    if (stat(path, &old) != 0) {
-        return errno == ENOENT ? replace_by_rename(target, NULL, content, abandoned) : -errno;
-    }
-    if (!S_ISREG(old.st_mode)) return write_to(path, 0, content, abandoned);
-
-    // Opening it also refuses a read-only file, which a rename would not.
-    int fd = open(path, O_WRONLY | O_CLOEXEC);
-    if (fd < 0) return -errno;
-    // A rename would part a file from its hard links. It also fails in a folder that is closed to
-    // us, for another's file, and for one that is mounted or belongs to /proc.
-    error = old.st_nlink == 1 ? replace_by_rename(target, &old, content, abandoned) : -EMLINK;
-    if (error == -EMLINK || error == -EACCES || error == -EPERM || error == -EROFS ||
-        error == -EBUSY || error == -ENOENT || error == -EINVAL) {
-        error = replace_in_place(fd, old.st_size, content, abandoned);
-    }
-    return close_after(fd, error);
-}
-
-static int is_child(const struct dirent *entry) {
-    return strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0;
-}
-
-static int by_name(const struct dirent **left, const struct dirent **right) {
-    return strcmp((*left)->d_name, (*right)->d_name);
-}
-
-int directory_list(const char *path, Bytes *names) {
-    struct dirent **entries;
-    int count = scandir(path, &entries, is_child, by_name);
-    if (count < 0) return -errno;
-    int error = 0;
-    for (int i = 0; i < count; i++) {
-        const char *name = entries[i]->d_name;
-        if (!bytes_append(names, name, strlen(name) + 1)) error = -ENOMEM;
-        free(entries[i]);
-    }
-    free(entries);
+    bool shared;
+    uv_file file = file_open(path, UV_FS_O_WRONLY, &shared, abandoned);
+    bool is_new = file == UV_ENOENT;
+    if (is_new) file = open_path(path, UV_FS_O_WRONLY | UV_FS_O_CREAT);
+    if (file < 0) return file;
+    int64_t size = shared ? -1 : size_in_turn(file, true);
+    int error = size < 0 ? write_whole(file, content, abandoned)
+                         : overwrite(file, path, size, content, abandoned);
+    error = close_after(file, error);
+    if (error && is_new && size == 0) remove_target(path);
     return error;
 }
 
-int directory_make_all(char *path) {
-    for (char *slash = strchr(path, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        int error = slash == path ? 0 : (int)or_errno(mkdir(path, 0777));
-        *slash = '/';
-        if (error && error != -EEXIST) return error;
+// ---- Names and folders ----
+
+int file_rename(const char *from, const char *to) {
+    uv_fs_t request;
+    return done(&request, uv_fs_rename(NULL, &request, from, to, NULL));
+}
+
+static int by_bytes(const void *left, const void *right) {
+    return strcmp(*(char *const *)left, *(char *const *)right);
+}
+
+// libuv sorts the names on some systems only.
+static int append_sorted(const Bytes *unsorted, size_t count, Bytes *names) {
+    const char **order = calloc(count + 1, sizeof *order);
+    if (!order) return UV_ENOMEM;
+    const char *name = unsorted->memory;
+    for (size_t i = 0; i < count; i++, name += strlen(name) + 1) order[i] = name;
+    qsort((void *)order, count, sizeof *order, by_bytes);
+    bool fits = true;
+    for (size_t i = 0; fits && i < count; i++)
+        fits = bytes_append(names, order[i], strlen(order[i]) + 1);
+    free((void *)order);
+    return fits ? 0 : UV_ENOMEM;
+}
+
+int directory_list(const char *path, Bytes *names) {
+    uv_fs_t request;
+    Bytes unsorted = {0};
+    int count = uv_fs_scandir(NULL, &request, path, 0, NULL);
+    for (uv_dirent_t entry; count > 0 && uv_fs_scandir_next(&request, &entry) == 0;) {
+        if (!bytes_append(&unsorted, entry.name, strlen(entry.name) + 1)) count = UV_ENOMEM;
     }
-    int error = (int)or_errno(mkdir(path, 0777));
-    struct stat file;
-    return error == -EEXIST && stat(path, &file) == 0 && S_ISDIR(file.st_mode) ? 0 : error;
+    int error = count < 0 ? count : append_sorted(&unsorted, (size_t)count, names);
+    bytes_free(&unsorted);
+    return done(&request, error);
 }
 
-static int remove_entry(const char *path, const struct stat *file, int kind, struct FTW *place) {
-    (void)file, (void)kind, (void)place;
-    return remove(path);
+int directory_make(const char *path) {
+    uv_fs_t request;
+    return done(&request, uv_fs_mkdir(NULL, &request, path, 0777, NULL));
 }
 
-int tree_remove(const char *path) {
-    enum { OPEN_DIRECTORIES = 16 };
-    // The root, "." and ".." cannot be removed, so they must not be emptied first.
+size_t path_last_part(const char *path, size_t *start) {
     size_t end = strlen(path);
-    while (end > 0 && path[end - 1] == '/') end--;
-    size_t start = end;
-    while (start > 0 && path[start - 1] != '/') start--;
-    if (path[0] && end - start <= 2 && strspn(path + start, ".") == end - start) return -EINVAL;
-    return (int)or_errno(nftw(path, remove_entry, OPEN_DIRECTORIES, FTW_DEPTH | FTW_PHYS));
+    while (end > 0 && strchr(FILE_SEPARATORS, path[end - 1])) end--;
+    for (*start = end; *start > 0 && !strchr(FILE_SEPARATORS, path[*start - 1]);) --*start;
+    return end;
+}
+
+int directory_make_all(char *path, int *calls) {
+    int error = directory_make(path);
+    ++*calls;
+    size_t start;
+    path_last_part(path, &start);
+    if (error == UV_ENOENT && start > 0) {
+        char first = path[start];
+        path[start] = '\0';
+        error = directory_make_all(path, calls);
+        path[start] = first;
+        if (error) return error;
+        error = directory_make(path);
+        ++*calls;
+    }
+    if (!error) return 0;
+    ++*calls;
+    return file_has_type(path, true, TYPE_DIRECTORY) ? 0 : error;
+}
+
+static int remove_tree(Bytes *path) {
+    if (!file_has_type(path->memory, false, TYPE_DIRECTORY))
+        return remove_name(path->memory, false);
+    Bytes names = {0};
+    size_t size = path->size;
+    int unlisted = directory_list(path->memory, &names), error = 0;
+    for (size_t at = 0, length; !error && at < names.size; at += length) {
+        length = strlen(names.memory + at) + 1;
+        path->memory[size - 1] = '/';
+        error = bytes_append(path, names.memory + at, length) ? remove_tree(path) : UV_ENOMEM;
+        if (error == UV_ENOENT) error = 0; // someone else was faster
+        path->size = size;
+        path->memory[size - 1] = '\0';
+    }
+    bytes_free(&names);
+    if (!error) error = remove_name(path->memory, true);
+    return error && unlisted ? unlisted : error;
+}
+
+int file_remove(Bytes *path, bool recursive) {
+    char *name = path->memory;
+    if (!recursive || !*name) return remove_name(name, file_has_type(name, false, TYPE_DIRECTORY));
+    // A root, "." and ".." cannot be removed, so they must not be emptied first.
+    size_t start, end = path_last_part(name, &start);
+    if (end - start <= 2 && strspn(name + start, ".") == end - start) return UV_EINVAL;
+    if (FILE_HAS_DRIVES && name[end - 1] == ':') return UV_EINVAL;
+    name[end] = '\0'; // with a separator after it, a link would be followed
+    path->size = end + 1;
+    return remove_tree(path);
 }

@@ -2,22 +2,24 @@
 #include "io/files.h"
 #include "io/stream.h"
 #include "io/values.h"
+#include "io/watch.h"
+#include "port/descriptor.h"
+#include "port/file.h"
 
-#include <fcntl.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
+
+// Node reads or writes this much in one trip to its pool.
+enum { NODE_CHUNK = 512 * 1024 };
 
 typedef struct Call Call;
 
 typedef struct CallType {
-    IoJobType job;
+    IoJobType job;                          // one that changes files has no `cancel`
     int (*work)(Call *call);                // in the pool; returns 0 or an error
     void (*push)(lua_State *L, Call *call); // the result, if there is one
     bool (*try_now)(Call *call);            // optional: does the work at once, if that cannot block
-    // Node takes a turn for each system call, and a result must not overtake what it would there.
-    int extra_turns;
-    bool has_two_paths; // the second is its `data`
+    int arguments;
+    int split_turns; // for a whole file: the turns that it takes under lh_splits_file_calls
 } CallType;
 
 struct Call {
@@ -26,10 +28,10 @@ struct Call {
     Bytes path;
     Bytes data; // the second argument, or the result
     int flags;
-    int fd;
-    int turns_waited;
-    bool opened, shared;
-    struct stat file;
+    uv_file file; // or -1
+    int system_calls, turns_taken;
+    bool shared, is_settled;
+    uv_stat_t status;
     atomic_bool abandoned;
 };
 
@@ -48,17 +50,20 @@ static void call_done(uv_work_t *work, int status) {
     job_unref(work->data);
 }
 
+// Node takes a turn for each trip to its pool, and a result must not overtake what it would there.
+static int turns_in_node(const Call *call) {
+    return call->job.error ? 1 : type_of(call)->split_turns;
+}
+
 static void call_settle(lua_State *L, IoJob *job) {
     Call *call = (Call *)job;
-    if (job->error) {
-        bool has_two = type_of(call)->has_two_paths && call->data.memory;
-        const char *path = call->path.memory;
-        job_fail(L, job,
-                 has_two ? lua_pushfstring(L, "%s' to '%s", path, call->data.memory) : path);
+    if (++call->turns_taken < turns_in_node(call)) {
+        job_queue(job, LH_POLL);
         return;
     }
-    if (call->turns_waited++ < type_of(call)->extra_turns) {
-        job_queue(job, LH_POLL);
+    call->is_settled = true;
+    if (job->error) {
+        job_fail(L, job, call->path.memory);
         return;
     }
     if (type_of(call)->push) type_of(call)->push(L, call);
@@ -69,7 +74,10 @@ static void call_stop(IoJob *job) { ((Call *)job)->abandoned = true; }
 
 static void call_destroy(IoJob *job) {
     Call *call = (Call *)job;
-    if (call->opened) close_descriptor(&call->fd);
+    bool was_given_up = job->type->cancel || job->error == UV_ECANCELED;
+    if (job->error && !call->is_settled && !was_given_up)
+        backend_report(job->io, job->error, job->type->what, call->path.memory);
+    descriptor_close(&call->file);
     bytes_free(&call->path);
     bytes_free(&call->data);
 }
@@ -77,11 +85,13 @@ static void call_destroy(IoJob *job) {
 // Starts a call on the path that is the first argument.
 static int start(lua_State *L, const CallType *type, int flags, const char *data, size_t size) {
     const char *path = check_text(L, 1);
+    check_no_more(L, type->arguments);
     Call *call = job_new(L, backend_get(L), &type->job);
     if (!call && type->job.cancel) return 1;
     // The clean-up of a cancelled scope can still remove its files.
     call = call ? job_ref(&call->job) : job_new_unowned(L, backend_get(L), &type->job);
     call->flags = flags;
+    call->file = -1;
     call->work.data = call;
     if (!bytes_append(&call->path, path, strlen(path) + 1) ||
         !bytes_append(&call->data, data, size))
@@ -93,20 +103,24 @@ static int start(lua_State *L, const CallType *type, int flags, const char *data
     return 1;
 }
 
-#define CALL_TYPE(name, on_cancel, ...)                                                            \
+#define CALL_TYPE(name, on_cancel, argument_count, ...)                                            \
     {                                                                                              \
-        {.what = (name),                                                                           \
-         .size = sizeof(Call),                                                                     \
-         .run = call_settle,                                                                       \
-         .cancel = (on_cancel),                                                                    \
-         .stop = call_stop,                                                                        \
-         .destroy = call_destroy},                                                                 \
-            __VA_ARGS__                                                                            \
+        .job = {.what = (name),                                                                    \
+                .size = sizeof(Call),                                                              \
+                .run = call_settle,                                                                \
+                .cancel = (on_cancel),                                                             \
+                .stop = call_stop,                                                                 \
+                .destroy = call_destroy},                                                          \
+        .arguments = (argument_count), __VA_ARGS__                                                 \
     }
 
 // ---- Whole files ----
 
-static bool read_now(Call *call) { return file_read_cached(call->path.memory, &call->data); }
+static bool read_now(Call *call) {
+    char *scratch = call->job.io->scratch;
+    size_t size = file_read_cached(call->path.memory, scratch, SCRATCH_SIZE);
+    return size > 0 && bytes_append(&call->data, scratch, size);
+}
 static int read_work(Call *call) {
     return file_read(call->path.memory, &call->data, &call->abandoned);
 }
@@ -123,8 +137,8 @@ static void push_content(lua_State *L, Call *call) {
 
 static int fs_read_file(lua_State *L) {
     static const CallType type =
-        CALL_TYPE("readFile", job_abandon, .work = read_work, .push = push_content,
-                  .try_now = read_now, .extra_turns = 3);
+        CALL_TYPE("readFile", job_abandon, 1, .work = read_work, .push = push_content,
+                  .try_now = read_now, .split_turns = 4);
     return start(L, &type, 0, NULL, 0);
 }
 
@@ -135,70 +149,80 @@ static int start_with_content(lua_State *L, const CallType *type) {
 }
 
 static int fs_write_file(lua_State *L) {
-    static const CallType type = CALL_TYPE("writeFile", NULL, .work = write_work, .extra_turns = 2);
+    static const CallType type =
+        CALL_TYPE("writeFile", NULL, 2, .work = write_work, .split_turns = 3);
     return start_with_content(L, &type);
 }
 
 static int fs_append_file(lua_State *L) {
     static const CallType type =
-        CALL_TYPE("appendFile", NULL, .work = append_work, .extra_turns = 2);
+        CALL_TYPE("appendFile", NULL, 2, .work = append_work, .split_turns = 3);
     return start_with_content(L, &type);
 }
 
 // ---- Streams ----
 
 static int open_work(Call *call) {
-    call->fd = file_open(call->path.memory, call->flags, &call->shared, &call->abandoned);
-    if (call->fd < 0) return call->fd;
-    call->opened = true;
-    return fstat(call->fd, &call->file) == 0 && S_ISDIR(call->file.st_mode) ? UV_EISDIR : 0;
+    call->file = file_open(call->path.memory, call->flags, &call->shared, &call->abandoned);
+    return call->file < 0 ? call->file : 0;
 }
 
 static void push_stream(lua_State *L, Call *call) {
-    int direction = call->flags == O_RDONLY ? STREAM_READS : STREAM_WRITES;
-    stream_push(L, call->job.io, &call->fd, direction | (call->shared ? STREAM_SHARED : 0));
+    int direction = call->flags == UV_FS_O_RDONLY ? STREAM_READS : STREAM_WRITES;
+    int flags = direction | (call->shared ? STREAM_SHARED : 0);
+    stream_set_name(stream_push(L, call->job.io, &call->file, flags), call->path.memory);
 }
 
 static int fs_open(lua_State *L) {
+    enum { MAKES = UV_FS_O_WRONLY | UV_FS_O_CREAT };
     static const CallType type =
-        CALL_TYPE("open", job_abandon, .work = open_work, .push = push_stream);
+        CALL_TYPE("open", job_abandon, 2, .work = open_work, .push = push_stream);
     static const char *const modes[] = {"r", "w", "a", "wx", NULL};
-    static const int flags[] = {O_RDONLY, O_WRONLY | O_CREAT | O_TRUNC,
-                                O_WRONLY | O_CREAT | O_APPEND, O_WRONLY | O_CREAT | O_EXCL};
+    static const int flags[] = {UV_FS_O_RDONLY, MAKES | UV_FS_O_TRUNC, MAKES | UV_FS_O_APPEND,
+                                MAKES | UV_FS_O_EXCL};
     return start(L, &type, flags[luaL_checkoption(L, 2, "r", modes)], NULL, 0);
 }
 
 // ---- Names and folders ----
 
-static int stat_work(Call *call) { return (int)or_errno(stat(call->path.memory, &call->file)); }
+static int stat_work(Call *call) {
+    return file_stat(call->path.memory, call->flags, &call->status);
+}
 
-static const char *file_type(mode_t mode) {
-    switch (mode & S_IFMT) {
-    case S_IFREG: return "file";
-    case S_IFDIR: return "directory";
-    case S_IFIFO: return "fifo";
-    case S_IFSOCK: return "socket";
+static const char *type_name(FileType type) {
+    switch (type) {
+    case TYPE_REGULAR: return "file";
+    case TYPE_DIRECTORY: return "directory";
+    case TYPE_LINK: return "link";
+    case TYPE_FIFO: return "fifo";
+    case TYPE_SOCKET: return "socket";
     default: return "device";
     }
 }
 
 static void push_stat(lua_State *L, Call *call) {
+    const uv_stat_t *status = &call->status;
     lua_createtable(L, 0, 4);
-    lua_pushstring(L, file_type(call->file.st_mode));
+    lua_pushstring(L, type_name(file_type(status->st_mode)));
     lua_setfield(L, -2, "type");
-    lua_pushinteger(L, call->file.st_size);
+    lua_pushinteger(L, (lua_Integer)status->st_size);
     lua_setfield(L, -2, "size");
-    lua_pushinteger(L, call->file.st_mode & ALLPERMS);
+    lua_pushinteger(L, (lua_Integer)(status->st_mode & 07777));
     lua_setfield(L, -2, "mode");
-    lua_pushnumber(L, (double)call->file.st_mtim.tv_sec * 1e3 +
-                          (double)call->file.st_mtim.tv_nsec / 1e6);
+    lua_pushnumber(L, (double)status->st_mtim.tv_sec * 1e3 + (double)status->st_mtim.tv_nsec / 1e6);
     lua_setfield(L, -2, "mtimeMs");
 }
 
 static int fs_stat(lua_State *L) {
     static const CallType type =
-        CALL_TYPE("stat", job_abandon, .work = stat_work, .push = push_stat);
-    return start(L, &type, 0, NULL, 0);
+        CALL_TYPE("stat", job_abandon, 1, .work = stat_work, .push = push_stat);
+    return start(L, &type, true, NULL, 0);
+}
+
+static int fs_lstat(lua_State *L) {
+    static const CallType type =
+        CALL_TYPE("lstat", job_abandon, 1, .work = stat_work, .push = push_stat);
+    return start(L, &type, false, NULL, 0);
 }
 
 static int readdir_work(Call *call) { return directory_list(call->path.memory, &call->data); }
@@ -214,45 +238,61 @@ static void push_names(lua_State *L, Call *call) {
 
 static int fs_readdir(lua_State *L) {
     static const CallType type =
-        CALL_TYPE("readdir", job_abandon, .work = readdir_work, .push = push_names);
+        CALL_TYPE("readdir", job_abandon, 1, .work = readdir_work, .push = push_names);
     return start(L, &type, 0, NULL, 0);
 }
 
-static int start_with_recursion(lua_State *L, const CallType *type) {
-    lua_settop(L, 2);
+static bool check_recursive(lua_State *L) {
+    if (lua_isnoneornil(L, 2)) return false;
     check_options(L, 2, (const char *const[]){"recursive", NULL});
     get_option(L, 2, "recursive", LUA_TBOOLEAN);
-    return start(L, type, lua_toboolean(L, -1), NULL, 0);
+    bool recursive = lua_toboolean(L, -1);
+    lua_pop(L, 1);
+    return recursive;
 }
 
 static int mkdir_work(Call *call) {
     char *path = call->path.memory;
-    return call->flags ? directory_make_all(path) : (int)or_errno(mkdir(path, 0777));
+    return call->flags ? directory_make_all(path, &call->system_calls) : directory_make(path);
 }
 
 static int fs_mkdir(lua_State *L) {
-    static const CallType type = CALL_TYPE("mkdir", NULL, .work = mkdir_work);
-    return start_with_recursion(L, &type);
+    static const CallType type = CALL_TYPE("mkdir", NULL, 2, .work = mkdir_work);
+    return start(L, &type, check_recursive(L), NULL, 0);
 }
 
-static int remove_work(Call *call) {
-    return call->flags ? tree_remove(call->path.memory) : (int)or_errno(remove(call->path.memory));
-}
+static int remove_work(Call *call) { return file_remove(&call->path, call->flags); }
 
 static int fs_remove(lua_State *L) {
-    static const CallType type = CALL_TYPE("remove", NULL, .work = remove_work);
-    return start_with_recursion(L, &type);
+    static const CallType type = CALL_TYPE("remove", NULL, 2, .work = remove_work);
+    return start(L, &type, check_recursive(L), NULL, 0);
 }
 
+// Its error names both paths.
 static int rename_work(Call *call) {
-    return (int)or_errno(rename(call->path.memory, call->data.memory));
+    static const char joint[] = "' to '";
+    Bytes *from = &call->path, *to = &call->data;
+    int error = file_rename(from->memory, to->memory);
+    if (error && bytes_reserve(from, sizeof joint + to->size)) {
+        from->size--;
+        bytes_append(from, joint, sizeof joint - 1);
+        bytes_append(from, to->memory, to->size);
+    }
+    return error;
 }
 
 static int fs_rename(lua_State *L) {
-    static const CallType type =
-        CALL_TYPE("rename", NULL, .work = rename_work, .has_two_paths = true);
+    static const CallType type = CALL_TYPE("rename", NULL, 2, .work = rename_work);
     const char *to = check_text(L, 2);
     return start(L, &type, 0, to, strlen(to) + 1);
+}
+
+static int fs_watch(lua_State *L) {
+    const char *path = check_text(L, 1);
+    bool recursive = check_recursive(L);
+    check_no_more(L, 2);
+    watch_start(L, backend_get(L), path, recursive);
+    return 1;
 }
 
 int luaopen_loophost_fs(lua_State *L) {
@@ -261,10 +301,12 @@ int luaopen_loophost_fs(lua_State *L) {
                                          {"appendFile", fs_append_file},
                                          {"open", fs_open},
                                          {"stat", fs_stat},
+                                         {"lstat", fs_lstat},
                                          {"readdir", fs_readdir},
                                          {"mkdir", fs_mkdir},
                                          {"remove", fs_remove},
                                          {"rename", fs_rename},
+                                         {"watch", fs_watch},
                                          {NULL, NULL}};
     backend_new_module(L, functions);
     return 1;

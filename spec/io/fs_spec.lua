@@ -233,20 +233,109 @@ function TestIoFiles.testAFailedRenameNamesBothPaths()
   lu.assertStrContains(err.message, ("rename '%s' to '%s.d/b'"):format(path, path))
 end
 
-function TestIoFiles.testAWholeFileNeverOvertakesAnImmediate()
-  local path = shell.write(shell.tempdir() .. "/a", "text")
-  for _, call in ipairs({ fs.readFile, fs.writeFile, fs.appendFile }) do
-    require("loophost.spec").assertDeterministic(function(log)
-      call(path, "text"):andThen(function() log("file") end)
-      setImmediate(log, "immediate")
-    end)
-  end
-end
-
 function TestIoFiles.testReadsFilesOnBothSidesOfTheSizeThatSkipsThePool()
   local path = shell.tempdir() .. "/file"
   for _, size in ipairs({ 1, 65535, 65536, 65537 }) do
     local content = ALL_BYTES:rep(257):sub(1, size)
     lu.assertTrue(await(fs.readFile(shell.write(path, content))) == content)
   end
+end
+
+function TestIoFiles.testAFailureInsideTheOldContentPutsItBack()
+  shell.skip_on("windows", "it sets a limit on the size of files")
+  local dir, old = shell.tempdir(), ALL_BYTES:rep(400)
+  shell.write(dir .. "/file", old)
+  sh("ln -s nowhere dangling", dir)
+  local out = shell.exec("ulimit -f 8; " .. support.command([[
+    for _, name in ipairs({ "file", "dangling" }) do
+      print(select(2, pcall(await, require("loophost.fs").writeFile(name, ("x"):rep(5e4)))).code)
+    end]]), { cwd = dir })
+  lu.assertEquals(out, "EFBIG\nEFBIG\n")
+  lu.assertTrue(shell.read(dir .. "/file") == old)
+  lu.assertEquals(await(fs.readdir(dir)), { "dangling", "file" })
+end
+
+function TestIoFiles.testWriteFileWritesTheFileItself()
+  local dir = shell.tempdir()
+  local log <close> = await(fs.open(dir .. "/log", "a"))
+  await(log:write("old\n"))
+  local inode = shell.exec("ls -i log", { cwd = dir }) -- which has the owner, the ACL and all else
+  await(fs.writeFile(dir .. "/log", "1"))
+  await(log:write("2"))
+  lu.assertEquals(shell.read(dir .. "/log"), "12")
+  lu.assertEquals(shell.exec("ls -i log", { cwd = dir }), inode)
+end
+
+function TestIoFiles.testWritesToAnInheritedDescriptor()
+  shell.skip_on("windows", "it has no /dev/fd")
+  local command = support.command('await(require("loophost.fs").writeFile("/dev/fd/7", "b"))')
+  local line = ("{ printf a >&7; %s; printf c >&7; } 7>out; cat out"):format(command)
+  lu.assertEquals(shell.exec(line, { cwd = shell.tempdir() }), "abc")
+end
+
+function TestIoFiles.testWholeFileCallsAtOnceNeverMix()
+  local path = shell.write(shell.tempdir() .. "/file", "first")
+  local contents = { ("a"):rep(900000), ("b"):rep(5), ("c"):rep(60000) }
+  local isWhole = { first = true, [contents[1]] = true, [contents[2]] = true, [contents[3]] = true }
+  for _ = 1, 30 do
+    local calls = {}
+    for i = 1, 6 do
+      calls[#calls + 1] = fs.writeFile(path, contents[i % 3 + 1])
+      calls[#calls + 1] = fs.readFile(path):andThen(function(text) assert(isWhole[text]) end)
+    end
+    await(Promise.all(calls))
+    lu.assertTrue(isWhole[shell.read(path)])
+  end
+end
+
+function TestIoFiles.testAChangeThatFailsAfterItsPromiseIsReported()
+  local dir = shell.tempdir()
+  for _, call in ipairs({
+    "writeFile, 'no/file', 'x'",
+    "appendFile, 'no/file', 'x'",
+    "mkdir, 'no/file'",
+    "remove, 'no/file'",
+    "rename, 'no/file', 'other'",
+  }) do
+    local start = "local scope = require('loophost').scope() scope:run(require('loophost.fs')."
+    for _, ending in ipairs({ "scope:cancel()", "os.exit()", "error('stop')" }) do
+      local _, err, status = shell.run({ source = start .. call .. ") " .. ending, cwd = dir })
+      lu.assertStrContains(err, "ENOENT: no such file or directory, " .. call:match("%a+"))
+      lu.assertEquals(status, 1, ending)
+    end
+  end
+end
+
+function TestIoFiles.testSuchAFailureIsReportedWhileTheProgramRuns()
+  local program <close> = require("spec.support.child").start(support.command([[
+    local scope = require("loophost").scope()
+    scope:run(require("loophost.fs").writeFile, "no/file", "x")
+    scope:cancel()
+    setInterval(function() end, 10)]]))
+  lu.assertStrContains(program:expect("no/file"), "ENOENT")
+end
+
+function TestIoFiles.testACallbackOrAnOptionTooManyIsAnErrorAtTheCallersLine()
+  for _, call in ipairs({
+    "readFile('a', print)",
+    "readFile('a', 'utf8')",
+    "writeFile('a', 'x', { flag = 'a' })",
+    "open('a', 'r', print)",
+    "lstat('a', print)",
+    "mkdir('a', print)",
+    "rename('a', 'b', print)",
+  }) do
+    local chunk = assert(load("local fs = ...\nfs." .. call, "=caller"))
+    lu.assertErrorMsgMatches("caller:2: bad argument.*", chunk, fs)
+  end
+end
+
+function TestIoFiles.testLstatAndRemoveFollowNoLink()
+  shell.skip_on("windows", "Wine shows a link as what it leads to")
+  local dir = shell.tempdir()
+  sh("mkdir real; touch real/kept; ln -s real link", dir)
+  lu.assertEquals(await(fs.lstat(dir .. "/link")).type, "link")
+  lu.assertEquals(await(fs.lstat(dir .. "/real")), await(fs.stat(dir .. "/link")))
+  await(fs.remove(dir .. "/link/", { recursive = true }))
+  lu.assertEquals(shell.exec("ls . real", { cwd = dir }), ".:\nreal\n\nreal:\nkept\n")
 end

@@ -1,7 +1,7 @@
 ---@meta loophost.fs
 
 ---@class loophost.Stat
----@field type "file"|"directory"|"fifo"|"socket"|"device"
+---@field type "file"|"directory"|"link"|"fifo"|"socket"|"device"
 ---@field size integer
 ---@field mode integer The permission bits.
 ---@field mtimeMs number When it last changed, in milliseconds since 1970.
@@ -33,6 +33,20 @@ function fs.open(path, mode) end
 ---@param path string
 ---@return loophost.Promise # Of a `loophost.Stat`.
 function fs.stat(path) end
+
+---As `stat`, but a symbolic link has the type `"link"`.
+---@param path string
+---@return loophost.Promise # Of a `loophost.Stat`.
+function fs.lstat(path) end
+
+---@class loophost.Change
+---@field path string What was made, changed or removed. It starts with the path that is watched.
+
+---Follows a file, or a folder and its entries, until the channel is closed.
+---@param path string
+---@param options? { recursive: boolean? } Follows the folders inside it too, and those made later.
+---@return loophost.Promise # Of a `loophost.Channel` of `loophost.Change`.
+function fs.watch(path, options) end
 
 ---@param path string
 ---@return loophost.Promise # Of the list of names, in byte order.

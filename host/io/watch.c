@@ -1,0 +1,346 @@
+// A watch follows a name, and not the file that has it now: editors and build tools replace those.
+// So it starts at the folder above, and from there at each folder that the system cannot cover.
+#include "io/watch.h"
+
+#include "io/files.h"
+#include "io/opening.h"
+#include "io/values.h"
+#include "port/file.h"
+
+#include <search.h>
+#include <string.h>
+
+// Linux queues 16,384 events, and libuv does not tell when it has dropped more.
+enum { FLOOD = 8192 };
+
+// The slots of a watch's table.
+enum { CHANNEL = 1, UNTAKEN };
+
+typedef struct Watch Watch;
+
+typedef struct Folder {
+    const char *name; // first, so that a pointer to a name is a key among `children`
+    Watch *watch;
+    void *children; // a tree of tsearch
+    uv_fs_event_t events;
+    uv_fs_t listing;
+    int users;   // the handle, and a listing under way
+    bool is_new; // what it holds is news
+    char path[]; // with "/." at its end, which libuv then gives as the name of the folder itself
+} Folder;
+
+struct Watch {
+    Opening opening;  // its anchor is its table
+    Bytes given;      // the path, as the script wrote it
+    Bytes root;       // its real path
+    Bytes changes;    // paths, each with a zero byte after it
+    Bytes failed;     // the path that job.error is about
+    Folder *top;      // the folder above the root, or the root if there is none
+    const char *name; // of the root in `top`, or NULL
+    int listings, events;
+    bool recursive;
+};
+
+static void fail(Watch *watch, int error, const char *path) {
+    if (watch->opening.job.error) return;
+    watch->opening.job.error = error;
+    bytes_append(&watch->failed, path, strlen(path) + 1);
+    job_queue(&watch->opening.job, LH_POLL);
+}
+
+// Returns a path to be freed, or NULL.
+static char *join(const Folder *folder, const char *name) {
+    size_t kept = strlen(folder->path) - 1, length = strlen(name) + 1;
+    char *path = malloc(kept + length);
+    if (path) memcpy((char *)memcpy(path, folder->path, kept) + kept, name, length);
+    if (!path) fail(folder->watch, UV_ENOMEM, folder->path);
+    return path;
+}
+
+// Notes a change at a real path, in the script's own words.
+static void note(Watch *watch, const char *path) {
+    const char *given = watch->given.memory, *rest = path + strlen(watch->root.memory);
+    rest += strspn(rest, FILE_SEPARATORS);
+    size_t length = strlen(given), size = length + 1 + strlen(rest) + 1;
+    char *space = bytes_reserve(&watch->changes, size);
+    if (!space) {
+        fail(watch, UV_ENOMEM, path);
+        return;
+    }
+    bool needs_slash = *rest && !strchr(FILE_SEPARATORS, given[length - 1]);
+    watch->changes.size +=
+        (size_t)snprintf(space, size, "%s%s%s", given, needs_slash ? "/" : "", rest) + 1;
+    for (char *at = space + length; (at = strpbrk(at, FILE_SEPARATORS)); at++) *at = '/';
+    if (!watch->opening.promise) job_queue(&watch->opening.job, LH_POLL);
+}
+
+// ---- Folders ----
+
+static int by_name(const void *left, const void *right) {
+    return strcmp(*(const char *const *)left, *(const char *const *)right);
+}
+
+static void folder_release(Folder *folder) {
+    if (--folder->users > 0) return;
+    job_unref(folder->watch);
+    free(folder);
+}
+
+static void on_closed(uv_handle_t *handle) { folder_release(handle->data); }
+
+static void drop_child(Folder *folder, const char *name);
+
+static void drop(Folder *folder) {
+    while (folder->children) drop_child(folder, (*(Folder **)folder->children)->name);
+    uv_close((uv_handle_t *)&folder->events, on_closed);
+}
+
+static void drop_child(Folder *folder, const char *name) {
+    Folder **found = (Folder **)tfind((const void *)&name, &folder->children, by_name);
+    if (!found) return;
+    Folder *child = *found;
+    tdelete(child, &folder->children, by_name);
+    drop(child);
+}
+
+static void on_event(uv_fs_event_t *handle, const char *name, int events, int error);
+static void on_listed(uv_fs_t *listing);
+
+static bool is_above(const Folder *folder) {
+    return folder == folder->watch->top && folder->watch->name;
+}
+
+static bool follows_children(const Folder *folder) {
+    return is_above(folder) || (folder->watch->recursive && !SYSTEM_WATCHES_TREES);
+}
+
+// The folder is the first `length` bytes of `path`. It is not watched yet.
+static Folder *folder_new(Watch *watch, const char *path, size_t length, const char *name) {
+    size_t size = length + sizeof "/." + strlen(name) + 1;
+    Folder *folder = calloc(1, sizeof *folder + size);
+    if (!folder) {
+        fail(watch, UV_ENOMEM, path);
+        return NULL;
+    }
+    snprintf(folder->path, size, "%.*s/.%c%s", (int)length, path, '\0', name);
+    folder->name = folder->path + length + sizeof "/.";
+    folder->watch = job_ref(&watch->opening.job);
+    folder->users = 1;
+    uv_fs_event_init(&watch->opening.job.io->uv, &folder->events);
+    folder->events.data = folder->listing.data = folder;
+    return folder;
+}
+
+// Below the root, a folder that is gone again, or closed to us, has nothing that a script could
+// read.
+static void check(const Folder *folder, int error) {
+    const Watch *watch = folder->watch;
+    bool is_root = strlen(folder->path) <= watch->root.size + 1 && !is_above(folder);
+    bool is_harmless = error == UV_ENOENT || error == UV_ENOTDIR || error == UV_EACCES;
+    if (error < 0 && (!is_harmless || (is_root && !folder->is_new)))
+        fail(folder->watch, error, is_root ? watch->given.memory : folder->path);
+}
+
+// The listing comes second, so that nothing can slip in between the two.
+static int folder_start(Folder *folder) {
+    Watch *watch = folder->watch;
+    unsigned flags = watch->recursive && !follows_children(folder) ? UV_FS_EVENT_RECURSIVE : 0;
+    int error = uv_fs_event_start(&folder->events, on_event, folder->path, flags);
+    if (!error && !is_above(folder) && (folder->is_new || follows_children(folder))) {
+        error = uv_fs_scandir(folder->events.loop, &folder->listing, folder->path, 0, on_listed);
+        folder->users += !error;
+        watch->listings += !error;
+    }
+    check(folder, error);
+    return error;
+}
+
+// The name may mean another thing than it did. Links are not followed.
+static void visit(Folder *folder, const char *name, const char *path, bool is_new) {
+    drop_child(folder, name);
+    if (!file_has_type(path, false, TYPE_DIRECTORY)) return;
+    Folder *child = folder_new(folder->watch, path, strlen(path), name);
+    if (!child) return;
+    child->is_new = is_new;
+    if (tsearch(child, &folder->children, by_name)) {
+        folder_start(child);
+    } else {
+        fail(folder->watch, UV_ENOMEM, path);
+        drop(child);
+    }
+}
+
+static void on_listed(uv_fs_t *listing) {
+    Folder *folder = listing->data;
+    Watch *watch = folder->watch;
+    if (!uv_is_closing((uv_handle_t *)&folder->events)) {
+        check(folder, (int)listing->result);
+        uv_dirent_t entry;
+        for (char *path; uv_fs_scandir_next(listing, &entry) == 0; free(path)) {
+            if (!(path = join(folder, entry.name))) break;
+            if (folder->is_new) note(watch, path);
+            bool may_be_folder = entry.type == UV_DIRENT_DIR || entry.type == UV_DIRENT_UNKNOWN;
+            if (may_be_folder && follows_children(folder) &&
+                !tfind((const void *)&entry.name, &folder->children, by_name))
+                visit(folder, entry.name, path, folder->is_new);
+        }
+    }
+    uv_fs_req_cleanup(listing);
+    if (--watch->listings == 0 && watch->opening.promise) job_queue(&watch->opening.job, LH_POLL);
+    folder_release(folder);
+}
+
+static void on_event(uv_fs_event_t *handle, const char *name, int events, int error) {
+    Folder *folder = handle->data;
+    Watch *watch = folder->watch;
+    if (error) {
+        check(folder, error == UV_EPERM ? UV_ENOENT : error); // so Windows says "removed"
+        return;
+    }
+    if (name && (is_above(folder) ? strcmp(name, watch->name) != 0 : strcmp(name, ".") == 0))
+        return;
+    if (!name || ++watch->events == FLOOD) { // events were lost, or may have been
+        note(watch, watch->root.memory);
+        if (watch->name) visit(watch->top, watch->name, watch->root.memory, true);
+        return;
+    }
+    if (is_above(folder) && folder->children && events != UV_RENAME) return; // only its time
+    char *path = join(folder, name);
+    if (!path) return;
+    note(watch, path);
+    if (events == UV_RENAME && follows_children(folder)) visit(folder, name, path, true);
+    free(path);
+}
+
+// ---- The channel ----
+
+static void call_method(lua_State *L, int object, const char *name, int arguments, int results) {
+    lua_getfield(L, object, name);
+    lua_pushvalue(L, object);
+    lua_rotate(L, -arguments - 2, 2);
+    lua_call(L, arguments + 1, results);
+}
+
+// The upvalues are the set of paths that wait in the channel, and one of them.
+static int on_taken(lua_State *L) {
+    lua_pushvalue(L, lua_upvalueindex(2));
+    lua_pushnil(L);
+    lua_rawset(L, lua_upvalueindex(1));
+    return 0;
+}
+
+// A path that still waits in the channel is not sent again, so a slow reader costs little memory.
+static void send_changes(lua_State *L, Watch *watch) {
+    enum { CHANNEL_AT = 2, UNTAKEN_AT, PATH, SENT };
+    lua_rawgeti(L, 1, UNTAKEN);
+    while (watch->changes.size > 0) {
+        lua_settop(L, UNTAKEN_AT);
+        bytes_consume(&watch->changes, strlen(lua_pushstring(L, bytes_data(&watch->changes))) + 1);
+        if (lua_getfield(L, UNTAKEN_AT, lua_tostring(L, PATH)) != LUA_TNIL) continue;
+        lua_pop(L, 1);
+        lua_pushboolean(L, true);
+        lua_setfield(L, UNTAKEN_AT, lua_tostring(L, PATH));
+        lua_createtable(L, 0, 1);
+        lua_pushvalue(L, PATH);
+        lua_setfield(L, -2, "path");
+        call_method(L, CHANNEL_AT, "send", 1, 1);
+        lua_pushvalue(L, UNTAKEN_AT);
+        lua_pushvalue(L, PATH);
+        lua_pushcclosure(L, on_taken, 2);
+        lua_pushvalue(L, -1);
+        call_method(L, SENT, "andThen", 2, 0);
+    }
+}
+
+static void watch_run(lua_State *L, IoJob *job) {
+    Watch *watch = (Watch *)job;
+    watch->events = 0;
+    lua_rawgeti(L, LUA_REGISTRYINDEX, job->anchor);
+    lua_rawgeti(L, 1, CHANNEL);
+    if (job->error) {
+        push_system_error(L, job->error, "watch", watch->failed.memory);
+        if (watch->opening.promise) {
+            opening_reject(L, &watch->opening);
+            return;
+        }
+        call_method(L, 2, "close", 0, 0);
+        lua_error(L);
+    }
+    if (watch->opening.promise) {
+        lh_set_ref(job->io->loop, job->id, true);
+        lua_pushvalue(L, 2);
+        opening_resolve(L, &watch->opening);
+    }
+    send_changes(L, watch);
+}
+
+// The upvalue is the id of the watch.
+static int on_channel_closed(lua_State *L) {
+    lh_loop *loop = lh_get(L);
+    if (loop) lh_clear(loop, lua_tointeger(L, lua_upvalueindex(1)));
+    return 0;
+}
+
+static void watch_stop(IoJob *job) {
+    Watch *watch = (Watch *)job;
+    if (watch->top) drop(watch->top);
+    bytes_free(&watch->changes);
+}
+
+static void watch_destroy(IoJob *job) {
+    Watch *watch = (Watch *)job;
+    bytes_free(&watch->given);
+    bytes_free(&watch->root);
+    bytes_free(&watch->failed);
+}
+
+static int find_root(Watch *watch, const char *path) {
+    uv_fs_t request;
+    int error = uv_fs_realpath(NULL, &request, path, NULL);
+    if (!error && !(bytes_append(&watch->root, request.ptr, strlen(request.ptr) + 1) &&
+                    bytes_append(&watch->given, path, strlen(path) + 1)))
+        error = UV_ENOMEM;
+    uv_fs_req_cleanup(&request);
+    return error;
+}
+
+static int start_at_top(Watch *watch) {
+    const char *root = watch->root.memory;
+    size_t start, end = path_last_part(root, &start);
+    watch->name = start > 0 ? root + start : NULL;
+    watch->top = folder_new(watch, root, start > 0 ? start - 1 : end, "");
+    if (!watch->top) return UV_ENOMEM;
+    int error = folder_start(watch->top);
+    if (watch->name) visit(watch->top, watch->name, root, false);
+    return watch->top->children ? 0 : error; // a folder can do without the one above it
+}
+
+void watch_start(lua_State *L, Backend *io, const char *path, bool recursive) {
+    static const IoJobType type = {.what = "watch",
+                                   .size = sizeof(Watch),
+                                   .is_hold = true,
+                                   .run = watch_run,
+                                   .cancel = job_abandon,
+                                   .stop = watch_stop,
+                                   .destroy = watch_destroy};
+    lua_createtable(L, 2, 0);
+    int table = lua_gettop(L);
+    lua_newtable(L);
+    lua_rawseti(L, table, UNTAKEN);
+    Watch *watch = opening_new(L, io, &type);
+    if (!watch) return;
+    luaL_requiref(L, "loophost", luaopen_loophost, false);
+    lua_getfield(L, -1, "channel");
+    lua_pushinteger(L, 0);
+    lua_pushinteger(L, watch->opening.job.id);
+    lua_pushcclosure(L, on_channel_closed, 1);
+    lua_call(L, 2, 1);
+    lua_rawseti(L, table, CHANNEL);
+    lua_pop(L, 1);
+
+    watch->recursive = recursive;
+    int error = find_root(watch, path);
+    if (!error) error = start_at_top(watch);
+    if (error) fail(watch, error, path);
+    if (watch->listings == 0) job_queue(&watch->opening.job, LH_POLL);
+}

@@ -1,0 +1,43 @@
+// What files need of the system, and libuv does not offer.
+#ifndef PORT_FILE_H
+#define PORT_FILE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <uv.h>
+
+#ifdef _WIN32
+#define FILE_SEPARATORS "/\\"
+#define FILE_HAS_DRIVES true
+#else
+#define FILE_SEPARATORS "/"
+#define FILE_HAS_DRIVES false
+#endif
+
+// Whether UV_FS_EVENT_RECURSIVE works.
+#if defined _WIN32 || defined __APPLE__
+#define SYSTEM_WATCHES_TREES true
+#else
+#define SYSTEM_WATCHES_TREES false
+#endif
+
+// If `path` names a descriptor of this process, as /dev/stdout and /dev/fd/3 do, returns a copy of
+// it; else a negative number. Opened anew, a redirected file would lose its place, and a socket
+// would fail.
+uv_file file_copy_named_descriptor(const char *path, bool writes);
+
+// Waits up to `ms` for a pipe or a terminal, and says whether it is ready. A named pipe that has
+// had no writer yet is not, though a read would find its end.
+bool file_wait_for_input(uv_file file, int ms);
+
+void file_seek(uv_file file, int64_t offset);
+
+// Keeps a writeFile apart from the other whole-file calls on that file, in any thread or process,
+// until `file` is closed. It never waits for the locks of other programs.
+void file_take_turn(uv_file file, bool writes);
+
+// Reads a file of up to `room` bytes if that cannot block, and returns its size; else 0. That
+// spares it the trip to the thread pool, which costs several times as much as the read.
+size_t file_read_cached(const char *path, char *into, size_t room);
+
+#endif
