@@ -1,110 +1,111 @@
 #include "io/channel.h"
 
-#include "io/files.h"
+#include <string.h>
 
-#include <sys/eventfd.h>
-#include <unistd.h>
+enum { JOIN_STEP_NS = 20 * 1000 * 1000, JOIN_STEPS = 100 };
 
-#define INTERRUPT_SIGNAL (SIGRTMIN + 7)
-
-enum { JOIN_STEP_MS = 20, JOIN_STEPS = 100 };
+Record record_at(const Bytes *records, size_t offset) {
+    Record header;
+    memcpy(&header, bytes_data(records) + offset, sizeof header);
+    return header;
+}
 
 bool record_queue_put(RecordQueue *queue, RecordKind kind, const char *data, size_t size) {
     Record header = {kind, size};
-    pthread_mutex_lock(&queue->lock);
-    bool was_empty = queue->records.size == 0;
-    bool fits = queue->closed || bytes_reserve(&queue->records, sizeof header + size);
-    if (fits && !queue->closed) {
+    uv_mutex_lock(&queue->lock);
+    bool was_empty = queue->records.size == 0, is_dropped = queue->closed && kind == RECORD_MESSAGE;
+    bool is_put = !is_dropped && bytes_reserve(&queue->records, sizeof header + size);
+    if (is_put) {
         bytes_append(&queue->records, &header, sizeof header);
         bytes_append(&queue->records, data, size);
     }
-    pthread_mutex_unlock(&queue->lock);
-    if (was_empty) eventfd_write(queue->bell, 1);
-    return fits;
+    uv_mutex_unlock(&queue->lock);
+    if (is_put && was_empty) doorbell_ring(&queue->bell);
+    return is_put || is_dropped;
+}
+
+static void move_records(RecordQueue *queue, Bytes *into) {
+    if (into->size == 0)
+        *into = bytes_take(&queue->records);
+    else if (bytes_append(into, queue->records.memory, queue->records.size))
+        bytes_free(&queue->records);
 }
 
 bool record_queue_take(RecordQueue *queue, Bytes *into) {
-    pthread_mutex_lock(&queue->lock);
-    if (into->size == 0) *into = bytes_take(&queue->records);
-    bool ended = queue->ended;
-    pthread_mutex_unlock(&queue->lock);
-    return ended;
+    uv_mutex_lock(&queue->lock);
+    if (into->size == 0 || queue->ended) move_records(queue, into);
+    bool has_all = queue->ended && queue->records.size == 0;
+    uv_mutex_unlock(&queue->lock);
+    return has_all;
 }
 
 void record_queue_end(RecordQueue *queue) {
-    pthread_mutex_lock(&queue->lock);
+    uv_mutex_lock(&queue->lock);
     queue->ended = true;
-    pthread_mutex_unlock(&queue->lock);
-    eventfd_write(queue->bell, 1);
+    uv_cond_signal(&queue->on_end);
+    uv_mutex_unlock(&queue->lock);
+    doorbell_ring(&queue->bell);
 }
 
 void record_queue_close(RecordQueue *queue) {
-    pthread_mutex_lock(&queue->lock);
+    uv_mutex_lock(&queue->lock);
     queue->closed = true;
-    pthread_mutex_unlock(&queue->lock);
+    uv_mutex_unlock(&queue->lock);
 }
 
 static int record_queue_init(RecordQueue *queue) {
-    pthread_mutex_init(&queue->lock, NULL);
-    queue->bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    return queue->bell < 0 ? -errno : 0;
+    int error = doorbell_open(&queue->bell);
+    if (error) return error;
+    if (!(error = uv_mutex_init(&queue->lock))) {
+        if (!(error = uv_cond_init(&queue->on_end))) return 0;
+        uv_mutex_destroy(&queue->lock);
+    }
+    doorbell_close(&queue->bell);
+    return error;
 }
 
 static void record_queue_free(RecordQueue *queue) {
-    pthread_mutex_destroy(&queue->lock);
-    close_descriptor(&queue->bell);
+    uv_cond_destroy(&queue->on_end);
+    uv_mutex_destroy(&queue->lock);
+    doorbell_close(&queue->bell);
     bytes_free(&queue->records);
 }
 
 int channel_new(Channel **made) {
     Channel *channel = calloc(1, sizeof *channel);
-    if (!channel) return UV_ENOMEM;
-    int first = record_queue_init(&channel->to_parent),
-        second = record_queue_init(&channel->to_worker);
-    if (first || second)
-        channel_free(channel);
+    int error = channel ? record_queue_init(&channel->to_parent) : UV_ENOMEM;
+    if (!error && (error = record_queue_init(&channel->to_worker)))
+        record_queue_free(&channel->to_parent);
+    if (error)
+        free(channel);
     else
         *made = channel;
-    return first ? first : second;
-}
-
-// On the worker's own thread lh_interrupt can set a hook, so a worker pays for none until then.
-static void on_interrupt(int number, siginfo_t *info, void *context) {
-    (void)number, (void)context;
-    if (info->si_code != SI_QUEUE || info->si_pid != getpid()) return;
-    lh_loop *loop = ((Channel *)info->si_value.sival_ptr)->loop;
-    if (loop) lh_interrupt(loop);
+    return error;
 }
 
 void channel_interrupt(Channel *channel) {
     channel->stopping = true;
-    if (!channel->loop) return; // it has yet to look at `stopping`, or is done
-    // With no SA_RESTART, it also ends a blocking call such as io.read.
-    struct sigaction action = {.sa_sigaction = on_interrupt, .sa_flags = SA_SIGINFO};
-    sigaction(INTERRUPT_SIGNAL, &action, NULL);
-    pthread_sigqueue(channel->thread, INTERRUPT_SIGNAL, (union sigval){.sival_ptr = channel});
+    // With no loop, it has yet to look at `stopping`, or is done.
+    if (channel->loop) thread_interrupt(&channel->thread, &channel->interruption);
 }
 
-static bool join(Channel *channel) {
-    for (int step = 0; step < JOIN_STEPS; step++) {
+void channel_free(Channel *channel, Bytes *rest) {
+    RecordQueue *queue = &channel->to_parent;
+    uv_mutex_lock(&queue->lock);
+    for (int step = 0; step < JOIN_STEPS && channel->has_thread && !queue->ended; step++) {
         channel_interrupt(channel);
-        struct timespec until;
-        clock_gettime(CLOCK_REALTIME, &until);
-        long nanoseconds = until.tv_nsec + JOIN_STEP_MS * 1000000L;
-        until =
-            (struct timespec){until.tv_sec + nanoseconds / 1000000000, nanoseconds % 1000000000};
-        if (pthread_timedjoin_np(channel->thread, NULL, &until) == 0) return true;
+        uv_cond_timedwait(&queue->on_end, &queue->lock, JOIN_STEP_NS);
     }
-    return false;
-}
-
-void channel_free(Channel *channel) {
+    bool is_stuck = channel->has_thread && !queue->ended;
+    move_records(queue, rest);
+    uv_mutex_unlock(&queue->lock);
     // A worker that no hook can reach, as inside os.execute, must not hang its parent. It is left
     // to end by itself, with the channel that it may still use.
-    if (channel->has_thread && !join(channel)) {
-        pthread_detach(channel->thread);
+    if (is_stuck) {
+        thread_abandon(&channel->thread);
         return;
     }
+    if (channel->has_thread) uv_thread_join(&channel->thread);
     record_queue_free(&channel->to_parent);
     record_queue_free(&channel->to_worker);
     bytes_free(&channel->start);

@@ -4,13 +4,15 @@
 
 #include "io/backend.h"
 #include "io/bytes.h"
+#include "port/thread.h"
 
-#include <pthread.h>
-
+// The bytes of an error are its message, a zero byte and its traceback.
 typedef enum RecordKind {
     RECORD_MESSAGE, // from message_encode
-    RECORD_REPORT,  // an error that the worker went on from: message, zero byte, traceback
-    RECORD_FAILURE, // the error that ended it, likewise
+    RECORD_REPORT,  // an error that the worker went on from
+    RECORD_LOSS,    // a failure that came through lh_report
+    RECORD_FAILURE, // the error that ended it
+    RECORD_SPENT,   // an error that was delivered ahead of its place
 } RecordKind;
 
 // A queue holds records, each followed by its bytes.
@@ -20,22 +22,23 @@ typedef struct Record {
 } Record;
 
 typedef struct RecordQueue {
-    pthread_mutex_t lock;
+    uv_mutex_t lock;
+    uv_cond_t on_end;
     Bytes records;
-    // An eventfd, rung when the queue stops being empty. With uv_async, the reader would spin
-    // whenever it overtakes the writer.
-    int bell;
-    bool closed; // by the reader, so records are dropped
-    bool ended;  // by the writer, after its last record
+    Doorbell bell; // rung when the queue stops being empty
+    bool closed;   // by the reader, so messages are dropped
+    bool ended;    // by the writer, after its last record
 } RecordQueue;
 
 // The parent owns it.
 typedef struct Channel {
     RecordQueue to_parent, to_worker;
-    pthread_t thread;
+    uv_thread_t thread;
+    Interruption interruption;
     bool has_thread;
     Bytes start; // a message: the script's path, its arguments, package.path, package.cpath
     lh_profile profile;
+    lua_CFunction open_kit;  // if the parent has the kit
     _Atomic(lh_loop *) loop; // the worker's, while it can be interrupted
     atomic_bool stopping;
     bool has_failed, is_over; // the worker's own: it has had an error; one that ends it
@@ -48,13 +51,15 @@ int channel_new(Channel **made);
 // Stops the worker's script, even in the middle of a callback, and does not wait for that.
 void channel_interrupt(Channel *channel);
 
-// Stops the worker, and waits for its thread.
-void channel_free(Channel *channel);
+// Stops the worker, and waits for its thread. Appends to `rest` what it had sent.
+void channel_free(Channel *channel, Bytes *rest);
+
+Record record_at(const Bytes *records, size_t offset);
 
 // False if memory ran out.
 bool record_queue_put(RecordQueue *queue, RecordKind kind, const char *data, size_t size);
 
-// Moves the records to `into` if that is empty. Says whether the writer has ended.
+// Moves the records to `into`, if that is empty or no more can come. Says whether it has them all.
 bool record_queue_take(RecordQueue *queue, Bytes *into);
 
 void record_queue_end(RecordQueue *queue);

@@ -4,7 +4,6 @@
 #include "io/values.h"
 
 #include <string.h>
-#include <sys/eventfd.h>
 
 enum { MESSAGES_PER_TURN = 1000, KEPT_BUFFER_SIZE = 64 * 1024 };
 
@@ -12,45 +11,75 @@ enum { MESSAGES_PER_TURN = 1000, KEPT_BUFFER_SIZE = 64 * 1024 };
 enum { EVENTS = 1, EXIT_PROMISE };
 
 typedef struct Port {
-    IoJob job; // its anchor is its table
-    Channel *channel;
+    IoJob job;        // its anchor is its table
+    Channel *channel; // NULL once the worker is gone
     RecordQueue *inbox, *outbox;
     uv_poll_t *poll; // of the inbox's bell
     Bytes received;
-    lh_id exit; // the promise of a worker; 0 in the port to a parent
+    size_t searched; // this much of it holds no error that is still to be delivered
+    lh_id exit;      // the promise of a worker
+    bool is_worker;
+    bool has_ended; // by itself, so what it has received still waits for a listener
 } Port;
+
+// Returns the offset of the next error, or else the size of all that was received.
+static size_t find_error(Port *port) {
+    while (port->searched < port->received.size) {
+        Record header = record_at(&port->received, port->searched);
+        if (header.kind != RECORD_MESSAGE && header.kind != RECORD_SPENT) break;
+        port->searched += sizeof header + header.size;
+    }
+    return port->searched;
+}
+
+// Drops the first record, or marks a later one.
+static void spend(Port *port, size_t offset) {
+    Record header = {RECORD_SPENT, record_at(&port->received, offset).size};
+    memcpy(bytes_data(&port->received) + offset, &header, sizeof header);
+    while (port->received.size > 0 &&
+           (header = record_at(&port->received, 0)).kind == RECORD_SPENT) {
+        size_t size = sizeof header + header.size;
+        bytes_consume(&port->received, size);
+        port->searched -= size < port->searched ? size : port->searched;
+    }
+}
 
 static void port_stop(IoJob *job) {
     Port *port = (Port *)job;
     handle_close(port->poll);
     if (!port->channel) return;
     record_queue_close(port->inbox);
-    if (port->inbox == &port->channel->to_parent) channel_free(port->channel);
+    if (port->is_worker) channel_free(port->channel, &port->received);
+    port->channel = NULL;
+    // A cancel does not hide what had already gone wrong, nor a write that failed meanwhile.
+    for (size_t at; (at = find_error(port)) < port->received.size; spend(port, at)) {
+        if (record_at(&port->received, at).kind != RECORD_REPORT)
+            backend_report_text(job->io, bytes_data(&port->received) + at + sizeof(Record));
+    }
 }
 
 static void port_destroy(IoJob *job) { bytes_free(&((Port *)job)->received); }
 
-static Record record_at(const Port *port, size_t offset) {
-    Record header;
-    memcpy(&header, bytes_data(&port->received) + offset, sizeof header);
-    return header;
+// Says whether the port has all that will ever come.
+static bool receive(Port *port) {
+    return !port->channel || record_queue_take(port->inbox, &port->received);
 }
 
 // Queues a task for each record, or one for the worker's end.
 static void schedule(Port *port) {
     if (port->job.queued || !port->job.id) return;
-    bool ended = record_queue_take(port->inbox, &port->received);
+    bool has_all = receive(port);
     int count = 0;
     for (size_t at = 0; at < port->received.size && count < MESSAGES_PER_TURN; count++) {
-        at += sizeof(Record) + record_at(port, at).size;
+        at += sizeof(Record) + record_at(&port->received, at).size;
     }
-    job_queue_many(&port->job, LH_POLL, count > 0 ? count : ended);
+    job_queue_many(&port->job, LH_POLL, count > 0 ? count : has_all);
 }
 
 static void on_bell(uv_poll_t *handle, int status, int events) {
     (void)status, (void)events;
     Port *port = handle->data;
-    eventfd_read(port->inbox->bell, &(eventfd_t){0});
+    doorbell_silence(&port->inbox->bell);
     schedule(port);
 }
 
@@ -59,7 +88,7 @@ static void on_bell(uv_poll_t *handle, int status, int events) {
 static bool check_listeners(lua_State *L, const Port *port, int events) {
     if (!port->job.id) return false;
     bool listening = lh_has_listeners(port->job.io->loop, L, events, "message");
-    if (!port->exit) lh_set_ref(port->job.io->loop, port->job.id, listening);
+    if (!port->is_worker) lh_set_ref(port->job.io->loop, port->job.id, listening);
     return listening;
 }
 
@@ -72,38 +101,46 @@ static int push_error(lua_State *L, const char *text, size_t size) {
     return 1;
 }
 
+static void end(lua_State *L, Port *port) {
+    lh_loop *loop = port->job.io->loop;
+    lua_pushinteger(L, port->channel ? port->channel->status : 0);
+    port->has_ended = true;
+    job_clear(L, &port->job);
+    lh_resolve(loop, L, port->exit, 1);
+}
+
 // Delivers one record, so that each finds the listeners that the one before it left.
 static void port_deliver(lua_State *L, IoJob *job) {
     enum { TABLE = 1, TARGET };
     Port *port = (Port *)job;
     lh_loop *loop = job->io->loop;
-    if (port->received.size == 0) {
-        lua_pushinteger(L, port->channel->status);
-        job_clear(L, job);
-        lh_resolve(loop, L, port->exit, 1);
-        return;
-    }
     lua_rawgeti(L, LUA_REGISTRYINDEX, job->anchor);
     lua_rawgeti(L, TABLE, EVENTS);
-    Record header = record_at(port, 0);
-    bool is_message = header.kind == RECORD_MESSAGE;
-    const char *type = is_message ? "message" : "error";
-    bool heard =
-        is_message ? check_listeners(L, port, TARGET) : lh_has_listeners(loop, L, TARGET, type);
-    // Messages wait for a listener, until the worker has ended.
-    if (!job->id || (is_message && !heard && !record_queue_take(port->inbox, &port->received)))
+    // Messages wait for a listener. Once the worker has ended, its errors and its end go past them.
+    size_t at = 0;
+    if (port->received.size == 0 || (record_at(&port->received, 0).kind == RECORD_MESSAGE &&
+                                     !check_listeners(L, port, TARGET))) {
+        if (!job->id || (port->received.size > 0 && !receive(port))) return;
+        at = find_error(port);
+    }
+    if (at == port->received.size) {
+        end(L, port);
         return;
-
+    }
+    Record header = record_at(&port->received, at);
+    bool is_message = header.kind == RECORD_MESSAGE;
+    bool heard = is_message || lh_has_listeners(loop, L, TARGET, "error");
     lua_getfield(L, TARGET, "dispatchEvent");
     lua_pushvalue(L, TARGET);
-    lua_pushstring(L, type);
-    const char *data = bytes_data(&port->received) + sizeof header;
+    lua_pushstring(L, is_message ? "message" : "error");
+    const char *data = bytes_data(&port->received) + at + sizeof header;
+    if (!heard && header.kind == RECORD_LOSS) backend_report_text(job->io, data);
     int count = (is_message ? message_decode : push_error)(L, data, header.size);
-    bytes_consume(&port->received, sizeof header + header.size);
+    spend(port, at);
     schedule(port);
     if (heard) {
         lua_call(L, count + 2, 0);
-        if (!port->exit && !job->queued) check_listeners(L, port, TARGET);
+        if (!port->is_worker && !job->queued) check_listeners(L, port, TARGET);
     } else if (header.kind == RECORD_FAILURE) {
         lh_reject(loop, L, port->exit);
     } else if (header.kind == RECORD_REPORT) {
@@ -120,6 +157,25 @@ static const IoJobType port_type = {.what = "worker",
                                     .stop = port_stop,
                                     .destroy = port_destroy};
 
+// Starts a port for the object whose table is on top of the stack, and returns a reference to it.
+static Port *port_start(lua_State *L, Backend *io, bool is_worker) {
+    Port *port = job_new(L, io, &port_type);
+    port->is_worker = is_worker;
+    lh_set_ref(io->loop, port->job.id, false); // a worker's promise keeps its parent alive
+    lua_pushvalue(L, -1);
+    port->job.anchor = luaL_ref(L, LUA_REGISTRYINDEX);
+    return job_ref(&port->job);
+}
+
+// A worker that has ended holds nothing in the loop, so its last messages get a port of their own.
+static void revive(lua_State *L, IoJob **slot) {
+    Port *ended = (Port *)*slot, *port = port_start(L, ended->job.io, true);
+    port->received = bytes_take(&ended->received);
+    port->searched = port->received.size;
+    *slot = &port->job;
+    job_unref(ended);
+}
+
 // ---- Methods ----
 
 static const ObjectClass worker_class, parent_class;
@@ -134,7 +190,7 @@ static int method_post_message(lua_State *L) {
     Bytes *encoded = &port->job.io->encoded;
     message_encode(L, 2, encoded);
     // As in Node, a message to a worker that has ended is dropped.
-    if (port->job.id &&
+    if (port->channel &&
         !record_queue_put(port->outbox, RECORD_MESSAGE, encoded->memory, encoded->size)) {
         return luaL_error(L, "not enough memory");
     }
@@ -148,33 +204,45 @@ static int change_listeners(lua_State *L, const char *method) {
     const char *type = luaL_checkstring(L, 2);
     luaL_argcheck(L, strcmp(type, "message") == 0 || strcmp(type, "error") == 0, 2,
                   "the events are \"message\" and \"error\"; for a worker's end, await its wait()");
+    int count = lua_gettop(L);
+    luaL_checkstack(L, count + 4, NULL);
     lua_getiuservalue(L, 1, 1);
+    if (port->has_ended && port->received.size > 0) revive(L, lua_touserdata(L, 1));
     lua_rawgeti(L, -1, EVENTS);
-    lua_replace(L, 1);
-    lua_pop(L, 1);
-    lua_getfield(L, 1, method);
-    lua_insert(L, 1);
-    lua_pushvalue(L, 2);
-    lua_insert(L, 1);
-    lua_call(L, lua_gettop(L) - 2, 0);
-    if (check_listeners(L, port, 1)) schedule(port);
+    int events = lua_gettop(L);
+    lua_getfield(L, events, method);
+    lua_pushvalue(L, events);
+    for (int i = 2; i <= count; i++) lua_pushvalue(L, i);
+    lua_call(L, count, 0);
+    port = check_port(L);
+    if (check_listeners(L, port, events) || !port->channel) schedule(port);
     return 0;
 }
 
 static int method_add(lua_State *L) { return change_listeners(L, "addEventListener"); }
 static int method_remove(lua_State *L) { return change_listeners(L, "removeEventListener"); }
 
-static int method_wait(lua_State *L) {
-    object_check(L, &worker_class);
+static int push_exit(lua_State *L) {
     lua_getiuservalue(L, 1, 1);
     lua_rawgeti(L, -1, EXIT_PROMISE);
     return 1;
 }
 
-static int method_terminate(lua_State *L) {
+static int method_wait(lua_State *L) {
+    object_check(L, &worker_class);
+    check_no_more(L, 1);
+    return push_exit(L);
+}
+
+static int terminate(lua_State *L) {
     const Port *port = object_check(L, &worker_class);
-    if (port->job.id) channel_interrupt(port->channel);
-    return method_wait(L);
+    if (port->channel) channel_interrupt(port->channel);
+    return push_exit(L);
+}
+
+static int method_terminate(lua_State *L) {
+    check_no_more(L, 1);
+    return terminate(L);
 }
 
 static int method_close(lua_State *L) {
@@ -195,8 +263,7 @@ static const luaL_Reg parent_methods[] = {{"postMessage", method_post_message},
                                           {"close", method_close},
                                           {NULL, NULL}};
 
-static const ObjectClass worker_class = {"loophost.worker", worker_methods, method_terminate,
-                                         false};
+static const ObjectClass worker_class = {"loophost.worker", worker_methods, terminate, false};
 static const ObjectClass parent_class = {"loophost.parent", parent_methods, method_close, false};
 
 // ---- Making ports ----
@@ -214,11 +281,8 @@ static Port *port_new(lua_State *L, Backend *io, const ObjectClass *class) {
     lua_createtable(L, 2, 0);
     lua_pushvalue(L, -1);
     lua_setiuservalue(L, -3, 1);
-    Port *port = job_new(L, io, &port_type);
-    *slot = job_ref(&port->job);
-    lh_set_ref(io->loop, port->job.id, false); // a worker's promise keeps its parent alive
-    lua_pushvalue(L, -1);
-    port->job.anchor = luaL_ref(L, LUA_REGISTRYINDEX);
+    Port *port = port_start(L, io, class == &worker_class);
+    *slot = &port->job;
     if (!lh_push_events(io->loop, L)) fail_to_open(L, port, UV_ENOMEM);
     lua_rawseti(L, -2, EVENTS);
     return port;
@@ -229,7 +293,7 @@ static void port_connect(lua_State *L, Port *port, Channel *channel, RecordQueue
     port->channel = channel;
     port->inbox = inbox;
     port->outbox = outbox;
-    int error = handle_new_poll(port->job.io, inbox->bell, port, &port->poll);
+    int error = handle_new_poll(port->job.io, inbox->bell.heard, port, &port->poll);
     if (error) fail_to_open(L, port, error);
     uv_poll_start(port->poll, UV_READABLE, on_bell);
 }

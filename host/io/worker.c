@@ -2,31 +2,34 @@
 #include "io/message.h"
 #include "io/port.h"
 #include "io/values.h"
+#include "state/state.h"
 
 #include <lualib.h>
 #include <string.h>
 
 #define PARENT_KEY "loophost.worker.parent"
+#define KIT_KEY "loophost.kit" // lh_open_kit leaves its work there, so that we need not link it
 
-enum { INSTRUCTIONS_PER_LOOK = 10000 };
+enum { STACK_SIZE = 8 << 20 }; // some systems give a thread too little for Lua's nesting
 
-static void report(Channel *channel, bool fatal, const char *message, const char *traceback) {
+static void report(Channel *channel, RecordKind kind, const char *message, const char *traceback) {
     Bytes text = {0};
     if (bytes_append(&text, message, strlen(message) + 1) &&
         bytes_append(&text, traceback, strlen(traceback))) {
-        record_queue_put(&channel->to_parent, fatal ? RECORD_FAILURE : RECORD_REPORT, text.memory,
-                         text.size);
+        record_queue_put(&channel->to_parent, kind, text.memory, text.size);
     }
     bytes_free(&text);
 }
 
 static void on_error(void *user, const lh_error *error) {
     Channel *channel = user;
-    if (channel->stopping) return;
+    if (channel->stopping && error->kind == LH_INTERRUPTED) return;
     bool ends = error->fatal && !channel->is_over;
+    bool is_loss = error->kind == LH_UNCAUGHT_ERROR && !error->fatal && !*error->traceback;
     channel->has_failed |= error->kind != LH_CONTAINED_ERROR;
     channel->is_over |= ends;
-    report(channel, ends, error->message, error->traceback);
+    RecordKind kind = ends ? RECORD_FAILURE : is_loss ? RECORD_LOSS : RECORD_REPORT;
+    report(channel, kind, error->message, error->traceback);
     if (error->fatal && channel->loop) lh_stop(channel->loop);
 }
 
@@ -36,6 +39,12 @@ static int finish(const Channel *channel, int status) {
     return status ? status : channel->has_failed;
 }
 
+// A worker pays for no hook until this sets one.
+static void interrupt(void *data) {
+    lh_loop *loop = ((Channel *)data)->loop;
+    if (loop) state_interrupt(loop);
+}
+
 // In a worker, os.exit ends the thread and not the process.
 static int worker_exit(lua_State *L) {
     Channel *channel = lua_touserdata(L, lua_upvalueindex(1));
@@ -43,44 +52,14 @@ static int worker_exit(lua_State *L) {
     int earned = finish(channel, status);
     channel->status = lua_isnoneornil(L, 1) ? earned : status;
     channel->stopping = true;
-    if (channel->loop) lh_interrupt(channel->loop);
+    interrupt(channel);
     return 0;
-}
-
-// lh_interrupt hooks the threads that the loop knows, the main one among them. A script's own
-// coroutines look now and then whether it has.
-static void follow_main_hook(lua_State *L, lua_Debug *event) {
-    (void)event;
-    lua_rawgeti(L, LUA_REGISTRYINDEX, LUA_RIDX_MAINTHREAD);
-    lua_State *main = lua_tothread(L, -1);
-    lua_pop(L, 1);
-    if (lua_gethookcount(main) == 1 && lua_gethook(main)) {
-        lua_sethook(L, lua_gethook(main), LUA_MASKCOUNT, 1);
-    }
-}
-
-// coroutine.create or coroutine.wrap, which is the upvalue.
-static int make_coroutine(lua_State *L) {
-    lua_tocfunction(L, lua_upvalueindex(1))(L);
-    int result = lua_gettop(L);
-    if (lua_isfunction(L, result)) lua_getupvalue(L, result, 1);
-    lua_sethook(lua_tothread(L, -1), follow_main_hook, LUA_MASKCOUNT, INSTRUCTIONS_PER_LOOK);
-    lua_settop(L, result);
-    return 1;
-}
-
-static void hook_coroutines(lua_State *L, const char *maker) {
-    lua_getglobal(L, "coroutine");
-    lua_getfield(L, -1, maker);
-    lua_pushcclosure(L, make_coroutine, 1);
-    lua_setfield(L, -2, maker);
 }
 
 // Sets up the new state, and runs the script up to its first await.
 static int boot(lua_State *L) {
     Channel *channel = lua_touserdata(L, 1);
-    luaL_openlibs(L);
-    lua_warning(L, "@on", false); // that is how Lua tells of an error in a finalizer
+    state_open_libraries(L);
     lh_loop *loop = lh_attach(
         L, &(lh_config){.profile = channel->profile, .on_error = on_error, .user = channel});
     if (!loop || !lh_open_io(loop)) return luaL_error(L, "not enough memory");
@@ -89,8 +68,10 @@ static int boot(lua_State *L) {
     port_push_parent(L, io, channel);
     lua_setfield(L, LUA_REGISTRYINDEX, PARENT_KEY);
 
-    hook_coroutines(L, "create");
-    hook_coroutines(L, "wrap");
+    if (channel->open_kit) {
+        lua_pushcfunction(L, channel->open_kit);
+        lua_call(L, 0, 0);
+    }
     lua_getglobal(L, "os");
     lua_pushvalue(L, 1);
     lua_pushcclosure(L, worker_exit, 1);
@@ -124,23 +105,25 @@ static void run_loop(Channel *channel) {
     if (!channel->stopping) channel->status = status;
 }
 
-static void *worker_thread(void *data) {
+static void worker_thread(void *data) {
     Channel *channel = data;
-    lua_State *L = luaL_newstate();
+    thread_accept(&channel->interruption);
+    lua_State *L = state_new();
     if (L) {
         lua_pushcfunction(L, boot);
         lua_pushlightuserdata(L, channel);
         if (lua_pcall(L, 1, 0, 0) == LUA_OK)
             run_loop(channel);
         else if (!channel->stopping)
-            report(channel, true, luaL_optstring(L, -1, "cannot start"), "");
+            report(channel, RECORD_FAILURE, luaL_optstring(L, -1, "cannot start"), "");
         channel->loop = NULL;
-        lua_close(L);
+        channel->has_failed = false;
+        state_close(L); // a write may still fail here
+        if (channel->status == 0) channel->status = channel->has_failed;
     } else {
-        report(channel, true, "not enough memory", "");
+        report(channel, RECORD_FAILURE, "not enough memory", "");
     }
     record_queue_end(&channel->to_parent);
-    return NULL;
 }
 
 static int worker_new(lua_State *L) {
@@ -163,12 +146,18 @@ static int worker_new(lua_State *L) {
     Channel *channel = port_push_worker(L, io);
     channel->status = 1; // unless it ends by itself
     channel->profile = lh_get_profile(io->loop);
-    int error = bytes_append(&channel->start, start, size) ? 0 : ENOMEM;
-    if (!error) error = pthread_create(&channel->thread, NULL, worker_thread, channel);
+    lua_getfield(L, LUA_REGISTRYINDEX, KIT_KEY);
+    channel->open_kit = lua_tocfunction(L, -1);
+    lua_pop(L, 1);
+    channel->interruption = (Interruption){interrupt, channel};
+    uv_thread_options_t options = {.flags = UV_THREAD_HAS_STACK_SIZE, .stack_size = STACK_SIZE};
+    int error = bytes_append(&channel->start, start, size)
+                    ? uv_thread_create_ex(&channel->thread, &options, worker_thread, channel)
+                    : UV_ENOMEM;
     channel->has_thread = !error;
     if (error) {
-        push_system_error(L, -error, "start worker", lua_tostring(L, 1));
-        report(channel, true, luaL_tolstring(L, -1, NULL), "");
+        push_system_error(L, error, "start worker", lua_tostring(L, 1));
+        report(channel, RECORD_FAILURE, luaL_tolstring(L, -1, NULL), "");
         record_queue_end(&channel->to_parent);
         lua_pop(L, 2);
     }

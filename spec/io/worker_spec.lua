@@ -203,3 +203,91 @@ function TestIoWorker.testAnEventThatNeverComesIsRefused()
   local w <close> = worker.new(ECHO)
   lu.assertErrorMsgContains("await its wait()", w.addEventListener, w, "exit", print)
 end
+
+function TestIoWorker.testMessagesWaitForAListenerAfterTheEnd()
+  local w = start("for i = 1, 2500 do parent:postMessage(i) end error('after them')")
+  support.assertRejects("EWORKER", w:wait())
+  for i = 1, 2500 do
+    lu.assertEquals(await(receive(w)), i)
+    if i % 1000 == 0 then await(Promise.delay(5)) end
+  end
+  local unheard = script("parent:postMessage()")
+  local source = 'KEPT = require("loophost.worker").new(...) print(await(KEPT:wait()))'
+  lu.assertEquals(support.run({ source = source, args = { unheard } }), "0\n")
+end
+
+function TestIoWorker.testPrintedLinesStayWholeAndSurviveTerminate()
+  local talker = script('parent:postMessage() for i = 1, 1e9 do print("worker", i, "done") end')
+  local command = support.command([[
+    local workers = {}
+    for i = 1, 3 do workers[i] = require("loophost.worker").new(...) end
+    await(Promise.delay(100))
+    await(Promise.all({ workers[1]:terminate(), workers[2]:terminate(), workers[3]:terminate() }))
+    print("main")]])
+  local out = shell.exec(("%s %s | (sleep 0.4; cat)"):format(command, talker))
+  lu.assertEquals(out:gsub("worker\t%d+\tdone\n", ""), "main\n")
+end
+
+function TestIoWorker.testTerminateWorksThoughSignalsCameBlocked()
+  shell.skip_on("windows", "it has no signals to block")
+  local command = support.command([[
+    local w = require("loophost.worker").new(...)
+    w:addEventListener("message", function() w:terminate():andThen(print) end)]])
+  local busy = script("parent:postMessage() while true do end")
+  local line = ("env --block-signal %s %s"):format(command, busy)
+  lu.assertEquals(shell.exec(line), "1\n")
+end
+
+function TestIoWorker.testAFailedWriteIsReportedHoweverTheWorkerEnds()
+  local write = 'require("loophost.fs").writeFile("no/file", "x") parent:postMessage() '
+  local source = [[
+    local scope = require("loophost").scope()
+    local w = scope:run(require("loophost.worker").new, (...))
+    w:addEventListener("message", function() %s end)]]
+  for ending, stop in pairs({
+    ["os.exit()"] = "",
+    ["while true do end"] = "w:terminate()",
+    ["repeat until false"] = "scope:cancel()",
+  }) do
+    local _, err, status =
+      shell.run({ source = source:format(stop), args = { script(write .. ending) } })
+    lu.assertStrContains(err, "writeFile 'no/file'")
+    lu.assertEquals(status, 1, stop)
+  end
+end
+
+function TestIoWorker.testTheModuleStaysLoadedUnderAWorkerThatIsLeftBehind()
+  shell.skip_on("windows musl x86", "it builds a host with this machine's compiler")
+  lu.skipIf(shell.lua:find("LD_PRELOAD"), "a sanitizer counts what is left behind as a leak")
+  local dir = shell.tempdir()
+  shell.write(
+    dir .. "/host.c",
+    [[
+    #include <lauxlib.h>
+    #include <lualib.h>
+    #include <stdlib.h>
+    int main(void) {
+      lua_State *L = luaL_newstate();
+      luaL_openlibs(L);
+      if (luaL_dofile(L, "main.lua")) return 1;
+      lua_close(L);
+      return system("echo > go; cat went") != 0;
+    }]]
+  )
+  shell.write(
+    dir .. "/main.lua",
+    [[
+    require("loophost.worker").new("slow.lua")
+    io.open("ready"):read("a")]]
+  )
+  shell.write(
+    dir .. "/slow.lua",
+    [[
+    KEPT = setmetatable({}, { __gc = function() io.open("went", "w"):write("alive"):close() end })
+    os.execute("echo > ready; cat go > /dev/null")]]
+  )
+  local line = "mkfifo ready go went && cc host.c $(pkg-config --cflags --libs lua5.4) && ./a.out"
+  local env = { LUA_CPATH_5_4 = shell.build .. "/?.so" }
+  local out, _, status = shell.exec(line, { cwd = dir, env = env })
+  lu.assertEquals({ out, status }, { "alive", 0 })
+end
