@@ -221,6 +221,7 @@ static int push_backend(lua_State *L) {
                                 {"loophost.net", luaopen_loophost_net},
                                 {"loophost.process", luaopen_loophost_process},
                                 {"loophost.worker", luaopen_loophost_worker},
+                                {"loophost.http", luaopen_loophost_http},
                                 {NULL, NULL}};
     luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_PRELOAD_TABLE);
     luaL_setfuncs(L, modules, 0);

@@ -107,5 +107,6 @@ LH_API int luaopen_loophost_fs(lua_State *L);
 LH_API int luaopen_loophost_net(lua_State *L);
 LH_API int luaopen_loophost_process(lua_State *L);
 LH_API int luaopen_loophost_worker(lua_State *L);
+LH_API int luaopen_loophost_http(lua_State *L);
 
 #endif

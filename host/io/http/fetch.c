@@ -1,0 +1,413 @@
+// loophost.http, and the life of one fetch. libcurl's callbacks only gather; `attend` then talks to
+// libcurl and the streams, and the job's task to Lua.
+#include "io/http/client.h"
+
+#ifdef HAS_CURL
+
+#include "io/http/request.h"
+#include "io/http/response.h"
+#include "io/stream.h"
+#include "io/values.h"
+#include "port/http.h"
+
+#include <string.h>
+
+enum {
+    READ_AHEAD = 64 << 10, // so a small body frees its connection, read or not
+    HEAD_LIMIT = 256 << 10,
+    // CURLOPT_QUICK_EXIT of 7.87. Without it, a cancel waits for the lookup of a name to end.
+    LEAVE_LOOKUPS = CURLOPTTYPE_LONG + 322,
+};
+
+typedef struct Transfer {
+    Exchange exchange; // its anchor is the stream that it uploads
+    HttpRequest request;
+    Refusal failure;
+    int socket_error;
+    char code[32], details[CURL_ERROR_SIZE];
+
+    long status;
+    size_t head_size;
+    Bytes head, url;
+    const char *location; // in `head`, if it is a redirect to follow
+    bool has_head;
+
+    Stream *body; // from the response on, until it has let go
+    Bytes ahead;  // what it has not asked for yet
+    bool is_paused, is_resuming;
+
+    Stream *upload; // until its end
+    Bytes outgoing;
+    int64_t uploaded;
+    bool needs_outgoing, is_reading;
+} Transfer;
+
+static IoJob *job_of(Transfer *transfer) { return &transfer->exchange.opening.job; }
+static const Curl *curl_of(const Transfer *transfer) { return &transfer->exchange.client->curl; }
+static bool has_responded(const Transfer *transfer) { return !transfer->exchange.opening.promise; }
+
+// Returns what stops a transfer from one of libcurl's callbacks.
+static size_t fail(Transfer *transfer, Refusal failure) {
+    if (!transfer->failure.code) transfer->failure = failure;
+    client_remind(&transfer->exchange);
+    return CURL_READFUNC_ABORT;
+}
+
+static size_t run_out_of_memory(Transfer *transfer) {
+    return fail(transfer, (Refusal){"ENOMEM", "not enough memory"});
+}
+
+// ---- libcurl's callbacks ----
+
+static curl_socket_t on_socket(void *data, curlsocktype purpose, struct curl_sockaddr *address) {
+    (void)purpose;
+    uv_os_sock_t made;
+    ((Transfer *)data)->socket_error =
+        http_socket_open(address->family, address->socktype, address->protocol, &made);
+    return made;
+}
+
+static bool is_redirect(long status) {
+    return (status >= 301 && status <= 303) || status == 307 || status == 308;
+}
+
+static size_t on_header(char *line, size_t one, size_t size, void *data) {
+    (void)one;
+    Transfer *transfer = data;
+    if (transfer->has_head) return size; // a trailer
+    if ((transfer->head_size += size) > HEAD_LIMIT)
+        return fail(transfer, (Refusal){"EMSGSIZE", "the headers are larger than 256 KiB"});
+    if (!transfer->status) {
+        transfer->status = -1; // this is its line
+    } else if (line[0] != '\r' && line[0] != '\n') {
+        if (!head_add(&transfer->head, line, size)) return run_out_of_memory(transfer);
+    } else {
+        CURL *easy = transfer->exchange.easy;
+        curl_of(transfer)->easy_getinfo(easy, CURLINFO_RESPONSE_CODE, &transfer->status);
+        transfer->has_head = transfer->status >= 200;
+        if (!transfer->has_head) {
+            transfer->status = 0;
+            bytes_free(&transfer->head);
+        } else if (transfer->request.is.follows && is_redirect(transfer->status)) {
+            transfer->location = head_find(&transfer->head, "location");
+        }
+        client_remind(&transfer->exchange);
+    }
+    return size;
+}
+
+static size_t on_data(char *bytes, size_t one, size_t size, void *data) {
+    (void)one;
+    Transfer *transfer = data;
+    if (transfer->body && transfer->ahead.size == 0 && stream_wants_input(transfer->body)) {
+        stream_feed(transfer->body, bytes, size);
+        return size;
+    }
+    // libcurl then keeps the rest of one packet, which may have unpacked to 16 MiB. That is taken
+    // whole as it resumes, since each further pause would copy it.
+    if (transfer->ahead.size >= READ_AHEAD && !transfer->is_resuming) {
+        transfer->is_paused = true;
+        return CURL_WRITEFUNC_PAUSE;
+    }
+    return bytes_append(&transfer->ahead, bytes, size) ? size : run_out_of_memory(transfer);
+}
+
+static size_t on_room(char *space, size_t one, size_t room, void *data) {
+    (void)one;
+    Transfer *transfer = data;
+    size_t size = transfer->outgoing.size < room ? transfer->outgoing.size : room;
+    // The last byte of a stated length waits for the end, or a longer stream would pass for whole.
+    bool is_last = transfer->upload && transfer->uploaded == transfer->request.is.length;
+    if (is_last && size == transfer->outgoing.size && size > 0) size--;
+    if (size == 0 && transfer->upload) {
+        transfer->needs_outgoing = true;
+        client_remind(&transfer->exchange);
+        return CURL_READFUNC_PAUSE;
+    }
+    if (size > 0) memcpy(space, bytes_data(&transfer->outgoing), size);
+    bytes_consume(&transfer->outgoing, size);
+    return size;
+}
+
+// ---- Going on ----
+
+static void start(Transfer *transfer) {
+    Exchange *exchange = &transfer->exchange;
+    const Curl *curl = curl_of(transfer);
+    CURL *easy = exchange->easy = curl->easy_init();
+    if (!easy || !client_add(exchange)) {
+        run_out_of_memory(transfer);
+        return;
+    }
+    exchange->client->uses_tls |= transfer->request.uses_tls;
+    curl->easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
+    curl->easy_setopt(easy, (CURLoption)LEAVE_LOOKUPS, 1L);
+    // With a connection for each transfer, a body that waits holds back its sender and no other.
+    curl->easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
+    curl->easy_setopt(easy, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
+    curl->easy_setopt(easy, CURLOPT_ERRORBUFFER, transfer->details);
+    curl->easy_setopt(easy, CURLOPT_OPENSOCKETFUNCTION, on_socket);
+    curl->easy_setopt(easy, CURLOPT_OPENSOCKETDATA, transfer);
+    curl->easy_setopt(easy, CURLOPT_HEADERFUNCTION, on_header);
+    curl->easy_setopt(easy, CURLOPT_HEADERDATA, transfer);
+    curl->easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_data);
+    curl->easy_setopt(easy, CURLOPT_WRITEDATA, transfer);
+    curl->easy_setopt(easy, CURLOPT_READFUNCTION, on_room);
+    curl->easy_setopt(easy, CURLOPT_READDATA, transfer);
+    Refusal refusal = request_apply(&transfer->request, curl, easy);
+    if (refusal.code) fail(transfer, refusal);
+}
+
+static const char *error_code(Transfer *transfer) {
+    long system = 0;
+    switch (transfer->exchange.result) {
+    case CURLE_COULDNT_CONNECT:
+        curl_of(transfer)->easy_getinfo(transfer->exchange.easy, CURLINFO_OS_ERRNO, &system);
+        int error = system ? uv_translate_sys_error((int)system) : transfer->socket_error;
+        return uv_err_name_r(error ? error : UV_ECONNREFUSED, transfer->code,
+                             sizeof transfer->code);
+    case CURLE_COULDNT_RESOLVE_HOST:
+    case CURLE_COULDNT_RESOLVE_PROXY: return "ENOTFOUND";
+    case CURLE_OPERATION_TIMEDOUT: return "ETIMEDOUT";
+    case CURLE_PEER_FAILED_VERIFICATION:
+    case CURLE_SSL_CACERT_BADFILE: return "ECERT";
+    case CURLE_OK: // it ended within the headers
+    case CURLE_GOT_NOTHING:
+    case CURLE_PARTIAL_FILE:
+    case CURLE_SEND_ERROR:
+    case CURLE_SEND_FAIL_REWIND:
+    case CURLE_RECV_ERROR: return "ECONNRESET";
+    case CURLE_URL_MALFORMAT: return "EINVAL";
+    case CURLE_OUT_OF_MEMORY: return "ENOMEM";
+    default: return "EPROTO";
+    }
+}
+
+static void note_result(Transfer *transfer) {
+    CURLcode result = transfer->exchange.result;
+    if (transfer->failure.code || (result == CURLE_OK && transfer->has_head)) return;
+    const char *reason = *transfer->details ? transfer->details
+                         : result           ? curl_of(transfer)->easy_strerror(result)
+                                            : "the connection closed within the headers";
+    transfer->failure = (Refusal){error_code(transfer), reason};
+}
+
+static void feed(Transfer *transfer) {
+    Bytes ahead = bytes_take(&transfer->ahead);
+    if (ahead.size > 0) stream_feed(transfer->body, ahead.memory, ahead.size);
+    bytes_free(&ahead);
+}
+
+// A request uses its stream up, however it ends.
+static void close_upload(IoJob *job) {
+    Transfer *transfer = (Transfer *)job;
+    Stream *upload = transfer->upload;
+    if (!upload) return;
+    transfer->upload = NULL;
+    stream_close(upload);
+    job_unref(upload);
+}
+
+static void follow(Transfer *transfer) {
+    client_remove(&transfer->exchange);
+    transfer->failure = request_redirect(&transfer->request, curl_of(transfer), transfer->status,
+                                         transfer->location);
+    close_upload(job_of(transfer));
+    bytes_free(&transfer->head);
+    bytes_free(&transfer->ahead);
+    transfer->location = NULL;
+    transfer->status = 0;
+    transfer->head_size = 0;
+    transfer->has_head = transfer->is_paused = transfer->needs_outgoing = false;
+    if (!transfer->failure.code) start(transfer);
+}
+
+// Lets libcurl send again, and receive if there is room.
+static void resume(Transfer *transfer) {
+    transfer->is_paused &= transfer->ahead.size >= READ_AHEAD;
+    transfer->is_resuming = true;
+    client_pause(&transfer->exchange, transfer->is_paused ? CURLPAUSE_RECV : CURLPAUSE_CONT);
+    transfer->is_resuming = false;
+}
+
+static void attend(Exchange *exchange) {
+    Transfer *transfer = (Transfer *)exchange;
+    if (transfer->location) follow(transfer);
+    if (exchange->easy && exchange->is_done) note_result(transfer);
+    if (exchange->is_done || transfer->failure.code || (has_responded(transfer) && !transfer->body))
+        client_remove(exchange);
+    if (transfer->body && stream_wants_input(transfer->body)) feed(transfer);
+    if (transfer->is_paused && transfer->ahead.size < READ_AHEAD) resume(transfer);
+    if (!exchange->easy || (transfer->needs_outgoing && !transfer->is_reading) ||
+        (transfer->has_head && !has_responded(transfer)))
+        job_queue(job_of(transfer), LH_POLL);
+}
+
+// ---- The body of the response ----
+
+static void body_read(Stream *body, void *source) {
+    (void)body;
+    Transfer *transfer = source;
+    if (transfer->ahead.size > 0) client_remind(&transfer->exchange);
+}
+
+static int body_release(Stream *body, void *source) {
+    (void)body;
+    Transfer *transfer = source;
+    transfer->body = NULL;
+    if (transfer->exchange.easy) {
+        if (!transfer->exchange.client->is_inside) client_remove(&transfer->exchange);
+        client_remind(&transfer->exchange);
+    }
+    job_unref(transfer);
+    return 0;
+}
+
+// ---- The task ----
+
+static const char *push_message(lua_State *L, Transfer *transfer) {
+    if (!transfer->url.size)
+        request_show_url(&transfer->request, curl_of(transfer), &transfer->url);
+    return lua_pushfstring(L, "%s: %s, fetch '%s'", transfer->failure.code,
+                           transfer->failure.reason,
+                           transfer->url.size ? transfer->url.memory : "");
+}
+
+static void respond(lua_State *L, Transfer *transfer) {
+    static const StreamDriver driver = {.read = body_read, .release = body_release};
+    if (!request_show_url(&transfer->request, curl_of(transfer), &transfer->url))
+        luaL_error(L, "not enough memory");
+    response_push(L, transfer->status, transfer->url.memory, &transfer->head);
+    bytes_free(&transfer->head);
+    transfer->body = stream_push_new(L, job_of(transfer)->io, STREAM_READS);
+    stream_drive(transfer->body, &driver, job_ref(job_of(transfer)));
+    lua_setfield(L, -2, "body");
+    opening_resolve(L, &transfer->exchange.opening);
+    // At an error status libcurl sends no more, but would wait for ever on an upload that is
+    // paused.
+    if (transfer->upload) resume(transfer);
+}
+
+static void end(lua_State *L, Transfer *transfer) {
+    close_upload(job_of(transfer));
+    const char *message = transfer->failure.code ? push_message(L, transfer) : NULL;
+    if (!has_responded(transfer)) {
+        wrap_error(L, transfer->failure.code);
+        opening_reject(L, &transfer->exchange.opening);
+        return;
+    }
+    if (transfer->body) feed(transfer);
+    if (transfer->body && message)
+        stream_fail(transfer->body, transfer->failure.code, message);
+    else if (transfer->body)
+        stream_end(transfer->body, UV_EOF);
+    job_clear(L, job_of(transfer));
+}
+
+static void fail_as_upload(lua_State *L, Transfer *transfer) {
+    if (!has_responded(transfer)) {
+        close_upload(job_of(transfer));
+        opening_reject(L, &transfer->exchange.opening);
+        return;
+    }
+    client_remove(&transfer->exchange);
+    snprintf(transfer->details, sizeof transfer->details, "%s", luaL_tolstring(L, -1, NULL));
+    fail(transfer, (Refusal){"ECONNABORTED", transfer->details});
+}
+
+static void on_outgoing(lua_State *L, void *data) {
+    Transfer *transfer = data;
+    transfer->is_reading = transfer->needs_outgoing = false;
+    if (!transfer->upload || !job_of(transfer)->id || transfer->exchange.is_done ||
+        transfer->failure.code || (has_responded(transfer) && !transfer->body))
+        return;
+    lua_settop(L, 2);
+    if (!lua_toboolean(L, 1)) {
+        fail_as_upload(L, transfer);
+        return;
+    }
+    size_t size;
+    const char *chunk = lua_tolstring(L, 2, &size);
+    int64_t length = transfer->request.is.length, count = transfer->uploaded += (int64_t)size;
+    if (length >= 0 && (chunk ? count > length : count < length)) {
+        fail(transfer, (Refusal){"EINVAL", "the body is not as long as its content-length says"});
+    } else if (!bytes_append(&transfer->outgoing, chunk, size)) {
+        run_out_of_memory(transfer);
+    } else {
+        if (!chunk) close_upload(job_of(transfer));
+        (transfer->exchange.easy ? resume : start)(transfer);
+    }
+}
+
+static void read_upload(lua_State *L, Transfer *transfer) {
+    IoJob *job = job_of(transfer);
+    transfer->is_reading = true;
+    lua_pushcfunction(L, stream_method_read);
+    lua_rawgeti(L, LUA_REGISTRYINDEX, job->anchor);
+    if (!lh_call(job->io->loop, L, 1, (lh_callback){on_outgoing, job_unref, job_ref(job)}))
+        run_out_of_memory(transfer);
+}
+
+static void transfer_run(lua_State *L, IoJob *job) {
+    Transfer *transfer = (Transfer *)job;
+    if (transfer->has_head && !has_responded(transfer)) respond(L, transfer);
+    if (!transfer->exchange.easy)
+        end(L, transfer);
+    else if (transfer->needs_outgoing && transfer->upload && !transfer->is_reading)
+        read_upload(L, transfer);
+}
+
+static void transfer_stop(IoJob *job) {
+    Transfer *transfer = (Transfer *)job;
+    if (!transfer->exchange.client) return;
+    client_remove(&transfer->exchange);
+    request_free(&transfer->request, curl_of(transfer));
+    bytes_free(&transfer->head);
+    bytes_free(&transfer->url);
+    bytes_free(&transfer->ahead);
+    bytes_free(&transfer->outgoing);
+}
+
+static void transfer_destroy(IoJob *job) {
+    if (((Transfer *)job)->upload) job_unref(((Transfer *)job)->upload);
+}
+
+static int fetch(lua_State *L) {
+    static const IoJobType type = {.what = "fetch",
+                                   .size = sizeof(Transfer),
+                                   .is_hold = true,
+                                   .run = transfer_run,
+                                   .cancel = close_upload,
+                                   .stop = transfer_stop,
+                                   .destroy = transfer_destroy};
+    Client *client = client_get(L, backend_get(L));
+    Arguments arguments = request_check(L, &client->curl);
+    Stream *upload = stream_test(L, -1);
+    Transfer *transfer = opening_new(L, backend_get(L), &type);
+    if (!transfer) return 1;
+    transfer->exchange.client = client;
+    transfer->exchange.attend = attend;
+    transfer->upload = upload ? job_ref((IoJob *)upload) : NULL;
+    transfer->failure = request_init(&transfer->request, &client->curl, &arguments);
+    if (transfer->failure.code)
+        job_queue(job_of(transfer), LH_PENDING);
+    else if (upload && arguments.length == 0)
+        read_upload(L, transfer); // libcurl would not look whether it is empty
+    else
+        start(transfer);
+    return 1;
+}
+
+int luaopen_loophost_http(lua_State *L) {
+    client_get(L, backend_new_module(L, (const luaL_Reg[]){{"fetch", fetch}, {NULL, NULL}}));
+    return 1;
+}
+
+#else
+
+int luaopen_loophost_http(lua_State *L) {
+    return luaL_error(L, "loophost was built without the headers of libcurl " OLDEST_CURL
+                         " or later (Debian: libcurl4-openssl-dev), so it has no HTTP");
+}
+
+#endif

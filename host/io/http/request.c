@@ -1,0 +1,283 @@
+#include "io/http/request.h"
+
+#ifdef HAS_CURL
+
+#include "io/stream.h"
+#include "io/values.h"
+
+#include <string.h>
+
+enum { URL = 1, OPTIONS, MOST_REDIRECTS = 20 };
+
+#define OUT_OF_MEMORY ((Refusal){"ENOMEM", "not enough memory"})
+
+// ---- Arguments ----
+
+static bool is_token(const char *text, size_t size) {
+    static const char allowed[] = "abcdefghijklmnopqrstuvwxyz-ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+                                  "0123456789!#$%&'*+.^_`|~";
+    return size > 0 && strspn(text, allowed) == size;
+}
+
+static bool is_one_line(const char *text, size_t size) { return strcspn(text, "\r\n") == size; }
+
+static void refuse(lua_State *L, const char *format, const char *subject) {
+    luaL_argerror(L, OPTIONS, lua_pushfstring(L, format, subject));
+}
+
+// Leaves it on the stack.
+static const char *text_option(lua_State *L, const char *name) {
+    if (!get_option(L, OPTIONS, name, LUA_TSTRING)) return NULL;
+    size_t size;
+    const char *text = lua_tolstring(L, -1, &size);
+    if (strlen(text) != size) refuse(L, "option '%s' contains a zero byte", name);
+    return text;
+}
+
+// Replaces the value on top of the stack, whose name is below it, with its line; or with nil.
+static void check_header(lua_State *L, const Curl *curl, Arguments *arguments) {
+    size_t name_size, size;
+    if (lua_type(L, -2) != LUA_TSTRING) refuse(L, "headers are given as %s", "{ name = value }");
+    const char *name = lua_tolstring(L, -2, &name_size), *value = lua_tolstring(L, -1, &size);
+    if (!is_token(name, name_size)) refuse(L, "'%s' is not the name of a header", name);
+    if (!value) refuse(L, "header '%s' must be a string or a number", name);
+    if (!is_one_line(value, size)) refuse(L, "header '%s' has a line break or a zero byte", name);
+    if (curl->strequal(name, "transfer-encoding")) refuse(L, "fetch sets '%s' itself", name);
+    if (curl->strequal(name, "content-length")) {
+        lua_Integer length = lua_tointeger(L, -1);
+        if (value[strspn(value, "0123456789")] || length < 0 ||
+            (arguments->length >= 0 && length != arguments->length))
+            refuse(L, "header '%s' is not the length of the body", name);
+        arguments->length = length;
+        lua_pushnil(L);
+    } else {
+        // To libcurl, a colon with nothing after it means "do not send this".
+        lua_pushfstring(L, value[strspn(value, " \t")] ? "%s: %s" : "%s;", name, value);
+    }
+    lua_replace(L, -2);
+}
+
+static void check_headers(lua_State *L, const Curl *curl, Arguments *arguments) {
+    if (!get_option(L, OPTIONS, "headers", LUA_TTABLE)) return;
+    int headers = lua_gettop(L), count = 0;
+    for (lua_pushnil(L); lua_next(L, headers);) {
+        luaL_checkstack(L, 4, "too many headers");
+        check_header(L, curl, arguments);
+        if (lua_isnil(L, -1)) {
+            lua_pop(L, 1);
+            continue;
+        }
+        lua_pushlstring(L, "", 1);
+        lua_rotate(L, -3, 2);
+        count += 2;
+    }
+    lua_concat(L, count);
+    arguments->headers = lua_tolstring(L, -1, &arguments->headers_size);
+}
+
+Arguments request_check(lua_State *L, const Curl *curl) {
+    Arguments arguments = {.url = check_text(L, URL)};
+    luaL_argcheck(L, is_one_line(arguments.url, strlen(arguments.url)), URL, "has a line break");
+    if (!lua_istable(L, OPTIONS)) check_no_more(L, URL);
+    check_no_more(L, OPTIONS);
+    lua_settop(L, OPTIONS);
+    check_options(L, OPTIONS,
+                  (const char *const[]){"method", "headers", "body", "redirect", "ca", NULL});
+    arguments.ca = text_option(L, "ca");
+    const char *redirect = text_option(L, "redirect");
+    arguments.follows = !redirect || strcmp(redirect, "follow") == 0;
+    if (!arguments.follows && strcmp(redirect, "manual") != 0)
+        refuse(L, "option 'redirect' is \"follow\" or \"manual\", not \"%s\"", redirect);
+
+    if (lua_isnil(L, OPTIONS))
+        lua_pushnil(L);
+    else
+        lua_getfield(L, OPTIONS, "body");
+    int body = lua_gettop(L);
+    size_t size = 0;
+    arguments.has_body = !lua_isnil(L, body);
+    arguments.text = lua_type(L, body) == LUA_TSTRING ? lua_tolstring(L, body, &size) : NULL;
+    bool streams = stream_test(L, body);
+    arguments.length = streams ? -1 : (int64_t)size;
+    if (arguments.has_body && !arguments.text && !streams)
+        refuse(L, "option 'body' must be a string or a stream, not a %s", luaL_typename(L, body));
+
+    const char *method = text_option(L, "method");
+    if (!method) method = arguments.has_body ? "POST" : "GET";
+    if (!is_token(method, strlen(method))) refuse(L, "'%s' is not a method", method);
+    static const char usual[][8] = {"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"};
+    for (size_t i = 0; i < sizeof usual / sizeof *usual; i++) {
+        if (!curl->strequal(method, usual[i])) continue;
+        method = usual[i];
+        if (i < 2 && arguments.has_body) refuse(L, "a %s request cannot have a body", method);
+    }
+    arguments.method = method;
+
+    check_headers(L, curl, &arguments);
+    if (streams)
+        lua_pushvalue(L, body);
+    else
+        lua_pushnil(L);
+    return arguments;
+}
+
+// ---- URLs ----
+
+static bool has_same_part(const Curl *curl, CURLU *first, CURLU *second, CURLUPart part) {
+    char *one = NULL, *other = NULL;
+    bool is_same = curl->url_get(first, part, &one, CURLU_DEFAULT_PORT) == CURLUE_OK &&
+                   curl->url_get(second, part, &other, CURLU_DEFAULT_PORT) == CURLUE_OK &&
+                   curl->strequal(one, other);
+    curl->free(one);
+    curl->free(other);
+    return is_same;
+}
+
+// `text` may be relative to the present URL.
+static Refusal go_to(HttpRequest *request, const Curl *curl, const char *text) {
+    CURLU *from = request->url, *to = from ? curl->url_dup(from) : curl->url();
+    if (!to) return OUT_OF_MEMORY;
+    unsigned flags = CURLU_URLENCODE | CURLU_ALLOW_SPACE | CURLU_NON_SUPPORT_SCHEME;
+    char *scheme = NULL;
+    if (curl->url_set(to, CURLUPART_URL, text, flags) == CURLUE_OK)
+        curl->url_get(to, CURLUPART_SCHEME, &scheme, 0);
+    Refusal refusal = {0};
+    if (!scheme) {
+        refusal = (Refusal){"EINVAL", from ? "redirected to what is not a URL"
+                                           : "not a URL, such as https://example.com/"};
+    } else if (!(request->uses_tls = curl->strequal(scheme, "https")) &&
+               !curl->strequal(scheme, "http")) {
+        refusal = (Refusal){"EPROTONOSUPPORT", from ? "redirected away from http and https"
+                                                    : "only http and https are supported"};
+    } else {
+        request->has_left_origin |= from && !(has_same_part(curl, from, to, CURLUPART_SCHEME) &&
+                                              has_same_part(curl, from, to, CURLUPART_HOST) &&
+                                              has_same_part(curl, from, to, CURLUPART_PORT));
+        request->url = to;
+    }
+    curl->url_cleanup(refusal.code ? to : from);
+    curl->free(scheme);
+    return refusal;
+}
+
+bool request_show_url(HttpRequest *request, const Curl *curl, Bytes *text) {
+    static const CURLUPart hidden[] = {CURLUPART_USER, CURLUPART_PASSWORD, CURLUPART_FRAGMENT};
+    char *url = NULL;
+    if (request->url) {
+        for (size_t i = 0; i < sizeof hidden / sizeof *hidden; i++)
+            curl->url_set(request->url, hidden[i], NULL, 0);
+        curl->url_get(request->url, CURLUPART_URL, &url, 0);
+    }
+    const char *shown = url ? url : request->is.url;
+    bool fits = shown && bytes_append(text, shown, strlen(shown) + 1);
+    curl->free(url);
+    return fits;
+}
+
+// ---- The request ----
+
+static void keep(HttpRequest *request, const char **text, size_t size) {
+    if (!*text) return;
+    const char *copy = request->memory.memory + request->memory.size;
+    bytes_append(&request->memory, *text, size);
+    *text = copy;
+}
+
+Refusal request_init(HttpRequest *request, const Curl *curl, const Arguments *arguments) {
+    size_t url = strlen(arguments->url) + 1, method = strlen(arguments->method) + 1;
+    size_t ca = arguments->ca ? strlen(arguments->ca) + 1 : 0;
+    size_t text = arguments->text ? (size_t)arguments->length : 0;
+    if (!bytes_reserve(&request->memory, url + method + ca + text + arguments->headers_size))
+        return OUT_OF_MEMORY;
+    request->is = *arguments;
+    keep(request, &request->is.url, url);
+    keep(request, &request->is.method, method);
+    keep(request, &request->is.ca, ca);
+    keep(request, &request->is.text, text);
+    keep(request, &request->is.headers, arguments->headers_size);
+    return go_to(request, curl, arguments->url);
+}
+
+// libcurl could follow by itself, but would keep a PUT after a 303, and not all credentials home.
+Refusal request_redirect(HttpRequest *request, const Curl *curl, long status,
+                         const char *location) {
+    Arguments *is = &request->is;
+    if (++request->redirects > MOST_REDIRECTS) return (Refusal){"ELOOP", "more than 20 redirects"};
+    if (status == 303 ? strcmp(is->method, "HEAD") != 0
+                      : status < 303 && strcmp(is->method, "POST") == 0) {
+        is->method = "GET";
+        is->has_body = false;
+        request->has_lost_body = true;
+    }
+    if (is->has_body && !is->text)
+        return (Refusal){"ENOTSUP", "redirected, and a stream cannot be sent twice"};
+    return go_to(request, curl, location);
+}
+
+static bool is_named(const Curl *curl, const char *line, const char *name) {
+    size_t length = strlen(name);
+    return curl->strnequal(line, name, length) && (line[length] == ':' || line[length] == ';');
+}
+
+static bool is_dropped(const HttpRequest *request, const Curl *curl, const char *line) {
+    static const char *const for_origin[] = {"authorization", "proxy-authorization", "cookie",
+                                             "host", NULL};
+    for (const char *const *name = for_origin; request->has_left_origin && *name; name++) {
+        if (is_named(curl, line, *name)) return true;
+    }
+    return request->has_lost_body && curl->strnequal(line, "content-", strlen("content-"));
+}
+
+static bool add_line(HttpRequest *request, const Curl *curl, const char *line) {
+    struct curl_slist *lines = curl->slist_append(request->lines, line);
+    if (lines) request->lines = lines;
+    return lines;
+}
+
+static bool make_lines(HttpRequest *request, const Curl *curl) {
+    const Arguments *is = &request->is;
+    curl->slist_free_all(request->lines);
+    request->lines = NULL;
+    bool has_type = false;
+    for (size_t at = 0; at < is->headers_size; at += strlen(is->headers + at) + 1) {
+        const char *line = is->headers + at;
+        has_type |= is_named(curl, line, "content-type");
+        if (!is_dropped(request, curl, line) && !add_line(request, curl, line)) return false;
+    }
+    // Left to itself, libcurl calls any text a form, and waits for leave to send a large body.
+    const char *type =
+        is->has_body && is->text ? "Content-Type: text/plain;charset=UTF-8" : "Content-Type:";
+    return (has_type || add_line(request, curl, type)) && add_line(request, curl, "Expect:");
+}
+
+Refusal request_apply(HttpRequest *request, const Curl *curl, CURL *easy) {
+    const Arguments *is = &request->is;
+    if (!make_lines(request, curl)) return OUT_OF_MEMORY;
+    bool failed = curl->easy_setopt(easy, CURLOPT_CURLU, request->url) ||
+                  curl->easy_setopt(easy, CURLOPT_HTTPHEADER, request->lines) ||
+                  curl->easy_setopt(easy, CURLOPT_CUSTOMREQUEST, is->method) ||
+                  curl->easy_setopt(easy, CURLOPT_USERAGENT, "loophost/" LH_VERSION) ||
+                  // Other encodings can grow without bound from one packet.
+                  curl->easy_setopt(easy, CURLOPT_ACCEPT_ENCODING, "gzip, deflate") ||
+                  (is->ca && curl->easy_setopt(easy, CURLOPT_CAINFO, is->ca));
+    if (is->ca) curl->easy_setopt(easy, CURLOPT_CAPATH, (char *)NULL);
+    if (is->has_body && !is->text) {
+        curl->easy_setopt(easy, CURLOPT_UPLOAD, 1L);
+        curl->easy_setopt(easy, CURLOPT_INFILESIZE_LARGE, (curl_off_t)is->length);
+    } else if (is->has_body || is->method[0] == 'P') { // POST, PUT and PATCH must state a length
+        curl->easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)is->length);
+        curl->easy_setopt(easy, CURLOPT_POSTFIELDS, is->text ? is->text : "");
+    } else if (strcmp(is->method, "HEAD") == 0) {
+        curl->easy_setopt(easy, CURLOPT_NOBODY, 1L);
+    }
+    return failed ? OUT_OF_MEMORY : (Refusal){0};
+}
+
+void request_free(HttpRequest *request, const Curl *curl) {
+    curl->url_cleanup(request->url);
+    curl->slist_free_all(request->lines);
+    bytes_free(&request->memory);
+    *request = (HttpRequest){0};
+}
+
+#endif

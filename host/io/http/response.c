@@ -1,0 +1,138 @@
+#include "io/http/response.h"
+
+#include "io/stream.h"
+#include "io/values.h"
+
+#include <string.h>
+
+#define RESPONSE "loophost.response"
+
+enum { TEXT_LIMIT_MIB = 256, TEXT_LIMIT = TEXT_LIMIT_MIB << 20 };
+
+// ---- Headers ----
+
+static bool is_blank(char byte) {
+    return byte == ' ' || byte == '\t' || byte == '\r' || byte == '\n';
+}
+
+static bool add_value(Bytes *head, const char *value, const char *end) {
+    while (value < end && is_blank(*value)) value++;
+    while (value < end && is_blank(end[-1])) end--;
+    return bytes_append(head, value, (size_t)(end - value)) && bytes_append(head, "", 1);
+}
+
+bool head_add(Bytes *head, const char *line, size_t size) {
+    const char *colon = memchr(line, ':', size), *end = line + size;
+    if (memchr(line, '\0', size)) return true;
+    if (is_blank(line[0]) && head->size > 0) { // the last value goes on
+        head->memory[head->size - 1] = ' ';
+        return add_value(head, line, end);
+    }
+    if (!colon) return true;
+    size_t start = head->size;
+    if (!add_value(head, line, colon)) return false;
+    for (char *letter = head->memory + start; *letter; letter++) {
+        if (*letter >= 'A' && *letter <= 'Z') *letter += 'a' - 'A';
+    }
+    return add_value(head, colon + 1, end);
+}
+
+static const char *after(const char *text) { return text + strlen(text) + 1; }
+
+const char *head_find(const Bytes *head, const char *name) {
+    for (const char *at = head->memory; at && at < head->memory + head->size;
+         at = after(after(at))) {
+        if (strcmp(at, name) == 0) return after(at);
+    }
+    return NULL;
+}
+
+static void push_headers(lua_State *L, const Bytes *head) {
+    lua_createtable(L, 0, 8);
+    for (const char *at = head->memory; at && at < head->memory + head->size;
+         at = after(after(at))) {
+        // A cookie has commas of its own.
+        if (lua_getfield(L, -1, at) == LUA_TNIL)
+            lua_pushstring(L, after(at));
+        else
+            lua_pushfstring(L, strcmp(at, "set-cookie") == 0 ? "%s\n%s" : "%s, %s",
+                            lua_tostring(L, -1), after(at));
+        lua_setfield(L, -3, at);
+        lua_pop(L, 1);
+    }
+}
+
+// ---- text() ----
+
+typedef struct Text {
+    IoJob job;
+    Stream *body;
+} Text;
+
+// Unlike a read that is given up, this ends the transfer.
+static void text_cancel(IoJob *job) { stream_close(((Text *)job)->body); }
+
+static void text_destroy(IoJob *job) {
+    if (((Text *)job)->body) job_unref(((Text *)job)->body);
+}
+
+static void on_read(lua_State *L, void *data) {
+    Text *text = data;
+    lua_settop(L, 2);
+    if (!lua_toboolean(L, 1)) {
+        job_reject(L, &text->job);
+    } else if (lua_isnil(L, 2) || lua_rawlen(L, 2) <= TEXT_LIMIT) {
+        if (lua_isnil(L, 2)) lua_pushliteral(L, "");
+        job_resolve(L, &text->job, 1);
+    } else {
+        stream_close(text->body);
+        lua_pushfstring(L, "EMSGSIZE: text() takes %d MiB at most; read response.body in parts",
+                        TEXT_LIMIT_MIB);
+        wrap_error(L, "EMSGSIZE");
+        job_reject(L, &text->job);
+    }
+}
+
+static int method_text(lua_State *L) {
+    static const IoJobType type = {
+        .what = "text", .size = sizeof(Text), .cancel = text_cancel, .destroy = text_destroy};
+    check_no_more(L, 1);
+    lua_settop(L, 1);
+    if (lua_istable(L, 1)) lua_getfield(L, 1, "body");
+    Stream *body = stream_test(L, -1);
+    luaL_argcheck(L, body && lua_istable(L, 1), 1,
+                  "expected a response; call text with ':', not '.'");
+    Backend *io = ((IoJob *)body)->io;
+    Text *text = job_new(L, io, &type);
+    if (!text) return 1;
+    text->body = job_ref((IoJob *)body);
+    lua_pushcfunction(L, stream_method_read);
+    lua_pushvalue(L, 2);
+    lua_pushinteger(L, TEXT_LIMIT + 1);
+    if (!lh_call(io->loop, L, 2, (lh_callback){on_read, job_unref, job_ref(&text->job)}))
+        return luaL_error(L, "not enough memory");
+    return 1;
+}
+
+void response_push(lua_State *L, long status, const char *url, const Bytes *head) {
+    lua_createtable(L, 0, 5);
+    lua_pushinteger(L, status);
+    lua_setfield(L, -2, "status");
+    lua_pushboolean(L, status >= 200 && status < 300);
+    lua_setfield(L, -2, "ok");
+    lua_pushstring(L, url);
+    lua_setfield(L, -2, "url");
+    push_headers(L, head);
+    lua_setfield(L, -2, "headers");
+    if (luaL_getmetatable(L, RESPONSE) == LUA_TNIL) {
+        lua_pop(L, 1);
+        lua_createtable(L, 0, 1);
+        lua_createtable(L, 0, 1);
+        lua_pushcfunction(L, method_text);
+        lua_setfield(L, -2, "text");
+        lua_setfield(L, -2, "__index");
+        lua_pushvalue(L, -1);
+        lua_setfield(L, LUA_REGISTRYINDEX, RESPONSE);
+    }
+    lua_setmetatable(L, -2);
+}

@@ -1,0 +1,14 @@
+#include "port/http.h"
+
+#include <errno.h>
+#include <fcntl.h>
+
+int http_socket_open(int family, int type, int protocol, uv_os_sock_t *made) {
+#ifdef SOCK_CLOEXEC
+    *made = socket(family, type | SOCK_CLOEXEC, protocol);
+#else
+    *made = socket(family, type, protocol);
+    if (*made >= 0) fcntl(*made, F_SETFD, FD_CLOEXEC);
+#endif
+    return *made < 0 ? -errno : 0;
+}

@@ -1,0 +1,7 @@
+#include "port/http.h"
+
+int http_socket_open(int family, int type, int protocol, uv_os_sock_t *made) {
+    DWORD flags = WSA_FLAG_OVERLAPPED | WSA_FLAG_NO_HANDLE_INHERIT;
+    *made = WSASocketW(family, type, protocol, NULL, 0, flags);
+    return *made == INVALID_SOCKET ? uv_translate_sys_error(WSAGetLastError()) : 0;
+}
