@@ -10,13 +10,16 @@ TIDY_FLAGS = $(SOURCE_FLAGS) $(call pkg,--cflags sdl2) -fno-caret-diagnostics \
 	-Xclang -analyzer-config -Xclang max-nodes=10000
 TIDY_TARGETS = $(addprefix tidy/,$(TIDY_FILES))
 
-.PHONY: lint lint-format lint-c lint-lua format
+.PHONY: lint lint-format lint-c lint-lua lint-layers format
 
-lint: lint-format lint-lua lint-c
+lint: lint-format lint-layers lint-lua lint-c
 
 lint-format:
 	@clang-format --dry-run --Werror $(C_FILES)
 	@stylua --check $(LUA_FILES)
+
+lint-layers: $(COMMAND_OBJECTS)
+	@nm -A -g $^ | $(LUA) scripts/layers.lua
 
 lint-c: $(TIDY_TARGETS)
 

@@ -1,0 +1,103 @@
+# The target loophost::loophost, for add_subdirectory, FetchContent and find_package.
+# port/README.md shows each, and lists the options.
+cmake_minimum_required(VERSION 3.21)
+
+file(STRINGS include/loophost.h version REGEX "#define LH_VERSION ")
+string(REGEX MATCH "[0-9.]+" version "${version}")
+project(loophost VERSION ${version} LANGUAGES C)
+
+include(cmake/dependencies.cmake)
+include(cmake/sources.cmake)
+
+loophost_find_lua(lua)
+set(libuv "")
+if(PROJECT_IS_TOP_LEVEL AND NOT DEFINED LOOPHOST_IO)
+  loophost_find_libuv(libuv)
+endif()
+if(libuv)
+  set(LOOPHOST_IO ON CACHE BOOL "")
+endif()
+option(LOOPHOST_IO "Build loophost::io, which needs libuv" OFF)
+option(LOOPHOST_COMMAND "Build the command" ${PROJECT_IS_TOP_LEVEL})
+option(LOOPHOST_INSTALL "Add rules to install loophost" ${PROJECT_IS_TOP_LEVEL})
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo)
+endif()
+
+loophost_list_sources()
+loophost_write_private_names("${PROJECT_BINARY_DIR}/private_names.h" ${PRIVATE_FILES})
+loophost_write_embedded("${PROJECT_BINARY_DIR}/embedded.c" ${EMBEDDED_FILES})
+
+function(loophost_set_up target)
+  set_target_properties(${target} PROPERTIES
+    C_STANDARD 11 C_VISIBILITY_PRESET hidden POSITION_INDEPENDENT_CODE ON UNITY_BUILD OFF)
+  target_include_directories(${target} PRIVATE .)
+  target_compile_definitions(${target} PRIVATE _GNU_SOURCE $<$<BOOL:${LOOPHOST_IO}>:WITH_IO>)
+  set(names "${PROJECT_BINARY_DIR}/private_names.h")
+  if(MSVC)
+    set(options "/FI${names}" /experimental:c11atomics)
+  else()
+    set(options "-include${names}" -funwind-tables) # a Lua compiled as C++ throws through our frames
+  endif()
+  target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:C>:${options}>")
+endfunction()
+
+# A program takes the kit from the archive only if it calls lh_open_kit.
+add_library(loophost STATIC ${LOOP_FILES} ${KIT_FILES} "${PROJECT_BINARY_DIR}/embedded.c")
+add_library(loophost::loophost ALIAS loophost)
+loophost_set_up(loophost)
+target_include_directories(loophost PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
+target_link_libraries(loophost PUBLIC "$<BUILD_INTERFACE:${lua}>")
+if(UNIX AND NOT APPLE AND NOT ANDROID AND NOT EMSCRIPTEN)
+  target_link_libraries(loophost PUBLIC m pthread)
+endif()
+set(libraries loophost)
+
+if(LOOPHOST_IO)
+  loophost_find_libuv(libuv REQUIRED)
+  add_library(loophost_io STATIC ${IO_FILES} ${STATE_FILES})
+  add_library(loophost::io ALIAS loophost_io)
+  loophost_set_up(loophost_io)
+  set_target_properties(loophost_io PROPERTIES EXPORT_NAME io OUTPUT_NAME loophost-io)
+  target_link_libraries(loophost_io PUBLIC loophost "$<BUILD_INTERFACE:${libuv}>" ${CMAKE_DL_LIBS})
+  # libcurl is loaded on demand. Without its header, the I/O has no HTTP.
+  find_path(LOOPHOST_CURL_INCLUDE_DIR curl/curl.h)
+  if(LOOPHOST_CURL_INCLUDE_DIR)
+    target_include_directories(loophost_io PRIVATE "${LOOPHOST_CURL_INCLUDE_DIR}")
+  endif()
+  list(APPEND libraries loophost_io)
+endif()
+
+if(LOOPHOST_COMMAND)
+  if(WIN32)
+    enable_language(RC)
+  endif()
+  add_executable(loophost_command ${CLI_FILES})
+  loophost_set_up(loophost_command)
+  if(NOT LOOPHOST_IO)
+    target_sources(loophost_command PRIVATE ${STATE_FILES})
+  endif()
+  target_include_directories(loophost_command PRIVATE port/${PORT})
+  target_link_libraries(loophost_command PRIVATE ${libraries} ${CMAKE_DL_LIBS})
+  set_target_properties(loophost_command PROPERTIES OUTPUT_NAME loophost)
+  if(NOT WIN32) # C modules look for Lua in the command
+    set_target_properties(loophost_command PROPERTIES ENABLE_EXPORTS ON)
+  endif()
+endif()
+
+if(LOOPHOST_INSTALL)
+  include(GNUInstallDirs)
+  include(CMakePackageConfigHelpers)
+  set(package "${CMAKE_INSTALL_LIBDIR}/cmake/loophost")
+  install(TARGETS ${libraries} EXPORT loophost-targets
+    INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
+  install(EXPORT loophost-targets NAMESPACE loophost:: DESTINATION "${package}")
+  install(FILES include/loophost.h TYPE INCLUDE)
+  write_basic_package_version_file(loophost-config-version.cmake COMPATIBILITY SameMinorVersion)
+  install(FILES cmake/loophost-config.cmake cmake/dependencies.cmake
+    "${PROJECT_BINARY_DIR}/loophost-config-version.cmake" DESTINATION "${package}")
+  if(LOOPHOST_COMMAND)
+    install(TARGETS loophost_command)
+  endif()
+endif()

@@ -1,0 +1,47 @@
+# Each function sets `result` to the name of a target: the one that the project names, else one that
+# it has under a usual name, else one made here for the system's library.
+
+function(loophost_pick_target result named)
+  if(NOT named)
+    foreach(name IN LISTS ARGN)
+      if(TARGET ${name})
+        set(named ${name})
+        break()
+      endif()
+    endforeach()
+  endif()
+  set(${result} "${named}" PARENT_SCOPE)
+endfunction()
+
+function(loophost_find_lua result)
+  loophost_pick_target(target "${LOOPHOST_LUA_TARGET}"
+    loophost::system_lua Lua::Lua lua::lua lua_static liblua lualib lua54 lua)
+  if(NOT target)
+    find_package(Lua 5.4 REQUIRED)
+    set(target loophost::system_lua)
+    add_library(${target} INTERFACE IMPORTED GLOBAL)
+    target_include_directories(${target} INTERFACE "${LUA_INCLUDE_DIR}")
+    target_link_libraries(${target} INTERFACE ${LUA_LIBRARIES})
+  endif()
+  set(${result} ${target} PARENT_SCOPE)
+endfunction()
+
+# Takes REQUIRED too. Without it, `result` is empty if there is no libuv.
+function(loophost_find_libuv result)
+  loophost_pick_target(target "${LOOPHOST_UV_TARGET}"
+    loophost::system_libuv libuv::uv_a libuv::uv uv_a uv)
+  if(NOT target)
+    find_path(LOOPHOST_UV_INCLUDE_DIR uv.h ${ARGN})
+    find_library(LOOPHOST_UV_LIBRARY NAMES uv libuv uv_a ${ARGN})
+    if(LOOPHOST_UV_INCLUDE_DIR AND LOOPHOST_UV_LIBRARY)
+      set(target loophost::system_libuv)
+      add_library(${target} INTERFACE IMPORTED GLOBAL)
+      target_include_directories(${target} INTERFACE "${LOOPHOST_UV_INCLUDE_DIR}")
+      target_link_libraries(${target} INTERFACE "${LOOPHOST_UV_LIBRARY}")
+      if(WIN32)
+        target_link_libraries(${target} INTERFACE ws2_32 iphlpapi psapi userenv dbghelp ole32)
+      endif()
+    endif()
+  endif()
+  set(${result} "${target}" PARENT_SCOPE)
+endfunction()
