@@ -42,9 +42,9 @@ IO_LIBS = $(if $(WITH_IO),$(UV_LIBS) $(DL_LIBS))
 # ---- What differs by system ----
 
 MACHINE := $(shell $(CC) -dumpmachine 2>/dev/null)
-PLATFORM := $(firstword $(foreach word,mingw apple macos emscripten,\
-	$(findstring $(word),$(MACHINE))) elf)
-include scripts/make/platforms/$(PLATFORM:apple=macos).mk
+PLATFORM := $(firstword $(foreach word,mingw macos emscripten,\
+	$(findstring $(word),$(subst darwin,macos,$(MACHINE)))) elf)
+include scripts/make/platforms/$(PLATFORM).mk
 
 # ---- Flags ----
 
@@ -166,7 +166,7 @@ endef
 
 $(COMMAND): $(COMMAND_OBJECTS)
 	@echo "LINK $@"
-	$(call link,$(COMMAND_LIBS) $(if $(shell grep -l __wrap_lua_resume host/cli/*.c),-Xlinker --wrap=lua_resume))
+	$(call link,$(COMMAND_LIBS))
 
 $(BUILD)/spec/c/%$(EXE): $(BUILD)/obj/spec/c/%.o $(LIBRARY)
 	$(call link,$(PROGRAM_LIBS) $(TEST_LIBS))

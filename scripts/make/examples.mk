@@ -39,10 +39,12 @@ $(GAME): host/examples/game/main.c $(LIBRARY)
 $(BUILD)/spec/c/idle_test$(EXE): private PROGRAM_LIBS += \
 	-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=free
 
+$(BUILD)/spec/c/cplusplus_test: private PROGRAM_LIBS += $(if $(filter macos,$(PLATFORM)),-lc++,-lstdc++)
+
 $(BUILD)/obj/spec/c/%.o: spec/c/%.cpp $(BUILD)/obj/flags
 	@mkdir -p $(@D)
 	@echo "CXX $<"
-	@$(CXX) -std=c++11 $(filter-out -std=%,$(SOURCE_FLAGS)) -fPIC -fno-exceptions -MMD -MP -c $< -o $@
+	@$(CXX) -std=c++17 $(filter-out -std=%,$(SOURCE_FLAGS)) -fPIC -MMD -MP -c $< -o $@
 
 .PRECIOUS: $(BUILD)/obj/spec/c/%.o
 C_TESTS += $(if $(SYSTEM),,$(patsubst %.cpp,$(BUILD)/%,$(wildcard spec/c/*_test.cpp)))
