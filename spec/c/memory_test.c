@@ -73,8 +73,10 @@ static int *count_in(Log *log, const char *text) {
 }
 
 static void log_text(const char *text) {
-    // Lua's own words for a stack that could not grow.
-    if (strstr(text, NO_MEMORY) || strstr(text, "stack overflow") || strstr(text, "ENOMEM"))
+    // Lua's own words for a stack that could not grow, and 5.5's for a message that luaL_error
+    // could not format.
+    if (strstr(text, NO_MEMORY) || strstr(text, "stack overflow") || strstr(text, "ENOMEM") ||
+        (LUA_VERSION_NUM >= 505 && strstr(text, "attempt to concatenate")))
         trial.log.says_no_memory = true;
     else
         ++*count_in(&trial.log, text);
@@ -263,7 +265,9 @@ static void sweep(const char *name, lh_profile profile, Fault fault) {
     for (int faults = tally.faults; run_trial(name, profile, fault, at); at += stride) {
         compare_logs(&clean, fault);
         if (tally.faults == faults) continue;
-        printf("  in '%s' under profile %d, at allocation %ld\n", name, profile, at);
+        printf("  in '%s' under profile %d, at allocation %ld, with the log:\n", name, profile, at);
+        for (int i = 0; i < MOST_ENTRIES && trial.log.entries[i].count; i++)
+            printf("    %s\n", trial.log.entries[i].text);
         return;
     }
     CHECK(at > 5);
