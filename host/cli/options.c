@@ -60,6 +60,15 @@ static _Noreturn void wrong_call(void) {
     exit(EXIT_USAGE);
 }
 
+// Ends the process for the option that getopt_long has just met.
+static _Noreturn void refuse(const char *problem, const char *word) {
+    if (optopt > ' ' && strncmp(word, "--", 2) != 0)
+        fprintf(stderr, "loophost: %s '-%c'\n", problem, optopt);
+    else
+        fprintf(stderr, "loophost: %s '%s'\n", problem, word);
+    wrong_call();
+}
+
 // The position of an option's value among `names`.
 static int choose(const char *what, const char *value, const char *const names[]) {
     for (int i = 0; names[i]; i++)
@@ -76,8 +85,10 @@ Options options_parse(int argc, char **argv) {
         perror("loophost");
         exit(EXIT_FAILURE);
     }
-    // The "+" stops at the script, whose own options are not ours.
-    for (int chunks = 0, key; (key = getopt_long(argc, argv, "+e:hv", LONG_OPTIONS, NULL)) != -1;) {
+    // The "+" stops at the script, whose own options are not ours. The ":" leaves the complaints
+    // to us, since each libc has its own words.
+    for (int chunks = 0, key;
+         (key = getopt_long(argc, argv, "+:e:hv", LONG_OPTIONS, NULL)) != -1;) {
         const char *value = optarg ? optarg : "";
         if (key < OPTION_COUNT) options.given[key] = value;
         switch (key) {
@@ -88,7 +99,8 @@ Options options_parse(int argc, char **argv) {
         case OPTION_CLOCK: options.clock = (lh_clock)choose("clock", value, CLOCKS); break;
         case 'h': show(HELP);
         case 'v': show("loophost " LH_VERSION " (" LUA_RELEASE ")\n");
-        case '?': wrong_call();
+        case '?': refuse("unknown option", argv[optind - 1]);
+        case ':': refuse("no value after", argv[argc - 1]);
         default: options.has_view = true;
         }
     }

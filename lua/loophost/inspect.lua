@@ -130,7 +130,7 @@ function show(value, depth, inspection)
   return text
 end
 
---- The values, between tabs. Call it in an async function: it awaits the promises that have settled.
+--- The values, between tabs. Call it in an async function: it awaits each settled promise.
 ---@param ... any
 ---@return string
 function inspect.values(...)

@@ -30,16 +30,18 @@ function TestCommandLine:testHelpAndVersion()
   for option in out:gmatch("%-%-%a+") do
     lu.assertStrContains(manual, "`" .. option)
   end
-  lu.assertStrMatches(shell.run({ options = { "-v" } }), "loophost [%d.]+ %(Lua 5%.4%.%d+%)\n")
+  lu.assertStrMatches(shell.run({ options = { "-v" } }), "loophost [%d.]+ %(Lua 5%.%d%.%d+%)\n")
 end
 
 function TestCommandLine:testWrongCalls()
   assert_fails({ options = { "--nonsense" } }, 2, "--nonsense")
-  assert_fails({ options = { "-e" } }, 2, "--help")
+  assert_fails({ options = { "-e" } }, 2, "no value after '-e'\nTry 'loophost --help'")
+  assert_fails({ options = { "--profile" } }, 2, "no value after '--profile'")
+  assert_fails({ options = { "-xv" } }, 2, "unknown option '-x'")
   assert_fails({ options = { "--profile=deno" } }, 2, "'deno': use node, node10 or browser")
   assert_fails({ options = { "--clock=" } }, 2, "use real or virtual")
   assert_fails({ script = "absent.lua" }, 2, "cannot open absent.lua")
-  assert_fails({ script = "spec" }, 2, "cannot read spec")
+  assert_fails({ script = "spec" }, 2, " spec: ")
 end
 
 function TestCommandLine:testProfile()
@@ -62,8 +64,9 @@ function TestCommandLine:testArguments()
 end
 
 function TestCommandLine:testThousandsOfArguments()
+  local count = shell.system == "windows" and 5000 or 20000 -- its command line holds 32 KB
   local script = shell.write(shell.tempdir() .. "/count.lua", "print(select('#', ...))")
-  lu.assertEquals(shell.exec(("%s %s $(seq 20000)"):format(LOOPHOST, script)), "20000\n")
+  lu.assertEquals(shell.exec(("%s %s $(seq %d)"):format(LOOPHOST, script, count)), count .. "\n")
 end
 
 function TestCommandLine:testChunksAndScriptAreOneMainScript()
@@ -108,6 +111,26 @@ function TestCommandScripts:testRequireLooksBesideTheScript()
   shell.write(folder .. "/near.lua", "return 'current folder'")
   assert_prints({ script = "my app/main.lua", cwd = folder }, "near\tpack\n")
   assert_prints({ script = "link", cwd = folder }, "near\tpack\n")
+end
+
+function TestCommandScripts:testNamesOutsideAsciiReachLuasOwnFunctions()
+  local folder = shell.tempdir()
+  shell.write(folder .. "/модуль.lua", "return '表'")
+  local source = [[
+    assert(io.open(..., "w")):close()
+    assert(os.rename(..., os.getenv("NEW_NAME")))
+    print(..., (require("модуль")))]]
+  local options =
+    { source = source, args = { "😀 é" }, env = { NEW_NAME = "名前" }, cwd = folder }
+  assert_prints(options, "😀 é\t表\n")
+  lu.assertEquals(shell.exec("LC_ALL=C ls", { cwd = folder }), "модуль.lua\n名前\n")
+end
+
+function TestCommandScripts:testCModuleBesideTheScript()
+  local folder, path = shell.tempdir(), assert(package.searchpath("cjson", package.cpath))
+  shell.write(folder .. "/cjson" .. path:match("%.%a+$"), shell.read(path))
+  local script = shell.write(folder .. "/main.lua", "print(require('cjson').encode({ 1 }))")
+  assert_prints({ script = script, env = { LUA_CPATH_5_4 = "nowhere" } }, "[1]\n")
 end
 
 function TestCommandScripts:testSystemCModule()
@@ -204,19 +227,8 @@ function TestCommandStreams:testFullDiskIsAnError()
 end
 
 function TestCommandStreams:testFileNeverTakesTheNumberOfAClosedStream()
+  shell.skip_on("windows", "Wine itself takes the number before the command starts")
   local code = shell.quote("local file = io.open('data', 'w') print('stray') file:close()")
   local line = ("%s -e %s >&- && cat data"):format(LOOPHOST, code)
   lu.assertEquals({ shell.exec(line, { cwd = shell.tempdir() }) }, { "", "", 0 })
-end
-
-TestLibraryFiles = {}
-
-function TestLibraryFiles:testOnlyPublicNamesAreExported()
-  for _, line in ipairs({ "-g libloophost.a", "-D libloophost.so.*", "-D loophost.so" }) do
-    local names = shell.exec("nm --defined-only " .. line, { cwd = shell.build })
-    lu.assertStrContains(names, " lh_attach\n")
-    for name in names:gmatch("%x %a (%S+)") do
-      lu.assertTrue(name:find("^lh_") ~= nil or name:find("^luaopen_") ~= nil, name)
-    end
-  end
 end

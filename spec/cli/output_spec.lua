@@ -27,7 +27,6 @@ for name, case in pairs({
   StandardError = { "for i = 1, 5e4 do io.stderr:write(i, '\\n') end", "2>&1" },
 }) do
   TestOutput["test" .. name .. "LosesNothingOnAPipeThatDoesNotBlock"] = function()
-    shell.skip_on("windows", "its pipes block")
     local line = "{ %s; %s %s; } | { sleep 0.3; wc -l; }"
     local result = { shell.exec(line:format(UNBLOCK, command(case[1]), case[2] or "")) }
     lu.assertEquals(result, { "50000\n", "", 0 })
@@ -35,7 +34,7 @@ for name, case in pairs({
 end
 
 function TestOutput:testChildMakesThePipeNonBlocking()
-  shell.skip_on("windows", "its pipes block")
+  shell.skip_on("windows", "no child there can make a pipe non-blocking")
   local write = shell.system == "musl" and "print(i)" or "io.write(i, '\\n')" -- see the manual
   local source = ("os.execute(%q) for i = 1, 5e4 do %s end"):format(UNBLOCK, write)
   lu.assertEquals(
@@ -45,7 +44,19 @@ function TestOutput:testChildMakesThePipeNonBlocking()
 end
 
 function TestOutput:testInputThatDoesNotBlock()
-  shell.skip_on("windows", "its pipes block")
   local line = "{ sleep 0.3; echo late; } | { dd iflag=nonblock count=0 status=none; %s; }"
   lu.assertEquals({ shell.exec(line:format(command("print(io.read())"))) }, { "late\n", "", 0 })
+end
+
+function TestOutput:testThreadsTearNothing()
+  lu.skipIf(not shell.has_io, "this build has no I/O")
+  local talker = shell.write(
+    shell.tempdir() .. "/talker.lua",
+    [[for i = 1, 3000 do
+      print("a", i, "z") io.write("a\t", i, "\tz\n") io.stdout:write("a\t", i, "\tz\n")
+    end]]
+  )
+  local source = "for _ = 1, 3 do require('loophost.worker').new(...) end dofile(...)"
+  local out = shell.run({ source = source, args = { talker } })
+  lu.assertEquals({ out:gsub("a\t%d+\tz\n", "") }, { "", 4 * 9000 })
 end

@@ -3,11 +3,37 @@ local lu = require("luaunit")
 local shell = require("spec.support.shell")
 
 local CTRL_C, CTRL_D = "\3", "\4"
+local READ_GOES_ON = "under Wine, Ctrl-C does not end a read of the console"
+
+-- Wine's console redraws its screen with escape sequences and makes spaces of tabs, and its
+-- Enter key is a carriage return.
+local function adapt_to_wine(repl)
+  local output, send = repl.output, repl.send
+  local function read()
+    local text = output:read(1)
+    if text ~= "\27" then return text end
+    repeat
+      text = text .. assert(output:read(1))
+    until text:find("%a$")
+    local columns = text:match("(%d+)C")
+    return columns and (columns == "1" and " " or "\t") or read()
+  end
+  function repl:send(text) send(self, (text:gsub("\n", "\r"))) end
+  function repl:expect(text)
+    self.output = { read = read }
+    local ok, seen = pcall(Child.expect, self, text)
+    self.output = output
+    return ok and seen:gsub("(%S)   +", "%1\t") or error(seen, 2)
+  end
+end
 
 local function start(options, environment)
-  local line = "env LOOPHOST_HISTORY= TERM=dumb %s %s %s"
-  local repl =
-    Child.on_terminal(line:format(environment or "", shell.quote(shell.command), options or ""))
+  -- Wine makes the terminal raw only at the first read, which is after the first prompt.
+  local mode = shell.system == "windows" and "-icanon -icrnl -echo" or ""
+  local line = "stty cols 200 rows 500 %s; exec env LOOPHOST_HISTORY= TERM=dumb %s %s %s"
+  line = line:format(mode, environment or "", shell.quote(shell.command), options or "")
+  local repl = Child.on_terminal("sh -c " .. shell.quote(line))
+  if shell.system == "windows" then adapt_to_wine(repl) end
   repl:expect("\n> ")
   return repl
 end
@@ -37,7 +63,8 @@ function TestRepl:testValuesAreShownByContent()
   local repl <close> = start()
   enter(repl, "cycle = { 1 } cycle.self = cycle")
   for entry, shown in pairs({
-    ["{ 1, 'a\\n', b = { true }, ['end'] = 0.5, [9] = {} }"] = '{ 1, "a\\n", [9] = {}, b = { true }, ["end"] = 0.5 }',
+    ["{ 1, 'a\\n', b = { true } }"] = '{ 1, "a\\n", b = { true } }',
+    ["{ ['end'] = 0.5, [9] = {} }"] = '{ [9] = {}, ["end"] = 0.5 }',
     ["cycle"] = "{ 1, self = (cycle) }",
     ["{{{{{{}}}}}}"] = "{ { { { {...} } } } }",
     ["{ '\\255' }"] = '{ "\\255" }',
@@ -86,6 +113,7 @@ function TestRepl:testCtrlCAtThePromptEndsNoChild()
 end
 
 function TestRepl:testCtrlCReachesABusyTimerAtThePrompt()
+  shell.skip_on("windows", READ_GOES_ON)
   local repl <close> = start()
   repl:send("do setTimeout(function() print(6 * 7) while true do end end, 50) end\n")
   repl:expect("42\n")
@@ -159,11 +187,17 @@ function TestRepl:testGoesOnAfterErrors()
   lu.assertEquals(select(2, repl:wait()), 0)
 end
 
-function TestRepl:testCtrlCNeverLeaves()
+function TestRepl:testCtrlCDropsAnUnfinishedEntry()
+  shell.skip_on("windows", READ_GOES_ON)
   local repl <close> = start()
   enter(repl, "if unfinished then", ">> ")
   repl:send(CTRL_C)
   repl:expect("\n> ")
+  lu.assertEquals(enter(repl, "1 + 1"), "2\n")
+end
+
+function TestRepl:testCtrlCNeverLeaves()
+  local repl <close> = start()
   for _, endless in ipairs({
     "while true do end",
     "await(Promise.delay(1e9))",
@@ -178,6 +212,7 @@ function TestRepl:testCtrlCNeverLeaves()
 end
 
 function TestRepl:testEndOfInputForAnEntryIsNotTheEnd()
+  shell.skip_on("windows", "Ctrl-D is no end of input to its io.read")
   local repl <close> = start()
   repl:send("print(6 * 7) print(io.read())\n")
   repl:expect("42\n")
@@ -187,6 +222,7 @@ function TestRepl:testEndOfInputForAnEntryIsNotTheEnd()
 end
 
 function TestRepl:testRunawayThatSurvivesCtrlCDoesNotLockTheUserOut()
+  shell.skip_on("windows", READ_GOES_ON)
   local repl <close> = start()
   enter(repl, "function f() nextTick(f) end")
   repl:send("require('loophost').unscoped(function() f() f() end) nextTick(print, 6 * 7)\n")

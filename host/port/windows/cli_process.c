@@ -25,7 +25,14 @@ static void settle_output(int descriptor) {
         SetConsoleMode(handle_of(descriptor), mode | ENABLE_VIRTUAL_TERMINAL_PROCESSING);
 }
 
+static void open_if_closed(FILE *stream, const char *mode) {
+    if (GetFileType(handle_of(_fileno(stream))) == FILE_TYPE_UNKNOWN) freopen("NUL", mode, stream);
+}
+
 void streams_settle(void) {
+    open_if_closed(stdin, "r");
+    open_if_closed(stdout, "w");
+    open_if_closed(stderr, "w");
     settle_output(1);
     settle_output(2);
     setvbuf(stderr, NULL, _IONBF, 0); // into a pipe it would be buffered

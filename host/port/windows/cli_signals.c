@@ -36,10 +36,11 @@ static void CALLBACK on_alarm(PTP_CALLBACK_INSTANCE instance, void *data, PTP_TI
     deliver(SIGNAL_ALARM);
 }
 
-// A blocked io.read returns to Lua, where an interrupt can reach it.
+// A blocked io.read returns to Lua, where an interrupt can reach it. A console sees to that itself.
 static void deliver_and_end_reading(Signal signal) {
     deliver(signal);
-    CancelIoEx(GetStdHandle(STD_INPUT_HANDLE), NULL);
+    HANDLE input = GetStdHandle(STD_INPUT_HANDLE);
+    if (GetFileType(input) == FILE_TYPE_PIPE) CancelIoEx(input, NULL);
 }
 
 static BOOL WINAPI on_console_event(DWORD event) {

@@ -17,12 +17,11 @@ static struct {
 static Answer read_line(void) {
     static wchar_t text[LONGEST_LINE];
     CONSOLE_READCONSOLE_CONTROL control = {sizeof control, .dwCtrlWakeupMask = 1 << CTRL_D};
-    DWORD count = 0;
-    SetLastError(0);
-    BOOL has_read =
-        ReadConsoleW(GetStdHandle(STD_INPUT_HANDLE), text, LONGEST_LINE, &count, &control);
-    if (!has_read || !count)
-        return has_read || GetLastError() == ERROR_OPERATION_ABORTED ? ANSWER_CTRL_C : ANSWER_END;
+    HANDLE console = GetStdHandle(STD_INPUT_HANDLE);
+    DWORD count = 0, mode;
+    // A read that Ctrl-C has ended brings nothing, from a console that is still there.
+    if (!ReadConsoleW(console, text, LONGEST_LINE, &count, &control) || !count)
+        return GetConsoleMode(console, &mode) ? ANSWER_CTRL_C : ANSWER_END;
     if (text[0] == CTRL_D || text[0] == CTRL_Z) return ANSWER_END;
     while (count && text[count - 1] < L' ') count--;
     int size = WideCharToMultiByte(CP_UTF8, 0, text, (int)count, question.line,
@@ -34,7 +33,7 @@ static Answer read_line(void) {
 static DWORD WINAPI read_answer(void *unused) {
     (void)unused;
     Answer answer = read_line();
-    // The signal comes on another thread. It must not find the next question, and cancel that.
+    // The signal comes on another thread. It must not find the next entry, and stop that.
     if (answer == ANSWER_CTRL_C) Sleep(100);
     AcquireSRWLockExclusive(&lock);
     question.answer = answer;

@@ -1,6 +1,7 @@
 #include "port/state_output.h"
 
 #include <io.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <windows.h>
@@ -15,9 +16,8 @@ void output_unlock(FILE *stream) {
     if (has_lost_reader) raise(SIGTERM);
 }
 
-// The standard streams always block here.
+// The standard streams always block here. To a console, stdio would write byte by byte.
 size_t output_write(FILE *stream, const char *text, size_t size) {
-    size_t written = fwrite(text, 1, size, stream);
-    fflush(stream);
-    return written;
+    int written = _write(_fileno(stream), text, size < INT_MAX ? (unsigned)size : INT_MAX);
+    return written < 0 ? 0 : (size_t)written;
 }
