@@ -178,7 +178,7 @@ $(BUILD)/spec/c/%$(EXE): $(BUILD)/obj/spec/c/%.o $(LIBRARY)
 
 NEEDS_IO := $(if $(WITH_IO),,spec/io/% spec/c/io_test.c)
 C_TESTS := $(patsubst %.c,$(BUILD)/%$(EXE),$(filter-out $(NEEDS_IO),$(wildcard spec/c/*_test.c)))
-ALL_SPECS := $(filter-out $(NEEDS_IO),$(sort $(wildcard spec/*/*_spec.lua)))
+ALL_SPECS := $(filter-out $(NEEDS_IO) $(LEFT_OUT),$(sort $(wildcard spec/*/*_spec.lua)))
 
 # A module built with AddressSanitizer loads only where that runtime came first.
 STOCK_LUA = $(if $(findstring address,$(SANITIZE)),\

@@ -13,6 +13,7 @@ function TestEmbeddingExamples:testMinimal()
 end
 
 function TestEmbeddingExamples:testPollLoop()
+  shell.skip_on("windows wasm", "the example is for Linux's poll and eventfd")
   local line = "(printf '10 1'; sleep 0.05; printf '00\\n10000') | %s host/examples/poll_loop.lua"
   local out, _, status = shell.exec(line:format(example("poll_loop")))
   lu.assertEquals(out, "4 primes below 10\n25 primes below 100\n1229 primes below 10000\n")
@@ -20,6 +21,7 @@ function TestEmbeddingExamples:testPollLoop()
 end
 
 function TestEmbeddingExamples:testPollLoopReportsAFailure()
+  shell.skip_on("windows wasm", "the example is for Linux's poll and eventfd")
   local script = shell.write(shell.tempdir() .. "/bad.lua", "await(select(2, ...)('ten'))")
   local _, err, status = shell.exec(example("poll_loop") .. " " .. shell.quote(script))
   lu.assertStrContains(err, "bad.lua:1: bad argument #1")

@@ -23,7 +23,7 @@ local function fenced_blocks(page)
 end
 
 local function needs_io(source)
-  for _, name in ipairs({ "fs", "net", "process", "worker" }) do
+  for _, name in ipairs({ "fs", "net", "process", "worker", "http" }) do
     if source:find("loophost." .. name, 1, true) then return true end
   end
 end

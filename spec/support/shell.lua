@@ -112,6 +112,7 @@ end
 --- words); `stock` (true runs the stock interpreter instead).
 function shell.run(options)
   if type(options) == "string" then options = { source = options } end
+  if options.stock then shell.skip_on("wasm", "the stock interpreter cannot load a module") end
   local script = options.source and shell.write(scratch .. "/script.lua", options.source)
   local line = ("exec %s %s %s %s"):format(
     options.stock and shell.lua or shell.quote(shell.command),
