@@ -188,6 +188,6 @@ int main(int argc, char **argv) {
         fail(&command, "not enough memory");
 
     int status = finish_script(&command);
-    if (L) state_close(L);
+    if (L) state_close_at_exit(L);
     leave(&command, status, true);
 }

@@ -75,3 +75,19 @@ void state_close(lua_State *L) {
     lua_close(L);
     state_free(state);
 }
+
+#ifdef SANITIZED
+void state_close_at_exit(lua_State *L) { state_close(L); }
+#else
+static void *resize_but_keep(void *allocator, void *block, size_t old_size, size_t new_size) {
+    return new_size ? allocator_resize(allocator, block, old_size, new_size) : NULL;
+}
+
+void state_close_at_exit(lua_State *L) {
+    // A C module may have put its own allocator in front of ours.
+    void *allocator;
+    if (lua_getallocf(L, &allocator) == allocator_resize)
+        lua_setallocf(L, resize_but_keep, allocator);
+    lua_close(L);
+}
+#endif

@@ -18,4 +18,8 @@ void state_interrupt(lh_loop *loop);
 // As lua_close.
 void state_close(lua_State *L);
 
+// The same in a process that is about to end. It frees nothing, since that would write to every
+// page of the heap, and after a fork make the system copy it.
+void state_close_at_exit(lua_State *L);
+
 #endif

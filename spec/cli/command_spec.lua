@@ -210,6 +210,19 @@ function TestCommandExit:testExitFromAFinalizer()
   lu.assertEquals({ shell.run(ON_EXIT .. source) }, { "exit\n", "", 9 })
 end
 
+function TestCommandExit:testFailureOnTheWayOutOutranksTheCode()
+  lu.skipIf(not shell.has_io, "this build has no I/O")
+  for _, exit in ipairs({ "os.exit(0)", "os.exit(true, true)" }) do
+    assert_fails("require('loophost.fs').writeFile('no/such/folder', 'x') " .. exit, 1, "ENOENT")
+  end
+end
+
+function TestCommandExit:testOutputOfAFinalizerThatCannotBeWritten()
+  local code = shell.quote("kept = setmetatable({}, { __gc = function() io.write('late') end })")
+  local _, err, status = shell.exec(LOOPHOST .. " -e " .. code .. " >/dev/full")
+  lu.assertEquals({ err, status }, { "loophost: cannot write to standard output\n", 1 })
+end
+
 function TestCommandExit:testFailingExitHandler()
   assert_fails("require('loophost').on('exit', function() error('late') end)", 1, "late")
 end
