@@ -3,7 +3,8 @@
 # scripts/conformance/README.md has the settings.
 
 FROZEN_CLOCK := $(BUILD)/conformance/frozen_clock.so
-CONFORMANCE = LOOPHOST_BUILD='$(abspath $(BUILD))' $(COMMAND) scripts/conformance/main.lua
+CONFORMANCE = LOOPHOST_BUILD='$(abspath $(BUILD))' LD_PRELOAD=$(abspath $(FROZEN_CLOCK)) \
+	$(COMMAND) scripts/conformance/main.lua
 
 .PHONY: conformance conformance-record
 
@@ -13,7 +14,7 @@ conformance: $(COMMAND) $(FROZEN_CLOCK)
 conformance-record: $(COMMAND) $(FROZEN_CLOCK)
 	@$(CONFORMANCE) record
 
-# It is loaded into Node, so it takes none of our sanitizers and hides no name.
+# It is loaded into Node too, so it takes none of our sanitizers and hides no name.
 $(FROZEN_CLOCK): scripts/conformance/harness/frozen_clock.c
 	@mkdir -p $(@D)
 	@$(CC) -D_GNU_SOURCE -O2 -shared -fPIC $< -ldl -o $@
