@@ -104,7 +104,6 @@ function TestRepl:testCtrlCAtThePromptEndsNoChild()
     local options = "{ stdin = 'pipe', stdout = 'pipe' }"
     enter(repl, "spawn = require('loophost.process').spawn")
     enter(repl, "cat = await(spawn({ 'cat' }, " .. options .. "))")
-    shell.exec("sleep 0.2") -- libedit sets the terminal's mode after it has shown the prompt
     repl:send(CTRL_C)
     repl:expect("\n> ")
     enter(repl, "await(cat.stdin:write('alive\\n'))")

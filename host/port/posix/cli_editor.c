@@ -13,6 +13,7 @@
 
 // What we use of histedit.h, so that the build does not need it.
 enum { EL_PROMPT = 0, EL_EDITOR = 2, EL_BIND = 4, EL_SETTY = 8, EL_ADDFN = 9, EL_HIST = 10 };
+enum { EL_PREP_TERM = 16 };
 enum { H_SETSIZE = 1, H_ENTER = 10, H_LOAD = 17, H_SAVE = 18, H_SETUNIQUE = 20 };
 enum { CC_EOF = 2, CC_REDISPLAY = 8 };
 
@@ -137,6 +138,7 @@ Answer editor_read(const char *prompt, char **line, void (*suspend)(void)) {
     session.has_ctrl_c = false;
     uselocale(session.locale);
     libedit.el_resize(session.editor);
+    libedit.el_set(session.editor, EL_PREP_TERM, 1); // else early keys are echoed twice
     int count;
     const char *text = libedit.el_gets(session.editor, &count);
     if (session.has_ctrl_c) {
