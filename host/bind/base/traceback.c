@@ -1,5 +1,7 @@
 #include "bind/base/traceback.h"
 
+#include "bind/base/hints.h"
+
 #include <stdlib.h>
 
 #define MOST_LEVELS 30
@@ -128,6 +130,7 @@ void traceback_push_raised(lua_State *L) {
     }
     if (mark != &passed_on && mark != &passed_on_by_await) {
         traceback_push(L, L, 1);
+        hint_add(L);
         return;
     }
     lua_getlocal(L, &raiser, 2);

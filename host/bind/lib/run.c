@@ -1,6 +1,7 @@
 #include "bind/lib/run.h"
 
 #include "bind/base/arguments.h"
+#include "bind/base/hints.h"
 #include "bind/base/traceback.h"
 #include "bind/promise/async.h"
 #include "bind/run/main.h"
@@ -85,6 +86,7 @@ static int run(lua_State *L) {
     if (options.clock != before.clock) clock_switch(&schedule->clock, before.clock);
     clock_set_epoch(&schedule->clock, epoch);
     schedule_restart(schedule);
+    if (!succeeded && rt->host.is_stock) hint_add_to_message(L);
     if (!succeeded) raise_failure(L, false);
     return lua_gettop(L) - 2;
 }
