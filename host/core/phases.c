@@ -142,14 +142,13 @@ ALWAYS_INLINE void begin_turn(Schedule *schedule, bool is_first) {
 
 static bool begin_frame(Schedule *schedule) {
     schedule_disturb(schedule, MOMENT_FRAME);
-    if (schedule->frame_at > clock_now(&schedule->clock)) return false;
+    if (schedule->frames.due > clock_now(&schedule->clock)) return false;
     // The host's frame lets one more turn go first, if timers fell due while this one was in poll.
-    if (schedule->host_makes_frames && schedule->phase_time < schedule->frame_at &&
-        timers_may_be_due(&schedule->timers, schedule->frame_at))
+    if (schedule->frames.by_host && schedule->phase_time < schedule->frames.due &&
+        timers_may_be_due(&schedule->timers, schedule->frames.due))
         return false;
     schedule->phase_time = clock_start(&schedule->clock);
-    schedule->frame_at = NEVER;
-    schedule->frames++;
+    frames_begin(&schedule->frames, &schedule->clock);
     return begin_phase(schedule, PHASE_FRAME, TASK_FRAME);
 }
 
@@ -162,7 +161,7 @@ static bool has_spun(const Schedule *schedule) {
 static bool is_alive(const Schedule *schedule) { return schedule->alive || schedule->endless; }
 
 static Next rest(Schedule *schedule) {
-    if (!has_tasks(schedule, TASK_FRAME)) schedule->frame_at = NEVER; // nobody wanted that frame
+    if (!has_tasks(schedule, TASK_FRAME)) frames_skip(&schedule->frames);
     return NEXT_IDLE;
 }
 
@@ -206,7 +205,7 @@ static Next continue_turn(Schedule *schedule) {
             if (begin_phase(schedule, PHASE_CLOSE, TASK_CLOSE)) return NEXT_TASK;
             // fall through
         case PHASE_CLOSE:
-            if (schedule->frame_at != NEVER && begin_frame(schedule)) return NEXT_TASK;
+            if (schedule->frames.due != NEVER && begin_frame(schedule)) return NEXT_TASK;
             // fall through
         case PHASE_FRAME:
             schedule->phase = PHASE_BETWEEN_TURNS;
@@ -243,7 +242,10 @@ Next schedule_advance(Schedule *schedule) {
             return NEXT_TASK;
         schedule->in_batch = false;
     }
-    return continue_checkpoint(schedule) ? NEXT_MICROJOB : continue_turn(schedule);
+    if (continue_checkpoint(schedule)) return NEXT_MICROJOB;
+    if (UNLIKELY(schedule->disturber) && schedule->disturber->next)
+        return (Next)schedule->disturber->next(schedule);
+    return continue_turn(schedule);
 }
 
 void schedule_restart(Schedule *schedule) {
@@ -261,7 +263,7 @@ void schedule_restart(Schedule *schedule) {
 static Time first_turn_time(const Schedule *schedule) {
     TaskRef list = timers_group(&schedule->timers, schedule->profile.least_delay);
     Time due = list ? task_at(schedule->pool, task_at(schedule->pool, list)->prev)->deadline : 0;
-    bool is_wanted = schedule->frame_at != NEVER || has_tasks(schedule, TASK_POLL);
+    bool is_wanted = schedule->frames.due != NEVER || has_tasks(schedule, TASK_POLL);
     return due > schedule->clock.ceiling && is_wanted ? 0 : due;
 }
 
@@ -281,7 +283,7 @@ static Time group_wake_time(const Schedule *schedule, const TimerGroup *group) {
 Time schedule_deadline(Schedule *schedule) {
     if (schedule->phase == PHASE_FIRST_WAIT) return first_turn_time(schedule);
     const TimerGroup *group = timers_earliest(&schedule->timers, -1);
-    return time_min(group ? group_wake_time(schedule, group) : NEVER, schedule->frame_at);
+    return time_min(group ? group_wake_time(schedule, group) : NEVER, schedule->frames.due);
 }
 
 bool schedule_is_ready(const Schedule *schedule) {

@@ -33,6 +33,11 @@ static inline bool schedule_send_rejection(Schedule *schedule) {
     return follows;
 }
 
+// For a timer that runs without having been taken here.
+static inline void schedule_note_running(Schedule *schedule, const Task *timer) {
+    schedule->level = timer->level;
+}
+
 // After a timer's callback. Node picks the group's next timer before the checkpoint, so a refresh
 // from there comes too late for it.
 void schedule_choose_timer(Schedule *schedule);

@@ -1,7 +1,6 @@
 // Putting work on the schedule and taking it off. phases.c has the order in which it runs.
 #include "core/schedule.h"
 
-#define FRAMES_PER_SECOND 60
 #define CLAMPED_DELAY 4
 
 _Static_assert(DELAY_NEVER < (NEVER - END_OF_TIME) / MILLISECOND, "a deadline must not overflow");
@@ -13,8 +12,7 @@ void schedule_init(Schedule *schedule, TaskPool *pool, const Profile *profile, C
                            .group_delay = -1,
                            .cleared_at = -1,
                            .batch_kind = TASK_FREE,
-                           .frame_at = NEVER,
-                           .host_makes_frames = clock == HOST_CLOCK};
+                           .frames = {.due = NEVER, .by_host = clock == HOST_CLOCK}};
     clock_init(&schedule->clock, clock);
     for (int i = 0; i < TASK_QUEUES; i++) schedule->queues[i] = tasks_new(pool, TASK_LIST);
     schedule->batch = tasks_new(pool, TASK_LIST);
@@ -26,6 +24,7 @@ void schedule_destroy(Schedule *schedule) {
     for (int i = 0; i < TASK_QUEUES; i++) tasks_free(schedule->pool, schedule->queues[i]);
     tasks_free(schedule->pool, schedule->batch);
     timers_destroy(&schedule->timers);
+    frames_destroy(&schedule->frames, &schedule->pool->memory);
     schedule->batch = 0;
 }
 
@@ -60,17 +59,12 @@ void schedule_arm(Schedule *schedule, TaskRef ref, Task *task, Time start) {
     arm_at(schedule, ref, task, delay == DELAY_NEVER ? NEVER : start + span, delay);
 }
 
-void schedule_want_frame(Schedule *schedule) {
-    const Clock *clock = &schedule->clock;
-    if (schedule->host_makes_frames) return;
-    Time now = clock_now(clock) - clock->epoch, into_second = now % SECOND;
-    Time frame = into_second * FRAMES_PER_SECOND / SECOND + 1;
-    Time at = (frame * SECOND + FRAMES_PER_SECOND - 1) / FRAMES_PER_SECOND;
-    schedule->frame_at = time_add(clock->epoch + now - into_second, at);
-}
-
 void schedule_add_first(Schedule *schedule, TaskRef ref) {
     TaskKind kind = task_at(schedule->pool, ref)->kind;
+    if (is_timer_kind(kind)) {
+        REQUIRE(schedule->phase == PHASE_TIMERS);
+        schedule->batch_kind = kind;
+    }
     TaskRef list = kind == schedule->batch_kind ? schedule->batch : schedule->queues[kind];
     unsigned queued = schedule->queued;
     schedule_enqueue(schedule, ref, task_at(schedule->pool, ref), kind,
@@ -80,6 +74,7 @@ void schedule_add_first(Schedule *schedule, TaskRef ref) {
 
 void schedule_freeze(Schedule *schedule, TaskRef ref, Time now) {
     Task *task = task_at(schedule->pool, ref);
+    schedule_disturb(schedule, MOMENT_TIME_USED);
     schedule_count(schedule, task, -1);
     schedule_remove(schedule, ref, task);
     if (task->deadline != NEVER) task->deadline = task->deadline > now ? task->deadline - now : 0;
@@ -91,13 +86,6 @@ void schedule_thaw(Schedule *schedule, TaskRef ref, Time now) {
     Time left = task->deadline;
     arm_at(schedule, ref, task, time_add(now, left), time_min(left / MILLISECOND, DELAY_NEVER));
     schedule_count(schedule, task, 1);
-}
-
-void schedule_frame(Schedule *schedule) {
-    const Clock *clock = &schedule->clock;
-    Time at = clock->kind == HOST_CLOCK ? clock->ceiling : clock_now(clock);
-    schedule->frame_at = time_min(schedule->frame_at, at);
-    schedule->host_makes_frames = true;
 }
 
 void schedule_note_cleared(Schedule *schedule, TaskRef ref) {

@@ -6,6 +6,7 @@
 #ifndef CORE_SCHEDULE_H
 #define CORE_SCHEDULE_H
 
+#include "core/frames.h"
 #include "core/profile.h"
 #include "core/ring.h"
 #include "core/timers.h"
@@ -37,6 +38,7 @@ typedef enum Moment {
     MOMENT_FIRST_TURN, // true starts it at once, where it would wait for the 1 ms timers
     MOMENT_TURN,       // a turn reads a simulated clock
     MOMENT_ARMING,     // so does a timer that is being set
+    MOMENT_TIME_USED,  // a script reads the clock, or does what depends on its exact time
     MOMENT_FRAME,      // a frame is looked for
     MOMENT_GATHER,     // poll is about to wait
     MOMENT_POLL        // poll has its batch
@@ -47,6 +49,8 @@ struct Schedule;
 // Makes those choices in the machine's place, for the race explorer.
 typedef struct Disturber {
     bool (*at)(struct Schedule *schedule, Moment moment);
+    // Optional: says what is Next when a checkpoint has ended, in the place of schedule_advance.
+    int (*next)(struct Schedule *schedule);
 } Disturber;
 
 typedef struct Schedule {
@@ -75,9 +79,7 @@ typedef struct Schedule {
     unsigned overtaken;  // timers that have run in a row while a task with no delay waited
     Time cleared_at;     // the deadline of a cleared task with no delay that stands last, or -1
     unsigned level;      // the timer nesting of the task that is running
-    Time frame_at;
-    uint64_t frames; // that have begun
-    bool host_makes_frames;
+    Frames frames;
 
     size_t alive;   // tasks that keep the loop alive
     size_t awaited; // the refs among them
@@ -116,14 +118,13 @@ static inline Time schedule_arming_time(Schedule *schedule) {
 // for one task in the pool.
 void schedule_arm(Schedule *schedule, TaskRef ref, Task *task, Time start);
 
-void schedule_want_frame(Schedule *schedule);
-
 ALWAYS_INLINE void schedule_enqueue(Schedule *schedule, TaskRef ref, Task *task, TaskKind kind,
                                     TaskRef before) {
     task->state = TASK_QUEUED;
     list_insert(schedule->pool, before, ref, task);
     schedule->queued |= 1U << kind;
-    if (kind == TASK_FRAME && schedule->frame_at == NEVER) schedule_want_frame(schedule);
+    if (kind == TASK_FRAME && schedule->frames.due == NEVER)
+        frames_want(&schedule->frames, &schedule->clock, schedule->phase == PHASE_FRAME);
 }
 
 // Adds a loose task that keeps the loop alive, which may mean arming it.
@@ -137,16 +138,18 @@ ALWAYS_INLINE void schedule_add(Schedule *schedule, TaskRef ref, Task *task, Tas
 }
 
 // Puts a task ahead of the others of its queue, in the phase that is running if that is its own.
+// A timer has no queue, and needs the timers phase.
 void schedule_add_first(Schedule *schedule, TaskRef ref);
 
 // Takes a task out of whatever list it is in.
 ALWAYS_INLINE void schedule_remove(Schedule *schedule, TaskRef ref, Task *task) {
     TaskState state = task->state;
+    REQUIRE(state != TASK_PARKED && state != TASK_CLOCKED);
     task->state = TASK_LOOSE;
     if (state == TASK_ARMED) {
         if (ref == schedule->chosen) schedule->chosen = 0;
         timers_remove(&schedule->timers, task);
-    } else if (state == TASK_QUEUED || state == TASK_PARKED) {
+    } else if (state == TASK_QUEUED) {
         list_remove(schedule->pool, task);
     }
 }
@@ -158,7 +161,7 @@ void schedule_thaw(Schedule *schedule, TaskRef ref, Time now);
 // Adds a task's share to the counts of what keeps the loop alive, or with -1 takes it away. Bracket
 // any change of its state or of keeps_alive with the two.
 static inline void schedule_count(Schedule *schedule, const Task *task, int sign) {
-    if (!task->keeps_alive || task->state == TASK_FROZEN || task->state == TASK_PARKED) return;
+    if (!task->keeps_alive || task->state >= TASK_FROZEN) return;
     schedule->alive += (size_t)sign;
     if (task->kind == TASK_HOLD) schedule->awaited += (size_t)sign;
 }
@@ -174,9 +177,6 @@ ALWAYS_INLINE void schedule_drop(Schedule *schedule, TaskRef ref, Task *task) {
     if (UNLIKELY(schedule->profile.spares_immediates)) schedule_note_cleared(schedule, ref);
     schedule_remove(schedule, ref, task);
 }
-
-// The host's frame, at its present time.
-void schedule_frame(Schedule *schedule);
 
 // Whether poll must ask the driver for news from outside even while work is ready.
 static inline void schedule_set_gathers(Schedule *schedule, bool gathers) {

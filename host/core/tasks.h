@@ -21,6 +21,7 @@ typedef enum TaskKind {
     // The scheduler never sees the kinds below.
     TASK_MICROJOB, // a job of a paused scope
     TASK_MEMBER,   // a promise that must hear of its scope's cancellation
+    TASK_LOAN,     // a promise whose values go back if its scope is cancelled
     TASK_SCOPE,    // keeps a scope alive while it has work
     TASK_LIST,     // the head of a circular list
     TASK_FREE
@@ -34,11 +35,16 @@ typedef enum TaskState {
     TASK_ARMED,   // in the timer store
     TASK_FROZEN,  // a timer of a paused scope; its deadline is the time that it has left
     TASK_PARKED,  // in the list of a paused scope
+    TASK_CLOCKED, // a timer in the store of a scope that has a clock of its own
     TASK_CLEARED, // while it ran; whoever runs it frees it
 } TaskState;
 
 #define DELAY_BITS 48
 #define DELAY_NEVER (((int64_t)1 << DELAY_BITS) - 1)
+
+static inline bool is_timer_kind(TaskKind kind) {
+    return kind == TASK_TIMEOUT || kind == TASK_INTERVAL;
+}
 
 // Whole milliseconds; negative and NaN are 0.
 static inline int64_t delay_from_ms(double ms) {
@@ -49,8 +55,7 @@ typedef struct Task {
     TaskRef prev, next;
     union {
         Time deadline;
-        void *data;     // of a hold
-        int ring;       // in which a parked microjob was
+        void *data;     // of a hold; or the scope in whose list it is parked
         int64_t source; // of a result from outside: those of one source cannot race. 0 is unknown
         struct {        // of a list of timers
             uint32_t heap_position;
@@ -60,14 +65,15 @@ typedef struct Task {
     uint64_t delay : DELAY_BITS; // in milliseconds, as asked for
     uint64_t kind : 4;
     uint64_t state : 3;
-    uint64_t level : 3; // of timer nesting
+    uint64_t level : 3; // of timer nesting; or the ring of a parked microjob
     uint64_t keeps_alive : 1;
     uint64_t odd_turn : 1; // of the turn in which it was armed
     uint64_t has_extra : 1;
     uint64_t running : 1;
     uint64_t fetched : 1; // the binding has read ahead for it since it was armed
     uint64_t packed : 1;  // this and `action` tell the binding how to run it
-    uint64_t id : 56;     // 0 if it has none
+    uint64_t id : 54;     // 0 if it has none
+    uint64_t strikes : 2; // how often in a row the watchdog has stopped an interval
     uint64_t action : 6;
     uint64_t after_cleared : 1; // in a browser, a cleared task that was due still stands before it
     uint64_t joined : 1;        // to the task before it: in a browser, the two are one
@@ -77,8 +83,10 @@ typedef struct Task {
 typedef struct TaskExtra {
     void *owner;
     TaskRef prev, next; // among the owner's tasks
-    uint32_t origin;
-    uint32_t serial; // counts up as tasks are scheduled; names it in a trace
+    uint32_t origin : 24;
+    uint32_t list : 3;    // which of the owner's lists it is in
+    uint32_t is_idle : 1; // its owner's group does not wait for it
+    uint32_t serial;      // counts up as tasks are scheduled; names it in a trace
 } TaskExtra;
 
 #ifndef PAGE_TASKS

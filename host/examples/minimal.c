@@ -1,7 +1,5 @@
 // The smallest embedding: a script that runs in step with the host's frames.
-#include <lauxlib.h>
 #include <loophost.h>
-#include <lualib.h>
 #include <stdio.h>
 
 static const char *const script = "for count = 3, 1, -1 do\n"
@@ -19,14 +17,18 @@ int main(void) {
     lua_State *L = luaL_newstate();
     luaL_openlibs(L);
 
-    lh_loop *loop = lh_attach(L, &(lh_config){.clock = LH_CLOCK_HOST, .on_error = print_error});
+    static lh_config config; // zero is the default of every field
+    config.clock = LH_CLOCK_HOST;
+    config.on_error = print_error;
+    lh_loop *loop = lh_attach(L, &config);
     if (!loop || luaL_loadstring(L, script) != LUA_OK) return 1;
     lh_main(loop, L, 0);
 
+    lh_budget two_ms = {2, 0};
     do {
         lh_advance(loop, 1000.0 / 60);
         lh_frame(loop);
-    } while (lh_step(loop, &(lh_budget){.ms = 2}) != LH_IDLE);
+    } while (lh_step(loop, &two_ms) != LH_IDLE);
 
     printf("after %.0f ms\n", lh_now(loop));
     lua_close(L);

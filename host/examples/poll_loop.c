@@ -1,10 +1,8 @@
 // loophost inside a program's own poll() loop, with slow work on a worker thread.
 //
 //     echo 100 1000000 | build/examples/poll_loop host/examples/poll_loop.lua
-#include <lauxlib.h>
 #include <limits.h>
 #include <loophost.h>
-#include <lualib.h>
 #include <math.h>
 #include <poll.h>
 #include <pthread.h>
@@ -26,6 +24,8 @@ typedef struct job {
     lua_Integer limit, primes;
 } job;
 
+static const lh_callback no_callback = {NULL, NULL, NULL};
+
 static bool is_prime(lua_Integer n) {
     for (lua_Integer divisor = 2; divisor <= n / divisor; divisor++)
         if (n % divisor == 0) return false;
@@ -33,28 +33,30 @@ static bool is_prime(lua_Integer n) {
 }
 
 static void settle(lua_State *L, void *data) {
-    job *job = data;
+    job *job = (struct job *)data;
     lua_pushinteger(L, job->primes);
     lh_resolve(lh_get(L), L, job->promise, 1);
 }
 
 static void *work(void *data) {
-    app *app = data;
+    app *app = (struct app *)data;
     job *job;
     while (read(app->jobs[0], &job, sizeof job) > 0) {
         for (lua_Integer n = 2; n < job->limit; n++) job->primes += is_prime(n);
-        lh_post(app->loop, (lh_callback){.run = settle, .release = free, .data = job});
+        lh_callback result = {settle, free, job};
+        lh_post(app->loop, result);
     }
     return NULL;
 }
 
 // countPrimes(limit), for scripts: a promise of the number of primes below the limit.
 static int count_primes(lua_State *L) {
-    app *app = lua_touserdata(L, lua_upvalueindex(1));
+    app *app = (struct app *)lua_touserdata(L, lua_upvalueindex(1));
     lua_Integer limit = luaL_checkinteger(L, 1);
-    lh_id promise = lh_promise(app->loop, L, "countPrimes", (lh_callback){0});
-    job *job = promise ? malloc(sizeof *job) : NULL;
-    if (job) *job = (struct job){.promise = promise, .limit = limit};
+    lh_id promise = lh_promise(app->loop, L, "countPrimes", no_callback);
+    job *job = promise ? (struct job *)malloc(sizeof *job) : NULL;
+    struct job asked = {promise, limit, 0};
+    if (job) *job = asked;
     if (job && write(app->jobs[1], &job, sizeof job) > 0) return 1;
     free(job);
     lh_clear(app->loop, promise);
@@ -77,10 +79,11 @@ static bool deliver_input(app *app, lua_State *L) {
 
 static void run(app *app, lua_State *L) {
     struct pollfd fds[] = {{app->wake, POLLIN, 0}, {STDIN_FILENO, POLLIN, 0}};
+    eventfd_t wakes;
     while (lh_step(app->loop, NULL) != LH_IDLE) {
         double ms = lh_timeout(app->loop);
         if (poll(fds, 2, ms < 0 ? -1 : (int)ceil(fmin(ms, INT_MAX))) <= 0) continue;
-        if (fds[0].revents) eventfd_read(app->wake, &(eventfd_t){0});
+        if (fds[0].revents) eventfd_read(app->wake, &wakes);
         if (fds[1].revents && !deliver_input(app, L)) fds[1].fd = -1;
     }
 }
@@ -99,8 +102,13 @@ int main(int argc, char **argv) {
     }
     lua_State *L = luaL_newstate();
     luaL_openlibs(L);
-    app app = {.wake = eventfd(0, 0)};
-    app.loop = lh_attach(L, &(lh_config){.on_error = print_error, .on_wake = wake, .user = &app});
+    static app app;
+    static lh_config config;
+    config.on_error = print_error;
+    config.on_wake = wake;
+    config.user = &app;
+    app.wake = eventfd(0, 0);
+    app.loop = lh_attach(L, &config);
     pthread_t worker;
     if (!app.loop || app.wake < 0 || pipe(app.jobs) || pthread_create(&worker, NULL, work, &app) ||
         !lh_push_events(app.loop, L)) {
@@ -113,10 +121,11 @@ int main(int argc, char **argv) {
         lua_pushlightuserdata(L, &app);
         lua_pushcclosure(L, count_primes, 1);
         lh_main(app.loop, L, 2);
-        app.input = lh_hold(app.loop, "stdin", (lh_callback){0});
+        app.input = lh_hold(app.loop, "stdin", no_callback);
         run(&app, L);
     } else {
-        print_error(&app, &(lh_error){.message = lua_tostring(L, -1), .traceback = ""});
+        fprintf(stderr, "%s\n", lua_tostring(L, -1));
+        app.failures++;
     }
 
     close(app.jobs[1]);

@@ -1,11 +1,15 @@
 // loophost: JavaScript's event loop for Lua 5.4. This header is the manual of the C API.
 //
-//     lh_loop *loop = lh_attach(L, &(lh_config){.clock = LH_CLOCK_HOST, .on_error = log_error});
+//     static lh_config config; // all zero, in C and in C++
+//     config.clock = LH_CLOCK_HOST;
+//     config.on_error = log_error;
+//     lh_loop *loop = lh_attach(L, &config);
+//     lh_budget two_ms = {2, 0};
 //     if (luaL_loadfile(L, "game.lua") == LUA_OK) lh_main(loop, L, 0);
 //     while (playing) {
 //         lh_advance(loop, frame_ms);
 //         lh_frame(loop);
-//         lh_step(loop, &(lh_budget){.ms = 2});
+//         lh_step(loop, &two_ms);
 //     }
 //     lh_free(loop);
 //
@@ -16,7 +20,14 @@
 //   nothing, so each thread can have its own.
 // - Where it takes `L`, that is the Lua thread whose stack holds the values: the main one, or the
 //   one that your C function was given. It pops what it says it pops even when it fails.
+// - Keep no `L` beyond the call that gave it to you, but lh_state's and that of lh_main's script.
+//   Any other may be a coroutine that is collected, or that goes on to run another async function.
 // - Times are milliseconds.
+//
+// In C++, no exception may leave a callback, or a C function that a script calls: neither Lua nor
+// the loop can clean up behind one, whichever language Lua was compiled as. Catch std::exception,
+// copy its message to a char array, and call luaL_error after the catch block. Do not catch (...)
+// around a call into a Lua that was compiled as C++, since its errors and yields are exceptions.
 #ifndef LOOPHOST_H
 #define LOOPHOST_H
 
@@ -27,7 +38,9 @@
 extern "C" {
 #endif
 
+#include <lauxlib.h>
 #include <lua.h>
+#include <lualib.h>
 
 #define LH_VERSION "0.1.0"
 
@@ -38,6 +51,9 @@ extern "C" {
 #endif
 
 typedef struct lh_loop lh_loop;
+
+// A scope owns work: see "Scopes" below.
+typedef struct lh_scope lh_scope;
 
 // Names a timer, a task, a hold or a promise; scripts see the same numbers. An id is positive and
 // never used again in its Lua state, so a spent one is harmless. 0 means failure.
@@ -68,6 +84,7 @@ typedef struct lh_error {
     bool fatal;            // the runtime that the profile follows would exit here
     const char *message;   // the error value as text
     const char *traceback; // lines with no final newline; "" if there is no place to show
+    lh_scope *scope;       // whose work failed; NULL outside every scope
 } lh_error;
 
 // Zero is the default of every field.
@@ -83,7 +100,9 @@ typedef struct lh_config {
     // your own hook and slows tight loops. It cannot reach a __gc function, one long C call such as
     // string.find, a coroutine made before lh_attach, an xpcall handler or a plain coroutine's
     // __close handler that runs for the watchdog's own error, or a tree of plain coroutines that
-    // each run fewer than 1,000 instructions. Default: no limit, and no hook.
+    // each run fewer than 1,000 instructions. It also stops ticks and microtasks that go on
+    // queueing each other for this long, across steps, and clears an interval that it has stopped
+    // three times in a row. Default: no limit, and no hook.
     double watchdog_ms;
 
     // Gets each error that no script handled, after which the loop goes on. The strings last for
@@ -156,15 +175,23 @@ LH_API void lh_stop(lh_loop *loop);
 // Stops the running script and the step, with an LH_INTERRUPTED error that shows where it was; it
 // has the watchdog's blind spots. Safe in a signal handler on the loop's thread, and from another
 // thread. To reach running Lua code from another thread, or in a plain coroutine, it needs the loop
-// to have a watchdog (INFINITY will do).
+// to have a watchdog (INFINITY will do). The <close> variables of async functions get a second to
+// close, unless you call this again.
 LH_API void lh_interrupt(lh_loop *loop);
 
 // The error for which a step last returned LH_ERROR; valid until the next step.
 LH_API const lh_error *lh_last_error(const lh_loop *loop);
 
-// Calls the "exit" handlers, once, and returns the status for the process: `status` if that is not
-// 0, else what a script put in loophost.exitCode, else 0. With no on_error, an error in a handler
-// turns that 0 into 1, and lh_last_error describes it.
+// Ends the scripts in good order, as after Ctrl-C or a fatal error: cancels all work, closes every
+// suspended async function, and runs the loop until their deferred clean-up has ended. False if
+// that took more than `grace_ms` of real time, or was interrupted. Holds that belong to no scope
+// stay.
+LH_API bool lh_shutdown(lh_loop *loop, double grace_ms);
+
+// Reports the errors that have happened and were not yet handled or reported, and drops the ticks
+// and microtasks that are queued. Calls the "exit" handlers, once, and returns the status for the
+// process: `status` if that is not 0, else what a script put in loophost.exitCode, else 0. With no
+// on_error, an error in a handler turns that 0 into 1, and lh_last_error describes it.
 LH_API int lh_finish(lh_loop *loop, int status);
 
 // ---- Time and frames ----
@@ -180,11 +207,18 @@ LH_API double lh_timeout(lh_loop *loop);
 // and count of timers do not depend on the frame rate. Fractions add up without drift.
 LH_API void lh_advance(lh_loop *loop, double ms);
 
-// Moves LH_CLOCK_HOST on by `ms` at once, as after a load screen: each overdue timer fires once.
+// How far the scripts' time is behind LH_CLOCK_HOST. It grows while they need more than their
+// budget; lh_jump(loop, 0) ends it.
+LH_API double lh_lag(lh_loop *loop);
+
+// Moves LH_CLOCK_HOST on by `ms` at once, as after a load screen: each overdue timer fires once,
+// and overdue frames become one.
 LH_API void lh_jump(lh_loop *loop, double ms);
 
 // Makes a frame: the next step runs the requestAnimationFrame callbacks, after the timers that are
-// due. Until the first call, a loop on the real or virtual clock makes 60 frames a second itself.
+// due. On LH_CLOCK_HOST each frame keeps its time, so scripts that lag run every frame, in slow
+// motion. Until the first call, a loop on the real or virtual clock makes 60 frames a second
+// itself.
 LH_API void lh_frame(lh_loop *loop);
 
 // ---- Work from C ----
@@ -251,13 +285,19 @@ LH_API lh_id lh_promise(lh_loop *loop, lua_State *L, const char *what, lh_callba
 LH_API bool lh_resolve(lh_loop *loop, lua_State *L, lh_id promise, int count);
 LH_API bool lh_reject(lh_loop *loop, lua_State *L, lh_id promise);
 
+// As lh_resolve, for values that must not be lost, such as a line that was read. If the promise's
+// scope is cancelled before any script has seen them, `give_back.run` finds them on its stack, and
+// the promise counts as cancelled.
+LH_API bool lh_lend(lh_loop *loop, lua_State *L, lh_id promise, int count, lh_callback give_back);
+
 // Pops a function and its `count` arguments, and calls it as an async function: it runs now, up to
 // its first await. When it has settled, `done.run` finds on its stack `true` and the values, or
 // `false`, the reason and a traceback. With no `done.run`, a failure is an unhandled rejection.
 LH_API bool lh_call(lh_loop *loop, lua_State *L, int count, lh_callback done);
 
 // As lh_call, for a main script: a failure is an uncaught error at once, the script may call
-// loophost.run, and lh_run reports an await in it that can never finish.
+// loophost.run, and lh_run reports an await in it that can never finish. Its coroutine lasts as
+// long as the loop, and runs nothing else.
 LH_API bool lh_main(lh_loop *loop, lua_State *L, int count);
 
 // Pushes a new event target, as loophost.events() does; on failure, pushes nothing.
@@ -270,6 +310,33 @@ LH_API bool lh_dispatch(lh_loop *loop, lua_State *L, int target, const char *typ
 
 // Whether lh_dispatch would find a listener.
 LH_API bool lh_has_listeners(lh_loop *loop, lua_State *L, int target, const char *type);
+
+// ---- Scopes ----
+// A scope is a Lua value, and its address is valid while that is alive. One that you have only from
+// lh_current_scope or an lh_error may be entered, paused or cancelled only for that time.
+
+// Pushes a new scope inside the current one; on failure, pushes nothing. `name` is copied, and may
+// be NULL.
+LH_API lh_scope *lh_push_scope(lh_loop *loop, lua_State *L, const char *name, void *data);
+
+// The scope at a stack index, or NULL.
+LH_API lh_scope *lh_to_scope(lh_loop *loop, lua_State *L, int index);
+
+// The scope that is running, or NULL. This and the next two only read a field or two, so a Lua
+// allocator may call them.
+LH_API lh_scope *lh_current_scope(const lh_loop *loop);
+
+// Its name or data, or else that of the nearest scope around it that has one. They take NULL.
+LH_API const char *lh_scope_name(const lh_scope *scope);
+LH_API void *lh_scope_data(const lh_scope *scope);
+
+// Runs the callback now, in the scope, so that all it starts belongs to that: lh_main for a mod's
+// script, say. With NULL, it runs outside every scope. False if the scope is cancelled.
+LH_API bool lh_enter(lh_loop *loop, lh_scope *scope, lh_callback callback);
+
+// As scope:pause() or scope:resume(), and scope:cancel(), which runs the scripts' clean-up.
+LH_API bool lh_set_paused(lh_loop *loop, lh_scope *scope, bool is_paused);
+LH_API bool lh_cancel(lh_loop *loop, lh_scope *scope);
 
 // ---- Parts that you ask for ----
 
@@ -303,6 +370,10 @@ typedef struct lh_backend {
     // `poll` would find something. Returns how long the host may sleep at most; negative: no limit.
     double (*stand_by)(void *data, void (*on_wake)(void *user), void *user);
     void *data;
+    // Optional. Tells of each hold that can end only through something that a script of this state
+    // has yet to do, such as a read whose other end is also here. A scenario's virtual clock jumps
+    // when all its holds are such.
+    void (*list_idle)(void *data, void (*tell)(void *user, lh_id hold), void *user);
 } lh_backend;
 
 // Fails if the loop already has a back end.

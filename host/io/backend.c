@@ -235,8 +235,8 @@ static int push_backend(lua_State *L) {
     lua_setiuservalue(L, -2, 1); // objects of a loop that was freed still point to its back end
     lua_pushvalue(L, -1);
     lua_setfield(L, LUA_REGISTRYINDEX, BACKEND_KEY);
-    lh_backend functions = {backend_poll,  backend_wake,     backend_watch,
-                            backend_close, backend_stand_by, io};
+    lh_backend functions = {backend_poll,     backend_wake, backend_watch, backend_close,
+                            backend_stand_by, io,           NULL};
     if (!lh_set_backend(loop, &functions)) return luaL_error(L, "the loop has another back end");
     io->loop = loop;
     return 1;

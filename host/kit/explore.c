@@ -14,7 +14,7 @@ static int new_races(lua_State *L) {
     luaL_argcheck(L, lua_rawlen(L, 2) / 2 <= MOST_PICKS, 2, "too long");
     int planned = (int)lua_rawlen(L, 2) / 2;
     Races *races = lua_newuserdatauv(L, sizeof *races, 0);
-    races->disturber.at = races_disturb;
+    races->disturber = (Disturber){.at = races_disturb};
     races->rt = runtime_of(L);
     races->slack = (int)slack;
     races->planned = planned;

@@ -31,7 +31,7 @@ static int next_slip(Schedule *schedule, int ms, int most) {
     Time now = time_floor(schedule->clock.now), after = time_add(now, ms * MILLISECOND);
     Time limit = time_add(now, most * MILLISECOND);
     Time due = timers_due_after(&schedule->timers, 0, after, limit);
-    if (schedule->frame_at > after) due = time_min(due, schedule->frame_at);
+    if (schedule->frames.due > after) due = time_min(due, schedule->frames.due);
     return due > limit ? 0 : (int)((due - now + MILLISECOND - 1) / MILLISECOND);
 }
 
@@ -57,13 +57,13 @@ static void slip_before_turn(Schedule *schedule) {
 // With no other deadline, a slip would move everything alike.
 static void slip_before_arming(Schedule *schedule) {
     races_of(schedule)->effort++;
-    if (may_slip(schedule) && (schedule->timers.count || schedule->frame_at != NEVER))
+    if (may_slip(schedule) && (schedule->timers.count || schedule->frames.due != NEVER))
         slip(schedule, pick(races_of(schedule), 1 + races_of(schedule)->slack));
 }
 
 static void slip_before_frame(Schedule *schedule) {
-    Time now = schedule->clock.now, ms = (schedule->frame_at - now - 1) / MILLISECOND + 1;
-    if (may_slip(schedule) && schedule->frame_at > now && ms <= races_of(schedule)->slack &&
+    Time now = schedule->clock.now, ms = (schedule->frames.due - now - 1) / MILLISECOND + 1;
+    if (may_slip(schedule) && schedule->frames.due > now && ms <= races_of(schedule)->slack &&
         pick(races_of(schedule), 2))
         slip(schedule, (int)ms);
 }
@@ -147,6 +147,7 @@ bool races_disturb(Schedule *schedule, Moment moment) {
     case MOMENT_FIRST_TURN: return hurry_first_turn(schedule);
     case MOMENT_TURN: slip_before_turn(schedule); break;
     case MOMENT_ARMING: slip_before_arming(schedule); break;
+    case MOMENT_TIME_USED: break;
     case MOMENT_FRAME: slip_before_frame(schedule); break;
     case MOMENT_GATHER: gather(races_of(schedule)->rt, schedule); break;
     case MOMENT_POLL: order_poll(schedule); break;

@@ -47,6 +47,7 @@ static void drop_jobs(Runtime *rt, lua_State *L, Loop *loop, RingKind queue) {
 // If the cancel fails, the loop stays until the runtime ends.
 static void close_loop(Runtime *rt, lua_State *L, Loop *loop) {
     if (!scope_cancel(rt, L, &loop->root)) raise_failure(L, false);
+    scopes_drop_reviews(rt, loop);
     for (int queue = 0; queue < RING_KINDS; queue++) drop_jobs(rt, L, loop, queue);
     values_destroy(rt, &loop->changed);
     schedule_destroy(&loop->schedule);

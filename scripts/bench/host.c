@@ -151,7 +151,11 @@ int main(int argc, char **argv) {
     lh_config config = {0};
     while (config.profile <= LH_PROFILE_BROWSER && strcmp(argv[1], profiles[config.profile]) != 0)
         config.profile++;
+#if LUA_VERSION_NUM >= 505
+    lua_State *L = lua_newstate(allocate, NULL, luaL_makeseed(NULL));
+#else
     lua_State *L = lua_newstate(allocate, NULL);
+#endif
     luaL_openlibs(L);
     if (!(loop = lh_attach(L, &config)) || !lh_open_kit(loop)) return 2;
     luaL_requiref(L, "host", open_host, 0);

@@ -20,7 +20,7 @@ TestAsync.testCallsAreIndependent = spec.async(function()
     s.sleep(ms)
     return x
   end)
-  s.assertFulfils(Promise.all({ echo(20, "a"), echo(10, "b") }), { "a", "b", n = 2 })
+  s.assertFulfils(Promise.all({ echo(20, "a"), echo(10, "b") }), { "a", "b" })
 end)
 
 TestAsync.testTakesACallableTable = spec.async(function()

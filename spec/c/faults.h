@@ -19,7 +19,13 @@ typedef struct Heap {
 
 // Has allocation number `count` from now run a whole collection, and so the finalizers.
 static inline void heap_collect_at(Heap *heap, lua_State *L, long count) {
-    lua_gc(L, LUA_GCINC, 1000, 1000, 30); // one step is a whole cycle
+    // One step is a whole cycle.
+#if LUA_VERSION_NUM >= 505
+    lua_gc(L, LUA_GCPARAM, LUA_GCPPAUSE, 1000);
+    lua_gc(L, LUA_GCPARAM, LUA_GCPSTEPMUL, 0);
+#else
+    lua_gc(L, LUA_GCINC, 1000, 1000, 20);
+#endif
     heap->L = L;
     heap->until_collection = count;
 }
@@ -55,6 +61,7 @@ static inline size_t count_refs(Runtime *rt, const Scope *scope) {
     size_t count = 0;
     for (TaskRef ref = 0; (ref = tasks_after(&rt->tasks, ref));)
         count += task_scope(rt, ref) == scope;
+    count += scope->wants_review;
     for (int queue = 0; queue < RING_KINDS; queue++) {
         const Ring *ring = &scope->loop->schedule.rings[queue];
         for (uint64_t number = ring->taken; number != ring->added; number++)
@@ -79,7 +86,7 @@ static inline const char *audit(Runtime *rt) {
         Scope *owner = task_scope(rt, ref);
         if (task->running) return "a task is still running";
         if (task->id && task_find(rt, (lh_id)task->id) != ref) return "an id leads elsewhere";
-        if ((task->state == TASK_PARKED || task->state == TASK_FROZEN) && !scope_paused_by(owner))
+        if (task->state == TASK_FROZEN && !scope_paused_by(owner))
             return "work is set aside, and nothing is paused";
         if (task->kind == TASK_SCOPE) {
             const Scope *scope = lua_touserdata(task_store(rt, ref), task_slot(ref));

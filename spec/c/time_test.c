@@ -151,11 +151,11 @@ static void a_frame_follows_a_timer_of_its_own_time_and_those_of_a_jump(void) {
         host *h = open_host((lh_config){profile, LH_CLOCK_HOST, .on_error = log_error});
         SCRIPT(h, "setInterval(log, 16, 'timer') requestAnimationFrame(log)");
         play(h, 16);
-        CHECK_LOG(h, "timer | 16");
+        CHECK_LOG(h, "timer | 16 16.0");
         SCRIPT(h, "requestAnimationFrame(log)");
         lh_jump(h->loop, 100);
         play(h, 0);
-        CHECK_LOG(h, "timer | 116");
+        CHECK_LOG(h, "timer | 116 100.0");
         CLOSE(h);
     }
 }
@@ -197,9 +197,9 @@ static void a_stopped_clock_holds_back_no_frame_or_post_of_the_first_turn(void) 
         else
             lh_frame(h->loop);
         CHECK_EQUAL(lh_step(h->loop, NULL), LH_WAITING);
-        CHECK_LOG(h, posts ? "post" : "0");
+        CHECK_LOG(h, posts ? "post" : "0 0.0");
         play(h, 1);
-        CHECK_LOG(h, posts ? "timer | 1" : "timer");
+        CHECK_LOG(h, posts ? "timer | 1 1.0" : "timer");
         CLOSE(h);
     }
 }

@@ -15,7 +15,7 @@ TestErrorHandlers.testAnyValueArrivesUnchangedFromEveryQueue = spec.async(functi
       s.sleep(20)
       lu.assertEquals(#calls, 1)
       lu.assertEquals(calls[1][2], "uncaughtException")
-      lu.assertIs(table.remove(calls)[1], values[i])
+      lu.assertIs(table.remove(calls)[1], select(2, pcall(error, values[i], 0))) -- 5.5 names nil
     end
   end
 end)

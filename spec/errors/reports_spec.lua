@@ -70,7 +70,7 @@ for name, case in pairs({
   },
   NilShowsWhereItWasRaised = {
     source = "Promise.resolve():andThen(function()\n error()\n end):andThen(print)",
-    err = { "nil", "script.lua:2" },
+    err = { tostring(select(2, pcall(error))), "script.lua:2" },
   },
   TostringIsUsed = {
     source = "error(setmetatable({}, { __tostring = function() return 'custom' end }))",

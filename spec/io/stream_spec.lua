@@ -17,7 +17,7 @@ function TestIoStream.testLines()
   local lines = Promise.all({ b:readLine(), b:readLine(), b:readLine(), b:read() })
   await(Promise.delay(2))
   a:write("o\nrest")
-  lu.assertEquals(await(lines), { "one", "", "two", "rest", n = 4 })
+  lu.assertEquals(await(lines), { "one", "", "two", "rest" })
   a:write("no newline")
   a:close()
   lu.assertEquals(await(b:readLine()), "no newline")
@@ -37,7 +37,7 @@ function TestIoStream.testLoopOverLines()
       if line == "2" then seen[#seen + 1] = b:readLine() end
     end
   end)
-  lu.assertEquals(await(Promise.all(seen)), { "1", "2", "3", "4", "55", "6", n = 6 })
+  lu.assertEquals(await(Promise.all(seen)), { "1", "2", "3", "4", "55", "6" })
   lu.assertEquals(err.code, "EMSGSIZE")
 end
 

@@ -88,7 +88,7 @@ for name, case in pairs({
     [[local env, names = {}, {}
       loophost.install(env)
       for name, value in pairs(env) do
-        assert(loophost[name] == value and _G[name] == value)
+        assert(loophost[name] == _G[name] and (_G[name] == value) == (name ~= "Promise"))
         names[#names + 1] = name
       end
       table.sort(names)
@@ -125,5 +125,7 @@ function TestModule.testClosingTheStateRunsNoCallback()
     require("loophost").install()
     setTimeout(print, 0, "timer")
     Promise.resolve("handler"):andThen(print)]]
-  check(source, "false\n", true)
+  local out, err = shell.run({ source = source, stock = true })
+  lu.assertEquals(out, "false\n")
+  lu.assertStrContains(err, "2 of its callbacks never ran; only loophost.run() runs them")
 end

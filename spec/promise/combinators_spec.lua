@@ -10,7 +10,7 @@ TestCombinators = {}
 TestCombinators.testAllKeepsTheOrderOfItsList = spec.async(function()
   local thenable = { andThen = function(_, resolve) resolve("d") end }
   local list = { delay(30, "a", "dropped"), delay(10, "b"), "c", thenable }
-  s.assertFulfils(Promise.all(list), { "a", "b", "c", "d", n = 4 })
+  s.assertFulfils(Promise.all(list), { "a", "b", "c", "d" })
   lu.assertEquals({ list.n, list[4] }, { nil, thenable })
 end)
 
@@ -26,7 +26,6 @@ TestCombinators.testAllSettledReportsEach = spec.async(
       { status = "fulfilled", value = 1 },
       { status = "rejected", reason = false },
       { status = "fulfilled" },
-      n = 3,
     })
   end
 )
@@ -42,7 +41,7 @@ TestCombinators.testAnyTakesTheEarliestFulfilment = spec.async(
 
 TestCombinators.testAnyGathersTheReasonsInListOrder = spec.async(function()
   local err = s.reasonOf(Promise.any({ rejectAfter(9, "a"), rejectAfter(1), rejectAfter(5, "c") }))
-  lu.assertEquals(err.errors, { "a", nil, "c", n = 3 })
+  lu.assertEquals(err.errors, { "a", nil, "c" })
   lu.assertNotStrContains(tostring(err), "table:")
 end)
 
@@ -54,25 +53,25 @@ TestCombinators.testRaceTakesTheEarliestOutcome = spec.async(function()
 end)
 
 TestCombinators.testEmptyLists = spec.async(function()
-  s.assertFulfils(Promise.all({}), { n = 0 })
-  s.assertFulfils(Promise.allSettled({}), { n = 0 })
-  lu.assertEquals(s.reasonOf(Promise.any({})).errors, { n = 0 })
+  s.assertFulfils(Promise.all({}), {})
+  s.assertFulfils(Promise.allSettled({}), {})
+  lu.assertEquals(s.reasonOf(Promise.any({})).errors, {})
   local race = Promise.race({})
   s.sleep(10)
   lu.assertEquals(race:status(), "pending")
 end)
 
 TestCombinators.testHolesAndNils = spec.async(function()
-  s.assertFulfils(Promise.all({ nil, delay(1, 2), nil, n = 3 }), { nil, 2, n = 3 })
-  s.assertFulfils(Promise.all({ delay(1), delay(1, nil), false }), { [3] = false, n = 3 })
-  s.assertFulfils(Promise.all({ 1, s.never(), n = 1 }), { 1, n = 1 })
+  s.assertFulfils(Promise.all({ nil, delay(1, 2), nil, n = 3 }), { nil, 2 })
+  s.assertFulfils(Promise.all({ delay(1), delay(1, nil), false }), { [3] = false })
+  s.assertFulfils(Promise.all({ 1, s.never(), n = 1 }), { 1 })
   s.assertFulfils(Promise.race({ s.never(), n = 2 }), nil)
   s.assertFulfils(Promise.any({ s.never(), n = 2 }), nil)
 end)
 
 TestCombinators.testTheSamePromiseTwice = spec.async(function()
   local promise = delay(1, "x")
-  s.assertFulfils(Promise.all({ promise, promise }), { "x", "x", n = 2 })
+  s.assertFulfils(Promise.all({ promise, promise }), { "x", "x" })
 end)
 
 TestCombinators.testAThenableCountsOnce = spec.async(function()
@@ -82,14 +81,14 @@ TestCombinators.testAThenableCountsOnce = spec.async(function()
       resolve(2)
     end,
   }
-  s.assertFulfils(Promise.all({ twice, delay(5, 3) }), { 1, 3, n = 2 })
+  s.assertFulfils(Promise.all({ twice, delay(5, 3) }), { 1, 3 })
 end)
 
 TestCombinators.testTheListIsReadAtTheCall = spec.async(function()
   local list = { delay(1, "a") }
   local all = Promise.all(list)
   list[1], list[2] = "changed", s.never()
-  s.assertFulfils(all, { "a", n = 1 })
+  s.assertFulfils(all, { "a" })
 end)
 
 TestCombinators.testWhatIsNoListIsRefused = spec.async(function()
@@ -123,4 +122,15 @@ TestCombinators.testADecidedRaceStillWaitsForWhatIsPending = s.order({ "b", "a" 
   b:catch(s.say(log, "b"))
   a:catch(s.say(log, "a"))
   scope:cancel() -- tells the promises that were waited for, the latest first
+end)
+
+TestCombinators.testTheResultIsAnOrdinaryListThatKnowsItsLength = spec.async(function()
+  local list = await(Promise.all({ "a", delay(1, "b") }))
+  lu.assertEquals({ rawget(list, "n") == nil, list.n }, { true, 2 })
+  list[3] = "c"
+  lu.assertEquals(await(Promise.all(list)), { "a", "b", "c" })
+
+  local holes = await(Promise.all({ 1, delay(1), delay(1) }))
+  lu.assertEquals({ holes, holes.n, await(Promise.allSettled(holes)).n }, { { 1 }, 3, 3 })
+  lu.assertEquals(await(Promise.all({})).n, 0)
 end)

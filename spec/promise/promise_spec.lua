@@ -92,10 +92,11 @@ end)
 
 TestPromiseValues.testNilAndFalseAreReasons = spec.async(function()
   for _, reason in ipairs({ { nil }, { false } }) do
-    s.assertRejects(Promise.reject(reason[1]):andThen(s.noop), reason[1])
-    s.assertRejects(Promise.resolve():andThen(s.raises(reason[1])), reason[1])
-    s.assertRejects(async(s.raises(reason[1]))(), reason[1])
-    s.assertRejects(Promise.all({ s.rejectAfter(1, reason[1]) }), reason[1])
+    local _, raised = pcall(error, reason[1]) -- Lua 5.5 raises a message in place of nil
+    s.assertRejects(Promise.reject(reason[1]):andThen(s.noop), raised)
+    s.assertRejects(Promise.resolve():andThen(s.raises(reason[1])), raised)
+    s.assertRejects(async(s.raises(reason[1]))(), raised)
+    s.assertRejects(Promise.all({ s.rejectAfter(1, reason[1]) }), raised)
   end
 end)
 

@@ -1,10 +1,10 @@
 // The C API: making and freeing a loop.
 #include "bind/api/protect.h"
+#include "bind/api/stock.h"
 #include "bind/base/errors.h"
 #include "bind/lib/module.h"
 #include "bind/work/work.h"
 
-#include <stdio.h>
 #include <string.h>
 
 _Static_assert((int)LH_PROFILE_BROWSER == PROFILE_BROWSER && (int)LH_CLOCK_HOST == HOST_CLOCK,
@@ -14,6 +14,9 @@ static int collect_runtime(lua_State *L) {
     Runtime *rt = lua_touserdata(L, 1);
     host_destroy(rt);
     for (Loop *loop = &rt->base; loop; loop = loop->next) schedule_destroy(&loop->schedule);
+    for (TaskRef ref = 0; (ref = tasks_after(&rt->tasks, ref));)
+        if (task_of(rt, ref)->action == ACTION_ALARM)
+            timers_destroy(&anchored_scope(rt, ref)->own_clock->timers);
     ids_destroy(&rt->ids, &rt->tasks);
     tasks_destroy(&rt->tasks);
     return 0;
@@ -117,18 +120,12 @@ lh_profile lh_get_profile(const lh_loop *loop) {
     return (lh_profile)current_loop(loop)->schedule.profile.name;
 }
 
-// With no host to tell, an error that `run` does not raise goes where the interpreter's own do.
-static void write_error(void *user, const lh_error *error) {
-    (void)user;
-    (void)fprintf(stderr, "loophost: %s\n%s%s", error->message, error->traceback,
-                  *error->traceback ? "\n" : "");
-}
-
 int luaopen_loophost(lua_State *L) {
     Runtime *rt = runtime_push(L);
     if (!rt) {
-        rt = build_runtime(L, &(lh_config){.on_error = write_error});
+        rt = build_runtime(L, &(lh_config){.on_error = stock_write_error});
         rt->host.is_stock = true;
+        stock_watch_exit(rt, L);
     }
     shelf_push(rt, L, SHELF_MODULE);
     return 1;

@@ -1,6 +1,7 @@
 // The C API: refs, promises, and calls of Lua functions that may await.
 #include "bind/api/protect.h"
 #include "bind/promise/async.h"
+#include "bind/promise/loans.h"
 #include "bind/run/entry.h"
 #include "bind/work/callbacks.h"
 
@@ -70,7 +71,12 @@ static int settle(lua_State *L, PromiseState state) {
     lua_insert(L, 1);
     lh_clear(rt, request->promise);
     request->result = request->promise;
-    if (state == FULFILLED) {
+    if (request->native) {
+        int count = lua_gettop(L) - 1;
+        lua_pushlightuserdata(L, request->native);
+        lua_insert(L, 2);
+        if (promise_lend(rt, L, 1, promise, count)) request->native = NULL;
+    } else if (state == FULFILLED) {
         promise_resolve(rt, L, 1, promise, lua_gettop(L) - 1);
     } else {
         lua_pushnil(L);
@@ -87,6 +93,16 @@ bool lh_resolve(lh_loop *loop, lua_State *L, lh_id promise, int count) {
                       count, 0);
 }
 
+bool lh_lend(lh_loop *loop, lua_State *L, lh_id promise, int count, lh_callback give_back) {
+    Request request = {.rt = loop, .promise = promise, .is_awaited = true};
+    const Promise *lent = promise_in(loop, api_find(loop, promise));
+    if (lent && lent->scoped)
+        request.native = native_new(&loop->natives, give_back);
+    else if (give_back.release)
+        give_back.release(give_back.data);
+    return api_submit(L, fulfil, &request, count, 0);
+}
+
 bool lh_reject(lh_loop *loop, lua_State *L, lh_id promise) {
     return api_submit(L, reject, &(Request){.rt = loop, .promise = promise, .is_awaited = true}, 1,
                       0);
@@ -98,7 +114,8 @@ static int call(lua_State *L, bool is_main) {
     Request *request = api_context(L);
     Runtime *rt = request->rt;
     if (is_main && !rt->activation) schedule_restart(&rt->base.schedule);
-    Promise *promise = async_call(rt, L, FUNCTION, lua_gettop(L) - 1, is_main);
+    Promise *promise =
+        async_call(rt, L, FUNCTION, lua_gettop(L) - 1, is_main ? CALL_HOSTS_MAIN : CALL_PLAIN);
     if (is_main) shelf_set(rt, L, SHELF_MAIN);
     if (request->native && !current_loop(rt)->root.cancelled) {
         rt->scope = &current_loop(rt)->root; // so that the host learns of a cancellation too
@@ -125,7 +142,7 @@ static bool enter_and_call(lua_State *L, lua_CFunction function, Request *reques
     Scope *scope = rt->scope;
     entry_begin(rt);
     bool succeeded = api_submit(L, function, request, count + 1, 0);
-    rt->scope = scope;
+    scope_enter(rt, scope);
     entry_end(rt, L);
     return succeeded;
 }

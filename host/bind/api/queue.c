@@ -32,9 +32,12 @@ static RingKind queue_in(const Order *order, const Scope *scope) {
 static int make_room(lua_State *L) {
     const Order *order = api_context(L);
     Runtime *rt = order->rt;
-    tasks_make_room(rt, L, 2);
     const Scope *scope = scope_for(order);
-    if (!scope || !order->is_microjob) return 0;
+    if (!scope) return 0;
+    if (!order->is_microjob) {
+        tasks_make_room(rt, L, room_for_task(scope));
+        return 0;
+    }
     scope_push(rt, L, scope); // keeps its loop from the collector
     values_reserve(rt, L, &scope->loop->values[queue_in(order, scope)], 1);
     return 0;
@@ -51,7 +54,7 @@ ALWAYS_INLINE Scope *prepare(Order *order, bool is_microjob) {
             Ring *ring = &scope->loop->schedule.rings[queue];
             return !ring_full(ring) || ring_grow(ring, &rt->tasks.memory) ? scope : NULL;
         }
-        if (!is_microjob && rt->tasks.room >= 2)
+        if (!is_microjob && rt->tasks.room >= room_for_task(scope))
             return task_reserve_quietly(rt, scope) ? scope : NULL;
         if (!api_call(rt->main, make_room, order, 0, 0)) break;
     }

@@ -3,6 +3,7 @@
 #include "bind/base/failures.h"
 #include "bind/run/entry.h"
 #include "bind/run/main.h"
+#include "bind/run/shutdown.h"
 #include "bind/work/handlers.h"
 
 #define DEFAULT_JOBS 1000000
@@ -31,7 +32,7 @@ static lh_status step(Runtime *rt, Limits limits) {
     if (rt->closed) return LH_IDLE;
     if (rt->host.entries || rt->activation) return LH_BUSY;
     if (!lua_checkstack(rt->main, LUA_MINSTACK)) {
-        rt->host.last_error = (lh_error){LH_UNCAUGHT_ERROR, true, "not enough memory", ""};
+        rt->host.last_error = (lh_error){LH_UNCAUGHT_ERROR, true, "not enough memory", "", NULL};
         if (!rt->host.config.on_error) return LH_ERROR;
         rt->host.entries++; // as for every on_error, so that it cannot step
         rt->host.config.on_error(rt->host.config.user, &rt->host.last_error);
@@ -72,6 +73,7 @@ void lh_interrupt(lh_loop *loop) {
 
 void lh_report(lh_loop *loop, const char *message) {
     const lh_config *config = &loop->host.config;
+    loop->host.failures++;
     if (config->on_error)
         config->on_error(
             config->user,
@@ -93,6 +95,29 @@ const lh_error *lh_last_error(const lh_loop *loop) {
     return loop->host.last_error.message ? &loop->host.last_error : NULL;
 }
 
+typedef struct Shutdown {
+    Runtime *rt;
+    Time grace;
+    bool has_ended;
+} Shutdown;
+
+static int shut_down(lua_State *L) {
+    Shutdown *shutdown = api_context(L);
+    shutdown->has_ended = loop_shut_down(shutdown->rt, L, shutdown->grace);
+    return 0;
+}
+
+bool lh_shutdown(lh_loop *loop, double grace_ms) {
+    if (loop->closed || loop->host.entries || loop->activation ||
+        !lua_checkstack(loop->main, LUA_MINSTACK))
+        return loop->closed;
+    Shutdown shutdown = {loop, time_from_ms(grace_ms), false};
+    entry_begin(loop);
+    api_call(loop->main, shut_down, &shutdown, 0, 0);
+    entry_end(loop, loop->main);
+    return shutdown.has_ended;
+}
+
 typedef struct Finish {
     Runtime *rt;
     int status;
@@ -100,7 +125,12 @@ typedef struct Finish {
 
 static int finish(lua_State *L) {
     Finish *finish = api_context(L);
-    handlers_exit(finish->rt, L, finish->status ? finish->status : exit_code(finish->rt, L));
+    Runtime *rt = finish->rt;
+    uint64_t failures = rt->host.failures;
+    loop_report_lost_errors(rt, L);
+    if (!finish->status) finish->status = rt->host.failures != failures;
+    handlers_exit(rt, L, finish->status ? finish->status : exit_code(rt, L));
+    loop_report_lost_errors(rt, L);
     if (!finish->status) finish->status = exit_code(finish->rt, L);
     return 0;
 }
@@ -109,7 +139,8 @@ int lh_finish(lh_loop *loop, int status) {
     if (loop->closed || !lua_checkstack(loop->main, LUA_MINSTACK)) return status;
     Finish context = {loop, status};
     Scope *scope = loop->scope;
-    loop->scope = &loop->base.root;
+    scope_enter(loop, &loop->base.root);
+    loop->host.has_finished = true;
     loop->base.raises = false; // a `run` that is on the stack will not return
     entry_begin(loop);
     if (!api_call(loop->main, finish, &context, 0, 0)) {
@@ -118,7 +149,7 @@ int lh_finish(lh_loop *loop, int status) {
         report_directly(loop, loop->main, LH_UNCAUGHT_ERROR);
     }
     entry_end(loop, loop->main);
-    loop->scope = scope;
+    scope_enter(loop, scope);
     bool has_failed = !loop->host.config.on_error && hand_over_failures(loop, LH_IDLE) == LH_ERROR;
     return context.status ? context.status : has_failed;
 }

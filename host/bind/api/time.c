@@ -12,7 +12,7 @@ static double time_to_deadline(Runtime *loop) {
     Schedule *schedule = &loop->base.schedule;
     if (loop->closed) return -1;
     bool is_waiting = schedule->phase == PHASE_WAIT || schedule->phase == PHASE_FIRST_WAIT;
-    if (mailbox_has_mail(&loop->host.mailbox) || has_failure(&loop->base) ||
+    if (mailbox_has_mail(&loop->host.mailbox) || has_failure(&loop->base) || loop->base.reviews ||
         schedule_is_ready(schedule) || atomic_load(&loop->watchdog.interrupted) ||
         (schedule->alive && !is_waiting))
         return 0;
@@ -45,7 +45,18 @@ void lh_advance(lh_loop *loop, double ms) {
 void lh_jump(lh_loop *loop, double ms) {
     Clock *clock = &loop->base.schedule.clock;
     lh_advance(loop, ms);
-    if (clock->kind == HOST_CLOCK) clock_pass(clock, NEVER);
+    if (clock->kind != HOST_CLOCK) return;
+    clock_pass(clock, NEVER);
+    frames_merge(&loop->base.schedule.frames, clock->ceiling);
 }
 
-void lh_frame(lh_loop *loop) { schedule_frame(&loop->base.schedule); }
+void lh_frame(lh_loop *loop) {
+    Schedule *schedule = &loop->base.schedule;
+    if (!loop->closed) frames_add(&schedule->frames, &schedule->clock, &loop->tasks.memory);
+}
+
+double lh_lag(lh_loop *loop) {
+    const Clock *clock = &loop->base.schedule.clock;
+    bool lags = clock->kind == HOST_CLOCK && clock->now < clock->ceiling;
+    return lags ? (double)(clock->ceiling - clock->now) / MILLISECOND : 0;
+}

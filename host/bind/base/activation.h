@@ -20,7 +20,10 @@ typedef struct Activation {
     int promise_index;
     struct Promise *promise;
     Progress *progress; // of a drive, or of the drive whose job the function is
-    bool awaiting, cleaning;
+    bool awaiting;
+    bool cleaning; // after a cancel, so that nothing may await
+    bool in_message_handler;
+    int floor; // while the function unwinds: see unwind.c
     int depth;
     uintptr_t stack_base;
 } Activation;

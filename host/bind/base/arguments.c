@@ -1,6 +1,7 @@
 #include "bind/base/arguments.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 bool has_call_metamethod(lua_State *L, int index) {
     if (luaL_getmetafield(L, index, "__call") == LUA_TNIL) return false;
@@ -38,4 +39,34 @@ void push_time(lua_State *L, const Clock *clock, Time time) {
         lua_pushnumber(L, clock_show(clock, time));
     else
         lua_pushinteger(L, (time - clock->epoch) / MILLISECOND);
+}
+
+void check_option_names(lua_State *L, int index, const char *const names[], const char *usage) {
+    if (lua_isnoneornil(L, index)) return;
+    if (!lua_istable(L, index)) raise_bad_argument(L, index, "table", usage);
+    for (lua_pushnil(L); lua_next(L, index); lua_pop(L, 1)) {
+        const char *key = lua_type(L, -2) == LUA_TSTRING ? lua_tostring(L, -2) : "";
+        const char *const *name = names;
+        while (*name && strcmp(*name, key) != 0) name++;
+        if (!*name)
+            luaL_error(L, "unknown option '%s'; write %s", luaL_tolstring(L, -2, NULL), usage);
+    }
+}
+
+int push_option(lua_State *L, int index, const char *name) {
+    if (lua_istable(L, index)) return lua_getfield(L, index, name);
+    lua_pushnil(L);
+    return LUA_TNIL;
+}
+
+lua_Integer check_count(lua_State *L, int index, lua_Integer least, const char *usage) {
+    if (lua_type(L, index) != LUA_TNUMBER) raise_bad_argument(L, index, "number", usage);
+    if (lua_tonumber(L, index) >= (lua_Number)LUA_MAXINTEGER) return LUA_MAXINTEGER;
+    int is_integer;
+    lua_Integer count = lua_tointegerx(L, index, &is_integer);
+    if (!is_integer || count < least)
+        luaL_argerror(
+            L, index,
+            lua_pushfstring(L, "a whole number of %I or more expected; write %s", least, usage));
+    return count;
 }

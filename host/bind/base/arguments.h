@@ -43,4 +43,13 @@ void *check_self(Runtime *rt, lua_State *L, ShelfSlot slot, const char *expected
 // A whole number of milliseconds is pushed as an integer.
 void push_time(lua_State *L, const Clock *clock, Time time);
 
+// A whole number from `least` on; math.huge is the largest.
+lua_Integer check_count(lua_State *L, int index, lua_Integer least, const char *usage);
+
+// The argument must be nil, or a table with no keys but `names`, which end with NULL.
+void check_option_names(lua_State *L, int index, const char *const names[], const char *usage);
+
+// Pushes one of those options, or nil, and returns its type.
+int push_option(lua_State *L, int index, const char *name);
+
 #endif

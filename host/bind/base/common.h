@@ -21,6 +21,6 @@
 
 typedef struct lh_loop Runtime;
 typedef struct Loop Loop;
-typedef struct Scope Scope;
+typedef struct lh_scope Scope;
 
 #endif

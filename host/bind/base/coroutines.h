@@ -6,16 +6,19 @@
 
 typedef struct Coroutines {
     lua_State *spare; // a store
-    int spare_count;
+    int spare_count, capacity;
+    int least_spare; // since the last cycle of the collector
+    bool is_trimmed; // the collector will look at the pool
+    uint32_t calls;  // numbers the async functions
 } Coroutines;
 
 void coroutines_open(Runtime *rt, lua_State *L);
 
-// Pushes a coroutine that has not started.
+// Pushes a coroutine that has not started, with the hook that its function should have.
 lua_State *coroutine_take(Runtime *rt, lua_State *L);
 
-// For one that has returned, and that nothing else will use.
-void coroutine_give_back(Coroutines *pool, lua_State *thread);
+// For one that has returned, and that nothing else will use. Cannot raise.
+void coroutine_give_back(Runtime *rt, lua_State *thread);
 
 // Closes its <close> variables. Returns Lua's status, and leaves an error on its stack.
 int coroutine_close(lua_State *thread, lua_State *from);

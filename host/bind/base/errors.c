@@ -24,6 +24,17 @@ static int error_to_string(lua_State *L) {
     return 1;
 }
 
+static int join_error(lua_State *L) {
+    for (int i = 1; i <= 2; i++) {
+        if (lua_istable(L, i))
+            luaL_tolstring(L, i, NULL);
+        else
+            lua_pushvalue(L, i);
+    }
+    lua_concat(L, 2);
+    return 1;
+}
+
 void push_error(Runtime *rt, lua_State *L, const char *code, const char *message) {
     lua_createtable(L, 0, 2);
     lua_pushstring(L, code);
@@ -56,7 +67,8 @@ static void keep_lua_messages(Runtime *rt, lua_State *L) {
 }
 
 void errors_open(Runtime *rt, lua_State *L) {
-    static const luaL_Reg metamethods[] = {{"__tostring", error_to_string}, {NULL, NULL}};
+    static const luaL_Reg metamethods[] = {
+        {"__tostring", error_to_string}, {"__concat", join_error}, {NULL, NULL}};
     runtime_add_class(rt, L, SHELF_ERROR_META, "Error", NULL, metamethods);
     push_error(rt, L, "ECANCELED", "the work was cancelled");
     shelf_set(rt, L, SHELF_CANCELLATION);
@@ -107,4 +119,23 @@ int failure_to_text(lua_State *L) {
         traceback_to_text(L);
     }
     return 2;
+}
+
+bool is_loop_refusal(Runtime *rt, lua_State *L, int index) {
+    if (!lua_istable(L, index) || !lua_getmetatable(L, index)) return false;
+    bool is_ours = lua_topointer(L, -1) == lua_topointer(rt->shelf, SHELF_ERROR_META);
+    lua_pop(L, 1);
+    if (!is_ours) return false;
+    index = lua_absindex(L, index);
+    bool has_errors = push_raw_field(L, index, "errors") != LUA_TNIL;
+    lua_pop(L, 1);
+    return !has_errors;
+}
+
+bool is_nonfatal(Runtime *rt, lua_State *L, int index) {
+    if (!lua_getmetatable(L, index)) return false;
+    shelf_push(rt, L, SHELF_NONFATAL);
+    bool is_marked = lua_rawget(L, -2) != LUA_TNIL;
+    lua_pop(L, 2);
+    return is_marked;
 }

@@ -41,9 +41,10 @@ void ignore_failure(Runtime *rt, lua_State *L) {
 static int enqueue_failure(lua_State *L) {
     Runtime *rt = lua_touserdata(L, 4);
     Loop *loop = failing_loop(rt);
-    lua_pop(L, 1);
-    values_reserve(rt, L, &loop->failures, 3);
-    values_add(L, &loop->failures, 3);
+    scope_push(rt, L, rt->scope->shown_as ? rt->scope->shown_as : &rt->base.root);
+    lua_replace(L, 4);
+    values_reserve(rt, L, &loop->failures, 4);
+    values_add(L, &loop->failures, 4);
     loop->failure_count++;
     return 0;
 }
@@ -54,13 +55,11 @@ void report_directly(Runtime *rt, lua_State *L, int kind) {
         lua_pop(L, 2);
         return;
     }
-    if (kind <= LH_UNHANDLED_REJECTION && lua_getmetatable(L, -2)) {
-        shelf_push(rt, L, SHELF_NONFATAL);
-        if (lua_rawget(L, -2) != LUA_TNIL) kind = LH_CONTAINED_ERROR;
-        lua_pop(L, 2);
-    }
+    if (kind <= LH_UNHANDLED_REJECTION && is_nonfatal(rt, L, -2)) kind = LH_CONTAINED_ERROR;
+    rt->host.failures += kind != LH_CONTAINED_ERROR;
     if (rt->host.config.on_error && (!loop->raises || kind == LH_CONTAINED_ERROR)) {
         lh_error error = describe(L, &loop->schedule.profile, kind);
+        error.scope = rt->scope->shown_as;
         if (!rt->closed) rt->host.config.on_error(rt->host.config.user, &error);
         lua_pop(L, 2);
         return;
@@ -76,27 +75,34 @@ void report_directly(Runtime *rt, lua_State *L, int kind) {
     call_attention(rt);
 }
 
+// Pushes the failure and its scope.
 static int take(Runtime *rt, lua_State *L, Loop *loop) {
     if (!loop->failure_count) {
         loop->out_of_memory = false;
         shelf_push(rt, L, SHELF_NO_MEMORY);
         lua_pushnil(L);
+        lua_pushnil(L);
         return LH_UNCAUGHT_ERROR;
     }
     loop->failure_count--;
-    values_take(rt, L, &loop->failures, 3);
-    int kind = (int)lua_tointeger(L, -1);
-    lua_pop(L, 1);
+    values_take(rt, L, &loop->failures, 4);
+    int kind = (int)lua_tointeger(L, -2);
+    lua_remove(L, -2);
     return kind;
 }
 
 lh_error_kind failure_take(Runtime *rt, lua_State *L, Loop *loop) {
-    return take(rt, L, loop) & ~ALWAYS_FATAL;
+    int kind = take(rt, L, loop);
+    lua_pop(L, 1);
+    return kind & ~ALWAYS_FATAL;
 }
 
 void failure_publish(Runtime *rt, lua_State *L) {
     int kind = take(rt, L, &rt->base);
+    Scope *scope = lua_touserdata(L, -1);
+    shelf_set(rt, L, SHELF_ERROR_SCOPE);
     rt->host.last_error = describe(L, &rt->base.schedule.profile, kind);
+    rt->host.last_error.scope = scope;
     shelf_set(rt, L, SHELF_ERROR_TRACEBACK);
     shelf_set(rt, L, SHELF_ERROR_MESSAGE);
 }

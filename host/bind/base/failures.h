@@ -8,7 +8,8 @@
 // Added to a kind if the failure stops even a profile that would go on.
 #define ALWAYS_FATAL 0x100
 
-// Pops a failure (traceback.h), and gives no handler a say. `kind` is an lh_error_kind.
+// Pops a failure (traceback.h), and gives no handler a say. It counts as the current scope's.
+// `kind` is an lh_error_kind.
 void report_directly(Runtime *rt, lua_State *L, int kind);
 
 // For work that was lost where no error can be raised. It allocates nothing.

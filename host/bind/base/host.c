@@ -39,7 +39,8 @@ void host_close(Runtime *rt) {
     Host *host = &rt->host;
     rt->closed = true;
     call_attention(rt);
-    if (host->calls) return; // the last of them calls again
+    // The last of the calls comes here again, unless the process is about to exit under them.
+    if (host->calls && !host->has_finished) return;
     while (mailbox_has_mail(&host->mailbox)) {
         mailbox_collect(&host->mailbox);
         native_adopt(&rt->natives, (Native *)mailbox_take(&host->mailbox));
@@ -51,6 +52,7 @@ void host_close(Runtime *rt) {
 
 void host_destroy(Runtime *rt) {
     rt->host.calls = 0; // os.exit may close the state in the middle of one
+    for (Native *native = rt->natives.all; native; native = native->next) native->is_running = false;
     host_close(rt);
     natives_destroy(&rt->natives);
     mailbox_destroy(&rt->host.mailbox);

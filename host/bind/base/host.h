@@ -8,11 +8,14 @@
 typedef struct Host {
     lh_config config;
     lh_error last_error;
-    bool is_stock;     // there is none: a script has made the loop, with require
-    int entries;       // drives and calls from the host that are running
-    bool stopping;     // they must return
-    int calls;         // into the host's callbacks or back end that are running
-    size_t hold_count; // while there are refs, poll asks the back end
+    bool is_stock;       // there is none: a script has made the loop, with require
+    bool run_has_raised; // so the script knows that it has left work undone
+    uint64_t failures;   // that have been given to it, but for contained ones
+    bool has_finished; // lh_finish has been called
+    int entries;         // drives and calls from the host that are running
+    bool stopping;       // they must return
+    int calls;           // into the host's callbacks or back end that are running
+    size_t hold_count;   // while there are refs, poll asks the back end
     Mailbox mailbox;
     lh_backend backend;
     atomic_bool has_backend;

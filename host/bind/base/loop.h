@@ -5,16 +5,62 @@
 #include "bind/base/values.h"
 #include "core/schedule.h"
 
+// The lists in which a scope has its tasks.
+typedef enum ScopeList {
+    LIST_CHILDREN, // the anchors of the scopes inside it
+    LIST_TIMERS,
+    LIST_WORK,
+    // What a cancel has left until deferred clean-up has ended:
+    LIST_POSTPONED, // promises
+    LIST_KEPT,      // holds
+    SCOPE_LISTS
+} ScopeList;
+
+#define PARKED_LISTS (TASK_QUEUES + 2) // one for each queue of a turn, then ticks and microtasks
+
 // All work belongs to a scope, and through it to a loop. A scope is a userdata, but for the root of
 // the base loop, for which nil stands.
-struct Scope {
+struct lh_scope {
     Loop *loop;
+    size_t refs;      // from its microjobs and tasks, and the calls that are running in it
+    size_t idle_refs; // those among them that a group does not wait for
+
+    // These three take in the scopes around it, and are kept up to date only while it has an
+    // anchor.
+    bool cancelled;
+    Scope *paused_by;         // the nearest that is paused
+    struct ScopeClock *clock; // the nearest
+
     Scope *parent;
-    size_t refs;    // its jobs and tasks, and the calls that are running in it
-    TaskRef anchor; // while it has references: its task in its parent, and its list of parked tasks
-    TaskRef first, last; // its tasks
+    Scope *measured_by, *group; // the nearest that counts its usage, and that is a group
+    Scope *shown_as;            // what scripts and hosts are told: itself, another, or NULL
+    const char *name;           // this and `data` are the nearest that were given
+    void *data;
     int depth;
-    bool cancelled, paused;
+    TaskRef anchor; // while it has references: the task in its parent that keeps it alive
+    struct {
+        TaskRef first, last;
+    } lists[SCOPE_LISTS];
+
+    bool paused;
+    uint8_t has_marker;           // a bit for each of these lists: see pause.h
+    TaskRef parked[PARKED_LISTS]; // the first of each circle
+
+    // Its time was `own_mark` when its parent's was `parent_mark`.
+    Time own_mark, parent_mark;
+    double speed;
+    struct ScopeClock *own_clock;
+
+    int64_t jobs_run;
+    Time time_used;
+
+    bool is_shield;    // deferred clean-up is running in it, and no cancel reaches it
+    bool lingers;      // it is cancelled, and deferred clean-up in it has yet to end
+    bool is_swept;     // a cancel has begun to drop its work
+    uint32_t unjudged; // of a group: its rejections that may yet get a handler
+    bool has_ended;    // it is a group whose promise has its outcome
+    bool wants_review;
+    Scope *next_review;
 };
 
 // A state has a base loop, and a fresh one for each scenario of a spec that is running.
@@ -31,10 +77,13 @@ struct Loop {
     bool raises;        // a call from Lua is driving it, and takes the failures
     bool said_before_exit;
     bool ran_out; // a scenario has ended by itself, so what is still pending would never settle
+    bool is_shutting_down;
     TaskRef next_frame; // the task behind nextFrame, while the schedule has begun this many frames:
     uint64_t next_frame_number;
     unsigned next_frame_callers;
-    Time sleep_left; // of a scenario, in real time
+    bool is_frame_late; // the running job waited for a frame that passed while it was paused
+    Scope *reviews;     // in which a group or a clean-up may have ended
+    Time sleep_left;    // of a scenario, in real time
     Loop *next;
 };
 
@@ -43,7 +92,13 @@ enum {
     SCOPE_PARENT = 1,
     SCOPE_LISTENERS,
     SCOPE_CANCEL_TRACEBACK,
-    SCOPE_SLOTS = SCOPE_CANCEL_TRACEBACK
+    SCOPE_NAME,
+    SCOPE_ON_ERROR,
+    SCOPE_CLOCK,
+    SCOPE_ENDED,   // the promise that its cancel returned
+    SCOPE_PROMISE, // of a group: the one that its caller has,
+    SCOPE_BODY,    // and that of its function
+    SCOPE_SLOTS = SCOPE_BODY
 };
 
 #endif

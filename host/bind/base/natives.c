@@ -54,7 +54,8 @@ void native_free(Natives *natives, Native *native) {
 
 void natives_close(Natives *natives) {
     natives->is_closed = true;
-    for (Native *native = natives->all; native; native = native->next) release(&native->callback);
+    for (Native *native = natives->all; native; native = native->next)
+        if (!native->is_running) release(&native->callback);
 }
 
 static void free_list(Native **list) {

@@ -10,6 +10,7 @@ typedef struct Native {
     struct Native *prev, *next;
     lh_callback callback;
     const char *what; // of a hold
+    bool is_running;
 } Native;
 
 typedef struct Natives {
@@ -26,7 +27,7 @@ Native *native_adopt(Natives *natives, Native *native);
 
 void native_free(Natives *natives, Native *native);
 
-// Releases every callback. The records stay valid until natives_destroy.
+// Releases every callback that is not running. The records stay valid until natives_destroy.
 void natives_close(Natives *natives);
 void natives_destroy(Natives *natives);
 

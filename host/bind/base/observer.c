@@ -4,7 +4,8 @@
 
 #include <string.h>
 
-#define LIBRARY "=loophost." // how the names of our own Lua files start
+#define MOST_ORIGINS 0xffffff // tasks and promises keep 24 bits
+#define LIBRARY "=loophost."  // how the names of our own Lua files start
 
 Origin origin_find(Runtime *rt, lua_State *L) {
     observer_flush(rt, L); // a long callback must not pile notes up
@@ -23,17 +24,17 @@ Origin origin_find(Runtime *rt, lua_State *L) {
     lua_pushvalue(L, -1);
     if (lua_rawget(L, -3) == LUA_TNIL) {
         lua_pop(L, 1);
-        lua_Integer origin = (lua_Integer)lua_rawlen(L, -2) + 1;
+        lua_Integer next = (lua_Integer)lua_rawlen(L, -2) + 1;
         lua_pushvalue(L, -1);
-        lua_rawseti(L, -3, origin);
+        lua_rawseti(L, -3, next);
         lua_pushvalue(L, -1);
-        lua_pushinteger(L, origin);
+        lua_pushinteger(L, next);
         lua_rawset(L, -4);
-        lua_pushinteger(L, origin);
+        lua_pushinteger(L, next);
     }
-    Origin origin = (Origin)lua_tointeger(L, -1);
+    lua_Integer origin = lua_tointeger(L, -1);
     lua_pop(L, 3);
-    return origin;
+    return origin <= MOST_ORIGINS ? (Origin)origin : 0;
 }
 
 void origin_push(Runtime *rt, lua_State *L, Origin origin) {

@@ -50,6 +50,14 @@ void *runtime_to_object(Runtime *rt, lua_State *L, int index, ShelfSlot slot) {
 
 static void drop_page_values(void *rt, void *thread) { store_drop(rt, thread); }
 
+void push_weak_table(lua_State *L, const char *mode) {
+    lua_newtable(L);
+    lua_createtable(L, 0, 1);
+    lua_pushstring(L, mode);
+    lua_setfield(L, -2, "__mode");
+    lua_setmetatable(L, -2);
+}
+
 static void make_shelf(Runtime *rt, lua_State *L) {
     rt->shelf = lua_newthread(L);
     lua_setiuservalue(L, -2, 1);
@@ -57,14 +65,18 @@ static void make_shelf(Runtime *rt, lua_State *L) {
     lua_settop(rt->shelf, SHELF_SLOTS);
     lua_pushvalue(L, -1);
     shelf_set(rt, L, SHELF_RUNTIME);
-    lua_newtable(L);
-    shelf_set(rt, L, SHELF_THREADS);
-    lua_newtable(L);
-    shelf_set(rt, L, SHELF_ORIGINS);
-    lua_createtable(L, 0, 1);
-    lua_pushliteral(L, "k");
-    lua_setfield(L, -2, "__mode");
+    static const ShelfSlot tables[] = {SHELF_THREADS, SHELF_ORIGINS, SHELF_MAIN_THREADS,
+                                       SHELF_DEFERS};
+    for (size_t i = 0; i < sizeof tables / sizeof *tables; i++) {
+        lua_newtable(L);
+        shelf_set(rt, L, tables[i]);
+    }
+    push_weak_table(L, "v");
+    shelf_set(rt, L, SHELF_HOST_SCOPES);
+    push_weak_table(L, "k");
+    lua_getmetatable(L, -1);
     shelf_set(rt, L, SHELF_WEAK_KEYS_META);
+    shelf_set(rt, L, SHELF_LOAN_LINKS);
 }
 
 Runtime *runtime_new(lua_State *L, const lh_config *config, lua_CFunction collect) {

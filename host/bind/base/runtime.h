@@ -15,25 +15,43 @@ typedef enum ShelfSlot {
     SHELF_RUNTIME = 1,
     SHELF_THREADS, // keeps the threads that store values
     SHELF_MODULE,
-    SHELF_PROMISE_TABLE,
+    SHELF_PROMISE_TABLE_META,
     SHELF_PROMISE_META,
     SHELF_SCOPE_META,
     SHELF_TARGET_META,
     SHELF_ERROR_META,
+    SHELF_LIST_META,
+    SHELF_DEFER_META,
+    SHELF_CHANNEL_META,
+    SHELF_SEMAPHORE_META,
+    SHELF_PERMIT_META,
     SHELF_WEAK_KEYS_META,
     SHELF_AND_THEN,
+    SHELF_AWAIT,
     SHELF_INDEX,
+    SHELF_N,
     SHELF_NONFATAL,
     SHELF_NO_MEMORY,
     SHELF_LUA_MESSAGES,
     SHELF_CANCELLATION,
-    SHELF_HANDLERS, // the event target behind loophost.on
-    SHELF_SIGNALS,  // the set of those that the back end watches
+    SHELF_HANDLERS,     // the event target behind loophost.on
+    SHELF_SIGNALS,      // the set of those that the back end watches
+    SHELF_COROUTINES,   // all of async functions, as weak keys
+    SHELF_MAIN_THREADS, // those of the host's main scripts
+    SHELF_POOL_TRIMMER,
+    SHELF_DEBUG_HOOKS, // a pack of Lua's own debug.sethook and debug.gethook
+    SHELF_UNWINDING,   // the error that unwind_raise raised last
+    SHELF_DEFERS,      // for each async function's promise, the newest of its open defers
+    SHELF_DETACHED,    // the promise of the last clean-up that nothing waits for
+    SHELF_LOAN_LINKS,  // between promises that lend their values and those that carry them on
+    SHELF_DONE,        // a promise that is fulfilled with nothing
+    SHELF_HOST_SCOPES, // by address, weakly
     SHELF_ORIGINS,
     SHELF_TRACER,
     SHELF_RACES, // those of the base loop
     SHELF_MAIN,  // the promise of the host's main script
     SHELF_ABORT_TRACEBACK,
+    SHELF_ERROR_SCOPE,
     SHELF_ERROR_MESSAGE,
     SHELF_ERROR_TRACEBACK,
     SHELF_SLOTS = SHELF_ERROR_TRACEBACK // tracebacks of errors in flight are stacked above
@@ -54,7 +72,11 @@ struct lh_loop {
     uint64_t listeners_made;
     uint32_t last_serial;      // of a task
     lua_Integer waiters_spent; // how often something happened that may have made waiters useless
+    bool has_deferred;         // else a cancel need not look for clean-up that waits
     bool watches_signals;
+    Scope *measured; // the scope that is being charged for time,
+    Time measured_since;
+    Scope *warm; // a deep scope that stays anchored until the host's call ends
     Watchdog watchdog;
     Natives natives;
     Host host;
@@ -138,5 +160,35 @@ static inline void observer_flush(Runtime *rt, lua_State *L) {
 static inline Origin origin_here(Runtime *rt, lua_State *L) {
     return UNLIKELY(rt->observer) ? origin_find(rt, L) : 0;
 }
+
+static inline bool is_base_root(const Runtime *rt, const Scope *scope) {
+    return scope == &rt->base.root;
+}
+
+static inline Task *task_of(const Runtime *rt, TaskRef ref) { return task_at(&rt->tasks, ref); }
+
+static inline lua_State *task_store(const Runtime *rt, TaskRef ref) {
+    return task_page(&rt->tasks, ref)->values;
+}
+
+static inline int task_slot(TaskRef ref) { return (int)(ref % PAGE_TASKS) + 1; }
+
+ALWAYS_INLINE void task_push_value(Runtime *rt, lua_State *L, TaskRef ref) {
+    lua_State *store = task_store(rt, ref);
+    lua_pushvalue(store, task_slot(ref));
+    lua_xmove(store, L, 1);
+}
+
+// The scope must have a reference, as the current one has.
+static inline void scope_push(Runtime *rt, lua_State *L, const Scope *scope) {
+    REQUIRE(is_base_root(rt, scope) || scope->anchor);
+    if (is_base_root(rt, scope))
+        lua_pushnil(L);
+    else
+        task_push_value(rt, L, scope->anchor);
+}
+
+// Pushes a table whose keys, or with "v" whose values, are weak.
+void push_weak_table(lua_State *L, const char *mode);
 
 #endif

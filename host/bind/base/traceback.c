@@ -187,3 +187,28 @@ void traceback_to_text(lua_State *L) {
                     is_empty ? "" : "stack traceback:", is_empty ? "" : lua_tostring(L, -1));
     lua_remove(L, -2);
 }
+
+int stack_depth(lua_State *thread) {
+    lua_Debug call;
+    int low = 0, high = 1;
+    for (; lua_getstack(thread, high, &call); high *= 2) low = high;
+    while (high - low > 1) {
+        int middle = (low + high) / 2;
+        *(lua_getstack(thread, middle, &call) ? &low : &high) = middle;
+    }
+    return high;
+}
+
+bool find_script_line(lua_State *thread, lua_Debug *call) {
+    for (int level = 1; lua_getstack(thread, level, call); level++)
+        if (lua_getinfo(thread, "Sl", call) && call->currentline >= 0) return true;
+    return false;
+}
+
+void raise_at_script_line(lua_State *L) {
+    lua_Debug call;
+    if (find_script_line(L, &call))
+        lua_pushfstring(L, "%s:%d: %s", call.short_src, call.currentline, lua_tostring(L, -1));
+    lua_error(L);
+    abort();
+}

@@ -45,4 +45,13 @@ int traceback_boundary(lua_State *L);
 // Replaces the traceback on top with the text that the host gets.
 void traceback_to_text(lua_State *L);
 
+// The count of calls on a thread that has at least one.
+int stack_depth(lua_State *thread);
+
+// Finds the innermost call of a Lua function, behind the C function that is running or has yielded.
+bool find_script_line(lua_State *thread, lua_Debug *call);
+
+// Raises the message on top, as an error of that line.
+_Noreturn void raise_at_script_line(lua_State *L);
+
 #endif

@@ -2,28 +2,45 @@
 
 #include "bind/base/runtime.h"
 #include "bind/base/traceback.h"
+#include "bind/base/unwind.h"
 
 #include <stdlib.h>
 
-#define INSTRUCTIONS_PER_CHECK 1000
+#define CLOSING_TIME SECOND
+#define MOST_STRIKES 3
 
 static void hook(lua_State *L, lua_Debug *event);
 
 void watchdog_alert(lua_State *thread) { lua_sethook(thread, hook, LUA_MASKCOUNT, 1); }
 
-static void relax(const Runtime *rt, lua_State *thread) {
+void watchdog_relax(const Runtime *rt, lua_State *thread) {
     bool watches = rt && !rt->closed && (rt->watchdog.limit || rt->watchdog.busy_limit);
     lua_sethook(thread, watches ? hook : NULL, LUA_MASKCOUNT, INSTRUCTIONS_PER_CHECK);
+}
+
+bool is_watchdog_hook(lua_Hook other) { return other == hook; }
+
+void watchdog_condemn(Runtime *rt, lua_State *L) {
+    rt->watchdog.is_condemned = true;
+    call_attention(rt);
+    watchdog_alert(L);
+}
+
+bool watchdog_strikes_out(Watchdog *watchdog, Task *interval) {
+    interval->strikes = watchdog->abort == ABORT_WATCHDOG ? interval->strikes + 1 : 0;
+    if (interval->strikes < MOST_STRIKES) return false;
+    watchdog->abort = ABORT_INTERVAL;
+    return true;
 }
 
 void watchdog_start(Runtime *rt, double limit_ms) {
     if (limit_ms <= 0) return;
     rt->watchdog.limit = time_add(time_from_ms(limit_ms), 1);
-    relax(rt, rt->main); // new coroutines copy it
+    watchdog_relax(rt, rt->main); // new coroutines copy it
 }
 
 void watchdog_stop(Runtime *rt) {
-    if (lua_gethook(rt->main) == hook) relax(NULL, rt->main);
+    if (lua_gethook(rt->main) == hook) watchdog_relax(NULL, rt->main);
 }
 
 // A debugger's or a coverage tool's hook is left in place.
@@ -31,7 +48,7 @@ Time watchdog_limit_scenario(Runtime *rt, lua_State *L, Time limit) {
     Time before = rt->watchdog.busy_limit;
     rt->watchdog.busy_limit = limit;
     rt->watchdog.busy_since = 0;
-    if (!lua_gethook(L) || lua_gethook(L) == hook) relax(rt, L);
+    if (!lua_gethook(L) || lua_gethook(L) == hook) watchdog_relax(rt, L);
     if (rt->watchdog.abort || atomic_load(&rt->watchdog.interrupted)) watchdog_alert(L);
     return before;
 }
@@ -49,7 +66,10 @@ bool watchdog_take_scenario_abort(Runtime *rt, lua_State *L) {
 void abort_if_interrupted(Runtime *rt) {
     if (!atomic_load(&rt->watchdog.interrupted)) return;
     atomic_store(&rt->watchdog.interrupted, false);
+    // A second interrupt stops what the first has let run.
+    rt->watchdog.closing_until = rt->watchdog.abort ? 0 : system_time() + CLOSING_TIME;
     rt->watchdog.abort = ABORT_INTERRUPT;
+    rt->watchdog.interrupts++;
     call_attention(rt);
 }
 
@@ -75,30 +95,55 @@ void push_abort_message(const Runtime *rt, lua_State *L, Abort abort) {
     else if (abort == ABORT_SCENARIO)
         lua_pushliteral(L, "the scenario does not end");
     else
-        lua_pushfstring(L, "the watchdog stopped a callback that ran for more than %f ms",
+        lua_pushfstring(L,
+                        abort == ABORT_RUNAWAY
+                            ? "the watchdog stopped ticks or microtasks that went on queueing each "
+                              "other for more than %f ms; let others run with "
+                              "await(Promise.delay(0)) or await(loophost.nextFrame())"
+                            : "the watchdog stopped a callback that ran for more than %f ms",
                         (lua_Number)rt->host.config.watchdog_ms);
+    if (abort != ABORT_INTERVAL) return;
+    lua_pushfstring(L, ", %d times in a row, and has cleared its interval", MOST_STRIKES);
+    lua_concat(L, 2);
+}
+
+// Whether an interrupt still lets the <close> handlers of the async function on L run.
+static bool may_close(Runtime *rt, const lua_State *L) {
+    return rt->watchdog.abort == ABORT_INTERRUPT && rt->activation && rt->activation->thread == L &&
+           system_time() < rt->watchdog.closing_until;
 }
 
 void raise_abort(Runtime *rt, lua_State *L) {
     watchdog_alert(L);
     push_abort_message(rt, L, rt->watchdog.abort);
+    if (may_close(rt, L)) unwind_raise(rt, L);
     lua_error(L);
     abort();
 }
 
+static Abort find_abort(Runtime *rt) {
+    if (rt->watchdog.is_condemned) return ABORT_RUNAWAY;
+    if (has_overrun(rt)) return ABORT_WATCHDOG;
+    return is_stuck(rt) ? ABORT_SCENARIO : ABORT_NONE;
+}
+
 void watchdog_check(Runtime *rt, lua_State *L) {
+    Watchdog *watchdog = &rt->watchdog;
     if (!rt->host.entries) return; // the host's own call into Lua
-    if (!rt->watchdog.abort) {
-        abort_if_interrupted(rt);
-        if (!rt->watchdog.abort && has_overrun(rt)) rt->watchdog.abort = ABORT_WATCHDOG;
-        if (!rt->watchdog.abort && is_stuck(rt)) rt->watchdog.abort = ABORT_SCENARIO;
-        if (!rt->watchdog.abort) return;
+    bool is_new = !watchdog->abort;
+    abort_if_interrupted(rt);
+    if (!watchdog->abort) watchdog->abort = find_abort(rt);
+    if (!watchdog->abort) return;
+    if (is_new) {
         call_attention(rt);
-        for (const Activation *activation = rt->activation; activation;
-             activation = activation->parent)
-            if (activation->from) watchdog_alert(activation->from);
+        for (const Activation *outer = rt->activation; outer; outer = outer->parent)
+            if (outer->from) watchdog_alert(outer->from);
+        if (watchdog->abort <= ABORT_RUNAWAY && !watchdog->culprit)
+            (watchdog->culprit = rt->scope)->refs++;
         traceback_push(L, L, 0);
         shelf_set(rt, L, SHELF_ABORT_TRACEBACK);
+    } else if (may_close(rt, L) && rt->activation->floor && lua_gethook(L) != hook) {
+        return;
     }
     raise_abort(rt, L);
 }
@@ -110,25 +155,28 @@ static void hook(lua_State *L, lua_Debug *event) {
     // Relaxed first, so that an interrupt that comes in between is not undone.
     if (!rt || rt->closed || lua_gethookcount(L) == 1 ||
         !(rt->watchdog.limit || rt->watchdog.busy_limit))
-        relax(rt, L);
+        watchdog_relax(rt, L);
     if (rt && !rt->closed) watchdog_check(rt, L);
 }
 
 void watchdog_interrupt(Runtime *rt) {
     atomic_store(&rt->watchdog.interrupted, true);
     call_attention(rt);
-    if (atomic_load(&rt->watchdog.thread) != system_thread_id()) return;
+    uintptr_t thread = atomic_load(&rt->watchdog.thread);
+    if (!system_pause_thread(thread)) return;
     watchdog_alert(rt->main);
     for (const Activation *activation = rt->activation; activation;
          activation = activation->parent) {
         watchdog_alert(activation->from);
         if (activation->thread) watchdog_alert(activation->thread);
     }
+    system_resume_thread(thread);
 }
 
 Abort watchdog_end_abort(Watchdog *watchdog) {
     Abort abort = watchdog->abort;
     watchdog->abort = ABORT_NONE;
     watchdog->job_started = 0;
+    watchdog->is_condemned = false;
     return abort;
 }

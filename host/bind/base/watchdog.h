@@ -4,10 +4,29 @@
 #define BIND_BASE_WATCHDOG_H
 
 #include "bind/base/common.h"
+#include "core/tasks.h"
 
 #include <stdatomic.h>
 
-typedef enum Abort { ABORT_NONE, ABORT_WATCHDOG, ABORT_INTERRUPT, ABORT_SCENARIO } Abort;
+#define INSTRUCTIONS_PER_CHECK 1000
+
+typedef enum Abort {
+    ABORT_NONE,
+    ABORT_WATCHDOG, // one job has run too long
+    ABORT_INTERVAL, // the same, and it was an interval that is now cleared
+    ABORT_RUNAWAY,  // a checkpoint has run too long
+    ABORT_INTERRUPT,
+    ABORT_SCENARIO
+} Abort;
+
+// How long the checkpoint has gone on: see run/runaway.c.
+typedef struct Runaway {
+    uint64_t rounds, round_end, rounds_allowed, stops;
+    Time spent, looked_at; // real time, in steps
+    Time host_time;        // as it began
+    int ring;              // whose jobs are stopped,
+    uint64_t stop_until;   // up to this one
+} Runaway;
 
 typedef struct Watchdog {
     Abort abort; // that is under way
@@ -15,6 +34,11 @@ typedef struct Watchdog {
     _Atomic(uintptr_t) thread;   // on which scripts last ran
     Time limit, job_started;     // for one job, in real time; 0 is none, and not yet
     Time busy_limit, busy_since; // for one job of a scenario, in processor time
+    bool is_condemned;           // the running job keeps a checkpoint from ending
+    Time closing_until;          // an interrupt lets <close> handlers run until then
+    uint64_t interrupts;         // that have struck
+    Scope *culprit;              // that was running as the watchdog struck, with a reference
+    Runaway runaway;
 } Watchdog;
 
 void watchdog_start(Runtime *rt, double limit_ms);
@@ -29,6 +53,23 @@ bool watchdog_take_scenario_abort(Runtime *rt, lua_State *L);
 
 // Makes the next instruction of `thread` ask whether to stop. Safe in a signal handler.
 void watchdog_alert(lua_State *thread);
+
+// Gives `thread` the watchdog's hook if there is a limit, and else none.
+void watchdog_relax(const Runtime *rt, lua_State *thread);
+
+bool is_watchdog_hook(lua_Hook hook);
+
+// Stops the job that is about to run on L, at its first instruction.
+void watchdog_condemn(Runtime *rt, lua_State *L);
+
+// As an interval's callback has ended: whether it has been stopped so often that it must be
+// cleared.
+bool watchdog_strikes_out(Watchdog *watchdog, Task *interval);
+
+// Whether a script that starts now must stop.
+static inline bool watchdog_is_due(Watchdog *watchdog) {
+    return watchdog->abort || watchdog->is_condemned || atomic_load(&watchdog->interrupted);
+}
 
 // For a C function that takes long: raises if the script must stop.
 void watchdog_check(Runtime *rt, lua_State *L);
@@ -58,6 +99,7 @@ static inline void watchdog_enter(Watchdog *watchdog) {
 static inline void watchdog_begin_job(Watchdog *watchdog, bool is_in_scenario) {
     if (!is_in_scenario) watchdog->job_started = 0;
     watchdog->busy_since = 0;
+    watchdog->is_condemned = false;
 }
 
 #endif

@@ -1,7 +1,10 @@
 #include "bind/lib/events.h"
 
 #include "bind/base/arguments.h"
+#include "bind/promise/reactions.h"
 #include "bind/work/dispatch.h"
+
+#include <string.h>
 
 enum { SELF = 1, TYPE, FUNCTION, OPTIONS };
 
@@ -26,23 +29,69 @@ static bool find_listener(const Runtime *rt, lua_State *L) {
     return false;
 }
 
+// Whether the options at `index` say that events during a pause are dropped.
+static bool check_while_paused(lua_State *L, int index) {
+    int type = push_option(L, index, "whilePaused");
+    const char *choice = type == LUA_TSTRING ? lua_tostring(L, -1) : "";
+    bool drops = strcmp(choice, "drop") == 0;
+    luaL_argcheck(L, type == LUA_TNIL || drops || strcmp(choice, "wait") == 0, index,
+                  "whilePaused must be \"wait\" or \"drop\"");
+    lua_pop(L, 1);
+    return drops;
+}
+
 static int add_event_listener(lua_State *L) {
+    static const char *const options[] = {"once", "whilePaused", NULL};
     enum { LISTENER = OPTIONS + 1 };
-    const char *usage = "target:addEventListener(type, fn, [{ once = true }])";
+    const char *usage =
+        "target:addEventListener(type, fn, [{ once = true, whilePaused = \"drop\" }])";
     Runtime *rt = runtime_of(L);
     check_listener_call(rt, L, usage);
-    if (!lua_isnil(L, OPTIONS) && !lua_istable(L, OPTIONS))
-        raise_bad_argument(L, OPTIONS, "table", usage);
-    bool once = lua_istable(L, OPTIONS) && (lua_getfield(L, OPTIONS, "once"), lua_toboolean(L, -1));
+    bool once = false, drops = false;
+    if (!lua_isnil(L, OPTIONS)) {
+        check_option_names(L, OPTIONS, options, usage);
+        drops = check_while_paused(L, OPTIONS);
+        push_option(L, OPTIONS, "once");
+        once = lua_toboolean(L, -1);
+    }
     if (find_listener(rt, L)) return 0;
     lua_settop(L, OPTIONS);
 
-    listener_new(rt, L, FUNCTION, LISTENER_SET)->once = once;
+    Listener *listener = listener_new(rt, L, FUNCTION, LISTENER_SET);
+    listener->once = once;
+    listener->drops_while_paused = drops;
     target_add(L, SELF, TYPE);
     target_push_listeners(L, SELF, TYPE);
     lua_rawgeti(L, -1, 0);
     listener_join(L, LISTENER, lua_gettop(L));
     return 0;
+}
+
+static int stop_waiting(lua_State *L) {
+    listener_remove(L, lua_upvalueindex(1));
+    return 0;
+}
+
+static int wait_for_event(lua_State *L) {
+    static const char *const options[] = {"whilePaused", NULL};
+    enum { WAIT_OPTIONS = TYPE + 1, PROMISE, RESOLVE, LISTENER };
+    const char *usage = "await(target:wait(type, [{ whilePaused = \"drop\" }]))";
+    Runtime *rt = runtime_of(L);
+    check_self(rt, L, SHELF_TARGET_META, "event target", usage);
+    if (lua_type(L, TYPE) != LUA_TSTRING) raise_bad_argument(L, TYPE, "string", usage);
+    lua_settop(L, WAIT_OPTIONS);
+    check_option_names(L, WAIT_OPTIONS, options, usage);
+    bool drops = check_while_paused(L, WAIT_OPTIONS);
+    Promise *promise = promise_new(rt, L, ROLE_NONE, SLOT_ROLE);
+    promise_push_resolvers(L, PROMISE, 1);
+    Listener *listener = listener_new(rt, L, RESOLVE, LISTENER_SCOPE);
+    listener->once = true;
+    listener->drops_while_paused = drops;
+    target_add(L, SELF, TYPE);
+    lua_pushcclosure(L, stop_waiting, 1);
+    promise_add_on_cancel(rt, L, PROMISE, promise);
+    lua_settop(L, PROMISE);
+    return 1;
 }
 
 // Removes the current scope's listener, or if it has none, those of all scopes.
@@ -81,6 +130,7 @@ void events_open(Runtime *rt, lua_State *L) {
     static const luaL_Reg methods[] = {{"addEventListener", add_event_listener},
                                        {"removeEventListener", remove_event_listener},
                                        {"dispatchEvent", dispatch_event},
+                                       {"wait", wait_for_event},
                                        {NULL, NULL}};
     static const luaL_Reg functions[] = {{"events", new_target}, {NULL, NULL}};
     runtime_add_class(rt, L, SHELF_TARGET_META, "EventTarget", methods, NULL);

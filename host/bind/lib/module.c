@@ -1,13 +1,19 @@
 #include "bind/lib/module.h"
 
 #include "bind/base/arguments.h"
+#include "bind/base/lists.h"
 #include "bind/lib/async.h"
+#include "bind/lib/channels.h"
 #include "bind/lib/events.h"
+#include "bind/lib/groups.h"
+#include "bind/lib/inspect.h"
 #include "bind/lib/observe.h"
 #include "bind/lib/on.h"
 #include "bind/lib/promises.h"
 #include "bind/lib/run.h"
 #include "bind/lib/scopes.h"
+#include "bind/lib/semaphores.h"
+#include "bind/lib/standard.h"
 #include "bind/lib/timers.h"
 
 void module_install(Runtime *rt, lua_State *L, int env) {
@@ -41,13 +47,20 @@ static int install(lua_State *L) {
     }
     if (!lua_istable(L, 1)) raise_bad_argument(L, 1, "table", "loophost.install([env])");
     module_install(rt, L, 1);
+    lua_pushglobaltable(L);
+    if (!lua_rawequal(L, 1, -1)) { // so that no environment can change another's
+        lua_pushliteral(L, "Promise");
+        promises_push_table(rt, L);
+        lua_rawset(L, 1);
+    }
     shelf_push(rt, L, SHELF_MODULE);
     return 1;
 }
 
 void module_build(Runtime *rt, lua_State *L) {
     static const luaL_Reg functions[] = {{"install", install}, {NULL, NULL}};
-    lua_createtable(L, 0, 32);
+    lists_open(rt, L);
+    lua_createtable(L, 0, 40);
     runtime_set_functions(rt, L, functions);
     lua_pushliteral(L, LH_VERSION);
     lua_setfield(L, -2, "version");
@@ -59,5 +72,10 @@ void module_build(Runtime *rt, lua_State *L) {
     on_open(rt, L);
     observe_open(rt, L);
     run_open(rt, L);
+    groups_open(rt, L);
+    channels_open(rt, L);
+    semaphores_open(rt, L);
+    inspect_open(rt, L);
+    standard_open(rt, L);
     shelf_set(rt, L, SHELF_MODULE);
 }

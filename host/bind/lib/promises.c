@@ -2,10 +2,15 @@
 
 #include "bind/base/arguments.h"
 #include "bind/base/failures.h"
+#include "bind/base/lists.h"
 #include "bind/base/traceback.h"
+#include "bind/lib/groups.h"
 #include "bind/promise/cancel.h"
 #include "bind/promise/combinators.h"
+#include "bind/promise/loans.h"
 #include "bind/promise/reactions.h"
+
+#include <string.h>
 
 static inline Promise *check_promise(Runtime *rt, lua_State *L, const char *usage) {
     Promise *self = to_promise(rt, L, 1);
@@ -25,6 +30,11 @@ static inline Promise *derive(Runtime *rt, lua_State *L, Role role, int slots, i
     return derived;
 }
 
+// The standard ignores a handler that is no function. A promise there is a call made too early.
+static void refuse_promise(Runtime *rt, lua_State *L, const char *usage) {
+    if (to_promise(rt, L, 2)) raise_bad_argument(L, 2, "function", usage);
+}
+
 static int and_then(lua_State *L) {
     Runtime *rt = runtime_of(L);
     Promise *self = check_promise(rt, L, "p:andThen(fn)");
@@ -37,6 +47,7 @@ static int and_then(lua_State *L) {
     } else if (on_fulfilled) {
         derive(rt, L, ROLE_THEN, SLOT_ROLE, 2);
     } else {
+        refuse_promise(rt, L, "p:andThen(function() return other end)");
         derive(rt, L, on_rejected ? ROLE_CATCH : ROLE_FORWARD, SLOT_ROLE, on_rejected ? 3 : 0);
     }
     promise_subscribe(rt, L, 1, self, top + 1);
@@ -47,7 +58,10 @@ static int add_handler(lua_State *L, Role role, const char *usage) {
     Runtime *rt = runtime_of(L);
     Promise *self = check_promise(rt, L, usage);
     lua_settop(L, 2);
-    if (!is_callable(L, 2)) role = ROLE_FORWARD;
+    if (!is_callable(L, 2)) {
+        refuse_promise(rt, L, usage);
+        role = ROLE_FORWARD;
+    }
     Promise *derived = derive(rt, L, role, SLOT_ROLE, role == ROLE_FORWARD ? 0 : 2);
     if (role == ROLE_FINALLY && derived->scoped) scope_keep_finally(rt, L, 3, derived);
     promise_subscribe(rt, L, 1, self, 3);
@@ -76,6 +90,8 @@ static const char *status_of(Runtime *rt, lua_State *L, const char *usage) {
     static const char *const names[] = {"pending", "fulfilled", "rejected"};
     Promise *self = check_promise(rt, L, usage);
     promise_catch_up(rt, L, 1, self);
+    if (self->lent && self->state == FULFILLED)
+        promise_take_values(L, 1, self); // it cannot go back now
     return names[self->state];
 }
 
@@ -90,13 +106,13 @@ static int to_string(lua_State *L) {
     return 1;
 }
 
-// Most executors take no `reject`, and then need none made.
+// Most executors take no `reject` and no `onCancel`, and then need none made.
 static int resolvers_wanted(lua_State *L) {
     if (lua_type(L, 1) != LUA_TFUNCTION) return 2;
     lua_Debug executor;
     lua_pushvalue(L, 1);
     lua_getinfo(L, ">u", &executor);
-    return executor.isvararg || executor.nparams > 2 ? 2 : executor.nparams;
+    return executor.nparams > 2 ? 3 : executor.isvararg ? 2 : executor.nparams;
 }
 
 static int new_promise(lua_State *L) {
@@ -108,7 +124,8 @@ static int new_promise(lua_State *L) {
     lua_pushcfunction(L, traceback_handler);
     Promise *promise = promise_new(rt, L, ROLE_NONE, SLOT_ROLE);
     lua_pushvalue(L, EXECUTOR);
-    promise_push_resolvers(L, PROMISE, count);
+    promise_push_resolvers(L, PROMISE, count < 2 ? count : 2);
+    if (UNLIKELY(count > 2)) promise_push_on_cancel(L, PROMISE);
     if (UNLIKELY(!call_under(rt, L, count, 0, HANDLER))) {
         bool was_locked = promise->locked;
         promise->locked = true;
@@ -121,8 +138,10 @@ static int new_promise(lua_State *L) {
 }
 
 static void check_no_colon(Runtime *rt, lua_State *L, const char *usage) {
-    if (lua_istable(L, 1) && lua_topointer(L, 1) == lua_topointer(rt->shelf, SHELF_PROMISE_TABLE))
+    if (!lua_istable(L, 1) || !lua_getmetatable(L, 1)) return;
+    if (lua_topointer(L, -1) == lua_topointer(rt->shelf, SHELF_PROMISE_TABLE_META))
         luaL_error(L, "write %s, with a dot", usage);
+    lua_pop(L, 1);
 }
 
 static int resolve(lua_State *L) {
@@ -175,33 +194,12 @@ static int delay(lua_State *L) {
     return 1;
 }
 
-#define MOST_ELEMENTS 50000000
-
-static int list_length(lua_State *L, const char *usage) {
-    if (!lua_istable(L, 1)) raise_bad_argument(L, 1, "list", usage);
-    if (lua_gettop(L) > 1 && lua_istable(L, 2)) raise_bad_argument(L, 2, "one list", usage);
-    lua_settop(L, 1);
-    lua_pushliteral(L, "n");
-    bool has_n = lua_rawget(L, 1) != LUA_TNIL;
-    if (!has_n) lua_len(L, 1);
-    int is_integer;
-    lua_Integer length = lua_tointegerx(L, -1, &is_integer);
-    luaL_argcheck(L, is_integer && length >= 0, 1, "its field n must be a whole number, 0 or more");
-    luaL_argcheck(L, length <= MOST_ELEMENTS, 1, "a list may have 50,000,000 elements at most");
-    lua_pushnil(L);
-    if (!length && !has_n && lua_next(L, 1))
-        luaL_argerror(
-            L, 1,
-            lua_pushfstring(
-                L, "this table has keys but no element 1; write %s, and set n if it has holes",
-                usage));
-    lua_settop(L, 1);
-    return (int)length;
-}
-
 static int combine(lua_State *L, Role role, const char *usage) {
     Runtime *rt = runtime_of(L);
-    promise_combine(rt, L, role, list_length(L, usage));
+    if (lua_istable(L, 1) && lua_gettop(L) > 1 && !lua_isnil(L, 2) && lua_type(L, 2) != LUA_TNUMBER)
+        raise_bad_argument(L, 2, "one list", usage);
+    lua_settop(L, 1);
+    promise_combine(rt, L, role, check_list(rt, L, usage));
     return 1;
 }
 
@@ -215,25 +213,54 @@ static int all_settled(lua_State *L) {
     return combine(L, ROLE_ALL_SETTLED, "Promise.allSettled({ a, b })");
 }
 
+// For a promise that is used as if it were its value.
+static int refuse_use(lua_State *L) {
+    const char *key = lua_type(L, 2) == LUA_TSTRING ? lua_tostring(L, 2) : NULL;
+    if (key && *key == '_') return 0; // libraries look for their own marks
+    if (key && strcmp(key, "then") == 0)
+        lua_pushliteral(L, "`then` is a keyword in Lua; write p:andThen(fn)");
+    else if (key)
+        lua_pushfstring(L, "a promise has no field '%s'; to get at its value, write await(p)", key);
+    else
+        lua_pushliteral(L, "a promise is not its value; write await(p)");
+    raise_at_script_line(L);
+}
+
+void promises_push_table(Runtime *rt, lua_State *L) {
+    static const luaL_Reg functions[] = {{"new", new_promise},  {"resolve", resolve},
+                                         {"reject", reject},    {"try", try_promise},
+                                         {"delay", delay},      {"withResolvers", with_resolvers},
+                                         {"all", all},          {"allSettled", all_settled},
+                                         {"any", any},          {"race", race},
+                                         {"map", map_in_group}, {NULL, NULL}};
+    lua_newtable(L);
+    runtime_set_functions(rt, L, functions);
+    shelf_set_metatable(rt, L, SHELF_PROMISE_TABLE_META);
+}
+
 void promises_open(Runtime *rt, lua_State *L) {
     static const luaL_Reg methods[] = {{"andThen", and_then}, {"catch", on_rejection},
                                        {"finally", finally},  {"timeout", timeout},
                                        {"status", status},    {NULL, NULL}};
-    static const luaL_Reg metamethods[] = {{"__tostring", to_string}, {NULL, NULL}};
-    static const luaL_Reg functions[] = {{"new", new_promise}, {"resolve", resolve},
-                                         {"reject", reject},   {"try", try_promise},
-                                         {"delay", delay},     {"withResolvers", with_resolvers},
-                                         {"all", all},         {"allSettled", all_settled},
-                                         {"any", any},         {"race", race},
-                                         {NULL, NULL}};
+    static const luaL_Reg metamethods[] = {
+        {"__tostring", to_string}, {"__len", refuse_use}, {"__pairs", refuse_use}, {NULL, NULL}};
     runtime_add_class(rt, L, SHELF_PROMISE_META, "Promise", methods, metamethods);
+    shelf_push(rt, L, SHELF_PROMISE_META);
+    lua_getfield(L, -1, "__index");
+    lua_createtable(L, 0, 1);
+    lua_pushcfunction(L, refuse_use);
+    lua_setfield(L, -2, "__index");
+    lua_setmetatable(L, -2);
+    lua_pop(L, 2);
+
     lua_pushliteral(L, "andThen");
     shelf_set(rt, L, SHELF_AND_THEN);
     lua_pushliteral(L, "__index");
     shelf_set(rt, L, SHELF_INDEX);
+    promise_of(rt, L, 0);
+    shelf_set(rt, L, SHELF_DONE);
     lua_newtable(L);
-    runtime_set_functions(rt, L, functions);
-    lua_pushvalue(L, -1);
-    shelf_set(rt, L, SHELF_PROMISE_TABLE);
+    shelf_set(rt, L, SHELF_PROMISE_TABLE_META);
+    promises_push_table(rt, L);
     lua_setfield(L, -2, "Promise");
 }

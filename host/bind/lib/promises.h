@@ -4,6 +4,9 @@
 
 #include "bind/base/runtime.h"
 
+// Pushes a new table Promise.
+void promises_push_table(Runtime *rt, lua_State *L);
+
 // Adds its names to the table on top.
 void promises_open(Runtime *rt, lua_State *L);
 

@@ -82,6 +82,7 @@ static int run(lua_State *L) {
     lua_pushlightuserdata(L, rt);
     bool succeeded = call_guarded(rt, L, 3, LUA_MULTRET);
     loop->raises = false;
+    rt->host.run_has_raised = !succeeded;
     schedule_set_profile(schedule, &profile);
     if (options.clock != before.clock) clock_switch(&schedule->clock, before.clock);
     clock_set_epoch(&schedule->clock, epoch);

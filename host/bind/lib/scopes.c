@@ -5,8 +5,9 @@
 #include "bind/base/traceback.h"
 #include "bind/promise/cancel.h"
 #include "bind/work/pause.h"
+#include "bind/work/timing.h"
 
-#define MOST_DEPTH 1000
+#define MOST_SPEED 1000000
 
 static Scope *check_scope(Runtime *rt, lua_State *L, const char *usage) {
     return check_self(rt, L, SHELF_SCOPE_META, "scope", usage);
@@ -37,46 +38,125 @@ static int unscoped(lua_State *L) {
     return call_in(rt, L, scope_ref(rt, L), 1);
 }
 
-static int cancel(lua_State *L) {
-    Runtime *rt = runtime_of(L);
-    if (!check_scope(rt, L, "scope:cancel()")->cancelled) {
+// Leaves only the scope on the stack.
+static const Scope *cancel(Runtime *rt, lua_State *L) {
+    const Scope *scope = check_scope(rt, L, "scope:cancel()");
+    lua_settop(L, 1);
+    if (!scope->cancelled) {
         traceback_push_caller(L, "cancelled here");
         lua_setiuservalue(L, 1, SCOPE_CANCEL_TRACEBACK);
     }
-    activation_check(rt, L);
-    lua_pushvalue(L, 1);
-    Scope *scope = scope_ref(rt, L);
-    bool succeeded = scope_cancel(rt, L, scope);
-    scope_unref(rt, scope);
-    if (!succeeded) raise_failure(L, false);
+    scope_cancel_at(rt, L, 1);
+    return scope;
+}
+
+static int close_scope(lua_State *L) {
+    cancel(runtime_of(L), L);
     return 0;
+}
+
+// The promise is outside every scope, as its caller may be cancelled too.
+static int cancel_and_promise(lua_State *L) {
+    Runtime *rt = runtime_of(L);
+    const Scope *scope = cancel(rt, L);
+    if (scope->lingers && lua_getiuservalue(L, 1, SCOPE_ENDED) == LUA_TNIL) {
+        promise_new_in(rt, L, &scope->loop->root, ROLE_NONE, SLOT_ROLE);
+        lua_pushvalue(L, -1);
+        lua_setiuservalue(L, 1, SCOPE_ENDED);
+    }
+    if (!scope->lingers) shelf_push(rt, L, SHELF_DONE);
+    return 1;
 }
 
 static int pause_scope(lua_State *L) {
     Runtime *rt = runtime_of(L);
-    scope_pause(rt, check_scope(rt, L, "scope:pause()"));
+    check_scope(rt, L, "scope:pause()");
+    scope_change(rt, L, 1, CHANGE_PAUSE, 0);
     return 0;
 }
 
 static int resume(lua_State *L) {
     Runtime *rt = runtime_of(L);
-    scope_resume(rt, L, check_scope(rt, L, "scope:resume()"));
+    check_scope(rt, L, "scope:resume()");
+    scope_change(rt, L, 1, CHANGE_RESUME, 0);
     return 0;
 }
 
-static int new_scope(lua_State *L) {
+static int set_speed(lua_State *L) {
     Runtime *rt = runtime_of(L);
-    Scope *parent = rt->scope;
-    if (parent->depth == MOST_DEPTH)
-        return luaL_error(L,
-                          "scopes nest %d deep at most; make this one with "
-                          "loophost.unscoped(loophost.scope)",
-                          MOST_DEPTH);
-    Scope *scope = lua_newuserdatauv(L, sizeof *scope, SCOPE_SLOTS);
-    *scope = (Scope){.loop = parent->loop, .parent = parent, .depth = parent->depth + 1};
-    shelf_set_metatable(rt, L, SHELF_SCOPE_META);
-    scope_push(rt, L, parent);
-    lua_setiuservalue(L, -2, SCOPE_PARENT);
+    check_scope(rt, L, "scope:setSpeed(x)");
+    if (lua_type(L, 2) != LUA_TNUMBER) raise_bad_argument(L, 2, "number", "scope:setSpeed(x)");
+    double speed = lua_tonumber(L, 2);
+    luaL_argcheck(L, speed >= 0 && speed <= MOST_SPEED, 2, "a speed from 0 to 1,000,000 expected");
+    scope_change(rt, L, 1, CHANGE_SPEED, speed);
+    return 0;
+}
+
+static int now(lua_State *L) {
+    Scope *scope = check_scope(runtime_of(L), L, "scope:now()");
+    schedule_disturb(&scope->loop->schedule, MOMENT_TIME_USED);
+    const Clock *clock = &scope->loop->schedule.clock;
+    Time time = scope_now(scope, clock_start(clock));
+    if (clock->kind != REAL_CLOCK && time % MILLISECOND == 0)
+        lua_pushinteger(L, time / MILLISECOND);
+    else
+        lua_pushnumber(L, (double)time / MILLISECOND);
+    return 1;
+}
+
+static int name(lua_State *L) {
+    check_scope(runtime_of(L), L, "scope:name()");
+    lua_getiuservalue(L, 1, SCOPE_NAME);
+    return 1;
+}
+
+static int status(lua_State *L) {
+    Scope *scope = check_scope(runtime_of(L), L, "scope:status()");
+    lua_pushstring(L, scope_is_cancelled(scope) ? "cancelled"
+                      : scope_paused_by(scope)  ? "paused"
+                                                : "active");
+    return 1;
+}
+
+static int usage(lua_State *L) {
+    Runtime *rt = runtime_of(L);
+    const Scope *scope = check_scope(rt, L, "scope:usage()");
+    if (scope->measured_by != scope)
+        return luaL_error(
+            L, "this scope is not measured; make it with loophost.scope({ measure = true })");
+    scope_charge_time(rt, rt->measured);
+    lua_createtable(L, 0, 2);
+    lua_pushinteger(L, scope->jobs_run);
+    lua_setfield(L, -2, "jobs");
+    lua_pushnumber(L, (double)scope->time_used / MILLISECOND);
+    lua_setfield(L, -2, "ms");
+    return 1;
+}
+
+static int new_scope(lua_State *L) {
+    static const char *const options[] = {"name", "onError", "measure", NULL};
+    enum { OPTIONS = 1, SCOPE };
+    Runtime *rt = runtime_of(L);
+    lua_settop(L, OPTIONS);
+    check_option_names(L, OPTIONS, options, "loophost.scope({ name =, onError =, measure = })");
+    Scope *scope = scope_new(rt, L);
+    if (lua_isnil(L, OPTIONS)) return 1;
+    int type = push_option(L, OPTIONS, "name");
+    luaL_argcheck(L, type == LUA_TNIL || type == LUA_TSTRING, OPTIONS, "its name must be a string");
+    if (type == LUA_TSTRING) scope_set_name(L, scope);
+    type = push_option(L, OPTIONS, "onError");
+    luaL_argcheck(L, type == LUA_TNIL || is_callable(L, -1), OPTIONS,
+                  "its onError must be a function");
+    lua_setiuservalue(L, SCOPE, SCOPE_ON_ERROR);
+    push_option(L, OPTIONS, "measure");
+    if (lua_toboolean(L, -1)) scope->measured_by = scope;
+    lua_settop(L, SCOPE);
+    return 1;
+}
+
+static int current_scope(lua_State *L) {
+    Runtime *rt = runtime_of(L);
+    scope_push(rt, L, rt->scope->shown_as ? rt->scope->shown_as : &rt->base.root);
     return 1;
 }
 
@@ -86,11 +166,22 @@ static int is_cancelled(lua_State *L) {
 }
 
 void scopes_open(Runtime *rt, lua_State *L) {
-    static const luaL_Reg methods[] = {
-        {"run", run}, {"cancel", cancel}, {"pause", pause_scope}, {"resume", resume}, {NULL, NULL}};
-    static const luaL_Reg metamethods[] = {{"__close", cancel}, {NULL, NULL}};
-    static const luaL_Reg functions[] = {
-        {"scope", new_scope}, {"unscoped", unscoped}, {"isCancelled", is_cancelled}, {NULL, NULL}};
+    static const luaL_Reg methods[] = {{"run", run},
+                                       {"cancel", cancel_and_promise},
+                                       {"setSpeed", set_speed},
+                                       {"now", now},
+                                       {"name", name},
+                                       {"status", status},
+                                       {"usage", usage},
+                                       {"pause", pause_scope},
+                                       {"resume", resume},
+                                       {NULL, NULL}};
+    static const luaL_Reg metamethods[] = {{"__close", close_scope}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"scope", new_scope},
+                                         {"currentScope", current_scope},
+                                         {"unscoped", unscoped},
+                                         {"isCancelled", is_cancelled},
+                                         {NULL, NULL}};
     runtime_add_class(rt, L, SHELF_SCOPE_META, "Scope", methods, metamethods);
     runtime_set_functions(rt, L, functions);
 }

@@ -2,6 +2,7 @@
 
 #include "bind/base/arguments.h"
 #include "bind/promise/promise.h"
+#include "bind/work/timing.h"
 
 #include <math.h>
 
@@ -51,15 +52,16 @@ static int request_frame(lua_State *L) {
 static int next_frame(lua_State *L) {
     Runtime *rt = runtime_of(L);
     Loop *loop = current_loop(rt);
-    if (loop->next_frame && loop->next_frame_number == loop->schedule.frames &&
+    if (loop->next_frame && loop->next_frame_number == loop->schedule.frames.count &&
         !loop->root.cancelled && ++loop->next_frame_callers % FRAME_SHARERS)
         return task_push(rt, L, loop->next_frame);
     loop->next_frame_callers = 0;
     Origin origin = origin_here(rt, L);
-    promise_new_in(rt, L, &loop->root, ROLE_NONE, SLOT_ROLE);
+    promise_new_in(rt, L, &loop->root, ROLE_FRAME, SLOT_ROLE)->number =
+        (uint32_t)loop->schedule.frames.count + 1;
     lua_pushvalue(L, -1);
     loop->next_frame = task_new(rt, L, &loop->root, TASK_FRAME, ACTION_RESOLVE, 1, origin);
-    loop->next_frame_number = loop->schedule.frames;
+    loop->next_frame_number = loop->schedule.frames.count;
     task_schedule(rt, loop->next_frame, 0);
     return 1;
 }
@@ -100,8 +102,7 @@ static int clear(lua_State *L) {
     // The rest is the host's, and a script that clears every id must not lose a result of I/O.
     Task *task = task_of(rt, ref);
     TaskKind kind = task->kind;
-    if (kind == TASK_TIMEOUT || kind == TASK_INTERVAL || kind == TASK_IMMEDIATE ||
-        kind == TASK_FRAME)
+    if (is_timer_kind(kind) || kind == TASK_IMMEDIATE || kind == TASK_FRAME)
         task_drop_at(rt, ref, task);
     return 0;
 }
@@ -119,14 +120,17 @@ static int unref(lua_State *L) { return set_keeps_alive(L, false); }
 
 static int refresh(lua_State *L) {
     Runtime *rt = runtime_of(L);
-    tasks_make_room(rt, L, 2); // the only part of task_reserve that can run a finalizer
-    TaskRef ref = check_id(rt, L);
+    TaskRef ref;
+    // Making room is the only part of task_reserve that can run a finalizer.
+    while ((ref = check_id(rt, L)) && UNLIKELY(rt->tasks.room < room_for_task(task_scope(rt, ref))))
+        tasks_make_room(rt, L, room_for_task(task_scope(rt, ref)));
     Task *task = ref ? task_of(rt, ref) : NULL;
-    bool is_timer = task && (task->kind == TASK_TIMEOUT || task->kind == TASK_INTERVAL);
+    bool is_timer = task && is_timer_kind(task->kind);
     if (is_timer) {
         const Scope *scope = task_scope(rt, ref);
         task_reserve(rt, L, scope);
         Schedule *schedule = &scope->loop->schedule;
+        schedule_disturb(schedule, MOMENT_TIME_USED);
         if (ref != schedule->chosen) task_rearm(rt, ref, task, schedule_arming_time(schedule));
     }
     lua_pushboolean(L, is_timer);
@@ -134,8 +138,9 @@ static int refresh(lua_State *L) {
 }
 
 static int now(lua_State *L) {
-    const Clock *clock = &current_loop(runtime_of(L))->schedule.clock;
-    push_time(L, clock, clock_start(clock));
+    Schedule *schedule = &current_loop(runtime_of(L))->schedule;
+    schedule_disturb(schedule, MOMENT_TIME_USED);
+    push_time(L, &schedule->clock, clock_start(&schedule->clock));
     return 1;
 }
 
@@ -143,9 +148,10 @@ static int block(lua_State *L) {
     Runtime *rt = runtime_of(L);
     Time span = time_from_ms(check_ms(L, 1, "loophost.block(ms)"));
     luaL_argcheck(L, span < DELAY_NEVER * MILLISECOND, 1, "that would block for ever");
-    Clock *clock = &current_loop(rt)->schedule.clock;
-    if (clock->kind != REAL_CLOCK) {
-        clock_block(clock, span);
+    Schedule *schedule = &current_loop(rt)->schedule;
+    if (schedule->clock.kind != REAL_CLOCK) {
+        schedule_disturb(schedule, MOMENT_TIME_USED);
+        clock_block(&schedule->clock, span);
         return 0;
     }
     for (Time end = system_time() + span + 1, left; (left = end - system_time()) > 0;) {
@@ -157,16 +163,21 @@ static int block(lua_State *L) {
 
 static bool keeps_alive(Runtime *rt, TaskRef ref) {
     const Task *task = task_of(rt, ref);
-    bool is_waiting = task->state == TASK_QUEUED || task->state == TASK_ARMED ||
-                      task->kind == TASK_HOLD || task->kind == TASK_INTERVAL;
-    return task->keeps_alive && is_waiting && task->state != TASK_FROZEN &&
-           task_scope(rt, ref)->loop == current_loop(rt);
+    const Scope *scope = task_scope(rt, ref);
+    if (!task->keeps_alive || task_stands_in(task) || scope->loop != current_loop(rt)) return false;
+    if (task->state == TASK_CLOCKED || task->state == TASK_PARKED) return !scope->paused_by;
+    return task->state != TASK_FROZEN &&
+           (task->state != TASK_LOOSE || task->kind == TASK_HOLD || task->kind == TASK_INTERVAL);
 }
 
 // Takes a copy first, as making the entry may run a finalizer that clears the task.
 static void push_entry(Runtime *rt, lua_State *L, TaskRef ref) {
     Task task = *task_of(rt, ref);
     Origin origin = task_origin(rt, ref);
+    if (task.state == TASK_CLOCKED) {
+        task.deadline = timer_due(rt, ref, clock_start(&current_loop(rt)->schedule.clock));
+        task.state = TASK_ARMED;
+    }
     lua_pushstring(L, task_kind_name(&task));
     lua_createtable(L, 0, 4);
     lua_insert(L, -2);

@@ -1,6 +1,9 @@
 #include "bind/promise/async.h"
 
+#include "bind/base/errors.h"
 #include "bind/base/traceback.h"
+#include "bind/promise/defers.h"
+#include "bind/promise/rejections.h"
 #include "bind/work/uncaught.h"
 
 #define FEW_VALUES 8 // fit on any stack
@@ -20,11 +23,25 @@ bool is_main_script(const Runtime *rt) {
     return rt->activation && rt->activation->thread && rt->activation->promise->is_main;
 }
 
+// Whether the error is only being raised again, after a deferred clean-up or a pcall.
+static bool is_passed_on(Runtime *rt, lua_State *L, const Activation *activation) {
+    if (is_cancellation(rt, L, 1)) return true;
+    lua_State *from = activation->from;
+    int top = lua_gettop(from);
+    bool has_kept = lua_getiuservalue(from, activation->promise_index, SLOT_ROLE) == LUA_TUSERDATA;
+    if (has_kept) lua_getiuservalue(from, -1, 1);
+    lua_xmove(from, L, 1);
+    lua_settop(from, top);
+    return has_kept && lua_rawequal(L, 1, -1);
+}
+
 // The failure is kept in the promise, as a <close> handler may await while the error unwinds. A
 // promise that a cancel has settled keeps only the traceback.
 static int keep_traceback(lua_State *L) {
-    const Activation *activation = own_activation(runtime_push(L), L);
-    if (activation) {
+    Runtime *rt = runtime_push(L);
+    const Activation *activation = own_activation(rt, L);
+    if (activation &&
+        !(activation->floor && activation->promise->doomed && is_passed_on(rt, L, activation))) {
         lua_pushvalue(L, 1);
         traceback_push_raised(L);
         lua_pushvalue(L, -1);
@@ -50,16 +67,20 @@ static void push_kept_traceback(lua_State *L, int index, const Promise *promise)
     }
 }
 
+// The stack of `body`, which the arguments follow.
+enum { HANDLER = 1, PROMISE, FUNCTION };
+
 static int body_finished(lua_State *L, int status, lua_KContext context) {
     (void)context;
     if (UNLIKELY(status > LUA_YIELD)) lua_pushlightuserdata(L, (void *)&failed_mark);
-    return lua_gettop(L) - 1;
+    return lua_gettop(L) - PROMISE;
 }
 
-// keep_traceback, function, arguments. Under a pcall, an error unwinds and closes <close>
+// Under a pcall, an error unwinds and closes <close>
 // variables.
 static int body(lua_State *L) {
-    return body_finished(L, lua_pcallk(L, lua_gettop(L) - 2, LUA_MULTRET, 1, 0, body_finished), 0);
+    return body_finished(
+        L, lua_pcallk(L, lua_gettop(L) - FUNCTION, LUA_MULTRET, HANDLER, 0, body_finished), 0);
 }
 
 static void end_function(lua_State *L, int index, Promise *promise) {
@@ -67,10 +88,64 @@ static void end_function(lua_State *L, int index, Promise *promise) {
     clear_slot(L, index, SLOT_SECOND);
 }
 
+static void abandon_defers(Runtime *rt, lua_State *L, int index, int count) {
+    lua_pushvalue(L, index);
+    defers_abandon(rt, L, count);
+}
+
+// Pops a failure.
+static void report_unless_cancellation(Runtime *rt, lua_State *L) {
+    if (is_cancellation(rt, L, -2))
+        lua_pop(L, 2);
+    else
+        report_uncaught(rt, L);
+}
+
+// The cancel that waits for the function goes on in a review.
+static void review_doomed(Runtime *rt, const Promise *promise) {
+    if (promise->member) scope_request_review(rt, task_scope(rt, promise->member));
+}
+
+// Pops its results or its error. Its promise is left for the cancel.
+static void finish_doomed(Runtime *rt, lua_State *L, int index, Promise *promise, int count,
+                          bool failed) {
+    review_doomed(rt, promise);
+    if (!failed) {
+        lua_pop(L, count);
+        return;
+    }
+    push_kept_traceback(L, index, promise);
+    report_unless_cancellation(rt, L);
+}
+
+Promise *async_push_awaited(Runtime *rt, lua_State *L, Promise *promise) {
+    lua_State *thread = async_thread(promise);
+    if (thread && lua_gettop(thread) && lua_checkstack(thread, 1)) {
+        lua_pushvalue(thread, 1);
+        lua_xmove(thread, L, 1);
+    } else {
+        lua_pushnil(L);
+    }
+    return to_promise(rt, L, -1);
+}
+
+Promise *async_push_of_thread(Runtime *rt, lua_State *L, lua_State *thread) {
+    lua_Debug call;
+    if (lua_status(thread) != LUA_YIELD || !lua_checkstack(thread, 1) ||
+        !lua_getstack(thread, stack_depth(thread) - 1, &call) ||
+        !lua_getlocal(thread, &call, PROMISE))
+        return NULL;
+    lua_xmove(thread, L, 1);
+    Promise *promise = to_promise(rt, L, -1);
+    if (!promise) lua_pop(L, 1);
+    return promise;
+}
+
 void async_cancel(Runtime *rt, lua_State *L, int index, Promise *promise) {
     lua_State *thread = async_thread(promise);
     if (thread) {
         int top = lua_gettop(L);
+        Promise *source = async_push_awaited(rt, L, promise);
         promise->role = ROLE_NONE;
         Activation activation = {.from = thread, .cleaning = true};
         activation_enter(rt, &activation);
@@ -84,10 +159,12 @@ void async_cancel(Runtime *rt, lua_State *L, int index, Promise *promise) {
             report_uncaught(rt, L);
         }
         end_function(L, index, promise);
+        if (source) rejection_orphan(rt, L, top + 1, source);
+        if (promise->has_defers) abandon_defers(rt, L, index, 0);
         // The function had failed, and was awaiting in a <close> handler.
         if (promise->state == PENDING && lua_getiuservalue(L, index, SLOT_ROLE) == LUA_TUSERDATA) {
             unpack_values(L);
-            promise_fail(rt, L, index, promise);
+            report_unless_cancellation(rt, L);
         }
         lua_settop(L, top);
     }
@@ -119,10 +196,13 @@ ALWAYS_INLINE Promise *finish(Runtime *rt, lua_State *L, const Activation *activ
     if (UNLIKELY(count > 1)) luaL_checkstack(L, count + LUA_MINSTACK, "too many results");
     lua_xmove(thread, L, count); // which also makes room on its stack
     // A script that has seen a coroutine may close it later, so only the unseen are used again.
-    if (status == LUA_OK && !promise->exposed && !rt->watchdog.abort)
-        coroutine_give_back(&rt->coroutines, thread);
+    if (status == LUA_OK && !promise->exposed && !rt->watchdog.abort && !promise->doomed)
+        coroutine_give_back(rt, thread);
     end_function(L, index, promise);
-    if (UNLIKELY(failed)) {
+    if (UNLIKELY(promise->has_defers)) abandon_defers(rt, L, index, count);
+    if (UNLIKELY(promise->doomed)) {
+        finish_doomed(rt, L, index, promise, count, failed);
+    } else if (UNLIKELY(failed)) {
         push_kept_traceback(L, index, promise);
         promise_fail(rt, L, index, promise);
     } else if (is_last) {
@@ -138,9 +218,7 @@ ALWAYS_INLINE Promise *resume(Runtime *rt, lua_State *L, Activation *activation,
                               bool is_last) {
     lua_State *thread = activation->thread;
     activation_enter(rt, activation);
-    if (UNLIKELY(needs_attention(rt)) &&
-        (rt->watchdog.abort || atomic_load(&rt->watchdog.interrupted)))
-        watchdog_alert(thread);
+    if (UNLIKELY(needs_attention(rt)) && watchdog_is_due(&rt->watchdog)) watchdog_alert(thread);
     lua_State *from = !is_last && activation->parent && activation->parent->thread ? NULL : L;
     int status = lua_resume(thread, from, count, &count);
     while (UNLIKELY(status == LUA_YIELD && !activation->awaiting)) {
@@ -150,17 +228,32 @@ ALWAYS_INLINE Promise *resume(Runtime *rt, lua_State *L, Activation *activation,
     }
     activation_leave(rt, activation);
     if (status != LUA_YIELD) return finish(rt, L, activation, status, count, is_last);
-    if (UNLIKELY(activation->cleaning))
+    if (LIKELY(!activation->cleaning)) return NULL;
+    if (activation->promise->doomed)
+        review_doomed(rt, activation->promise);
+    else
         async_cancel(rt, L, activation->promise_index, activation->promise);
     return NULL;
 }
 
-ALWAYS_INLINE Promise *call(Runtime *rt, lua_State *L, int function, int count, bool is_main) {
+// A host may keep the `L` that its main script calls it with. That coroutine is on top.
+static void keep_for_host(Runtime *rt, lua_State *L, Promise *promise) {
+    promise->exposed = true;
+    shelf_push(rt, L, SHELF_MAIN_THREADS);
+    lua_pushvalue(L, -2);
+    lua_rawseti(L, -2, (lua_Integer)lua_rawlen(L, -2) + 1);
+    lua_pop(L, 1);
+}
+
+ALWAYS_INLINE Promise *call(Runtime *rt, lua_State *L, int function, int count, CallKind kind) {
     activation_check(rt, L);
     int index = lua_gettop(L) + 1;
     Promise *promise = promise_new(rt, L, ROLE_ASYNC, SLOT_SECOND);
-    promise->is_main = is_main;
+    promise->is_main = kind == CALL_MAIN || kind == CALL_HOSTS_MAIN;
+    promise->fails_group = kind == CALL_IN_GROUP;
+    promise->number = ++rt->coroutines.calls;
     lua_State *thread = role_extra(promise)->thread = coroutine_take(rt, L);
+    if (UNLIKELY(kind == CALL_HOSTS_MAIN)) keep_for_host(rt, L, promise);
     lua_setiuservalue(L, index, SLOT_SECOND);
     if (UNLIKELY(promise->scoped)) promise_enlist(rt, L, index, promise);
     if (UNLIKELY(count > FEW_VALUES) &&
@@ -169,29 +262,31 @@ ALWAYS_INLINE Promise *call(Runtime *rt, lua_State *L, int function, int count, 
 
     lua_pushcfunction(thread, body);
     lua_pushcfunction(thread, keep_traceback);
+    lua_pushvalue(L, index);
     lua_pushvalue(L, function);
     for (int i = count; i > 0; i--) lua_pushvalue(L, index - i);
-    lua_xmove(L, thread, count + 1);
+    lua_xmove(L, thread, count + 2);
     Activation activation = {
         .thread = thread, .from = L, .promise_index = index, .promise = promise};
-    resume(rt, L, &activation, count + 2, false);
+    resume(rt, L, &activation, count + FUNCTION, false);
     return promise;
 }
 
-Promise *async_call(Runtime *rt, lua_State *L, int function, int count, bool is_main) {
-    Promise *promise = call(rt, L, function, count, is_main);
+Promise *async_call(Runtime *rt, lua_State *L, int function, int count, CallKind kind) {
+    Promise *promise = call(rt, L, function, count, kind);
     lua_copy(L, -1, -count - 1);
     lua_pop(L, count);
     return promise;
 }
 
 int call_async_function(lua_State *L) {
-    call(runtime_of(L), L, lua_upvalueindex(2), lua_gettop(L), false);
+    call(runtime_of(L), L, lua_upvalueindex(2), lua_gettop(L), CALL_PLAIN);
     return 1;
 }
 
 Promise *async_continue(Runtime *rt, lua_State *L, int index, Promise *promise) {
-    if (UNLIKELY(promise->role != ROLE_ASYNC || promise->state != PENDING)) return NULL;
+    if (UNLIKELY(promise->role != ROLE_ASYNC || promise->state != PENDING || promise->doomed))
+        return NULL;
     lua_State *thread = role_extra(promise)->thread;
     if (UNLIKELY(lua_status(thread) != LUA_YIELD)) {
         end_function(L, index, promise);
@@ -208,4 +303,25 @@ Promise *async_continue(Runtime *rt, lua_State *L, int index, Promise *promise) 
                              .promise = promise,
                              .progress = rt->activation->progress};
     return resume(rt, L, &activation, 0, true);
+}
+
+void async_unwind(Runtime *rt, lua_State *L, int index, Promise *promise) {
+    REQUIRE(promise->doomed && async_thread(promise));
+    activation_check(rt, L);
+    Promise *source = async_push_awaited(rt, L, promise);
+    Activation activation = {.thread = async_thread(promise),
+                             .from = L,
+                             .promise_index = index,
+                             .promise = promise,
+                             .cleaning = true};
+    resume(rt, L, &activation, 0, false);
+    if (source) rejection_orphan(rt, L, lua_gettop(L), source);
+    lua_pop(L, 1);
+}
+
+void refuse_async_function(lua_State *L, int index) {
+    if (lua_tocfunction(L, index) != call_async_function) return;
+    lua_pushliteral(L, "this async function was never called, so there is nothing to wait for; "
+                       "write fn() for its promise");
+    raise_at_script_line(L);
 }

@@ -4,8 +4,16 @@
 
 #include "bind/promise/promise.h"
 
+// What becomes of a rejection that nobody handles.
+typedef enum CallKind {
+    CALL_PLAIN,
+    CALL_MAIN,       // an uncaught error
+    CALL_HOSTS_MAIN, // the same, and its coroutine is kept
+    CALL_IN_GROUP    // the failure of the current scope, which is a group
+} CallKind;
+
 // Calls the function at `function` with the top `count` values, which its promise replaces.
-Promise *async_call(Runtime *rt, lua_State *L, int function, int count, bool is_main);
+Promise *async_call(Runtime *rt, lua_State *L, int function, int count, CallKind kind);
 
 // Resumes the function whose promise is at `index`, as the last thing in a job. Returns what
 // promise_resolve_last does.
@@ -19,6 +27,18 @@ static inline lua_State *async_thread(Promise *promise) {
 
 // Closes the function's <close> variables, if it is suspended, and cancels its promise.
 void async_cancel(Runtime *rt, lua_State *L, int index, Promise *promise);
+
+// Resumes a doomed function, which unwinds until it has ended or waits for a deferred clean-up.
+void async_unwind(Runtime *rt, lua_State *L, int index, Promise *promise);
+
+// Pushes what a suspended function awaits, and returns it if that is a promise.
+Promise *async_push_awaited(Runtime *rt, lua_State *L, Promise *promise);
+
+// Pushes the promise of the function that is suspended on `thread`, or returns NULL.
+Promise *async_push_of_thread(Runtime *rt, lua_State *L, lua_State *thread);
+
+// Raises if the value at `index` is what async(fn) returns, where its promise was meant.
+void refuse_async_function(lua_State *L, int index);
 
 // Whether a main script is running, as opposed to a callback or an async function that it called.
 // Such a script may drive the current loop.

@@ -1,32 +1,45 @@
 #include "bind/promise/await.h"
 
 #include "bind/base/traceback.h"
+#include "bind/base/unwind.h"
+#include "bind/promise/loans.h"
 
 #include <string.h>
 
-// A script has resumed the coroutine by hand. It waits on, with its first `kept` values.
-static int wait_on(lua_State *L, int kept, lua_KContext context, lua_KFunction resumed) {
+Activation *await_check(Runtime *rt, lua_State *L, int kept, lua_KContext context,
+                        lua_KFunction resumed) {
+    Activation *activation = own_activation(rt, L);
+    if (activation) return activation;
     lua_settop(L, kept);
     lua_pushliteral(L, "this coroutine belongs to an async function; only the loop can resume it");
-    return lua_yieldk(L, 1, context, resumed);
+    lua_yieldk(L, 1, context, resumed);
+    return NULL;
+}
+
+// Returns only if the loop has resumed the function, and for no cancel.
+ALWAYS_INLINE void check_resumed(Runtime *rt, lua_State *L, int kept, lua_KContext context,
+                                 lua_KFunction resumed) {
+    const Activation *activation = own_activation(rt, L);
+    if (LIKELY(activation && !activation->cleaning)) return;
+    await_check(rt, L, kept, context, resumed);
+    shelf_push(rt, L, SHELF_CANCELLATION);
+    unwind_raise(rt, L);
 }
 
 // What was awaited stays on the stack of `await`: plain values, whose count is the context...
 static int values_awaited(lua_State *L, int status, lua_KContext count) {
     (void)status;
-    if (UNLIKELY(!own_activation(lua_touserdata(L, lua_upvalueindex(1)), L)))
-        return wait_on(L, (int)count, count, values_awaited);
+    check_resumed(lua_touserdata(L, lua_upvalueindex(1)), L, (int)count, count, values_awaited);
     return (int)count;
 }
 
 // ... or a promise, which is the context.
 static int promise_awaited(lua_State *L, int status, lua_KContext context) {
     (void)status;
-    const Promise *source = (const Promise *)context;
-    if (UNLIKELY(!own_activation(promise_runtime(source), L)))
-        return wait_on(L, 1, context, promise_awaited);
-    if (LIKELY(source->state == FULFILLED)) return promise_push_values(L, 1, source);
-    promise_push_failure(L, 1);
+    Promise *source = (Promise *)context;
+    check_resumed(promise_runtime(source), L, 1, context, promise_awaited);
+    if (LIKELY(source->state == FULFILLED)) return promise_take_values(L, 1, source);
+    promise_take_failure(L, 1, source);
     raise_failure(L, true);
 }
 
@@ -42,30 +55,33 @@ static const char *blocking_call(lua_State *L) {
 }
 
 static int refuse_await(const Runtime *rt, lua_State *L) {
-    const Activation *activation = rt->activation;
-    if (activation && activation->cleaning)
-        return luaL_error(L, "clean-up after a cancel cannot await; start such work with "
-                             "loophost.unscoped(async(function() ... end))");
-    if (own_activation(rt, L)) {
-        const char *name = blocking_call(L);
-        if (strcmp(name, "require") == 0)
-            return luaL_error(L,
-                              "a module cannot await while require loads it; return a promise or "
-                              "an async function from the module, and await that");
-        if (strcmp(name, "run") == 0 || strcmp(name, "unscoped") == 0)
-            return luaL_error(L,
-                              "cannot await across the C call '%s'; wrap the function that you "
-                              "give it: async(function() ... end)",
-                              name);
-        return luaL_error(
-            L, "cannot await across the C call '%s'; await the values before that call", name);
-    }
-    if (lua_isyieldable(L))
+    if (rt->activation && rt->activation->cleaning)
+        return luaL_error(L, "clean-up after a cancel cannot await; write such clean-up as "
+                             "local _ <close> = loophost.defer(function() ... end)");
+    const char *name = lua_isyieldable(L) ? "" : blocking_call(L);
+    if (strcmp(name, "new") == 0 || strcmp(name, "try") == 0)
         return luaL_error(L,
-                          "cannot await in a plain coroutine; write async(function() ... end) in "
-                          "place of coroutine.wrap or coroutine.create");
-    return luaL_error(L, "cannot await outside an async function; wrap the function: "
-                         "async(function() ... end)");
+                          "cannot await in the function given to Promise.%s; an async function "
+                          "makes the promise itself: async(function() ... end)()",
+                          name);
+    if (!*name)
+        return luaL_error(
+            L, "cannot await in a plain coroutine; in a generator, yield the promise and await it "
+               "outside, or send to a loophost.channel(); else write async(function() ... end) in "
+               "place of coroutine.wrap or coroutine.create");
+    if (!own_activation(rt, L))
+        return luaL_error(L, "cannot await outside an async function; wrap the function: "
+                             "async(function() ... end)");
+    if (strcmp(name, "require") == 0)
+        return luaL_error(L, "a module cannot await while require loads it; return a promise or "
+                             "an async function from the module, and await that");
+    if (strcmp(name, "run") == 0 || strcmp(name, "unscoped") == 0)
+        return luaL_error(L,
+                          "cannot await across the C call '%s'; wrap the function that you "
+                          "give it: async(function() ... end)",
+                          name);
+    return luaL_error(L, "cannot await across the C call '%s'; await the values before that call",
+                      name);
 }
 
 // Whether the function's continuation would be the very next job, so that it need not yield.
@@ -75,15 +91,10 @@ ALWAYS_INLINE bool goes_on_at_once(Runtime *rt, const Activation *activation) {
            claim_microtask(rt, activation->progress);
 }
 
-static inline void push_own_promise(lua_State *L, const Activation *activation) {
-    lua_pushvalue(activation->from, activation->promise_index);
-    lua_xmove(activation->from, L, 1);
-}
-
 ALWAYS_INLINE int suspend(Runtime *rt, lua_State *L, Activation *activation, lua_KContext context,
                           lua_KFunction resumed) {
     activation->awaiting = true;
-    activation->cleaning = activation->promise->scoped && scope_is_cancelled(rt->scope);
+    activation->cleaning = rt->scope->cancelled || activation->promise->doomed;
     return lua_yieldk(L, 0, context, resumed);
 }
 
@@ -121,6 +132,7 @@ ALWAYS_INLINE int await_values(Runtime *rt, lua_State *L, Activation *activation
     int type = lua_type(L, 1);
     if ((type == LUA_TTABLE || type == LUA_TUSERDATA) && push_then_method(rt, L, 1))
         return await_thenable(rt, L, activation);
+    if (UNLIKELY(type == LUA_TFUNCTION)) refuse_async_function(L, 1);
     int count = lua_gettop(L);
     if (goes_on_at_once(rt, activation)) return count;
     Origin origin = origin_here(rt, L);
@@ -132,10 +144,20 @@ ALWAYS_INLINE int await_values(Runtime *rt, lua_State *L, Activation *activation
 int await_value(lua_State *L) {
     Runtime *rt = runtime_of(L);
     Activation *activation = own_activation(rt, L);
-    if (UNLIKELY(!activation || !lua_isyieldable(L))) return refuse_await(rt, L);
+    if (UNLIKELY(!activation || activation->cleaning || !lua_isyieldable(L)))
+        return refuse_await(rt, L);
     Promise *source = to_promise(rt, L, 1);
     if (!source) return await_values(rt, L, activation);
     if (source->state == FULFILLED && goes_on_at_once(rt, activation))
-        return promise_push_values(L, 1, source);
+        return promise_take_values(L, 1, source);
     return await_promise(rt, L, activation, source);
+}
+
+int await_then(Runtime *rt, lua_State *L, Activation *activation, lua_KFunction resumed) {
+    if (!activation->promise->doomed) {
+        activation->promise->origin = origin_here(rt, L);
+        push_own_promise(L, activation);
+        promise_subscribe_top(rt, L, 1, lua_touserdata(L, 1));
+    }
+    return suspend(rt, L, activation, 0, resumed);
 }

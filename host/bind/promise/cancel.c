@@ -1,9 +1,14 @@
 #include "bind/promise/cancel.h"
 
+#include "bind/base/errors.h"
 #include "bind/base/traceback.h"
 #include "bind/promise/async.h"
-#include "bind/promise/reactions.h"
+#include "bind/promise/line.h"
+#include "bind/promise/loans.h"
+#include "bind/promise/rejections.h"
+#include "bind/work/callbacks.h"
 #include "bind/work/handlers.h"
+#include "bind/work/pause.h"
 #include "bind/work/uncaught.h"
 
 static void run_finally(Runtime *rt, lua_State *L, int index, Promise *promise) {
@@ -16,63 +21,306 @@ static void run_finally(Runtime *rt, lua_State *L, int index, Promise *promise) 
 void scope_keep_finally(Runtime *rt, lua_State *L, int index, Promise *promise) {
     promise_enlist(rt, L, index, promise);
     if (promise->member)
-        task_own_first(rt, promise->member);
+        scope_move_first(rt, promise->member, LIST_WORK);
     else
         run_finally(rt, L, index, promise); // cancelled already
 }
 
-static void cancel_member(Runtime *rt, lua_State *L, TaskRef member) {
-    task_push(rt, L, member);
-    int index = lua_gettop(L);
-    Promise *promise = lua_touserdata(L, index);
-    promise->member = 0;
-    member_drop(rt, member);
-    if (promise->role == ROLE_FINALLY) run_finally(rt, L, index, promise);
-    async_cancel(rt, L, index, promise);
+void hold_cancel(Runtime *rt, lua_State *L, TaskRef hold) {
+    Task *task = task_of(rt, hold);
+    Native *native = task->data;
+    task->data = NULL;
+    task_push(rt, L, hold);
+    Promise *promise = to_promise(rt, L, -1);
+    if (promise) promise->role = ROLE_NONE;
+    task_drop(rt, hold);
+    native_run(rt, L, native, 0, true);
+    if (promise) promise_cancel(rt, L, lua_gettop(L), promise);
     lua_pop(L, 1);
 }
 
-static void move_children_last(Runtime *rt, const Scope *scope) {
-    for (TaskRef ref = scope->first, last = scope->last, next; ref; ref = next) {
-        next = ref == last ? 0 : task_extra(&rt->tasks, ref)->next;
-        if (task_of(rt, ref)->kind == TASK_SCOPE) task_own_last(rt, ref);
+static void run_cancel_handlers(Runtime *rt, lua_State *L, int index, Promise *promise) {
+    promise->role = ROLE_NONE;
+    promise->locked = true;
+    lua_getiuservalue(L, index, SLOT_ROLE);
+    for (lua_Integer i = (lua_Integer)lua_rawlen(L, -1); i > 0; i--) {
+        lua_rawgeti(L, -1, i);
+        if (!call_guarded(rt, L, 0, 0)) report_uncaught(rt, L);
+    }
+}
+
+void promise_withdraw(Runtime *rt, lua_State *L, int index, Promise *promise) {
+    int top = lua_gettop(L);
+    switch ((Role)promise->role) {
+    case ROLE_FINALLY: run_finally(rt, L, index, promise); break;
+    case ROLE_CANCELLABLE: run_cancel_handlers(rt, L, index, promise); break;
+    case ROLE_IN_LINE: line_leave(L, index, promise); break;
+    case ROLE_REPLAY:
+        lua_getiuservalue(L, index, SLOT_ROLE);
+        rejection_orphan(rt, L, top + 1, lua_touserdata(L, -1));
+        break;
+    case ROLE_GROUP: // its first failure has not reached anybody
+        promise->role = ROLE_NONE;
+        if (lua_getiuservalue(L, index, SLOT_ROLE) == LUA_TNIL) break;
+        unpack_values(L);
+        if (!is_loop_refusal(rt, L, -2)) report_uncaught(rt, L);
+        break;
+    default: break;
+    }
+    lua_settop(L, top);
+    async_cancel(rt, L, index, promise);
+}
+
+void microjob_abandon(Runtime *rt, lua_State *L, Action action, int first) {
+    if (action != ACTION_REACT && action != ACTION_RESUME) return;
+    Promise *waiter = lua_touserdata(L, first);
+    if (action == ACTION_REACT)
+        lua_pushvalue(L, first + 1);
+    else
+        async_push_awaited(rt, L, waiter);
+    Promise *source = to_promise(rt, L, -1);
+    if (source) rejection_orphan(rt, L, lua_gettop(L), source);
+    lua_pop(L, 1);
+}
+
+static Promise *member_promise(const Runtime *rt, TaskRef ref) {
+    return task_of(rt, ref)->kind == TASK_MEMBER
+               ? lua_touserdata(task_store(rt, ref), task_slot(ref))
+               : NULL;
+}
+
+static void cancel_member(Runtime *rt, lua_State *L, TaskRef member) {
+    task_push(rt, L, member);
+    Promise *promise = lua_touserdata(L, -1);
+    promise->member = 0;
+    member_drop(rt, member);
+    promise_withdraw(rt, L, lua_gettop(L), promise);
+    lua_pop(L, 1);
+}
+
+// ---- Marking ----
+
+static void mark_cancelled(Runtime *rt, Scope *scope) {
+    scope->cancelled = true;
+    scope->is_shield = false;
+    for (TaskRef ref = scope->lists[LIST_CHILDREN].first; ref; ref = task_after(rt, ref)) {
+        Scope *child = anchored_scope(rt, ref);
+        if (scope->loop->root.cancelled || !(child->cancelled || child->is_shield))
+            mark_cancelled(rt, child);
+    }
+}
+
+static bool goes_with_cancel(Runtime *rt, const Promise *promise) {
+    if (promise->member) return task_scope(rt, promise->member)->cancelled;
+    return promise_is_cancelled(promise) ||
+           (current_loop(rt)->is_shutting_down && promise->role != ROLE_ASYNC);
+}
+
+// Pops a promise. If it is cancelled, it is doomed, and joins the list at `found`.
+static void doom(Runtime *rt, lua_State *L, int found, bool again) {
+    Promise *promise = lua_touserdata(L, -1);
+    if (promise->state != PENDING || (promise->doomed && !again) ||
+        !goes_with_cancel(rt, promise)) {
+        lua_pop(L, 1);
+        return;
+    }
+    lua_rawseti(L, found, (lua_Integer)lua_rawlen(L, found) + 1);
+    promise->doomed = true;
+}
+
+// Dooms the functions that have a defer open, and says whether the scope has any clean-up to wait
+// for.
+static bool doom_deferring(Runtime *rt, lua_State *L, Scope *scope, int found) {
+    bool waits = false;
+    for (TaskRef ref = scope->lists[LIST_CHILDREN].first; ref; ref = task_after(rt, ref)) {
+        Scope *child = anchored_scope(rt, ref);
+        waits |= child->is_shield || doom_deferring(rt, L, child, found);
+    }
+    for (ScopeList list = LIST_WORK; list <= LIST_POSTPONED; list++) {
+        for (TaskRef ref = scope->lists[list].first; ref; ref = task_after(rt, ref)) {
+            const Promise *promise = member_promise(rt, ref);
+            if (!promise || !(promise->has_defers || promise->doomed)) continue;
+            waits = true;
+            task_push_value(rt, L, ref);
+            doom(rt, L, found, true);
+        }
+    }
+    if (waits && scope->group == scope) {
+        scope_push(rt, L, scope);
+        lua_getiuservalue(L, -1, SCOPE_PROMISE);
+        doom(rt, L, found, true);
+        lua_pop(L, 1);
+    }
+    return waits;
+}
+
+// A caller must not close what its callee's clean-up may use.
+static void doom_callers(Runtime *rt, lua_State *L, Scope *scope) {
+    int found = lua_gettop(L) + 1, index = found + 1;
+    lua_newtable(L);
+    doom_deferring(rt, L, scope, found);
+    for (lua_Integer i = 1; lua_rawgeti(L, found, i) != LUA_TNIL; i++, lua_settop(L, found)) {
+        const Promise *promise = lua_touserdata(L, index);
+        for (lua_Integer at = 0; (at = promise_next_waiter(L, index, promise, at));)
+            doom(rt, L, found, false);
+        if (promise->role != ROLE_ELEMENT) continue;
+        lua_getiuservalue(L, index, SLOT_ROLE);
+        doom(rt, L, found, false);
+    }
+    lua_settop(L, found - 1);
+}
+
+// ---- Dropping what need not wait ----
+
+static void drop_task(Runtime *rt, lua_State *L, TaskRef ref) {
+    Action action = task_of(rt, ref)->action;
+    if (action != ACTION_REACT && action != ACTION_RESUME) {
+        task_drop(rt, ref);
+        return;
+    }
+    int first = lua_gettop(L) + 1;
+    task_push(rt, L, ref);
+    task_drop(rt, ref);
+    microjob_abandon(rt, L, action, first);
+    lua_settop(L, first - 1);
+}
+
+static void drop_timers(Runtime *rt, const Scope *scope) {
+    for (TaskRef ref = scope->lists[LIST_TIMERS].last, older; ref; ref = older) {
+        older = task_extra(&rt->tasks, ref)->prev;
+        if (task_of(rt, ref)->action != ACTION_ALARM) task_drop(rt, ref);
+    }
+}
+
+static bool has_doomed(const Runtime *rt, const Scope *scope) {
+    for (TaskRef ref = scope->lists[LIST_WORK].first; ref; ref = task_after(rt, ref))
+        if (member_promise(rt, ref) && member_promise(rt, ref)->doomed) return true;
+    return false;
+}
+
+static void sweep(Runtime *rt, lua_State *L, Scope *scope);
+
+// The reference keeps the child in the list, whatever its clean-up does to the others.
+static void sweep_children(Runtime *rt, lua_State *L, Scope *scope) {
+    for (TaskRef ref = scope->lists[LIST_CHILDREN].last; ref;) {
+        Scope *child = anchored_scope(rt, ref);
+        scope_ref_idly(child);
+        if (child->cancelled) sweep(rt, L, child);
+        scope_enter(rt, scope);
+        scope->lingers |= child->lingers || child->is_shield;
+        ref = task_extra(&rt->tasks, ref)->prev;
+        scope_unref_idle(rt, child);
     }
 }
 
 // As a stack unwinds, the inner scopes go first, and then the newest work: an async function is
 // closed before the one that called it. The `finally` handlers were put at the front, so they come
 // last, the oldest first. Clean-up may clear any task, so the list is read anew each time.
-static void cancel_work(Runtime *rt, lua_State *L, Scope *scope) {
-    rt->scope = scope;
+static void sweep(Runtime *rt, lua_State *L, Scope *scope) {
+    scope_enter(rt, scope);
+    bool may_wait = !scope->loop->root.cancelled;
+    if (scope->is_swept && may_wait) return;
     luaL_checkstack(L, LUA_MINSTACK, NULL);
-    scope->cancelled = true;
-    rt->waiters_spent++;
+    scope->is_swept = true;
     scope_push(rt, L, scope);
     listeners_cancel(L, lua_gettop(L));
-    move_children_last(rt, scope);
-    while (scope->last) {
-        TaskRef ref = scope->last;
-        switch ((TaskKind)task_of(rt, ref)->kind) {
-        case TASK_MEMBER: cancel_member(rt, L, ref); break;
-        case TASK_HOLD: hold_cancel(rt, L, ref); break;
-        case TASK_SCOPE: {
-            Scope *child = anchored_scope(rt, ref);
-            child->refs++;
-            cancel_work(rt, L, child);
-            rt->scope = scope;
-            task_disown(rt, ref);
-            scope_unref(rt, child);
-            break;
-        }
-        default: task_drop(rt, ref); break;
+    lua_pop(L, 1);
+    drop_timers(rt, scope);
+    sweep_children(rt, L, scope);
+    scope->lingers = may_wait && (scope->lingers || (rt->has_deferred && has_doomed(rt, scope)));
+    for (ScopeList list = LIST_WORK; list <= (may_wait ? LIST_WORK : LIST_KEPT); list++) {
+        for (TaskRef ref; (ref = scope->lists[list].last);) {
+            TaskKind kind = task_of(rt, ref)->kind;
+            if (kind == TASK_MEMBER && scope->lingers && member_promise(rt, ref)->doomed)
+                scope_move_first(rt, ref, LIST_POSTPONED);
+            else if (kind == TASK_MEMBER)
+                cancel_member(rt, L, ref);
+            else if (kind == TASK_HOLD && scope->lingers && !hold_has_promise(rt, ref))
+                scope_move_first(rt, ref, LIST_KEPT);
+            else if (kind == TASK_HOLD)
+                hold_cancel(rt, L, ref);
+            else if (kind == TASK_LOAN)
+                loan_give_back(rt, L, ref);
+            else
+                drop_task(rt, L, ref);
         }
     }
-    lua_pop(L, 1);
+    if (may_wait && (scope->paused || scope->speed != 1) && (scope->lingers || rt->has_deferred))
+        scope_let_run(rt, L, scope);
 }
 
+// ---- Unwinding the rest ----
+
+static Scope *newest_lingering(const Runtime *rt, const Scope *scope) {
+    for (TaskRef ref = scope->lists[LIST_CHILDREN].last; ref;
+         ref = task_extra(&rt->tasks, ref)->prev)
+        if (anchored_scope(rt, ref)->lingers || anchored_scope(rt, ref)->is_shield)
+            return anchored_scope(rt, ref);
+    return NULL;
+}
+
+// False if its function is running, and will ask for a review when it stops.
+static bool unwind_member(Runtime *rt, lua_State *L, TaskRef ref) {
+    Promise *promise = member_promise(rt, ref);
+    for (const Activation *activation = rt->activation; activation; activation = activation->parent)
+        if (activation->promise == promise) return false;
+    if (!promise->has_defers || !async_thread(promise)) {
+        cancel_member(rt, L, ref);
+        return true;
+    }
+    task_push_value(rt, L, ref);
+    async_unwind(rt, L, lua_gettop(L), promise);
+    lua_pop(L, 1);
+    return true;
+}
+
+static void end_lingering(Runtime *rt, lua_State *L, Scope *scope) {
+    scope->lingers = false;
+    scope_went_quiet(rt, scope);
+    call_attention(rt);
+    scope_push(rt, L, scope);
+    if (lua_getiuservalue(L, -1, SCOPE_ENDED) != LUA_TNIL)
+        promise_resolve(rt, L, lua_gettop(L), lua_touserdata(L, -1), 0);
+    lua_pop(L, 2);
+}
+
+// Returns whether the scope has ceased to linger.
+static bool unwind(Runtime *rt, lua_State *L, Scope *scope) {
+    scope_enter(rt, scope);
+    luaL_checkstack(L, LUA_MINSTACK, NULL);
+    while (scope->lingers) {
+        Scope *child = newest_lingering(rt, scope);
+        if (child) {
+            if (child->is_shield) return false;
+            scope_ref_idly(child);
+            bool has_ended = unwind(rt, L, child);
+            scope_enter(rt, scope);
+            scope_unref_idle(rt, child);
+            if (!has_ended) return false;
+        } else if (scope->lists[LIST_WORK].last) {
+            return false; // a clean-up has cancelled it again, in the middle of its sweep
+        } else if (scope->lists[LIST_POSTPONED].last) {
+            if (!unwind_member(rt, L, scope->lists[LIST_POSTPONED].last)) return false;
+        } else if (scope->lists[LIST_KEPT].last) {
+            hold_cancel(rt, L, scope->lists[LIST_KEPT].last);
+        } else {
+            end_lingering(rt, L, scope);
+        }
+    }
+    return true;
+}
+
+// runtime
 static int cancel_protected(lua_State *L) {
     Runtime *rt = lua_touserdata(L, 1);
-    cancel_work(rt, L, rt->scope);
+    Scope *scope = rt->scope;
+    if (!scope->cancelled || scope == &scope->loop->root) {
+        mark_cancelled(rt, scope);
+        rt->waiters_spent++;
+        if (rt->has_deferred && !scope->loop->root.cancelled) doom_callers(rt, L, scope);
+    }
+    sweep(rt, L, scope);
+    unwind(rt, L, scope);
     if (rt->watches_signals) handlers_update_signals(rt, L);
     return 0;
 }
@@ -83,11 +331,34 @@ bool scope_cancel(Runtime *rt, lua_State *L, Scope *scope) {
     activation_enter(rt, &activation);
     lua_pushcfunction(L, cancel_protected);
     lua_pushlightuserdata(L, rt);
-    rt->scope = scope;
+    scope_enter(rt, scope);
     bool succeeded = call_guarded(rt, L, 1, 0);
-    for (Scope *inner; (inner = rt->scope) != scope; scope_unref(rt, inner)) // after an error
+    // After an error, another cancel can finish the work.
+    for (Scope *inner; (inner = rt->scope) != scope; scope_unref_idle(rt, inner)) {
+        inner->is_swept = false;
         rt->scope = inner->parent;
-    rt->scope = outer;
+    }
+    scope->is_swept &= succeeded;
+    scope_enter(rt, outer);
     activation_leave(rt, &activation);
+    scopes_cool(rt);
     return succeeded;
+}
+
+void scope_cancel_at(Runtime *rt, lua_State *L, int index) {
+    activation_check(rt, L);
+    lua_pushvalue(L, index);
+    Scope *scope = scope_ref(rt, L);
+    bool succeeded = scope_cancel(rt, L, scope);
+    scope_unref(rt, scope);
+    if (!succeeded) raise_failure(L, false);
+}
+
+void scope_continue_cancel(Runtime *rt, lua_State *L, Scope *scope) {
+    Scope *outermost = scope;
+    while (outermost->parent->lingers) outermost = outermost->parent;
+    scope_ref_idly(outermost);
+    bool succeeded = scope_cancel(rt, L, outermost);
+    scope_unref_idle(rt, outermost);
+    if (!succeeded) raise_failure(L, false);
 }

@@ -1,7 +1,10 @@
 #include "bind/promise/combinators.h"
 
 #include "bind/base/errors.h"
+#include "bind/base/lists.h"
 #include "bind/base/traceback.h"
+#include "bind/promise/async.h"
+#include "bind/promise/loans.h"
 #include "bind/promise/rejections.h"
 
 // Whether one outcome settles the whole.
@@ -10,26 +13,30 @@ static bool decides(Role role, PromiseState state) {
            (role == ROLE_ANY && state == FULFILLED);
 }
 
-// Replaces the promise on top with its reason or its first value.
-static void to_first_value(lua_State *L, const Promise *source) {
-    lua_getiuservalue(L, -1, SLOT_RESULT);
-    if (source->arity == ARITY_MANY) {
-        lua_getiuservalue(L, -1, 1);
-        lua_replace(L, -2);
+// Pushes the reason or the first value of the promise at `index`, for the combinator's at `whole`.
+ALWAYS_INLINE void push_first_value(Runtime *rt, lua_State *L, int index, Promise *source,
+                                    int whole) {
+    if (LIKELY(source->arity != ARITY_MANY && !source->lent) || source->state == REJECTED) {
+        if (source->state == REJECTED) source->seen = source->handled = true;
+        lua_getiuservalue(L, index, SLOT_RESULT);
+        return;
     }
-    lua_replace(L, -2);
+    int top = lua_gettop(L);
+    promise_carry_values(rt, L, index, source, whole);
+    lua_settop(L, top + 1);
 }
 
 // Pops a value or a reason into the table of results.
-static void record(lua_State *L, int results, Role role, lua_Integer place, PromiseState state) {
-    if (role == ROLE_ALL_SETTLED) {
+static void record(Runtime *rt, lua_State *L, int results, const Promise *whole, lua_Integer place,
+                   PromiseState state) {
+    if (whole->role == ROLE_ALL_SETTLED) {
         lua_createtable(L, 0, 2);
         lua_pushstring(L, state == FULFILLED ? "fulfilled" : "rejected");
         lua_setfield(L, -2, "status");
         lua_insert(L, -2);
         lua_setfield(L, -2, state == FULFILLED ? "value" : "reason");
     }
-    lua_rawseti(L, results, place);
+    list_store(rt, L, results, place, whole->extras[whole->scoped].length);
 }
 
 // Pops the table of results, and for `any` takes the traceback of the last rejection from `last`.
@@ -49,17 +56,20 @@ static void complete(Runtime *rt, lua_State *L, int index, Promise *whole, int l
 }
 
 void element_react(Runtime *rt, lua_State *L, int index, int source_index) {
-    const Promise *element = lua_touserdata(L, index), *source = lua_touserdata(L, source_index);
+    const Promise *element = lua_touserdata(L, index);
+    Promise *source = lua_touserdata(L, source_index);
     int whole_index = source_index + 1, results = source_index + 2;
     lua_getiuservalue(L, index, SLOT_ROLE);
     Promise *whole = lua_touserdata(L, whole_index);
-    if (whole->locked || whole->state != PENDING) return;
+    if (whole->locked || whole->state != PENDING) {
+        source->seen = true;
+        return;
+    }
     lua_getiuservalue(L, whole_index, SLOT_ROLE);
-    lua_pushvalue(L, source_index);
-    to_first_value(L, source);
+    push_first_value(rt, L, source_index, source, whole_index);
 
     bool is_decided = decides(whole->role, source->state);
-    if (!is_decided) record(L, results, whole->role, element->number, source->state);
+    if (!is_decided) record(rt, L, results, whole, element->number, source->state);
     if (!is_decided && --whole->number) return;
     whole->locked = true;
     rt->waiters_spent += is_decided;
@@ -78,7 +88,8 @@ enum { LIST = 1, WHOLE, RESULTS, SOURCE, ELEMENT };
 // The standard gives each element a microtask. That of an element which has settled and decides
 // nothing only writes down its result, which nobody can see, so it is done here instead. Behind
 // one that decides, it would not even do that. Pops the element, unless it needs its microtask.
-static bool take_now(Runtime *rt, lua_State *L, Role role, int place, bool is_decided) {
+static bool take_now(Runtime *rt, lua_State *L, const Promise *whole, int place, bool is_decided) {
+    Role role = whole->role;
     Promise *source = to_promise(rt, L, SOURCE);
     PromiseState state = source ? source->state : FULFILLED;
     if (state == PENDING || (!is_decided && decides(role, state))) return false;
@@ -92,21 +103,20 @@ static bool take_now(Runtime *rt, lua_State *L, Role role, int place, bool is_de
         lua_pop(L, 1);
         return true;
     }
-    if (source) to_first_value(L, source);
-    record(L, RESULTS, role, place, state);
+    if (source) push_first_value(rt, L, SOURCE, source, WHOLE);
+    record(rt, L, RESULTS, whole, place, state);
+    if (source) lua_pop(L, 1);
     return true;
 }
 
 void promise_combine(Runtime *rt, lua_State *L, Role role, int length) {
     Origin origin = origin_here(rt, L);
     Promise *whole = promise_new(rt, L, role, SLOT_ROLE);
-    if (role == ROLE_RACE) {
+    role_extra(whole)->length = length;
+    if (role == ROLE_RACE)
         lua_pushnil(L);
-    } else {
-        lua_createtable(L, length, 1);
-        lua_pushinteger(L, length);
-        lua_setfield(L, RESULTS, "n");
-    }
+    else
+        list_push_new(rt, L, length);
     lua_pushvalue(L, RESULTS);
     if (length || role == ROLE_RACE)
         lua_setiuservalue(L, WHOLE, SLOT_ROLE);
@@ -115,8 +125,8 @@ void promise_combine(Runtime *rt, lua_State *L, Role role, int length) {
 
     bool is_decided = false;
     for (int place = 1; place <= length; place++) {
-        lua_geti(L, LIST, place);
-        if ((place < length || is_decided) && take_now(rt, L, role, place, is_decided)) continue;
+        if (UNLIKELY(lua_geti(L, LIST, place) == LUA_TFUNCTION)) refuse_async_function(L, SOURCE);
+        if ((place < length || is_decided) && take_now(rt, L, whole, place, is_decided)) continue;
         Promise *source = promise_of(rt, L, 1);
         is_decided |= source->state != PENDING && decides(role, source->state);
         Promise *element = promise_new(rt, L, ROLE_ELEMENT, SLOT_ROLE);

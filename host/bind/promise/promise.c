@@ -35,14 +35,18 @@ void promise_enlist(Runtime *rt, lua_State *L, int index, Promise *promise) {
     Scope *scope = promise->extras->scope;
     bool is_current = scope == rt->scope;
     if (is_current) {
-        tasks_make_room(rt, L, 2); // so that member_new runs no finalizer
+        tasks_make_room(rt, L, 1);
     } else {
         lua_getiuservalue(L, index, SLOT_SCOPE);
         scope_ref_for_task(rt, L);
     }
-    if (promise->state == PENDING && !promise->member)
-        promise->member = member_new(rt, L, scope, index);
+    bool is_needed = promise->state == PENDING && !promise->member && !scope->cancelled;
+    if (is_needed) {
+        lua_pushvalue(L, index);
+        promise->member = task_new_quietly(rt, L, scope, TASK_MEMBER, ACTION_NONE);
+    }
     if (!is_current) scope_unref(rt, scope);
+    if (UNLIKELY(is_needed && !promise->member)) raise_no_memory(L);
 }
 
 // Pops the waiter. An async function has what it awaits on its own stack.
@@ -108,7 +112,7 @@ void promise_cancel(Runtime *rt, lua_State *L, int index, Promise *promise) {
 }
 
 static inline bool can_settle(Runtime *rt, lua_State *L, int index, Promise *promise) {
-    if (UNLIKELY(promise->scoped) && scope_is_cancelled(promise_scope(rt, promise))) {
+    if (promise_is_cancelled(promise)) {
         if (!promise->member) promise_cancel(rt, L, index, promise);
         return false; // a member is about to hear of it, and may have clean-up to run
     }
@@ -126,7 +130,7 @@ void promise_reject(Runtime *rt, lua_State *L, int index, Promise *promise) {
 }
 
 void promise_fail(Runtime *rt, lua_State *L, int index, Promise *promise) {
-    if (scope_is_cancelled(promise_scope(rt, promise)) && !is_cancellation(rt, L, -2))
+    if (promise_is_cancelled(promise) && !is_cancellation(rt, L, -2))
         report_uncaught(rt, L);
     else
         promise_reject(rt, L, index, promise);
@@ -161,6 +165,7 @@ static bool adopt(Runtime *rt, lua_State *L, int index, Promise *promise, int co
     }
     if (!other && !push_then_method(rt, L, first)) return false;
     if (!promise->origin) promise->origin = origin_here(rt, L);
+    if (promise->role == ROLE_CANCELLABLE) promise->role = ROLE_NONE;
     if (promise->state == PENDING) clear_slot(L, index, SLOT_ROLE);
     promise_follow(rt, L, index, promise, first, other ? 0 : first + count);
     lua_settop(L, first - 1);
@@ -204,9 +209,10 @@ Promise *promise_of(Runtime *rt, lua_State *L, int count) {
 }
 
 // Whether the waiter on top would do nothing if it were woken.
-static bool is_spent(Runtime *rt, lua_State *L) {
+static bool is_spent(lua_State *L) {
     const Promise *waiter = lua_touserdata(L, -1);
-    if (waiter->state != PENDING || scope_is_cancelled(promise_scope(rt, waiter))) return true;
+    if (waiter->state != PENDING || (promise_is_cancelled(waiter) && !waiter->member))
+        return true;
     if (waiter->role != ROLE_ELEMENT) return false;
     lua_getiuservalue(L, -1, SLOT_ROLE);
     bool is_decided = ((const Promise *)lua_touserdata(L, -1))->locked;
@@ -236,7 +242,7 @@ static lua_Integer sweep_waiters(Runtime *rt, lua_State *L, lua_Integer length) 
         lua_rawgeti(L, -1, i);
         lua_pushnil(L);
         lua_rawseti(L, -3, i);
-        if (is_spent(rt, L))
+        if (is_spent(L))
             lua_pop(L, 1);
         else
             lua_rawseti(L, -2, ++kept);
@@ -272,9 +278,7 @@ static void make_table_of_waiters(const Runtime *rt, lua_State *L, int source_in
 
 // A waiter from outside outlives the promise's scope, and must not hang when that is cancelled.
 static void enlist_if_outside(Runtime *rt, lua_State *L, int index, Promise *promise) {
-    const Scope *scope = promise_scope(rt, promise), *waiter = rt->scope;
-    while (waiter && waiter != scope) waiter = waiter->parent;
-    if (!waiter) promise_enlist(rt, L, index, promise);
+    if (!scope_is_inside(rt->scope, promise->extras->scope)) promise_enlist(rt, L, index, promise);
     promise_catch_up(rt, L, index, promise);
 }
 
@@ -293,4 +297,17 @@ void promise_subscribe_slowly(Runtime *rt, lua_State *L, int source_index, Promi
     } else {
         add_to_waiters(rt, L, source_index);
     }
+}
+
+lua_Integer promise_next_waiter(lua_State *L, int index, const Promise *promise, lua_Integer last) {
+    if (promise->state != PENDING || promise->arity == ARITY_NONE ||
+        (promise->arity == ARITY_ONE && last))
+        return 0;
+    lua_getiuservalue(L, index, SLOT_WAITERS);
+    lua_Integer place = last ? last + 1 : FIRST_WAITER;
+    if (promise->arity == ARITY_ONE) return place;
+    bool is_found = lua_rawgeti(L, -1, place) != LUA_TNIL;
+    lua_remove(L, -2);
+    if (!is_found) lua_pop(L, 1);
+    return is_found ? place : 0;
 }

@@ -18,11 +18,17 @@ typedef enum Role {
     ROLE_FORWARD,
     ROLE_FINALLY, // the handler
     ROLE_REPLAY,  // the promise whose outcome `finally` passes on
-    ROLE_ASYNC,   // the failure that is unwinding, packed; the coroutine
+    ROLE_ASYNC,   // the failure that is unwinding, packed; the coroutine; number: see Coroutines
     ROLE_TIMEOUT, // the promise that is timed; the caller's source; number: the timer
     ROLE_ELEMENT, // the combinator's promise; number: the place in its list
     ROLE_NATIVE,  // the Native that lh_call tells
     ROLE_HOST,    // number: its hold
+    ROLE_CANCELLABLE, // the list of functions that take its work back
+    ROLE_IN_LINE,     // the Line in which it waits; what it brings; number: its place
+    ROLE_LENT,        // fulfilled. SLOT_SECOND: who takes the values back
+    ROLE_FRAME,       // number: of its frame
+    ROLE_GROUP,       // the first failure, packed; its scope
+    ROLE_CLEANUP,     // number: whether nothing else waits for the clean-up
     // The combinators: the table of results; number: how many are missing.
     ROLE_ALL,
     ROLE_ALL_SETTLED,
@@ -49,15 +55,23 @@ typedef union PromiseExtra {
     Scope *scope;
     lua_State *thread; // of ROLE_ASYNC
     int line;          // of ROLE_TIMEOUT's caller
+    int length;        // of a combinator's list
 } PromiseExtra;
 
 typedef struct Promise {
     // Leads to the runtime, and tells a promise from other userdata, which may well start with the
     // runtime's own address.
     Ids *mark;
-    TaskRef member; // its TASK_MEMBER, if its scope must tell it of a cancellation
+    TaskRef
+        member; // its TASK_MEMBER, if its scope must tell it of a cancellation; then its TASK_LOAN
     uint32_t number;
-    Origin origin; // of its reaction
+    uint32_t origin : 24; // of its reaction
+    uint32_t lent : 1;    // it has or carries values that may go back: see loans.h
+    uint32_t seen : 1;    // a script has been given its reason, or it was reported
+    uint32_t doomed : 1;  // it is cancelled, but waits for deferred clean-up
+    uint32_t has_defers : 1;
+    uint32_t fails_group : 1; // its rejection is its group's, at once
+    uint32_t stays_group : 1; // its group waits until its rejection is handled or judged
     uint8_t state, role, arity;
     bool scoped : 1; // SLOT_SCOPE keeps its scope alive
     bool locked : 1; // its first resolve or reject has been called
@@ -90,7 +104,8 @@ static inline Promise *to_promise(Runtime *rt, lua_State *L, int index) {
 ALWAYS_INLINE Promise *promise_new_in(Runtime *rt, lua_State *L, Scope *scope, Role role,
                                       int slots) {
     bool scoped = !is_base_root(rt, scope);
-    size_t extras = (size_t)scoped + (role == ROLE_ASYNC || role == ROLE_TIMEOUT);
+    size_t extras =
+        (size_t)scoped + (role == ROLE_ASYNC || role == ROLE_TIMEOUT || role >= ROLE_ALL);
     Promise *promise = lua_newuserdatauv(L, sizeof *promise + extras * sizeof(PromiseExtra),
                                          scoped ? SLOT_SCOPE : slots);
     *promise = (Promise){.mark = &rt->ids, .role = (uint8_t)role, .scoped = scoped};
@@ -107,16 +122,27 @@ ALWAYS_INLINE Promise *promise_new(Runtime *rt, lua_State *L, Role role, int slo
     return promise_new_in(rt, L, rt->scope, role, slots);
 }
 
-// Pushes the values of a fulfilled promise, and returns their count.
-static inline int promise_push_values(lua_State *L, int index, const Promise *promise) {
+// Pushes the values of a fulfilled promise, and returns their count. For a script, use
+// promise_take_values.
+static inline int promise_peek_values(lua_State *L, int index, const Promise *promise) {
     if (promise->arity == ARITY_NONE) return 0;
     lua_getiuservalue(L, index, SLOT_RESULT);
     return promise->arity == ARITY_ONE ? 1 : unpack_values(L);
 }
 
-static inline void promise_push_failure(lua_State *L, int index) {
+static inline void promise_peek_failure(lua_State *L, int index) {
     lua_getiuservalue(L, index, SLOT_RESULT);
     lua_getiuservalue(L, index, SLOT_TRACEBACK);
+}
+
+// Pushes the failure of a rejected promise, for whoever will see to it.
+static inline void promise_take_failure(lua_State *L, int index, Promise *promise) {
+    promise->seen = promise->handled = true;
+    promise_peek_failure(L, index);
+}
+
+static inline bool promise_is_cancelled(const Promise *promise) {
+    return UNLIKELY(promise->scoped) && scope_is_cancelled(promise->extras->scope);
 }
 
 // If the value at `index` is a thenable, pushes its method.
@@ -153,13 +179,16 @@ static inline void promise_catch_up(Runtime *rt, lua_State *L, int index, Promis
 // Has the promise's scope tell it of a cancellation.
 void promise_enlist(Runtime *rt, lua_State *L, int index, Promise *promise);
 
+// Pushes each of its waiters in turn: start with 0, and pass what this returns until that is 0.
+lua_Integer promise_next_waiter(lua_State *L, int index, const Promise *promise, lua_Integer last);
+
 void promise_subscribe_slowly(Runtime *rt, lua_State *L, int source_index, Promise *source);
 
 // Pops a promise of the current scope, and makes it react when `source` has settled.
 ALWAYS_INLINE void promise_subscribe_top(Runtime *rt, lua_State *L, int source_index,
                                          Promise *source) {
     bool may_be_cancelled = UNLIKELY(source->scoped) && !source->member &&
-                            (source->extras->scope != rt->scope || scope_is_cancelled(rt->scope));
+                            (source->extras->scope != rt->scope || rt->scope->cancelled);
     if (source->state != PENDING || source->arity != ARITY_NONE || may_be_cancelled) {
         promise_subscribe_slowly(rt, L, source_index, source);
         return;

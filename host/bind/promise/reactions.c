@@ -1,10 +1,17 @@
 #include "bind/promise/reactions.h"
 
+#include "bind/base/arguments.h"
 #include "bind/base/errors.h"
 #include "bind/base/failures.h"
 #include "bind/base/traceback.h"
+#include "bind/promise/cancel.h"
+#include "bind/promise/cleanup.h"
 #include "bind/promise/combinators.h"
+#include "bind/promise/group.h"
+#include "bind/promise/loans.h"
+#include "bind/promise/rejections.h"
 #include "bind/work/callbacks.h"
+#include "bind/work/uncaught.h"
 
 // A pair of resolving functions works once. The first pair keeps that in the promise; a pair made
 // for a thenable works while the promise's `number` is its second upvalue.
@@ -45,6 +52,41 @@ void promise_push_resolvers(lua_State *L, int index, int count) {
     }
 }
 
+void promise_add_on_cancel(Runtime *rt, lua_State *L, int index, Promise *promise) {
+    lua_createtable(L, 1, 0);
+    if (promise->scoped && !promise->locked) promise_enlist(rt, L, index, promise);
+    bool is_cancelled = promise_is_cancelled(promise) && !promise->member;
+    if (!promise->locked && is_cancelled) {
+        lua_pushvalue(L, -2);
+        if (!call_guarded(rt, L, 0, 0)) report_uncaught(rt, L);
+    } else if (!promise->locked && promise->state == PENDING) {
+        if (promise->role == ROLE_CANCELLABLE) {
+            lua_getiuservalue(L, index, SLOT_ROLE);
+            lua_replace(L, -2);
+        }
+        lua_pushvalue(L, -2);
+        lua_rawseti(L, -2, (lua_Integer)lua_rawlen(L, -2) + 1);
+        lua_pushvalue(L, -1);
+        lua_setiuservalue(L, index, SLOT_ROLE);
+        promise->role = ROLE_CANCELLABLE;
+    }
+    lua_pop(L, 2);
+}
+
+static int on_cancel(lua_State *L) {
+    Promise *promise = lua_touserdata(L, lua_upvalueindex(1));
+    if (promise_runtime(promise)->closed) raise_closed(L);
+    check_callable(L, 1, "onCancel(function() ... end)");
+    lua_settop(L, 1);
+    promise_add_on_cancel(promise_runtime(promise), L, lua_upvalueindex(1), promise);
+    return 0;
+}
+
+void promise_push_on_cancel(lua_State *L, int index) {
+    lua_pushvalue(L, index);
+    lua_pushcclosure(L, on_cancel, 1);
+}
+
 void run_adoption(Runtime *rt, lua_State *L, int first) {
     int other = first + 1;
     Promise *promise = lua_touserdata(L, first);
@@ -71,17 +113,17 @@ void run_adoption(Runtime *rt, lua_State *L, int first) {
 
 // The reactions are the last thing in their job, so they return what promise_resolve_last does.
 static Promise *forward(Runtime *rt, lua_State *L, int index, Promise *promise, int source_index) {
-    const Promise *source = lua_touserdata(L, source_index);
+    Promise *source = lua_touserdata(L, source_index);
     if (source->state == FULFILLED)
         return promise_resolve_last(rt, L, index, promise,
-                                    promise_push_values(L, source_index, source));
-    promise_push_failure(L, source_index);
+                                    promise_carry_values(rt, L, source_index, source, index));
+    promise_take_failure(L, source_index, source);
     promise_reject(rt, L, index, promise);
     return NULL;
 }
 
 ALWAYS_INLINE Promise *call_handler(Runtime *rt, lua_State *L, int index, Promise *promise,
-                                    const Promise *source) {
+                                    Promise *source) {
     int source_index = index + 1;
     bool fulfilled = source->state == FULFILLED;
     Role role = promise->role;
@@ -89,7 +131,8 @@ ALWAYS_INLINE Promise *call_handler(Runtime *rt, lua_State *L, int index, Promis
         return forward(rt, L, index, promise, source_index);
     lua_getiuservalue(L, index, !fulfilled && role == ROLE_THEN_CATCH ? SLOT_SECOND : SLOT_ROLE);
     if (role == ROLE_THEN_CATCH) clear_slot(L, index, SLOT_SECOND);
-    if (call_under(rt, L, promise_push_values(L, source_index, source), LUA_MULTRET, index - 1))
+    if (!fulfilled) source->seen = source->handled = true;
+    if (call_under(rt, L, promise_take_values(L, source_index, source), LUA_MULTRET, index - 1))
         return promise_resolve_last(rt, L, index, promise, lua_gettop(L) - source_index);
     promise_fail(rt, L, index, promise);
     return NULL;
@@ -104,36 +147,36 @@ static void call_finally(Runtime *rt, lua_State *L, int index, Promise *promise)
         promise_fail(rt, L, index, promise);
         return;
     }
-    const Promise *source = lua_touserdata(L, source_index);
-    if (source->state == REJECTED && !promise->handled && scope_is_cancelled(rt->scope)) {
-        promise_push_failure(L, source_index); // the handler's cancel must not hide it
-        promise_fail(rt, L, index, promise);
+    Promise *source = lua_touserdata(L, source_index);
+    if (rt->scope->cancelled) { // by the handler, which must not hide an error so
+        rejection_orphan(rt, L, source_index, source);
         return;
     }
     Promise *result = promise_of(rt, L, 1);
-    promise_new(rt, L, ROLE_REPLAY, SLOT_ROLE)->origin = promise->origin;
+    Promise *replay = promise_new(rt, L, ROLE_REPLAY, SLOT_ROLE);
+    replay->origin = promise->origin;
     lua_pushvalue(L, source_index);
     lua_setiuservalue(L, replay_index, SLOT_ROLE);
+    if (source->state == REJECTED && replay->scoped) promise_enlist(rt, L, replay_index, replay);
     promise_subscribe(rt, L, result_index, result, replay_index);
     promise_resolve(rt, L, index, promise, 1);
 }
 
-static void tell_host(Runtime *rt, lua_State *L, int index, const Promise *source) {
+static void tell_host(Runtime *rt, lua_State *L, int index, Promise *source) {
     lua_getiuservalue(L, index, SLOT_ROLE);
     Native *native = lua_touserdata(L, -1);
     int top = lua_gettop(L);
     lua_pushboolean(L, source->state == FULFILLED);
     if (source->state == FULFILLED) {
-        promise_push_values(L, index + 1, source);
+        promise_take_values(L, index + 1, source);
     } else {
-        promise_push_failure(L, index + 1);
+        promise_take_failure(L, index + 1, source);
         traceback_to_text(L);
     }
     native_run(rt, L, native, lua_gettop(L) - top, true);
 }
 
-Promise *promise_react(Runtime *rt, lua_State *L, int index, Promise *promise,
-                       const Promise *source) {
+Promise *promise_react(Runtime *rt, lua_State *L, int index, Promise *promise, Promise *source) {
     int source_index = index + 1;
     if (UNLIKELY(promise->state != PENDING)) return NULL;
     switch ((Role)promise->role) {
@@ -143,6 +186,7 @@ Promise *promise_react(Runtime *rt, lua_State *L, int index, Promise *promise,
     case ROLE_FINALLY: call_finally(rt, L, index, promise); return NULL;
     case ROLE_ELEMENT: element_react(rt, L, index, source_index); return NULL;
     case ROLE_NATIVE: tell_host(rt, L, index, source); return NULL;
+    case ROLE_CLEANUP: cleanup_react(rt, L, index, promise); return NULL;
     case ROLE_REPLAY:
         lua_getiuservalue(L, index, SLOT_ROLE);
         return forward(rt, L, index, promise, source_index + (source->state == FULFILLED));
@@ -152,24 +196,21 @@ Promise *promise_react(Runtime *rt, lua_State *L, int index, Promise *promise,
     return forward(rt, L, index, promise, source_index);
 }
 
-void hold_cancel(Runtime *rt, lua_State *L, TaskRef hold) {
-    Task *task = task_of(rt, hold);
-    Native *native = task->data;
-    task->data = NULL;
-    task_push(rt, L, hold);
-    Promise *promise = to_promise(rt, L, -1);
-    if (promise) promise->role = ROLE_NONE;
-    task_drop(rt, hold);
-    native_run(rt, L, native, 0, true);
-    if (promise) promise_cancel(rt, L, lua_gettop(L), promise);
-    lua_pop(L, 1);
-}
-
 // Work that can be taken back, such as a read, is when the time-out was all that waited for it.
-static bool can_take_back(Runtime *rt, const Promise *source) {
-    if (source->role != ROLE_HOST || source->arity != ARITY_ONE) return false;
-    const Native *native = task_of(rt, source->number)->data;
-    return native->callback.run != NULL;
+static void take_back(Runtime *rt, lua_State *L, int index) {
+    Promise *source = lua_touserdata(L, index);
+    // Time-outs on time-outs go with it.
+    while (source->role == ROLE_TIMEOUT && source->state == PENDING && source->arity == ARITY_ONE) {
+        lua_getiuservalue(L, index, SLOT_ROLE);
+        source = lua_touserdata(L, -1);
+        lua_replace(L, index);
+    }
+    if (source->state != PENDING || source->arity != ARITY_ONE) return;
+    if (source->role == ROLE_CANCELLABLE || source->role == ROLE_IN_LINE)
+        promise_withdraw(rt, L, index, source);
+    else if (source->role == ROLE_HOST &&
+             ((const Native *)task_of(rt, source->number)->data)->callback.run)
+        hold_cancel(rt, L, source->number);
 }
 
 void run_expiry(Runtime *rt, lua_State *L, int first) {
@@ -179,10 +220,17 @@ void run_expiry(Runtime *rt, lua_State *L, int first) {
     const Promise *source = lua_touserdata(L, source_index);
     promise->role = ROLE_NONE;
     if (source->state != PENDING) return; // in time: the reaction is on its way
-    rt->waiters_spent++;
-    if (can_take_back(rt, source)) hold_cancel(rt, L, source->number);
     lua_getiuservalue(L, first, SLOT_SECOND);
-    push_error(rt, L, "ETIMEDOUT", "the promise did not settle in time");
-    traceback_push_line(L, lua_tostring(L, -2), role_extra(promise)->line, "timed out here");
+    lua_pushfstring(L, "the promise did not settle within %I ms",
+                    (lua_Integer)task_of(rt, promise->number)->delay);
+    push_error(rt, L, "ETIMEDOUT", lua_tostring(L, -1));
+    traceback_push_line(L, lua_tostring(L, -3), role_extra(promise)->line, "timed out here");
+    if (source->role == ROLE_GROUP &&
+        source->state == PENDING) { // which passes the error on when its clean-up has ended
+        group_fail(rt, L, source_index);
+        return;
+    }
+    rt->waiters_spent++;
+    take_back(rt, L, source_index);
     promise_reject(rt, L, first, promise);
 }

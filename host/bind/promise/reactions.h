@@ -7,6 +7,12 @@
 // Pushes resolve, and with `count` 2 also reject.
 void promise_push_resolvers(lua_State *L, int index, int count);
 
+// Pushes the onCancel of Promise.new.
+void promise_push_on_cancel(lua_State *L, int index);
+
+// Pops a function, which is called if the promise is cancelled or its only time-out expires.
+void promise_add_on_cancel(Runtime *rt, lua_State *L, int index, Promise *promise);
+
 // The jobs. Their values are the top of the stack from `first`; traceback_handler is just below.
 
 void run_adoption(Runtime *rt, lua_State *L, int first);
@@ -14,10 +20,6 @@ void run_expiry(Runtime *rt, lua_State *L, int first);
 
 // The job of a promise whose source, which is above it, has settled. Returns what
 // promise_resolve_last does.
-Promise *promise_react(Runtime *rt, lua_State *L, int index, Promise *promise,
-                       const Promise *source);
-
-// Ends a hold whose work is no longer wanted, and tells the host. Its promise, if any, is rejected.
-void hold_cancel(Runtime *rt, lua_State *L, TaskRef hold);
+Promise *promise_react(Runtime *rt, lua_State *L, int index, Promise *promise, Promise *source);
 
 #endif

@@ -1,5 +1,6 @@
 #include "bind/promise/rejections.h"
 
+#include "bind/base/errors.h"
 #include "bind/work/handlers.h"
 #include "bind/work/uncaught.h"
 
@@ -25,21 +26,78 @@ static bool rejections_wait(const Runtime *rt) {
     return current_loop(rt)->schedule.profile.rejections_wait;
 }
 
+// The group that would fail with it.
+static Scope *open_group(const Promise *promise) {
+    Scope *group = promise->scoped ? promise->extras->scope->group : NULL;
+    while (group && group->has_ended) group = group->parent->group;
+    return group;
+}
+
+static void let_group_go(Runtime *rt, lua_State *L, int index, Promise *promise) {
+    promise->stays_group = false;
+    open_group(promise)->unjudged--;
+    lua_getiuservalue(L, index, SLOT_SCOPE);
+    scope_unref(rt, scope_ref(rt, L)); // which has the group reviewed, if that was all
+}
+
+static bool fail_group(Runtime *rt, lua_State *L, int index, Promise *promise) {
+    Scope *group = promise->extras->scope;
+    if (!group->anchor) return false;
+    promise_peek_failure(L, index);
+    promise->seen = promise->handled = offer_to_scope(rt, L, group);
+    lua_pop(L, 2);
+    return promise->seen;
+}
+
 void rejection_track(Runtime *rt, lua_State *L, int index, Promise *promise) {
-    if (rt->watchdog.abort) return; // the abort itself is reported
-    if (promise->is_main) {
-        promise_push_failure(L, index);
+    if (rt->watchdog.abort) { // the abort itself is reported
+        promise->seen = true;
+    } else if (promise->is_main) {
+        promise_take_failure(L, index, promise);
         // A caller that waits for the function's values must learn that there are none.
         if (current_loop(rt)->raises)
             report_directly(rt, L, LH_UNCAUGHT_ERROR);
         else
             report_uncaught(rt, L);
-    } else {
+    } else if (!promise->fails_group || !fail_group(rt, L, index, promise)) {
         queue_for(rt, L, index, QUEUE_REJECTIONS, ACTION_NOTICE);
+        Scope *group = open_group(promise);
+        if (!group || promise->stays_group || promise->handled) return;
+        promise->stays_group = true;
+        group->unjudged++;
     }
 }
 
+void rejection_orphan(Runtime *rt, lua_State *L, int index, Promise *promise) {
+    if (promise->state != REJECTED || promise->seen || !promise->handled) return;
+    lua_getiuservalue(L, index, SLOT_RESULT);
+    bool is_error = !is_loop_refusal(rt, L, -1);
+    lua_pop(L, 1);
+    if (!is_error) return;
+    promise->handled = false;
+    rejection_track(rt, L, index, promise);
+}
+
+static void report(Runtime *rt, lua_State *L, int index, Promise *promise) {
+    promise->seen = true;
+    promise_peek_failure(L, index);
+    if (current_loop(rt)->is_shutting_down && is_cancellation(rt, L, -2)) {
+        lua_pop(L, 2);
+        return;
+    }
+    lua_getiuservalue(L, index, SLOT_SCOPE);
+    report_unhandled_in(rt, L, index);
+}
+
+void rejection_report(Runtime *rt, lua_State *L, int index, Promise *promise) {
+    if (promise->stays_group) let_group_go(rt, L, index, promise);
+    if (promise->handled || promise->seen) return;
+    promise->reported = true;
+    report(rt, L, index, promise);
+}
+
 void rejection_retract(Runtime *rt, lua_State *L, int index, Promise *promise) {
+    if (promise->stays_group) let_group_go(rt, L, index, promise);
     if (promise->reported) {
         promise->reported = false;
         queue_for(rt, L, index, rejections_wait(rt) ? IN_A_TASK : QUEUE_HANDLED, ACTION_HANDLED);
@@ -74,6 +132,8 @@ void run_rejection_job(Runtime *rt, lua_State *L, Action action, int index) {
     if (promise->handled && !(is_fixed && action == ACTION_JUDGE)) return;
     if (action == ACTION_REPORTED) {
         promise->reported = true;
+    } else if (promise->stays_group || (promise->seen && !promise->handled)) {
+        rejection_report(rt, L, index, promise);
     } else if (action == ACTION_NOTICE && is_fixed) {
         // A second pass reports them, when the whole batch has been looked at.
         queue_for(rt, L, index, QUEUE_REJECTIONS, ACTION_JUDGE);
@@ -86,7 +146,6 @@ void run_rejection_job(Runtime *rt, lua_State *L, Action action, int index) {
             queue_for(rt, L, index, QUEUE_REJECTIONS, ACTION_REPORTED);
         else
             promise->reported = !promise->handled;
-        promise_push_failure(L, index);
-        report_unhandled(rt, L, index);
+        report(rt, L, index, promise);
     }
 }

@@ -1,17 +1,21 @@
 #include "bind/run/drive.h"
 
-#include "bind/base/arguments.h"
 #include "bind/base/traceback.h"
 #include "bind/promise/async.h"
+#include "bind/promise/cancel.h"
+#include "bind/promise/defers.h"
+#include "bind/promise/group.h"
 #include "bind/promise/prefetch.h"
 #include "bind/promise/reactions.h"
 #include "bind/promise/rejections.h"
 #include "bind/run/entry.h"
+#include "bind/run/runaway.h"
 #include "bind/work/callbacks.h"
 #include "bind/work/changes.h"
 #include "bind/work/dispatch.h"
 #include "bind/work/handlers.h"
 #include "bind/work/pause.h"
+#include "bind/work/timing.h"
 #include "bind/work/uncaught.h"
 
 // An interrupt between two jobs has no line to show, so up to this many may start, to be stopped.
@@ -24,7 +28,7 @@ typedef struct Drive {
     Time ends_at;       // 0 until the first job
     int grace;          // jobs that an interrupt has let start, in search of a line to show
     TaskRef read_ahead; // how far prefetch_timers has come
-    bool is_outermost;
+    bool is_outermost, is_fresh;
     lh_status status;
 
     // Of the job that is running.
@@ -40,7 +44,8 @@ static void run_own_action(Runtime *rt, lua_State *L, Action action, int count, 
     case ACTION_ADOPT: run_adoption(rt, L, FIRST); break;
     case ACTION_RESOLVE: promise_resolve(rt, L, FIRST, lua_touserdata(L, FIRST), count - 1); break;
     case ACTION_EXPIRE: run_expiry(rt, L, FIRST); break;
-    case ACTION_REPORT: report_uncaught_now(rt, L); break;
+    case ACTION_REPORT: run_report(rt, L); break;
+    case ACTION_REVIEW: run_review(rt, L); break;
     case ACTION_DISPATCH: target_dispatch(rt, L, FIRST, FIRST + 1, FIRST + 2, true); break;
     case ACTION_LISTEN: run_listener(rt, L, FIRST); break;
     case ACTION_NOTIFY: run_notification(rt, L, FIRST); break;
@@ -54,7 +59,7 @@ static void run_own_action(Runtime *rt, lua_State *L, Action action, int count, 
 // processor mispredicts every return down to run_jobs, so this is no call of its own.
 ALWAYS_INLINE void run_reactions(Runtime *rt, lua_State *L, Action action) {
     Promise *promise = lua_touserdata(L, FIRST);
-    const Promise *source = action == ACTION_RESUME ? NULL : lua_touserdata(L, FIRST + 1);
+    Promise *source = action == ACTION_RESUME ? NULL : lua_touserdata(L, FIRST + 1);
     for (;;) {
         Promise *next = source ? promise_react(rt, L, FIRST, promise, source)
                                : async_continue(rt, L, FIRST, promise);
@@ -96,7 +101,11 @@ static void rearm(Runtime *rt, lua_State *L, Drive *drive, Task *task) {
 }
 
 ALWAYS_INLINE void finish_task(Runtime *rt, lua_State *L, Drive *drive, TaskRef ref, Task *task) {
-    if (drive->rearm_from != NEVER) rearm(rt, L, drive, task);
+    if (task->kind == TASK_INTERVAL) {
+        if (UNLIKELY(rt->watchdog.limit) && watchdog_strikes_out(&rt->watchdog, task))
+            task_drop(rt, ref);
+        if (drive->rearm_from != NEVER) rearm(rt, L, drive, task);
+    }
     task->running = false;
     if (task->state == TASK_LOOSE || task->state == TASK_CLEARED) task_drop_at(rt, ref, task);
     drive->progress.task = 0;
@@ -105,22 +114,27 @@ ALWAYS_INLINE void finish_task(Runtime *rt, lua_State *L, Drive *drive, TaskRef 
 }
 
 static inline void leave_scope(Runtime *rt, Drive *drive) {
-    rt->scope = &drive->progress.loop->root;
+    scope_enter(rt, &drive->progress.loop->root);
     if (drive->scope) scope_unref(rt, drive->scope);
     drive->scope = NULL;
 }
 
 // What must follow a job, whether it returned or raised. If this raises, it can be called again.
-static void finish_job(Runtime *rt, lua_State *L, Drive *drive) {
-    if (drive->progress.task)
-        finish_task(rt, L, drive, drive->progress.task, task_of(rt, drive->progress.task));
-    leave_scope(rt, drive);
-    if (UNLIKELY(drive->progress.is_noted)) {
-        drive->progress.is_noted = false;
-        drive->progress.note.kind = NOTE_FINISHED;
-        if (rt->observer) rt->observer->note(rt, &drive->progress.note);
+static void end_job(Runtime *rt, lua_State *L, Drive *drive) {
+    Progress *progress = &drive->progress;
+    if (progress->task) finish_task(rt, L, drive, progress->task, task_of(rt, progress->task));
+    progress->loop->is_frame_late = false;
+    if (UNLIKELY(progress->is_noted)) {
+        progress->is_noted = false;
+        progress->note.kind = NOTE_FINISHED;
+        if (rt->observer) rt->observer->note(rt, &progress->note);
         observer_flush(rt, L);
     }
+}
+
+static void finish_job(Runtime *rt, lua_State *L, Drive *drive) {
+    end_job(rt, L, drive);
+    leave_scope(rt, drive);
 }
 
 ALWAYS_INLINE void call_task(Runtime *rt, lua_State *L, Drive *drive, TaskRef ref, Task *task) {
@@ -136,32 +150,47 @@ ALWAYS_INLINE void call_task(Runtime *rt, lua_State *L, Drive *drive, TaskRef re
         ids_remove(&rt->ids, &rt->tasks, task);
     }
     int count = task_push(rt, L, ref);
-    if (kind == TASK_FRAME && task->action != ACTION_NATIVE) {
-        push_time(L, &schedule->clock, schedule->phase_time);
-        count++;
-    }
+    if (kind == TASK_FRAME && (task->action == ACTION_CALL || task->action == ACTION_RESOLVE))
+        count += push_frame_times(rt, L);
     run_action(rt, L, task->action, count, false);
 }
 
-// For a task that is in a scope or is being traced.
+// The task that runs for one that the schedule has handed out, or 0.
+static TaskRef choose_task(Runtime *rt, lua_State *L, TaskRef ref) {
+    while (ref) {
+        const Scope *scope = task_scope(rt, ref);
+        Action action = task_of(rt, ref)->action;
+        if (UNLIKELY(action == ACTION_ALARM)) {
+            ref = clock_ring(rt, L, ref);
+        } else if (UNLIKELY(scope->cancelled)) { // by a cancel that ran out of memory
+            task_drop(rt, ref);
+            return 0;
+        } else if (UNLIKELY(scope->paused_by)) {
+            task_park(rt, ref);
+            return 0;
+        } else if (UNLIKELY(action == ACTION_MARKER)) {
+            ref = marker_take(rt, L, ref);
+        } else {
+            break;
+        }
+    }
+    return ref;
+}
+
+// For a task that is in a scope or is being observed.
 static void run_task_slowly(Runtime *rt, lua_State *L, Drive *drive, TaskRef ref) {
+    if (!(ref = choose_task(rt, L, ref))) return;
     Scope *scope = task_scope(rt, ref);
-    const Scope *paused = scope_paused_by(scope);
-    if (scope_is_cancelled(scope)) { // by a cancel that ran out of memory
-        task_drop(rt, ref);
-        return;
-    }
-    if (paused) {
-        task_park(rt, ref, paused);
-        return;
-    }
+    Task *task = task_of(rt, ref);
     scope->refs++;
-    rt->scope = drive->scope = scope;
+    scope_enter_job(rt, drive->scope = scope);
+    scope->loop->is_frame_late =
+        task->kind == TASK_FRAME && (task->action == ACTION_REACT || task->action == ACTION_RESUME);
     if (rt->observer)
-        note_running(rt, drive,
-                     (Note){NOTE_RUNNING, drive->progress.loop, ref, 0, 0, task_of(rt, ref)->action,
-                            task_origin(rt, ref)});
-    call_task(rt, L, drive, ref, task_of(rt, ref));
+        note_running(
+            rt, drive,
+            (Note){NOTE_RUNNING, scope->loop, ref, 0, 0, task->action, task_origin(rt, ref)});
+    call_task(rt, L, drive, ref, task);
     finish_job(rt, L, drive);
 }
 
@@ -174,6 +203,22 @@ ALWAYS_INLINE void run_task(Runtime *rt, lua_State *L, Drive *drive, TaskRef ref
     finish_task(rt, L, drive, ref, task);
 }
 
+// Whether the microjob wakes a waiter of the running frame. After a pause, that needs a new frame.
+static bool is_for_this_frame(Runtime *rt, lua_State *L, Action action) {
+    const Schedule *schedule = &current_loop(rt)->schedule;
+    if (schedule->phase != PHASE_FRAME || (action != ACTION_REACT && action != ACTION_RESUME))
+        return false;
+    if (action == ACTION_REACT)
+        lua_pushvalue(L, FIRST + 1);
+    else
+        async_push_awaited(rt, L, lua_touserdata(L, FIRST));
+    const Promise *source = to_promise(rt, L, -1);
+    bool is_frame =
+        source && source->role == ROLE_FRAME && source->number == (uint32_t)schedule->frames.count;
+    lua_pop(L, 1);
+    return is_frame;
+}
+
 // For a job that is packed, traced or parked, or whose scope is cancelled or paused. Its values are
 // on the stack.
 static void run_microjob_slowly(Runtime *rt, lua_State *L, Drive *drive, Microjob job) {
@@ -183,18 +228,21 @@ static void run_microjob_slowly(Runtime *rt, lua_State *L, Drive *drive, Microjo
         NOTE_DROPPED, drive->progress.loop, 0, queue, schedule->rings[queue].taken - 1, job.action,
         job.origin};
     Scope *scope = drive->scope = job.owner; // with the job's reference
-    bool is_cancelled = scope_is_cancelled(scope);
+    bool is_cancelled = scope->cancelled;
     if (job.action == ACTION_UNPARK) {
         finish_job(rt, L, drive); // unless it is cancelled, the parked task still refs the scope
         if (!is_cancelled) run_task_slowly(rt, L, drive, job.origin);
         return;
     }
     int count = job.packed ? unpack_values(L) : job.value_count;
-    if (is_cancelled || scope_paused_by(scope)) {
+    if (!scope_is_active(scope)) {
         if (rt->observer) rt->observer->note(rt, &note);
-        scope_park(rt, L, queue, job, count);
+        if (is_cancelled) microjob_abandon(rt, L, job.action, FIRST);
+        microjob_park(rt, L, queue, job, count,
+                      !is_cancelled && is_for_this_frame(rt, L, job.action) ? TASK_FRAME
+                                                                            : TASK_MICROJOB);
     } else {
-        rt->scope = scope;
+        scope_enter_job(rt, scope);
         note.kind = NOTE_RUNNING;
         if (rt->observer) note_running(rt, drive, note);
         run_action(rt, L, job.action, count, true);
@@ -217,7 +265,8 @@ ALWAYS_INLINE void run_ring(Runtime *rt, lua_State *L, Drive *drive, Loop *loop)
             run_microjob_slowly(rt, L, drive, job);
             continue;
         }
-        if (UNLIKELY(is_scoped)) rt->scope = drive->scope = job.owner; // with the job's reference
+        if (UNLIKELY(is_scoped))
+            scope_enter_job(rt, drive->scope = job.owner); // with the job's reference
         run_action(rt, L, job.action, job.value_count, true);
         if (UNLIKELY(is_scoped)) leave_scope(rt, drive);
     } while (ring_count(ring) && queue <= QUEUE_MICROTASKS && drive->progress.fuel > 0 &&
@@ -246,6 +295,27 @@ static bool is_over_time(Drive *drive) {
     return false;
 }
 
+static void queue_reviews(Runtime *rt, lua_State *L, Loop *loop) {
+    while (loop->reviews) {
+        values_reserve(rt, L, &loop->values[QUEUE_MICROTASKS], 1); // the rest runs no finalizer
+        Scope *scope = loop->reviews;
+        scope_push(rt, L, scope);
+        microjob_add(rt, L, &loop->root, QUEUE_MICROTASKS, ACTION_REVIEW, 1, 0);
+        loop->reviews = scope->next_review;
+        scope->wants_review = false;
+        scope_unref_idle(rt, scope);
+    }
+}
+
+// What the job before has left of the defers of plain callbacks.
+static void forget_defers(Runtime *rt, lua_State *L, const Drive *drive) {
+    lua_pushnil(L);
+    shelf_set(rt, L, SHELF_DETACHED);
+    if (!drive->is_outermost) return;
+    lua_pushboolean(L, true);
+    defers_abandon(rt, L, 0);
+}
+
 // Sees to whatever called for attention, and to the limits. False if the drive ends here.
 static bool refuel(Runtime *rt, lua_State *L, Drive *drive) {
     if (needs_attention(rt)) {
@@ -253,6 +323,7 @@ static bool refuel(Runtime *rt, lua_State *L, Drive *drive) {
         schedule_set_gathers(&drive->progress.loop->schedule,
                              true); // a post or a new hold may be why
     }
+    if (UNLIKELY(rt->has_deferred) && !rt->watchdog.abort) forget_defers(rt, L, drive);
     if (atomic_load(&rt->watchdog.interrupted)) {
         if (drive->grace++ == GRACE_JOBS || drive->limits.jobs + drive->progress.fuel <= 0)
             abort_if_interrupted(rt);
@@ -261,13 +332,18 @@ static bool refuel(Runtime *rt, lua_State *L, Drive *drive) {
         call_attention(rt);
     }
     if (rt->watchdog.abort && drive->is_outermost && !rt->closed) abort_finish(rt, L);
+    if (UNLIKELY(drive->progress.loop->reviews)) queue_reviews(rt, L, drive->progress.loop);
     drive->limits.jobs += drive->progress.fuel;
     drive->progress.fuel = 0;
     drive->status = rt->closed ? LH_IDLE : has_failure(drive->progress.loop) ? LH_ERROR : LH_BUSY;
     if (drive->status != LH_BUSY || rt->watchdog.abort || rt->host.stopping) return false;
     if (drive->limits.jobs <= 0 || is_over_time(drive)) return false;
+    if (drive->limits.while_lingers && !drive->limits.while_lingers->lingers) return false;
 
     watchdog_begin_job(&rt->watchdog, drive->progress.loop != &rt->base);
+    if (rt->watchdog.limit && drive->progress.loop == &rt->base)
+        runaway_watch(rt, L, drive->is_fresh);
+    drive->is_fresh = false;
     bool checks_each_job = drive->limits.span != NEVER || rt->watchdog.limit || rt->observer;
     drive->progress.fuel = checks_each_job ? 1 : drive->limits.jobs;
     drive->limits.jobs -= drive->progress.fuel;
@@ -292,8 +368,9 @@ static int run_jobs(lua_State *L) {
         lua_settop(L, 2);
         if (drive->progress.is_noted && drive->progress.note.origin)
             add_origin(rt, L, drive->progress.note.origin);
-        finish_job(rt, L, drive);
+        end_job(rt, L, drive);
         report_uncaught_now(rt, L);
+        leave_scope(rt, drive);
     }
     lua_settop(L, 0);
     lua_pushcfunction(L, traceback_handler);
@@ -328,6 +405,7 @@ lh_status drive(Runtime *rt, lua_State *L, Loop *loop, Limits limits) {
                    .progress = {.loop = loop},
                    .limits = limits,
                    .is_outermost = !rt->host.entries,
+                   .is_fresh = true,
 
                    .rearm_from = NEVER};
     Scope *outer_scope = rt->scope;
@@ -336,7 +414,7 @@ lh_status drive(Runtime *rt, lua_State *L, Loop *loop, Limits limits) {
     Activation activation = {.from = L, .progress = &drive.progress};
     entry_begin(rt);
     activation_enter(rt, &activation);
-    rt->scope = &loop->root;
+    scope_enter(rt, &loop->root);
     schedule_set_endless(&loop->schedule, limits.endless);
     schedule_set_gathers(&loop->schedule, true);
 
@@ -363,7 +441,7 @@ lh_status drive(Runtime *rt, lua_State *L, Loop *loop, Limits limits) {
     lua_settop(L, handler - 1);
 
     schedule_set_endless(&loop->schedule, was_endless);
-    rt->scope = outer_scope;
+    scope_enter(rt, outer_scope);
     rt->watchdog.busy_since = outer_busy_since;
     activation_leave(rt, &activation);
     entry_end(rt, L);

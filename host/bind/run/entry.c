@@ -19,6 +19,27 @@ static int describe_abort(lua_State *L) {
     return 2;
 }
 
+// value, traceback, runtime
+static int queue_report(lua_State *L) {
+    Runtime *rt = lua_touserdata(L, 3);
+    Loop *loop = current_loop(rt);
+    lua_pop(L, 1);
+    scope_push(rt, L, rt->scope);
+    lua_pushboolean(L, true);
+    microjob_add(rt, L, &loop->root, schedule_tick_queue(&loop->schedule), ACTION_REPORT, 4, 0);
+    return 0;
+}
+
+// The host always hears of the watchdog. The groups and onError handlers around the current scope
+// do too, in a job of their own. The failure stays on top.
+static void tell_scopes(Runtime *rt, lua_State *L) {
+    lua_pushcfunction(L, queue_report);
+    lua_pushvalue(L, -3);
+    lua_pushvalue(L, -3);
+    lua_pushlightuserdata(L, rt);
+    if (lua_pcall(L, 3, 0, 0) != LUA_OK) lua_pop(L, 1);
+}
+
 void abort_finish(Runtime *rt, lua_State *L) {
     Abort abort = watchdog_end_abort(&rt->watchdog);
     lua_pushcfunction(L, describe_abort);
@@ -26,7 +47,15 @@ void abort_finish(Runtime *rt, lua_State *L) {
     lua_pushinteger(L, abort);
     if (lua_pcall(L, 2, 2, 0) != LUA_OK) lua_pushnil(L);
     if (abort == ABORT_INTERRUPT) rt->host.stopping = true;
+    Scope *outer = rt->scope, *culprit = rt->watchdog.culprit;
+    rt->watchdog.culprit = NULL;
+    if (culprit) {
+        rt->scope = culprit;
+        if (culprit->parent && abort != ABORT_INTERRUPT) tell_scopes(rt, L);
+    }
     report_directly(rt, L, abort == ABORT_INTERRUPT ? LH_INTERRUPTED : LH_WATCHDOG);
+    scope_enter(rt, outer);
+    if (culprit) scope_unref(rt, culprit);
     // A script that on_error called may have been stopped too. That must not stop the next one.
     if (watchdog_end_abort(&rt->watchdog) == ABORT_INTERRUPT) watchdog_interrupt(rt);
     lua_pushnil(L);
@@ -39,6 +68,9 @@ void entry_begin(Runtime *rt) {
 
 void entry_end(Runtime *rt, lua_State *L) {
     if (rt->host.entries == 1 && rt->watchdog.abort) abort_finish(rt, L);
-    if (--rt->host.entries == 0) rt->host.stopping = false;
+    if (--rt->host.entries == 0) {
+        rt->host.stopping = false;
+        scopes_cool(rt);
+    }
     call_attention(rt); // an outer drive has not seen what this one has
 }

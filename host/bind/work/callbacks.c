@@ -20,7 +20,9 @@ void native_run(Runtime *rt, lua_State *L, Native *native, int count, bool once)
     if (count) lua_rotate(L, handler, 2);
     lua_pushlightuserdata(L, native);
     host_call_begin(&rt->host);
+    native->is_running = true;
     bool succeeded = call_under(rt, L, count + 1, 0, handler);
+    native->is_running = false;
     if (once) native_free(&rt->natives, native);
     host_call_end(rt);
     if (!succeeded) report_uncaught(rt, L);

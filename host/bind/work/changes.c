@@ -1,7 +1,5 @@
 #include "bind/work/changes.h"
 
-#include "bind/work/uncaught.h"
-
 #include <stdlib.h>
 
 // Delivers the changes of the observer on top.
@@ -19,7 +17,7 @@ static void notify(Runtime *rt, lua_State *L) {
     }
     bool has_changes = lua_getiuservalue(L, index, LISTENER_CHANGES) != LUA_TNIL;
     clear_slot(L, index, LISTENER_CHANGES);
-    if (has_changes && !listener_call(rt, L, index, index + 1, 1)) report_uncaught(rt, L);
+    if (has_changes) listener_call(rt, L, index, index + 1, 1, true);
     lua_settop(L, index);
 }
 

@@ -1,7 +1,5 @@
 #include "bind/work/dispatch.h"
 
-#include "bind/work/uncaught.h"
-
 // Makes the listener on top a task of its own scope, with the `count` values from `first`.
 static void queue_listener(Runtime *rt, lua_State *L, int first, int count, bool is_late) {
     luaL_checkstack(L, count + LUA_MINSTACK, "too many arguments");
@@ -23,6 +21,17 @@ static void queue_listener(Runtime *rt, lua_State *L, int first, int count, bool
     scope_unref(rt, scope);
 }
 
+// The listener is on top.
+static void tell(Runtime *rt, lua_State *L, int first, int count, bool as_task) {
+    const Listener *listener = lua_touserdata(L, -1);
+    bool is_paused = scope_paused_by(listener->scope) != NULL;
+    if (is_paused && listener->drops_while_paused) return;
+    if (is_paused || listener->backlog || as_task)
+        queue_listener(rt, L, first, count, is_paused || listener->backlog);
+    else
+        listener_call(rt, L, lua_gettop(L), first, count, true);
+}
+
 void target_dispatch(Runtime *rt, lua_State *L, int target, int type, int first, bool as_tasks) {
     int top = lua_gettop(L), list = top + 1, count = top - first + 1;
     lua_Integer length = target_push_listeners(L, target, type), removed = 0;
@@ -32,12 +41,8 @@ void target_dispatch(Runtime *rt, lua_State *L, int target, int type, int first,
         const Listener *listener = lua_touserdata(L, -1);
         if (!listener_is_live(listener) || listener->serial > newest)
             removed++;
-        else if (listener->backlog || scope_paused_by(listener->scope))
-            queue_listener(rt, L, first, count, true);
-        else if (as_tasks)
-            queue_listener(rt, L, first, count, false);
-        else if (!listener_call(rt, L, list + 1, first, count))
-            report_uncaught(rt, L);
+        else
+            tell(rt, L, first, count, as_tasks);
         lua_settop(L, list);
     }
     target_tidy(L, target, type, removed, length);
@@ -46,7 +51,6 @@ void target_dispatch(Runtime *rt, lua_State *L, int target, int type, int first,
 void run_listener(Runtime *rt, lua_State *L, int first) {
     Listener *listener = lua_touserdata(L, first);
     listener->backlog -= (uint32_t)lua_toboolean(L, first + 1);
-    if (listener_is_live(listener) &&
-        !listener_call(rt, L, first, first + 2, lua_gettop(L) - first - 1))
-        report_uncaught(rt, L);
+    if (listener_is_live(listener))
+        listener_call(rt, L, first, first + 2, lua_gettop(L) - first - 1, true);
 }

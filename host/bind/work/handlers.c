@@ -1,8 +1,6 @@
 #include "bind/work/handlers.h"
 
 #include "bind/base/failures.h"
-#include "bind/base/traceback.h"
-#include "bind/work/uncaught.h"
 
 static bool call_all(Runtime *rt, lua_State *L, const char *event, int count, bool reports,
                      bool once) {
@@ -22,10 +20,7 @@ static bool call_all(Runtime *rt, lua_State *L, const char *event, int count, bo
         } else if (handler->scope->loop == current_loop(rt) && !scope_paused_by(handler->scope)) {
             called = true;
             handler->once = once;
-            if (!listener_call(rt, L, list + 1, first, count)) {
-                if (!reports) raise_failure(L, false);
-                report_uncaught(rt, L);
-            }
+            listener_call(rt, L, list + 1, first, count, reports);
         }
         lua_settop(L, list);
     }

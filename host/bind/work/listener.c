@@ -1,5 +1,8 @@
 #include "bind/work/listener.h"
 
+#include "bind/base/traceback.h"
+#include "bind/work/uncaught.h"
+
 // A scope knows its listeners only weakly, so that one whose target is gone can be collected.
 static void add_to_scope(Runtime *rt, lua_State *L, int index) {
     scope_push(rt, L, rt->scope);
@@ -91,7 +94,7 @@ void listeners_cancel(lua_State *L, int index) {
     lua_pop(L, 1);
 }
 
-bool listener_call(Runtime *rt, lua_State *L, int index, int first, int count) {
+void listener_call(Runtime *rt, lua_State *L, int index, int first, int count, bool reports) {
     luaL_checkstack(L, count + LUA_MINSTACK, "too many arguments");
     const Listener *listener = lua_touserdata(L, index);
     lua_getiuservalue(L, index, LISTENER_FUNCTION);
@@ -100,6 +103,13 @@ bool listener_call(Runtime *rt, lua_State *L, int index, int first, int count) {
     if (listener->once) listener_remove(L, index);
     for (int i = 0; i < count; i++) lua_pushvalue(L, first + i);
     bool succeeded = scope_call(rt, L, scope, count, 0);
+    if (!succeeded) scope_push(rt, L, scope);
     scope_unref(rt, scope);
-    return succeeded;
+    if (succeeded) return;
+    if (reports) {
+        report_uncaught_in(rt, L);
+        return;
+    }
+    lua_pop(L, 1);
+    raise_failure(L, false);
 }

@@ -15,6 +15,7 @@ typedef struct Listener {
     Origin origin;
     uint32_t backlog; // events that came while it was paused, and have not run yet
     bool once;
+    bool drops_while_paused;
     bool is_queued; // an observer: it is among its loop's changed ones
 } Listener;
 
@@ -33,7 +34,8 @@ void listener_remove(lua_State *L, int index);
 // Removes the listeners of the scope at `index`.
 void listeners_cancel(lua_State *L, int index);
 
-// Calls a live listener with the `count` values from `first`. False leaves a failure.
-bool listener_call(Runtime *rt, lua_State *L, int index, int first, int count);
+// Calls a live listener with the `count` values from `first`. With `reports`, its error is uncaught
+// in its scope; without, it is raised.
+void listener_call(Runtime *rt, lua_State *L, int index, int first, int count, bool reports);
 
 #endif

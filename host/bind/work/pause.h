@@ -1,13 +1,33 @@
-// Pauses a scope. Its timers are frozen at once; other work is parked when its turn comes.
+// Pauses a scope, and sets its speed. Its timers are frozen at once; other work is parked when its
+// turn comes, in a list for each queue.
+//
+// Parked work is older than anything that is queued. A resume puts one marker at the front of each
+// queue, which hands that work out one at a time. So pausing again moves none of it.
 #ifndef BIND_WORK_PAUSE_H
 #define BIND_WORK_PAUSE_H
 
 #include "bind/work/work.h"
 
-void scope_pause(Runtime *rt, Scope *scope);
-void scope_resume(Runtime *rt, lua_State *L, Scope *scope);
+typedef enum ScopeChange { CHANGE_PAUSE, CHANGE_RESUME, CHANGE_SPEED } ScopeChange;
 
-// Pops the values of a job that may not run now, and keeps it for `resume` unless it is cancelled.
-void scope_park(Runtime *rt, lua_State *L, RingKind queue, Microjob job, int count);
+// For the scope at `index`, which needs no reference. It does nothing to one that is cancelled.
+void scope_change(Runtime *rt, lua_State *L, int index, ScopeChange change, double speed);
+
+// For a scope that is cancelled, and whose deferred clean-up must not stand still.
+void scope_let_run(Runtime *rt, lua_State *L, Scope *scope);
+
+// Parks a loose task of a paused scope.
+void task_park(Runtime *rt, TaskRef ref);
+
+// Takes a task out of the list in which it is parked, and leaves it frozen.
+void task_leave_parked(Runtime *rt, TaskRef ref);
+
+// Pops the values of a microjob that may not run now, and keeps it as a task of `kind`:
+// TASK_MICROJOB, or TASK_FRAME if it must wait for a frame.
+void microjob_park(Runtime *rt, lua_State *L, RingKind queue, Microjob job, int count,
+                   TaskKind kind);
+
+// For a marker that the schedule has handed out: the task that runs in its place, or 0.
+TaskRef marker_take(Runtime *rt, lua_State *L, TaskRef marker);
 
 #endif

@@ -6,9 +6,51 @@
 
 #define CALLS_FOR_A_REPORT 10
 
+// A group's handler says whether it takes the failure. If a script's fails, that is one more error,
+// for the scopes outside.
+bool offer_to_scope(Runtime *rt, lua_State *L, Scope *scope) {
+    bool is_group = scope->group == scope;
+    int top = lua_gettop(L);
+    scope_push(rt, L, scope);
+    bool is_taken = false;
+    if (lua_getiuservalue(L, -1, SCOPE_ON_ERROR) != LUA_TNIL) {
+        lua_pushvalue(L, top - 1);
+        lua_pushvalue(L, top);
+        if (!is_group) traceback_to_text(L);
+        if (scope_call(rt, L, scope->parent, 2, 1)) {
+            is_taken = !is_group || lua_toboolean(L, -1);
+        } else {
+            scope_push(rt, L, scope->parent);
+            report_uncaught_in(rt, L);
+        }
+    }
+    lua_settop(L, top);
+    return is_taken;
+}
+
+// value, traceback, runtime -> whether a scope took it
+static int offer_to_scopes(lua_State *L) {
+    Runtime *rt = lua_touserdata(L, 3);
+    lua_settop(L, 2);
+    Scope *scope = rt->scope;
+    bool fails_groups = !is_nonfatal(rt, L, 1);
+    for (; scope->parent && !rt->closed; scope = scope->parent)
+        if ((fails_groups || scope->group != scope) && offer_to_scope(rt, L, scope)) break;
+    lua_pushboolean(L, scope->parent != NULL);
+    return 1;
+}
+
 // value, traceback, promise or nil, runtime -> whether a handler took it
 static int offer_to_handlers(lua_State *L) {
     Runtime *rt = lua_touserdata(L, 4);
+    if (rt->scope->parent) {
+        lua_pushcfunction(L, offer_to_scopes);
+        lua_pushvalue(L, 1);
+        lua_pushvalue(L, 2);
+        lua_pushvalue(L, 4);
+        lua_call(L, 3, 1);
+        if (lua_toboolean(L, -1)) return 1;
+    }
     bool is_rejection = !lua_isnil(L, 3);
     lua_pushvalue(L, 1);
     lua_pushvalue(L, 3);
@@ -57,6 +99,15 @@ void report_uncaught_now(Runtime *rt, lua_State *L) {
     report(rt, L, LH_UNCAUGHT_ERROR);
 }
 
+// Pops value, traceback, promise or nil, scope.
+static void report_in(Runtime *rt, lua_State *L, lh_error_kind kind) {
+    Scope *outer = rt->scope, *scope = scope_ref(rt, L);
+    rt->scope = scope;
+    report(rt, L, kind);
+    scope_enter(rt, outer);
+    scope_unref(rt, scope);
+}
+
 static int nest_calls(lua_State *L) {
     lua_Integer more = lua_tointeger(L, 1);
     lua_pushcfunction(L, nest_calls);
@@ -66,21 +117,50 @@ static int nest_calls(lua_State *L) {
 }
 
 // An overflow of the C stack is caught where there is no room to report it, so that waits for a
-// job.
-void report_uncaught(Runtime *rt, lua_State *L) {
+// tick.
+void report_uncaught_in(Runtime *rt, lua_State *L) {
     luaL_checkstack(L, 2, NULL);
     lua_pushcfunction(L, nest_calls);
     lua_pushinteger(L, CALLS_FOR_A_REPORT);
     if (lua_pcall(L, 1, 0, 0) == LUA_OK) {
-        report_uncaught_now(rt, L);
+        lua_pushnil(L);
+        lua_insert(L, -2);
+        report_in(rt, L, LH_UNCAUGHT_ERROR);
         return;
     }
     lua_pop(L, 1);
+    lua_pushboolean(L, false);
     Loop *loop = failing_loop(rt);
-    microjob_add(rt, L, &loop->root, schedule_tick_queue(&loop->schedule), ACTION_REPORT, 2, 0);
+    microjob_add(rt, L, &loop->root, schedule_tick_queue(&loop->schedule), ACTION_REPORT, 4, 0);
 }
 
-void report_unhandled(Runtime *rt, lua_State *L, int promise_index) {
+void report_uncaught(Runtime *rt, lua_State *L) {
+    luaL_checkstack(L, 1, NULL);
+    scope_push(rt, L, rt->scope);
+    report_uncaught_in(rt, L);
+}
+
+void report_unhandled_in(Runtime *rt, lua_State *L, int promise_index) {
     lua_pushvalue(L, promise_index);
-    report(rt, L, LH_UNHANDLED_REJECTION);
+    lua_insert(L, -2);
+    report_in(rt, L, LH_UNHANDLED_REJECTION);
+}
+
+void run_report(Runtime *rt, lua_State *L) {
+    if (!lua_toboolean(L, -1)) {
+        lua_pushnil(L);
+        lua_replace(L, -2);
+        lua_insert(L, -2);
+        report_in(rt, L, LH_UNCAUGHT_ERROR);
+        return;
+    }
+    lua_pop(L, 1);
+    lua_pushcfunction(L, offer_to_scopes);
+    lua_insert(L, -4);
+    lua_pushlightuserdata(L, rt);
+    lua_insert(L, -2);
+    Scope *scope = scope_ref(rt, L);
+    bool succeeded = scope_call(rt, L, scope, 3, 0);
+    scope_unref(rt, scope);
+    if (!succeeded) raise_failure(L, false);
 }

@@ -1,12 +1,24 @@
-// Offers an error that no script caught to the handlers, and else gives it to failures.h.
+// Offers an error that no script caught to the groups and the onError handlers around its scope,
+// then to the handlers set with `on`, and else gives it to failures.h.
 #ifndef BIND_WORK_UNCAUGHT_H
 #define BIND_WORK_UNCAUGHT_H
 
 #include "bind/base/failures.h"
 
-// Each pops a failure (traceback.h). Only the first can raise.
+// Each pops a failure (traceback.h). These two are for one of the current scope, and the second
+// cannot raise.
 void report_uncaught(Runtime *rt, lua_State *L);
 void report_uncaught_now(Runtime *rt, lua_State *L);
-void report_unhandled(Runtime *rt, lua_State *L, int promise_index);
+
+// These first pop the scope whose failure it is.
+void report_uncaught_in(Runtime *rt, lua_State *L);
+void report_unhandled_in(Runtime *rt, lua_State *L, int promise_index);
+
+// The microjob of a report that had to wait: a failure, its scope, and whether only the scopes are
+// to hear of it.
+void run_report(Runtime *rt, lua_State *L);
+
+// Whether the scope's own handler, if it has one, takes the failure on top, which stays there.
+bool offer_to_scope(Runtime *rt, lua_State *L, Scope *scope);
 
 #endif

@@ -1,9 +1,9 @@
-// Work as Lua sees it: an action and its values, in a scope. A job waits in a ring for the
+// Work as Lua sees it: an action and its values, in a scope. A microjob waits in a ring for the
 // checkpoint; a task has a record, and can be found and cleared.
 #ifndef BIND_WORK_WORK_H
 #define BIND_WORK_WORK_H
 
-#include "bind/base/runtime.h"
+#include "bind/work/scope.h"
 #include "core/phases.h"
 
 // Each is followed by the values that it takes.
@@ -18,52 +18,19 @@ typedef enum Action {
     ACTION_JUDGE,    // the same, in a task
     ACTION_REPORTED, // the same, at the end of the checkpoint that followed its report
     ACTION_HANDLED,  // the same, now with a handler
-    ACTION_REPORT,   // a failure that had no room on the C stack for its report
+    ACTION_REPORT,   // see run_report
     ACTION_DISPATCH, // target, type, arguments
     ACTION_LISTEN,   // listener, whether it is of its backlog, arguments
     ACTION_NOTIFY,   // an observer, or nil for all that have changes
+    ACTION_REVIEW,   // a scope in which a group or a clean-up may have ended
     ACTION_NATIVE,   // a Native, as a light userdata
-    ACTION_UNPARK,   // none; the job's origin is the parked task
+    ACTION_UNPARK,   // none; the microjob's origin is the parked task
+    ACTION_MARKER,   // a scope whose parked work runs in this task's place: see pause.h
+    ACTION_ALARM,    // a scope whose clock has a timer that is due: see timing.h
     ACTION_NONE      // for a task that never runs
 } Action;
 
 #define MOST_MICROJOB_VALUES 8 // more are packed
-
-static inline bool is_base_root(const Runtime *rt, const Scope *scope) {
-    return scope == &rt->base.root;
-}
-
-static inline bool scope_is_cancelled(const Scope *scope) {
-    for (; scope; scope = scope->parent)
-        if (scope->cancelled) return true;
-    return false;
-}
-
-// The nearest paused scope, from this one outward, or NULL.
-static inline Scope *scope_paused_by(Scope *scope) {
-    for (; !scope->paused; scope = scope->parent)
-        if (!scope->parent) return NULL;
-    return scope;
-}
-
-// Neither cancelled nor paused.
-static inline bool scope_is_active(const Scope *scope) {
-    for (; scope; scope = scope->parent)
-        if (scope->cancelled || scope->paused) return false;
-    return true;
-}
-
-// Pops a scope, and keeps it alive until scope_unref, before which nothing may raise. So the last
-// two also make room, for one task of one value or for one job. The functions below need their
-// scope to have a reference, which the current one is.
-Scope *scope_ref(Runtime *rt, lua_State *L);
-Scope *scope_ref_for_task(Runtime *rt, lua_State *L);
-Scope *scope_ref_for_microjob(Runtime *rt, lua_State *L, RingKind queue, int count);
-void scope_drop_anchor(Runtime *rt, Scope *scope);
-
-static inline void scope_unref(Runtime *rt, Scope *scope) {
-    if (!is_base_root(rt, scope) && UNLIKELY(--scope->refs == 0)) scope_drop_anchor(rt, scope);
-}
 
 void microjob_add_slowly(Runtime *rt, lua_State *L, RingKind queue, Microjob job, int count);
 
@@ -98,15 +65,21 @@ ALWAYS_INLINE bool has_room(const Runtime *rt, const Loop *loop) {
     return rt->tasks.room >= 2 && ids_have_room(&rt->ids) && timers_have_room(timers);
 }
 
-// As task_reserve for a pool that has room for two, so that it can neither raise nor run a
+// The task, and a group of timers on each clock from its own outward.
+static inline size_t room_for_task(const Scope *scope) {
+    return 2 + (scope->clock ? (size_t)scope->clock->scope->depth : 0);
+}
+
+// As task_reserve for a pool that has that room, so that it can neither raise nor run a
 // finalizer. False if memory ran out.
 bool task_reserve_quietly(Runtime *rt, const Scope *scope);
 
 // Makes room to add one task to the scope and to arm one timer in its loop.
 ALWAYS_INLINE void task_reserve(Runtime *rt, lua_State *L, const Scope *scope) {
-    if (LIKELY(has_room(rt, scope->loop) && (rt->tasks.open->extras || !needs_extra(rt, scope))))
+    if (LIKELY(has_room(rt, scope->loop) && !scope->clock &&
+               (rt->tasks.open->extras || !needs_extra(rt, scope))))
         return;
-    tasks_make_room(rt, L, 2);
+    while (rt->tasks.room < room_for_task(scope)) tasks_add_pages(rt, L, room_for_task(scope));
     if (!task_reserve_quietly(rt, scope)) raise_no_memory(L);
 }
 
@@ -114,9 +87,11 @@ ALWAYS_INLINE void task_reserve(Runtime *rt, lua_State *L, const Scope *scope) {
 TaskRef task_new(Runtime *rt, lua_State *L, Scope *scope, TaskKind kind, Action action, int count,
                  Origin origin);
 
-// Makes the TASK_MEMBER of the promise at `index`, or returns 0 if the scope is cancelled. A member
-// is never scheduled, so dropping it takes less than task_drop.
-TaskRef member_new(Runtime *rt, lua_State *L, Scope *scope, int index);
+// Pops a value into a task that is never scheduled, whether or not its scope is cancelled. The pool
+// must have room. Returns 0 if memory ran out.
+TaskRef task_new_quietly(Runtime *rt, lua_State *L, Scope *scope, TaskKind kind, Action action);
+
+// Dropping such a task takes less than task_drop.
 void member_drop(Runtime *rt, TaskRef ref);
 
 // These must follow task_new with no allocation in between. The second goes ahead of its queue.
@@ -127,21 +102,16 @@ void task_rearm_slowly(Runtime *rt, TaskRef ref, Time start);
 
 void task_set_keeps_alive(Runtime *rt, TaskRef ref, bool keeps_alive);
 
-// Puts a loose task in the list of the scope that pauses it.
-void task_park(Runtime *rt, TaskRef ref, const Scope *paused);
-
-// Takes a task out of its scope's list, or moves it to an end.
-void task_disown(Runtime *rt, TaskRef ref);
-void task_own_first(Runtime *rt, TaskRef ref);
-void task_own_last(Runtime *rt, TaskRef ref);
-
 // Ends a task at once. One that is running is freed by the next call, after it has returned.
 void task_drop(Runtime *rt, TaskRef ref);
 
 // Gives it its serial, and tells the tracer.
 void task_note_scheduled(Runtime *rt, TaskRef ref);
 
-static inline Task *task_of(const Runtime *rt, TaskRef ref) { return task_at(&rt->tasks, ref); }
+// A marker or an alarm only stands for other tasks, and is shown to nobody.
+static inline bool task_stands_in(const Task *task) {
+    return task->action == ACTION_MARKER || task->action == ACTION_ALARM;
+}
 
 static inline Scope *task_scope(Runtime *rt, TaskRef ref) {
     return task_of(rt, ref)->has_extra ? task_extra(&rt->tasks, ref)->owner : &rt->base.root;
@@ -150,12 +120,6 @@ static inline Scope *task_scope(Runtime *rt, TaskRef ref) {
 static inline Origin task_origin(const Runtime *rt, TaskRef ref) {
     return task_of(rt, ref)->has_extra ? task_extra(&rt->tasks, ref)->origin : 0;
 }
-
-static inline lua_State *task_store(const Runtime *rt, TaskRef ref) {
-    return task_page(&rt->tasks, ref)->values;
-}
-
-static inline int task_slot(TaskRef ref) { return (int)(ref % PAGE_TASKS) + 1; }
 
 #define NIL_SLOT (PAGE_TASKS + 1)
 
@@ -209,24 +173,11 @@ ALWAYS_INLINE void task_rearm(Runtime *rt, TaskRef ref, Task *task, Time start) 
         schedule_arm(&rt->base.schedule, ref, task, start);
 }
 
-ALWAYS_INLINE void task_push_value(Runtime *rt, lua_State *L, TaskRef ref) {
-    lua_State *store = task_store(rt, ref);
-    lua_pushvalue(store, task_slot(ref));
-    lua_xmove(store, L, 1);
-}
-
 // Pushes its values, and returns their count.
 ALWAYS_INLINE int task_push(Runtime *rt, lua_State *L, TaskRef ref) {
     bool packed = task_of(rt, ref)->packed;
     task_push_value(rt, L, ref);
     return packed ? unpack_values(L) : 1;
-}
-
-static inline void scope_push(Runtime *rt, lua_State *L, const Scope *scope) {
-    if (is_base_root(rt, scope))
-        lua_pushnil(L);
-    else
-        task_push_value(rt, L, scope->anchor);
 }
 
 // task_drop, for the hot paths.
@@ -243,17 +194,6 @@ ALWAYS_INLINE void task_drop_at(Runtime *rt, TaskRef ref, Task *task) {
 
 static inline TaskRef task_find(const Runtime *rt, lh_id id) {
     return ids_find(&rt->ids, &rt->tasks, id);
-}
-
-// Calls a function in a scope that has a reference, as call_guarded does.
-bool scope_call(Runtime *rt, lua_State *L, Scope *scope, int count, int results);
-
-// Replaces the scope on top with the traceback of the call that cancelled it, or nil.
-void scope_to_cancel_traceback(lua_State *L);
-
-// The scope that a TASK_SCOPE keeps alive.
-static inline Scope *anchored_scope(Runtime *rt, TaskRef anchor) {
-    return lua_touserdata(task_store(rt, anchor), task_slot(anchor));
 }
 
 // What loophost.pending() calls a task of the schedule.

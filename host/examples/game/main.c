@@ -2,9 +2,7 @@
 //
 //     make game
 #include <SDL.h>
-#include <lauxlib.h>
 #include <loophost.h>
-#include <lualib.h>
 
 enum { WIDTH = 960, HEIGHT = 600, MAX_SIDES = 32 };
 enum { INPUT = 1, SPRITES }; // what stays on the Lua stack
@@ -18,10 +16,11 @@ static void draw_fan(SDL_Renderer *renderer, SDL_FPoint at, float radius, int si
         int corner = i / 3 + i % 3;
         float turn = angle + 2 * (float)M_PI * corner / sides;
         float reach = is_centre ? 0 : radius;
-        vertices[i] = (SDL_Vertex){
-            .position = {at.x + reach * SDL_cosf(turn), at.y + reach * SDL_sinf(turn)},
-            .color = {rgb >> 16, rgb >> 8, rgb, 255 * (is_centre ? middle : rim)},
-        };
+        Uint8 opacity = 255 * (is_centre ? middle : rim);
+        SDL_Vertex vertex = {{at.x + reach * SDL_cosf(turn), at.y + reach * SDL_sinf(turn)},
+                             {(Uint8)(rgb >> 16), (Uint8)(rgb >> 8), (Uint8)rgb, opacity},
+                             {0, 0}};
+        vertices[i] = vertex;
     }
     SDL_RenderGeometry(renderer, NULL, vertices, 3 * sides, NULL, 0);
 }
@@ -73,12 +72,13 @@ static bool deliver_keys(lh_loop *loop, lua_State *L) {
 }
 
 static void play(lh_loop *loop, lua_State *L, SDL_Renderer *renderer) {
+    lh_budget four_ms = {4, 0};
     Uint64 last = SDL_GetTicks64();
     while (deliver_keys(loop, L)) {
         Uint64 now = SDL_GetTicks64();
         lh_advance(loop, SDL_min(now - last, 100)); // a hitch slows the game instead of skipping
         lh_frame(loop);
-        lh_step(loop, &(lh_budget){.ms = 4});
+        lh_step(loop, &four_ms);
         last = now;
 
         draw(renderer, L);
@@ -107,7 +107,10 @@ int main(int argc, char **argv) {
 
     lua_State *L = luaL_newstate();
     luaL_openlibs(L);
-    lh_config config = {.clock = LH_CLOCK_HOST, .watchdog_ms = 250, .on_error = print_error};
+    static lh_config config;
+    config.clock = LH_CLOCK_HOST;
+    config.watchdog_ms = 250;
+    config.on_error = print_error;
     lh_loop *loop = lh_attach(L, &config);
     if (!loop || !lh_push_events(loop, L)) return fail("out of memory");
     lua_newtable(L);

@@ -1,0 +1,61 @@
+#include "bind/base/unwind.h"
+
+#include "bind/base/runtime.h"
+#include "bind/base/traceback.h"
+
+#include <stdlib.h>
+
+// The calls that were under way at the error lie at the activation's floor or below it, and those
+// of <close> handlers above. So a return from the floor is a pcall that has caught the error.
+
+static bool is_above(lua_State *L, int depth) {
+    lua_Debug call;
+    return lua_getstack(L, depth, &call);
+}
+
+static void on_call(Activation *activation, lua_State *L) {
+    if (is_above(L, activation->floor)) return;
+    activation->floor = stack_depth(L) - 1;
+    activation->in_message_handler = false;
+}
+
+static void on_return(Runtime *rt, Activation *activation, lua_State *L, lua_Debug *event) {
+    if (is_above(L, activation->floor + 1) || !is_above(L, 1)) return;
+    lua_getinfo(L, "r", event);
+    if (!is_above(L, activation->floor)) {
+        // What it has caught may be the error of a handler, which must not be lost.
+        if (event->ntransfer != 2 || !lua_getlocal(L, event, event->ftransfer + 1))
+            shelf_push(rt, L, SHELF_UNWINDING);
+        unwind_raise(rt, L);
+    }
+    if (!activation->in_message_handler || !event->ntransfer) return;
+    // An xpcall's message handler must not make a failure of a cancel.
+    shelf_push(rt, L, SHELF_UNWINDING);
+    lua_setlocal(L, event, event->ftransfer);
+}
+
+static void hook(lua_State *L, lua_Debug *event) {
+    Runtime *rt = runtime_push(L);
+    lua_pop(L, 1);
+    Activation *activation = rt->activation;
+    if (rt->closed || !activation || activation->thread != L || !activation->floor)
+        watchdog_alert(L); // a coroutine that has only inherited this hook
+    else if (event->event == LUA_HOOKCOUNT)
+        watchdog_check(rt, L);
+    else if (event->event == LUA_HOOKRET)
+        on_return(rt, activation, L, event);
+    else
+        on_call(activation, L);
+}
+
+void unwind_raise(Runtime *rt, lua_State *L) {
+    Activation *activation = rt->activation;
+    REQUIRE(activation->thread == L);
+    activation->floor = stack_depth(L);
+    activation->in_message_handler = true;
+    lua_pushvalue(L, -1);
+    shelf_set(rt, L, SHELF_UNWINDING);
+    lua_sethook(L, hook, LUA_MASKCALL | LUA_MASKRET | LUA_MASKCOUNT, INSTRUCTIONS_PER_CHECK);
+    lua_error(L);
+    abort();
+}

@@ -1,0 +1,137 @@
+#include "bind/lib/groups.h"
+
+#include "bind/base/arguments.h"
+#include "bind/base/lists.h"
+#include "bind/base/traceback.h"
+#include "bind/promise/await.h"
+#include "bind/promise/cleanup.h"
+#include "bind/promise/defers.h"
+#include "bind/promise/group.h"
+#include "bind/promise/rejections.h"
+
+static int group(lua_State *L) {
+    Runtime *rt = runtime_of(L);
+    check_callable(L, 1, "loophost.group(function() ... end)");
+    group_start(rt, L, 1, lua_gettop(L) - 1);
+    return 1;
+}
+
+// ---- Promise.map ----
+// The group starts up to `limit` async functions, the lanes, each of which takes one element after
+// another. An element waits in the list of results until its result replaces it.
+
+typedef struct Mapping {
+    Runtime *rt;
+    lua_Integer taken, length, limit;
+} Mapping;
+
+// The stack of the group's function and of a lane.
+enum { MAPPING = 1, FUNCTION, RESULTS, RESULT };
+
+static bool has_more(const Mapping *mapping) {
+    return mapping->taken < mapping->length && !mapping->rt->scope->cancelled &&
+           !mapping->rt->closed;
+}
+
+static int go_on(lua_State *L, int status, lua_KContext place);
+
+// If the function has returned a promise or a thenable, its result is what that gives.
+static void await_result(Runtime *rt, lua_State *L, lua_KContext place) {
+    Promise *promise = to_promise(rt, L, RESULT);
+    if (promise && promise->state == REJECTED) { // so that no more elements start
+        promise_mark_handled(rt, L, RESULT, promise);
+        promise_take_failure(L, RESULT, promise);
+        raise_failure(L, true);
+    }
+    if (!promise && !push_then_method(rt, L, RESULT)) return;
+    lua_settop(L, RESULT);
+    shelf_push(rt, L, SHELF_AWAIT);
+    lua_insert(L, RESULT);
+    lua_callk(L, 1, 1, -place, go_on);
+}
+
+// `place` is the element whose result is on top, and negative if that has been awaited.
+static int go_on(lua_State *L, int status, lua_KContext place) {
+    (void)status;
+    Mapping *mapping = lua_touserdata(L, MAPPING);
+    for (;;) {
+        if (place > 0) await_result(mapping->rt, L, place);
+        if (place) list_store(mapping->rt, L, RESULTS, place < 0 ? -place : place, mapping->length);
+        if (!has_more(mapping)) return 0;
+        place = (lua_KContext)++mapping->taken;
+        lua_pushvalue(L, FUNCTION);
+        lua_rawgeti(L, RESULTS, place);
+        lua_pushinteger(L, place);
+        lua_callk(L, 2, 1, place, go_on);
+    }
+}
+
+static int run_lane(lua_State *L) { return go_on(L, LUA_OK, 0); }
+
+static int start_lanes(lua_State *L) {
+    enum { LANE = RESULTS + 1 };
+    const Mapping *mapping = lua_touserdata(L, MAPPING);
+    lua_pushcfunction(L, run_lane);
+    for (lua_Integer lanes = 0; lanes < mapping->limit && has_more(mapping); lanes++) {
+        for (int index = MAPPING; index <= RESULTS; index++) lua_pushvalue(L, index);
+        async_call(mapping->rt, L, LANE, RESULTS, CALL_IN_GROUP);
+        lua_pop(L, 1);
+    }
+    lua_settop(L, RESULTS);
+    return 1;
+}
+
+int map_in_group(lua_State *L) {
+    enum { LIST = 1, GIVEN, LIMIT, BODY };
+    const char *usage = "Promise.map(list, fn, [limit])";
+    Runtime *rt = runtime_of(L);
+    lua_settop(L, LIMIT);
+    int length = check_list(rt, L, usage);
+    check_callable(L, GIVEN, usage);
+    lua_Integer limit = lua_isnil(L, LIMIT) ? length : check_count(L, LIMIT, 1, usage);
+    lua_pushcfunction(L, start_lanes);
+    *(Mapping *)lua_newuserdatauv(L, sizeof(Mapping), 0) = (Mapping){rt, 0, length, limit};
+    lua_pushvalue(L, GIVEN);
+    list_push_new(rt, L, length);
+    for (int place = 1; place <= length; place++) {
+        lua_geti(L, LIST, place);
+        lua_rawseti(L, -2, place);
+    }
+    group_start(rt, L, BODY, RESULTS);
+    return 1;
+}
+
+// ---- defer ----
+
+static int defer(lua_State *L) {
+    enum { DEFERRED = 1, DEFER };
+    Runtime *rt = runtime_of(L);
+    check_callable(L, DEFERRED, "local _ <close> = loophost.defer(function() ... end)");
+    lua_settop(L, DEFERRED);
+    int *line = lua_newuserdatauv(L, sizeof *line, DEFER_SLOTS);
+    shelf_set_metatable(rt, L, SHELF_DEFER_META);
+    lua_pushvalue(L, DEFERRED);
+    lua_setiuservalue(L, DEFER, DEFER_FUNCTION);
+    *line = traceback_push_source(L);
+    lua_setiuservalue(L, DEFER, DEFER_PLACE);
+    rt->has_deferred = true;
+
+    const Activation *activation = rt->activation;
+    if (own_activation(rt, L)) {
+        push_own_promise(L, activation);
+    } else if (activation && activation->progress && activation->from == L && !activation->thread) {
+        lua_pushboolean(L, true);
+        call_attention(rt); // the driver sees whether it was closed
+    } else {
+        return 1;
+    }
+    defer_link(rt, L, DEFER);
+    return 1;
+}
+
+void groups_open(Runtime *rt, lua_State *L) {
+    static const luaL_Reg metamethods[] = {{"__close", cleanup_close}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"group", group}, {"defer", defer}, {NULL, NULL}};
+    runtime_add_class(rt, L, SHELF_DEFER_META, "Defer", NULL, metamethods);
+    runtime_set_functions(rt, L, functions);
+}

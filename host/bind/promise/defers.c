@@ -1,0 +1,68 @@
+#include "bind/promise/defers.h"
+
+#include "bind/work/uncaught.h"
+
+// Pops the owner and its newest defer, or nil.
+static void set_newest(Runtime *rt, lua_State *L) {
+    Promise *promise = lua_touserdata(L, -2);
+    bool has_defers = !lua_isnil(L, -1);
+    shelf_push(rt, L, SHELF_DEFERS);
+    lua_insert(L, -3);
+    lua_rawset(L, -3);
+    lua_pop(L, 1);
+    if (promise) promise->has_defers = has_defers;
+}
+
+static int push_newest(Runtime *rt, lua_State *L, int owner) {
+    shelf_push(rt, L, SHELF_DEFERS);
+    lua_pushvalue(L, owner);
+    int type = lua_rawget(L, -2);
+    lua_remove(L, -2);
+    return type;
+}
+
+void defer_link(Runtime *rt, lua_State *L, int index) {
+    push_newest(rt, L, lua_gettop(L));
+    lua_setiuservalue(L, index, DEFER_OLDER);
+    lua_pushvalue(L, -1);
+    lua_pushvalue(L, index);
+    set_newest(rt, L);
+    lua_setiuservalue(L, index, DEFER_OWNER);
+}
+
+void defer_unlink(Runtime *rt, lua_State *L, int index) {
+    int owner = lua_gettop(L) + 1, newer = owner + 1;
+    if (lua_getiuservalue(L, index, DEFER_OWNER) != LUA_TNIL) {
+        push_newest(rt, L, owner);
+        if (lua_rawequal(L, newer, index)) {
+            lua_pop(L, 1);
+            lua_getiuservalue(L, index, DEFER_OLDER);
+            set_newest(rt, L);
+        } else {
+            while (lua_getiuservalue(L, newer, DEFER_OLDER), !lua_rawequal(L, -1, index))
+                lua_replace(L, newer);
+            lua_getiuservalue(L, index, DEFER_OLDER);
+            lua_setiuservalue(L, newer, DEFER_OLDER);
+        }
+        clear_slot(L, index, DEFER_OWNER);
+        clear_slot(L, index, DEFER_OLDER);
+    }
+    lua_settop(L, owner - 1);
+}
+
+void defers_abandon(Runtime *rt, lua_State *L, int count) {
+    luaL_checkstack(L, LUA_MINSTACK, NULL);
+    int owner = lua_gettop(L), defer = owner + 1;
+    for (; push_newest(rt, L, owner) != LUA_TNIL; lua_settop(L, owner)) {
+        defer_unlink(rt, L, defer);
+        int result = owner - count;
+        while (result < owner && !lua_rawequal(L, result, defer)) result++;
+        if (result < owner || lua_getiuservalue(L, defer, DEFER_FUNCTION) == LUA_TNIL) continue;
+        lua_getiuservalue(L, defer, DEFER_PLACE);
+        lua_pushfstring(L, "%s:%d: this clean-up never ran; write local _ <close> = defer(fn)",
+                        luaL_optstring(L, -1, "?"), *(const int *)lua_touserdata(L, defer));
+        lua_pushnil(L);
+        report_uncaught(rt, L);
+    }
+    lua_settop(L, owner - 1);
+}
