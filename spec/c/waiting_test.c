@@ -132,7 +132,7 @@ static void a_post_wakes_the_back_end(void) {
 
 static void a_back_end_watches_signals_and_is_closed_last(void) {
     host *h = open_on(LH_CLOCK_REAL);
-    lh_set_backend(h->loop, &(lh_backend){wait_for_wake, wake, watch, log_close, NULL, h});
+    lh_set_backend(h->loop, &(lh_backend){wait_for_wake, wake, watch, log_close, NULL, h, NULL});
     SCRIPT(h, "first, second = loophost.on('SIGHUP', log), loophost.on('SIGHUP', type)\n"
               "log((pcall(loophost.on, 'SIGNONE', log)))");
     CHECK_LOG(h, "SIGHUP on | SIGNONE on | false");
