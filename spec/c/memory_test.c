@@ -3,6 +3,7 @@
 // Without the argument "all", which `make sweep` gives, most faults strike only at a sample.
 #include "check.h"
 #include "faults.h"
+#include "port/system.h"
 
 #include <limits.h>
 #include <lualib.h>
@@ -38,9 +39,12 @@ static struct Trial {
 
 static bool is_thorough;
 static char path[] = "/tmp/loophost-memory-XXXXXX";
-static _Thread_local bool may_refuse; // only on this thread, and not again inside Lua's allocator
+static uintptr_t main_thread;
+static bool may_refuse; // not again inside Lua's allocator
 
-static bool refuses(void) { return may_refuse && heap_refuses(&trial.heap); }
+static bool refuses(void) {
+    return system_thread_id() == main_thread && may_refuse && heap_refuses(&trial.heap);
+}
 
 // The linker sends the library's calls here.
 void *__real_malloc(size_t size);
@@ -325,6 +329,7 @@ static void load_scenarios(void) {
 
 int main(int argc, char **argv) {
     is_thorough = argc > 1 && strcmp(argv[1], "all") == 0;
+    main_thread = system_thread_id();
     load_scenarios();
     close(mkstemp(path));
     RUN(attaching_fails_cleanly);
