@@ -97,10 +97,8 @@ typedef struct lh_config {
 
     // Stops any one callback that runs longer than this, with an LH_WATCHDOG error that no pcall
     // can swallow; lh_call and lh_main count as callbacks. It is a Lua count hook, so it replaces
-    // your own hook and slows tight loops. It cannot reach a __gc function, one long C call such as
-    // string.find, a coroutine made before lh_attach, an xpcall handler or a plain coroutine's
-    // __close handler that runs for the watchdog's own error, or a tree of plain coroutines that
-    // each run fewer than 1,000 instructions. It also stops ticks and microtasks that go on
+    // your own hook and slows tight loops. lua/limits.md lists what it cannot reach.
+    // It also stops ticks and microtasks that go on
     // queueing each other for this long, across steps, and clears an interval that it has stopped
     // three times in a row. Default: no limit, and no hook.
     double watchdog_ms;

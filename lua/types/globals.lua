@@ -20,8 +20,8 @@ function setInterval(fn, ms, ...) end
 ---@return integer id
 function setImmediate(fn, ...) end
 
----Calls `fn` in the next frame, with the frame's time in milliseconds.
----@param fn fun(time: number)|loophost.Callback
+---Calls `fn` in the next frame, with the frame's time and the time since the frame before.
+---@param fn fun(time: number, dt: number)|loophost.Callback
 ---@return integer id
 function requestAnimationFrame(fn) end
 

@@ -28,24 +28,89 @@ local scope = {}
 function scope:run(fn, ...) end
 
 ---Drops the scope's work, closes its async functions and rejects its pending promises.
+---@return loophost.Promise # Fulfils when its deferred clean-up has ended.
 function scope:cancel() end
 
----Holds the scope's callbacks and freezes its timers.
+---Stops the scope's callbacks and its clock.
 function scope:pause() end
 
 function scope:resume() end
+
+---Its timers and the `dt` of its frames follow. Speeds multiply from the outer scopes inward.
+---@param speed number From 0 to 1,000,000.
+function scope:setSpeed(speed) end
+
+---@return number ms The scope's own clock, from 0.
+---@nodiscard
+function scope:now() end
+
+---@return string?
+---@nodiscard
+function scope:name() end
+
+---@return "active"|"paused"|"cancelled"
+---@nodiscard
+function scope:status() end
+
+---Needs the option `measure`. The scopes inside it are included.
+---@return { jobs: integer, ms: number }
+---@nodiscard
+function scope:usage() end
+
+---@class loophost.ScopeOptions
+---@field name? string
+---@field onError? fun(err: any, traceback: string) Takes what nothing in the scope has handled.
+---@field measure? boolean Turns on `usage`.
+
+---@class loophost.Task
+---@field scope? loophost.Scope
+---@field where string Such as `"file.lua:12"`.
+---@field traceback string
+
+---Messages in order, from any senders to any receivers. Closes on `<close>`.
+---@class loophost.Channel
+local channel = {}
+
+---@param ... any
+---@return loophost.Promise # Fulfils when the message is taken or stored.
+function channel:send(...) end
+
+---@return loophost.Promise # Of the next message's values, or of nil at the end.
+---@nodiscard
+function channel:receive() end
+
+---@return async fun(): ...: any
+---@nodiscard
+function channel:values() end
+
+---What was sent is still received. A later `send` rejects with the code `"ECLOSED"`.
+function channel:close() end
+
+---@class loophost.Semaphore
+local semaphore = {}
+
+---@return loophost.Promise # Of a permit, for a `<close>` variable.
+---@nodiscard
+function semaphore:acquire() end
 
 ---@class loophost.EventTarget
 local target = {}
 
 ---@param type string
 ---@param fn loophost.Callback
----@param options? { once: boolean? }
+---@param options? { once: boolean?, whilePaused: "wait"|"drop"? }
 function target:addEventListener(type, fn, options) end
 
 ---@param type string
 ---@param fn loophost.Callback
 function target:removeEventListener(type, fn) end
+
+---A time-out or a cancel removes its listener.
+---@param type string
+---@param options? { whilePaused: "wait"|"drop"? }
+---@return loophost.Promise # Of the next event's values.
+---@nodiscard
+function target:wait(type, options) end
 
 ---Calls the listeners now: with the extra values, or with `event` if that is a table.
 ---@param event string|{ type: string }
@@ -91,7 +156,7 @@ function loophost.now() end
 function loophost.block(ms) end
 
 ---Callers share the promise, and no scope owns it.
----@return loophost.Promise # Of the next frame's time.
+---@return loophost.Promise # Of the next frame's time, and the time since the frame before.
 ---@nodiscard
 function loophost.nextFrame() end
 
@@ -126,9 +191,46 @@ function loophost.pending() end
 function loophost.on(event, fn) end
 
 ---Makes a scope inside the current one.
+---@param options? loophost.ScopeOptions
 ---@return loophost.Scope
 ---@nodiscard
-function loophost.scope() end
+function loophost.scope(options) end
+
+---@return loophost.Scope? # The one that is running.
+---@nodiscard
+function loophost.currentScope() end
+
+---Calls `fn(...)` as an async function in a new scope. The first failure there cancels the rest.
+---@param fn (async fun(...: any): ...: any)|loophost.Callback
+---@param ... any
+---@return loophost.Promise # Of its values, once all that it started has ended.
+function loophost.group(fn, ...) end
+
+---@param fn (async fun())|loophost.Callback Runs to its end, even after a cancel.
+---@return userdata # For a `<close>` variable.
+---@nodiscard
+function loophost.defer(fn) end
+
+---@param capacity? number How many messages it stores. Default: 0.
+---@param onClose? loophost.Callback
+---@return loophost.Channel
+---@nodiscard
+function loophost.channel(capacity, onClose) end
+
+---@param count integer
+---@return loophost.Semaphore
+---@nodiscard
+function loophost.semaphore(count) end
+
+---@return loophost.Task[] # The suspended async functions, the oldest first.
+---@nodiscard
+function loophost.tasks() end
+
+---The text of an error, with the async functions that awaited it.
+---@param err any A rejected promise, or the error as this is the message handler of `xpcall`.
+---@return string
+---@nodiscard
+function loophost.traceback(err) end
 
 ---Calls `fn(...)` outside every scope, and returns its values.
 ---@param fn loophost.Callback

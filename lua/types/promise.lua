@@ -5,6 +5,9 @@
 
 ---@alias loophost.Resolve fun(...: any)
 ---@alias loophost.Reject fun(reason: any)
+---@alias loophost.OnCancel fun(takeBack: loophost.Callback)
+---@alias loophost.Executor
+---| fun(resolve: loophost.Resolve, reject: loophost.Reject, onCancel: loophost.OnCancel)
 
 ---A failure that the library made. It reads well under `tostring`.
 ---@class loophost.Error
@@ -44,7 +47,7 @@ function promise:status() end
 Promise = {}
 
 ---Calls `executor` at once. An error in it rejects the promise.
----@param executor fun(resolve: loophost.Resolve, reject: loophost.Reject)|loophost.Callback
+---@param executor loophost.Executor|loophost.Callback
 ---@return loophost.Promise
 function Promise.new(executor) end
 
@@ -74,12 +77,12 @@ function Promise.try(fn, ...) end
 ---@return loophost.Promise
 function Promise.delay(ms, ...) end
 
----Fulfils with a list of each promise's first value, with `n` set, or takes the earliest rejection.
+---Fulfils with a list of each promise's first value, or takes the earliest rejection.
 ---@param list any[] Promises and plain values; `list.n` is honoured.
 ---@return loophost.Promise
 function Promise.all(list) end
 
----Fulfils with a list of `{ status =, value = }` and `{ status =, reason = }`, with `n` set.
+---Fulfils with a list of `{ status =, value = }` and `{ status =, reason = }`.
 ---@param list any[] Promises and plain values; `list.n` is honoured.
 ---@return loophost.Promise
 function Promise.allSettled(list) end
@@ -93,3 +96,10 @@ function Promise.any(list) end
 ---@param list any[] Promises and plain values; `list.n` is honoured.
 ---@return loophost.Promise
 function Promise.race(list) end
+
+---Calls `fn` as an async function for each element, in a group.
+---@param list any[]
+---@param fn (async fun(value: any, index: integer): any)|loophost.Callback
+---@param limit? number How many run at a time. Default: all.
+---@return loophost.Promise # Of the list of results, in order.
+function Promise.map(list, fn, limit) end
