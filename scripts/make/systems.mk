@@ -15,6 +15,7 @@ wasm_TOOLS = CC=emcc AR=emar
 macos_TOOLS = CC=$(abspath scripts/systems/macos-cc) AR=$(abspath scripts/systems/macos-ar)
 
 WINE = /usr/lib/wine/wine64
+WINE_ENV = WINEPREFIX=$(TOOLS)/wine WINEDEBUG=-all WINEDLLOVERRIDES=mscoree,mshtml= LC_ALL=C.UTF-8
 X86_LIBS = /usr/i686-linux-gnu/lib
 windows_SETTINGS = RUNNER=$(WINE) WINDRES=x86_64-w64-mingw32-windres \
 	STOCK_LUA='$(WINE) $(TOOLS)/windows/bin/lua.exe' RUNTIME_FILES=$(TOOLS)/windows/bin/lua54.dll
@@ -42,6 +43,22 @@ $(addprefix build-,$(SYSTEMS)): build-%: libraries-%
 $(addprefix test-,$(filter-out macos,$(SYSTEMS))): test-%: libraries-%
 	@$(system_make) run-tests
 
+# Wine's services would else be started by a test, and keep its pipes open. They end by themselves.
+start-wine:
+	@mkdir -p $(TOOLS)/wine
+	@flock -o $(TOOLS)/wine.lock env $(WINE_ENV) sh -c \
+		'$(dir $(WINE))wineserver -p120; $(WINE) cmd /c exit' </dev/null >/dev/null 2>&1
+
+# The command as CMake builds it for Windows.
+.PHONY: test-windows-cmake
+test-windows-cmake: libraries-windows start-wine
+	cmake -S host -B $(BUILD)/windows-cmake -DCMAKE_SYSTEM_NAME=Windows -DCMAKE_BUILD_TYPE=Debug \
+		-DCMAKE_C_COMPILER=x86_64-w64-mingw32-gcc -DCMAKE_PREFIX_PATH=$(TOOLS)/windows
+	cmake --build $(BUILD)/windows-cmake
+	cp $(TOOLS)/windows/bin/lua54.dll $(TOOLS)/windows/lib/cjson.dll $(BUILD)/windows-cmake
+	$(WINE_ENV) $(WINE) $(BUILD)/windows-cmake/loophost.exe -e \
+		'assert(require("cjson") and await(require("loophost.fs").stat(".")) and utf8.len("é") == 1)'
+
 # ---- Inside the make for one system ----
 
 ifdef SYSTEM
@@ -50,13 +67,7 @@ TEST_ENV += LOOPHOST_SYSTEM=$(SYSTEM) LUA_PATH_5_4=';;/usr/share/lua/5.4/?.lua' 
 endif
 
 ifeq ($(SYSTEM),windows)
-RUNNER_ENV = WINEPREFIX=$(TOOLS)/wine WINEDEBUG=-all WINEDLLOVERRIDES=mscoree,mshtml= LC_ALL=C.UTF-8
+RUNNER_ENV = $(WINE_ENV)
 TEST_ENV += $(RUNNER_ENV)
 test-programs test-c: | start-wine
-
-# Wine's services would else be started by a test, and keep its pipes open. They end by themselves.
-start-wine:
-	@mkdir -p $(TOOLS)/wine
-	@flock -o $(TOOLS)/wine.lock env $(RUNNER_ENV) sh -c \
-		'$(dir $(WINE))wineserver -p120; $(WINE) cmd /c exit' </dev/null >/dev/null 2>&1
 endif

@@ -1,54 +1,16 @@
 #!/bin/sh
 # Tries the project as its users get it. Outside the checkout, from the `make dist` tarball and from
 # a git clone of HEAD, the command, a C program built with pkg-config, and the rock each run a
-# script. Then the library and the smallest example build with no libuv.
+# script, after the installed tree has been moved. Then the library and the smallest example build with no libuv.
 set -eu
-
-root=$(cd "$(dirname "$0")/../.." && pwd)
-work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
-cd "$work"
-export CFLAGS=-O0 # only for a quick build
-
-fail() {
-    echo "FAILED: $*" >&2
-    exit 1
-}
-quietly() { "$@" >"$work/log" 2>&1 || { cat "$work/log"; fail "$*"; }; }
-runs_script() {
-    output=$("$@" "$work/script.lua") || fail "$* ended with status $?"
-    [ "$output" = "tick timer" ] || fail "$* printed '$output'"
-}
-
-cat >script.lua <<'LUA'
-local loophost = require("loophost")
-loophost.run(function()
-  loophost.nextTick(io.write, "tick ")
-  loophost.await(loophost.Promise.delay(1))
-  print("timer")
-end)
-LUA
-cat >program.c <<'C'
-#include <lauxlib.h>
-#include <loophost.h>
-#include <lualib.h>
-
-int main(int argc, char **argv) {
-    lua_State *L = luaL_newstate();
-    luaL_openlibs(L);
-    lh_loop *loop = lh_attach(L, NULL);
-    bool ok = loop && luaL_loadfile(L, argv[argc - 1]) == LUA_OK && lh_main(loop, L, 0) &&
-              lh_run(loop) == LH_IDLE;
-    lua_close(L);
-    return !ok;
-}
-C
+. "$(dirname "$0")/checks.sh"
 
 # shellcheck disable=SC2046
 try_source() {
     source=$work/$1
     prefix=$work/installed-$1
-    quietly make -C "$source" install PREFIX="$prefix"
+    quietly make -C "$source" install PREFIX="$prefix.first"
+    mv "$prefix.first" "$prefix"
     (cd "$source" && quietly luarocks --lua-version=5.4 --tree="$work/rocks-$1" make \
         scripts/package/loophost-*.rockspec CFLAGS="$CFLAGS")
     mv "$source" "$source.away"
@@ -59,8 +21,11 @@ try_source() {
     quietly env LUA_CPATH_5_4="$work/rocks-$1/lib/lua/5.4/?.so" lua5.4 -l loophost.fs -e ''
 
     export PKG_CONFIG_PATH="$prefix/lib/pkgconfig"
-    quietly cc program.c $(pkg-config --cflags --libs loophost) -o shared
+    quietly cc -Wl,--no-as-needed program.c $(pkg-config --cflags --libs loophost) -o shared
     runs_script env LD_LIBRARY_PATH="$prefix/lib" ./shared
+    ! LD_LIBRARY_PATH="$prefix/lib" ldd shared | grep -q libuv || fail "libuv is loaded unasked"
+    quietly cc -DUSES_IO program.c $(pkg-config --cflags --libs loophost) -o shared
+    runs_io_script env LD_LIBRARY_PATH="$prefix/lib" ./shared
     quietly cc program.c $(pkg-config --cflags loophost) "$prefix/lib/libloophost.a" \
         $(pkg-config --libs lua5.4) -lm -o static
     runs_script ./static

@@ -78,7 +78,7 @@ $(OUT)/done/libuv: $(OUT)/done/lua | $(SOURCES)/libuv1
 	$(call describe,libuv,$(UV_LIBS),1)
 	$(done)
 
-# libcurl and libedit are loaded on demand, so this machine's headers are all that a build needs.
+# libcurl is loaded on demand, so this machine's headers are all that a build needs.
 $(OUT)/done/headers: $(OUT)/done/lua
-	cp -R /usr/include/*/curl /usr/include/histedit.h /usr/include/editline $(OUT)/include
+	cp -R /usr/include/*/curl $(OUT)/include
 	$(done)

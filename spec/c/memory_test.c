@@ -320,7 +320,11 @@ static void load_scenarios(void) {
             "package.preload['loophost.fs'] = true\n"
 #endif
             "local chunk, list = assert(loadfile('" SCENARIOS "')), {}\n"
-            "for name in pairs((chunk())) do list[#list + 1] = name end\n"
+            "local scenarios = chunk()\n"
+#ifdef _WIN32
+            "scenarios.io_children = nil\n" // it runs /bin/cat
+#endif
+            "for name in pairs(scenarios) do list[#list + 1] = name end\n"
             "table.sort(list)\n"
             "return string.dump(chunk), table.unpack(list)",
             0, LUA_MULTRET);
