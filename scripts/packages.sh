@@ -12,7 +12,7 @@ has() { command -v "$1" >/dev/null; }
 has_module() { "$LUA" -e "require '$1'" 2>/dev/null; }
 has_lua_headers() {
     # shellcheck disable=SC2086
-    echo '#include <lua.h>' | $CC $LUA_CFLAGS -E - >/dev/null 2>&1
+    $CC $LUA_CFLAGS -E host/examples/minimal.c -Ihost/include >/dev/null 2>&1
 }
 
 missing() {

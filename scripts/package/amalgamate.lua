@@ -144,8 +144,7 @@ local function make_private(source, suffix)
       end
     elseif not name:find("^lh_") and not name:find("^luaopen_") then
       lent[name] = "object"
-      first.before = first.before .. "LH_PRIVATE" .. (first.text == "extern" and "" or " ")
-      if first.text == "extern" then first.text = "" end
+      first.text = first.text == "extern" and "static" or "static " .. first.text
     end
   end
   local pieces = {}
@@ -183,9 +182,7 @@ io.write([[
 
 // Some of these functions serve only the kit.
 #ifdef __GNUC__
-#define LH_PRIVATE static __attribute__((unused))
-#else
-#define LH_PRIVATE static
+#pragma GCC diagnostic ignored "-Wunused-function"
 #endif
 ]])
 

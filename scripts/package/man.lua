@@ -28,7 +28,7 @@ for line in io.lines() do
   elseif line:find("^## ") then
     print(".SH " .. line:sub(4):upper())
   elseif rows > 2 then -- past a table's heading and rule
-    local term, meaning = line:match("^| (.-) | (.*) |$")
+    local term, meaning = line:match("^| ?(.-) | (.*) |$")
     print(".TP\n" .. inline((term:gsub("\\|", "|"))) .. "\n" .. inline(meaning))
   elseif line:find("^%- ") then
     print(".IP \\(bu 2\n" .. inline(line:sub(3)))
