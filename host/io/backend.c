@@ -208,24 +208,13 @@ static void backend_close(void *data) {
     pass_on_reports(io, loop);
 }
 
-// Pushes the state's back end, and makes it if there is none.
-static int push_backend(lua_State *L) {
+int backend_push(lua_State *L) {
     if (lua_getfield(L, LUA_REGISTRYINDEX, BACKEND_KEY) == LUA_TUSERDATA) {
         const Backend *io = lua_touserdata(L, -1);
         if (io->loop) return 1;
     }
     lh_loop *loop = lh_get(L);
     if (!loop) return luaL_error(L, "the loop has been freed");
-
-    const luaL_Reg modules[] = {{"loophost.fs", luaopen_loophost_fs},
-                                {"loophost.net", luaopen_loophost_net},
-                                {"loophost.process", luaopen_loophost_process},
-                                {"loophost.worker", luaopen_loophost_worker},
-                                {"loophost.http", luaopen_loophost_http},
-                                {NULL, NULL}};
-    luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_PRELOAD_TABLE);
-    luaL_setfuncs(L, modules, 0);
-    lua_pop(L, 1);
 
     Backend *io = lua_newuserdatauv(L, sizeof *io, 1);
     *io = (Backend){0};
@@ -240,16 +229,6 @@ static int push_backend(lua_State *L) {
     if (!lh_set_backend(loop, &functions)) return luaL_error(L, "the loop has another back end");
     io->loop = loop;
     return 1;
-}
-
-bool lh_open_io(lh_loop *loop) {
-    lua_State *L = lh_state(loop);
-    if (!L || !lua_checkstack(L, 2)) return false;
-    lua_pushcfunction(L, push_backend);
-    bool opened = lua_pcall(L, 0, 1, 0) == LUA_OK;
-    if (opened) ((Backend *)lua_touserdata(L, -1))->has_host = true;
-    lua_pop(L, 1);
-    return opened;
 }
 
 // A host frees its loop before it exits. The stock interpreter does not, if a script has saved
@@ -269,7 +248,7 @@ Backend *backend_open(lua_State *L) {
         luaL_requiref(L, "loophost", luaopen_loophost, false);
         lua_pop(L, 1);
     }
-    push_backend(L);
+    backend_push(L);
     Backend *io = lua_touserdata(L, -1);
     lua_pop(L, 1);
     int error = start(io);
@@ -281,7 +260,7 @@ Backend *backend_open(lua_State *L) {
 Backend *backend_new_module(lua_State *L, const luaL_Reg *functions) {
     Backend *io = backend_open(L);
     lua_newtable(L);
-    push_backend(L);
+    backend_push(L);
     luaL_setfuncs(L, functions, 1);
     return io;
 }

@@ -64,6 +64,9 @@ typedef struct Backend {
     } http;
 } Backend;
 
+// Pushes the state's back end, and makes it if there is none. It does not start libuv.
+int backend_push(lua_State *L);
+
 // The state's back end, which this makes and starts if need be. Raises if it cannot.
 Backend *backend_open(lua_State *L);
 

@@ -102,7 +102,7 @@ static void catch_up(Stream *stream, void *source) {
     if (conduit->has_news && stream->input.size < SCRATCH_SIZE && lh_splits_file_calls(io->loop)) {
         size_t size = socket_try_read(&conduit->uv, io->scratch, SCRATCH_SIZE - stream->input.size);
         stream->received += size;
-        stream_feed(stream, io->scratch, size);
+        if (!bytes_append(&stream->input, io->scratch, size)) stream->read_error = UV_ENOMEM;
     }
     conduit->has_news = false;
 }

@@ -53,7 +53,8 @@ function TestIoNet.testUnixSocket()
   assertEchoes(path)
   await(server:close())
   rejects("ENOENT", fs.stat(path))
-  rejects("ENAMETOOLONG", net.listen(path .. ("x"):rep(200), echo))
+  rejects("ENAMETOOLONG", net.listen(path .. ("x"):rep(250), echo))
+  if shell.system ~= "windows" then rejects("ENOENT", net.listen(path .. "/none", echo)) end
 end
 
 -- The resolver refuses this name without asking any server.
@@ -65,6 +66,9 @@ function TestIoNet.testWrongArguments()
   lu.assertErrorMsgContains("host is empty", net.listen, "", 8080, echo)
   lu.assertErrorMsgContains("expected a port", net.listen, host, echo)
   lu.assertErrorMsgContains("function expected", net.listen, host, 0)
+  lu.assertErrorMsgContains("no callback", net.connect, host, 1, print)
+  lu.assertErrorMsgContains("no callback", net.connect, "./socket", print)
+  lu.assertErrorMsgContains("no such argument", net.listen, host, 0, echo, { backlog = 1 })
   lu.assertErrorMsgContains("0 to 65535", net.connect, host, 65536)
 end
 
@@ -110,6 +114,7 @@ function TestIoNet.testServerOutlivesItsHandlersFailures()
 end
 
 function TestIoNet.testServerOutlivesALackOfDescriptors()
+  shell.skip_on("windows", "it has no limit on sockets")
   local out, err, status = shell.exec("ulimit -n 64; " .. support.command([[
     local net = require("loophost.net")
     local server <close> = await(net.listen("127.0.0.1", 0, function(p) p:write("served") end))
@@ -129,6 +134,7 @@ function TestIoNet.testServerOutlivesALackOfDescriptors()
 end
 
 function TestIoNet.testConnectionsLeakNoDescriptor()
+  shell.skip_on("windows", "it has no list of descriptors")
   collectgarbage()
   local before = support.descriptors()
   local server = await(net.listen(host, 0, echo))

@@ -7,28 +7,36 @@ local support = require("spec.io.support")
 
 local rejects = support.assertRejects
 
-local function output(argv, options)
-  options = options or {}
-  options.stdout = "pipe"
-  return await(await(process.spawn(argv, options)).stdout:readAll())
-end
+local program = support.program
+
+local function output(argv, options) return shell.text(await(process.run(argv, options)).stdout) end
+
+local CAT = 'for block in io.lines(nil, 4096) do io.write(block) end '
 
 TestIoProcess = support.suite()
 
 function TestIoProcess.testArgumentsMeetNoShell()
-  lu.assertEquals(output({ "printf", "<%s>", "a b", "$HOME;*", "", 7 }), "<a b><$HOME;*><><7>")
+  local argv = program("io.write(table.concat(arg, '|'))", "a b", '$HOME;"é', "", 7)
+  lu.assertEquals(output(argv), 'a b|$HOME;"é||7')
 end
 
 function TestIoProcess.testOptions()
-  lu.assertEquals(output({ "pwd" }, { cwd = "/" }), "/\n")
+  local folder = shell.tempdir()
+  shell.write(folder .. "/here", "found")
+  lu.assertEquals(output(program("io.write(io.lines('here')())"), { cwd = folder }), "found")
+  local both = "io.write('a'):flush() io.stderr:write('b')"
+  lu.assertEquals(output(program(both), { stderr = "stdout" }), "ab")
+  lu.assertEquals(output(program(CAT), { stdin = "ignore" }), "")
+end
+
+function TestIoProcess.testEnvIsTheWholeEnvironment()
+  shell.skip_on("windows", "it has no env, and no program starts without some variables")
   lu.assertEquals(output({ "/usr/bin/env" }, { env = { ONLY = "a=b" } }), "ONLY=a=b\n")
-  lu.assertEquals(output({ "sh", "-c", "echo a; echo b >&2" }, { stderr = "stdout" }), "a\nb\n")
-  lu.assertEquals(output({ "cat" }, { stdin = "ignore" }), "")
 end
 
 function TestIoProcess.testPipes()
   local options = { stdin = "pipe", stdout = "pipe", stderr = "pipe" }
-  local child = await(process.spawn({ "sh", "-c", "cat; echo done >&2; exit 3" }, options))
+  local child = await(process.spawn(program(CAT .. "io.stderr:write('done') os.exit(3)"), options))
   local text = ("x"):rep(1 << 20)
   child.stdin:write(text)
   child.stdin:shutdown()
@@ -38,58 +46,110 @@ function TestIoProcess.testPipes()
 end
 
 function TestIoProcess.testBrokenPipeIsAnError()
-  local child = await(process.spawn({ "true" }, { stdin = "pipe" }))
+  local child = await(process.spawn(program(""), { stdin = "pipe" }))
   rejects("EPIPE", child.stdin:write(("x"):rep(1 << 20)))
+end
+
+function TestIoProcess.testRun()
+  local input = ("x"):rep(1 << 20)
+  local noisy = program("io.stderr:write(('e'):rep(1 << 20)) " .. CAT .. "os.exit(2)")
+  local result = await(process.run(noisy, { input = input }))
+  lu.assertEquals(result.status, 2)
+  lu.assertTrue(result.stdout == input and result.stderr == ("e"):rep(1 << 20))
+  local deaf = await(process.run(program(""), { input = input }))
+  lu.assertEquals(deaf, { status = 0, stdout = "", stderr = "" })
+  lu.assertEquals(await(process.run(program(CAT), { stderr = "ignore" })), { status = 0, stdout = "" })
+  rejects("ENOENT", process.run({ "no-such-tool" }))
+end
+
+function TestIoProcess.testOutputIntoAnOpenFile()
+  local path, hello = shell.tempdir() .. "/log", program("io.write('child ')")
+  local stream = await(fs.open(path, "w"))
+  local written = stream:write("before ")
+  lu.assertErrorMsgContains("await the file's writes", process.run, hello, { stdout = stream })
+  await(written)
+  lu.assertErrorMsgContains("other direction", process.run, hello, { stdin = stream })
+  await(await(process.spawn(hello, { stdout = stream })):wait())
+  stream:write("after ")
+  await(stream:close())
+  lu.assertErrorMsgContains("not an open file", process.run, hello, { stdout = stream })
+
+  local file <close> = assert(io.open(path, "ab"))
+  file:write("buffered ")
+  await(process.run(hello, { stdout = file }))
+  local copied = output(program(CAT), { stdin = await(fs.open(path)) })
+  lu.assertEquals(copied, "before child after buffered child ")
 end
 
 function TestIoProcess.testFailures()
   lu.assertStrContains(rejects("ENOENT", process.spawn({ "no-such-tool" })).message, "no-such-tool")
-  lu.assertStrContains(
-    rejects("ENOENT", process.spawn({ "ls" }, { cwd = "/none" })).message,
-    "/none"
-  )
-  lu.assertErrorMsgContains("such as {", process.spawn, "ls -l")
-  lu.assertErrorMsgContains("zero byte", process.spawn, { "ls", "a\0" })
-  lu.assertErrorMsgContains("must be a string", process.spawn, { "ls", {} })
-  lu.assertErrorMsgContains("unknown option 'dir'", process.spawn, { "ls" }, { dir = "/" })
-  lu.assertErrorMsgContains('"inherit"', process.spawn, { "ls" }, { stdin = "stdout" })
-  lu.assertErrorMsgContains("keys of env", process.spawn, { "ls" }, { env = { "A=1" } })
+  local lost = process.spawn({ shell.executable }, { cwd = "/none" })
+  lu.assertStrContains(rejects("ENOENT", lost).message, "/none")
+  for message, arguments in pairs({
+    ["such as {"] = { "ls -l" },
+    ["zero byte"] = { { "ls", "a\0" } },
+    ["must be a string"] = { { "ls", {} } },
+    ["second table"] = { { "ls", cwd = "/" } },
+    ["unknown option 'dir'"] = { { "ls" }, { dir = "/" } },
+    ["unknown option 'input'"] = { { "ls" }, { input = "" } },
+    ['"inherit"'] = { { "ls" }, { stdin = "stdout" } },
+    ["keys of env"] = { { "ls" }, { env = { "A=1" } } },
+    ["no callback"] = { { "ls" }, print },
+  }) do
+    lu.assertErrorMsgContains(message, process.spawn, table.unpack(arguments))
+  end
+  lu.assertErrorMsgContains("either", process.run, { "ls" }, { input = "", stdin = "ignore" })
 end
 
 function TestIoProcess.testKill()
-  local child = await(process.spawn({ "sleep", "60" }))
+  local child = await(process.spawn(program("io.read()"), { stdin = "pipe" }))
   rejects("ETIMEDOUT", child:wait():timeout(1))
   lu.assertErrorMsgContains("signal's name", child.kill, child, "TERM")
-  lu.assertTrue(child:kill())
-  lu.assertEquals(await(child:wait()), { signal = "SIGTERM" })
+  lu.assertErrorMsgContains("with ':', not '.'", child.wait)
+  lu.assertTrue(child:kill("SIGKILL"))
+  lu.assertEquals(await(child:wait()), { signal = "SIGKILL" })
   lu.assertFalse(child:kill())
-  rejects("ENOENT", fs.stat("/proc/" .. child.pid))
-end
-
-function TestIoProcess.testChildIsStoppedAtTheEndOfItsBlock()
-  local exit
-  do
-    local child <close> = await(process.spawn({ "sleep", "60" }))
-    lu.assertErrorMsgContains("with ':', not '.'", child.wait)
-    exit = child:wait()
-  end
-  lu.assertEquals(await(exit), { signal = "SIGTERM" })
-end
-
-function TestIoProcess.testChildEndsWithItsScopeAndLeavesNoZombie()
-  local scope = loophost.scope()
-  local child = await(scope:run(process.spawn, { "sleep", "60" }))
-  scope:cancel()
-  lu.assertTrue(loophost.isCancelled(select(2, pcall(await, child:wait()))))
-  while pcall(await, fs.stat("/proc/" .. child.pid)) do
-    await(Promise.delay(1))
-  end
 end
 
 function TestIoProcess.testChildKeepsTheLoopAliveAndSharesItsOutput()
-  local source =
-    'io.write("a") require("loophost.process").spawn({ "sh", "-c", "sleep 0.02; echo b" })'
-  lu.assertEquals(support.run(source), "ab\n")
+  local source = 'io.write("a") require("loophost.process").spawn(arg)'
+  local args = program("await(Promise.delay(20)) print('b')")
+  lu.assertEquals(support.run({ source = source, args = args }), "ab\n")
+end
+
+local HEARS = [[
+  local loophost, process = require("loophost"), require("loophost.process")
+  loophost.run(function()
+    local arrived, resolve = loophost.Promise.withResolvers()
+    loophost.on("SIGUSR1", resolve)
+    local child = loophost.await(process.spawn({ "sh", "-c", "sleep 0.05; kill -s USR1 $PPID" }))
+    print(loophost.await(child:wait()).status, loophost.await(arrived:timeout(10000)))
+  end)]]
+
+function TestIoProcess.testSignalsThatCameBlockedOrIgnored()
+  shell.skip_on("windows", "it has no signal mask")
+  for _, flag in ipairs({ "--block-signal", "--ignore-signal=CHLD" }) do
+    local line = ("env %s %s %s"):format(flag, shell.lua, shell.quote(support.script(HEARS)))
+    lu.assertEquals({ shell.exec(line) }, { "0\tSIGUSR1\n", "", 0 })
+  end
+end
+
+function TestIoProcess.testChildrenOfASecondLibuv()
+  support.needs("luv")
+  local out = support.run([[
+    local process, uv = require("loophost.process"), require("luv")
+    local function theirs(seconds)
+      uv.spawn("sleep", { args = { seconds } }, function() print("theirs") end)
+    end
+    local ours = await(process.spawn({ "sleep", "0.1" }))
+    theirs("0")
+    uv.run()
+    print(await(ours:wait()).status)
+    theirs("0.1")
+    print(await(process.run({ "true" })).status)
+    uv.run()
+    os.exit()]])
+  lu.assertEquals(out, "theirs\n0\n0\ntheirs\n")
 end
 
 local SIGNALS = [[
@@ -106,6 +166,7 @@ local SIGNALS = [[
 ]]
 
 function TestIoProcess.testSignalsArriveThroughOn()
+  shell.skip_on("windows", "it has no way to send a signal")
   for _, stock in ipairs({ false, true }) do
     local source = SIGNALS
       .. 'loophost.run(function() catch("USR1") catch("TERM") send("TERM") end)'
@@ -115,12 +176,14 @@ function TestIoProcess.testSignalsArriveThroughOn()
 end
 
 function TestIoProcess.testCtrlCIsBackAfterTheLastHandler()
+  shell.skip_on("windows", "it has no way to send a signal")
   local out, err = shell.run(SIGNALS .. 'catch("INT") send("INT") while true do end')
   lu.assertEquals(out, "SIGINT\n")
   lu.assertStrContains(err, "interrupted")
 end
 
 function TestIoProcess.testCtrlCEndsAWaitUnderTheStockInterpreter()
+  shell.skip_on("windows", "it has no way to send a signal")
   local source = [[
     require("loophost").run(function()
       require("loophost.net").listen("127.0.0.1", 0, print)
@@ -139,6 +202,7 @@ function TestIoProcess.testHandlerKeepsNothingAlive()
 end
 
 function TestIoProcess.testClosedOutputEndsQuietly()
+  shell.skip_on("windows", "it has no SIGPIPE")
   local command = support.command([[
     await(require("loophost.fs").writeFile("/dev/null", "x"))
     while true do print("y") end]])

@@ -50,6 +50,42 @@ function TestIoStream.testLineLimit()
   lu.assertStrContains(rejects("EMSGSIZE", b:readLine()).message, "16777216")
 end
 
+function TestIoStream.testReadsOfAnExactSize()
+  local a, b = pair()
+  local parts = Promise.all({ b:read(0), b:read(3), b:readLine(), b:read(#LARGE + 1) })
+  a:write("12")
+  await(Promise.delay(2))
+  a:write("34\n" .. LARGE .. "!rest")
+  parts = await(parts)
+  lu.assertEquals({ parts[1], parts[2], parts[3] }, { "", "123", "4" })
+  lu.assertTrue(parts[4] == LARGE .. "!")
+  rejects("ETIMEDOUT", b:read(5):timeout(5))
+  a:close()
+  lu.assertEquals(await(b:read(math.maxinteger)), "rest")
+  lu.assertNil(await(b:read(1)))
+  lu.assertNil(await(b:read(0)))
+end
+
+function TestIoStream.testSlipsAreErrorsAtTheCallersLine()
+  local a = pair()
+  for _, method in ipairs({ "read", "readLine", "readAll", "lines", "shutdown", "close" }) do
+    local _, err = pcall(function() a[method](a, print) end)
+    lu.assertStrMatches(err, ".*stream_spec.lua:%d+: .*no callback.*")
+  end
+  lu.assertErrorMsgContains("no callback", a.write, a, "text", print)
+  lu.assertErrorMsgContains("readAll", a.read, a, "a")
+  lu.assertErrorMsgContains("negative", a.read, a, -1)
+  lu.assertErrorMsgContains("no such argument", a.close, a, { force = true })
+end
+
+function TestIoStream.testErrorsJoinWithStrings()
+  local a = pair()
+  a:close()
+  local err = rejects("EBADF", a:read())
+  lu.assertEquals("<" .. err .. ">", "<EBADF: bad file descriptor, read>")
+  lu.assertErrorMsgContains("concatenate a nil", function() return err .. nil end)
+end
+
 function TestIoStream.testTimedOutReadConsumesNothing()
   local a, b = pair()
   rejects("ETIMEDOUT", b:read():timeout(1))
@@ -236,6 +272,7 @@ function TestIoStream.testStandardInput()
 end
 
 function TestIoStream.testStandardInputStaysBlocking()
+  shell.skip_on("windows", "it has no O_NONBLOCK")
   local out = shell.exec(
     "echo a | "
       .. support.command(

@@ -47,6 +47,24 @@ function support.command(source)
   return shell.quote(shell.command) .. " " .. shell.quote(support.script(source))
 end
 
+--- The arguments with which process.spawn runs a script, on any system.
+function support.program(source, ...) return { shell.executable, support.script(source), ... } end
+
+--- Skips the test unless the command can load these C modules.
+function support.needs(...)
+  for _, name in ipairs({ ... }) do
+    local _, _, status = shell.run(("require(%q)"):format(name))
+    lu.skipIf(status ~= 0, "it needs the module " .. name)
+  end
+end
+
+--- Waits until `holds` returns true.
+function support.eventually(holds)
+  while not holds() do
+    await(Promise.delay(2))
+  end
+end
+
 function support.descriptors() return #await(require("loophost.fs").readdir("/proc/self/fd")) end
 
 return support

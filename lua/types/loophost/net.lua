@@ -29,4 +29,15 @@ function net.connect(host, port) end
 ---@overload fun(path: string, onConnection: fun(peer: loophost.Stream)): loophost.Promise
 function net.listen(host, port, onConnection) end
 
+---A descriptor's number, or another library's object with `:getfd()` or `:pollfd()`.
+---@alias loophost.Descriptor integer|table|userdata
+
+---@param descriptor loophost.Descriptor
+---@return loophost.Promise # Fulfilled when it can be read; `"EBADF"` if it is closed first.
+function net.readable(descriptor) end
+
+---@param descriptor loophost.Descriptor
+---@return loophost.Promise # Fulfilled when it can be written; `"EBADF"` if it is closed first.
+function net.writable(descriptor) end
+
 return net

@@ -1,6 +1,6 @@
 ---@meta loophost.process
 
----@alias loophost.Redirection "inherit"|"pipe"|"ignore"
+---@alias loophost.Redirection "inherit"|"pipe"|"ignore"|loophost.Stream|file*
 
 ---@class loophost.SpawnOptions
 ---@field cwd? string
@@ -9,12 +9,20 @@
 ---@field stdout? loophost.Redirection
 ---@field stderr? loophost.Redirection|"stdout"
 
+---By default the child gets no input, and both its outputs are gathered.
+---@class loophost.RunOptions: loophost.SpawnOptions
+---@field input? string Text for its standard input.
+
 ---It has one of the two fields.
 ---@class loophost.Exit
 ---@field status? integer
 ---@field signal? string Such as `"SIGTERM"`.
 
----It is killed on `<close>`, and with its scope.
+---@class loophost.RunResult: loophost.Exit
+---@field stdout? string Each is set unless its option sent it elsewhere.
+---@field stderr? string
+
+---It and its descendants are stopped on `<close>`, and with its scope.
 ---@class loophost.Child
 ---@field pid integer
 ---@field stdin? loophost.Stream Each is set if its option was `"pipe"`.
@@ -39,5 +47,11 @@ local process = {}
 ---@param options? loophost.SpawnOptions
 ---@return loophost.Promise # Of a `loophost.Child`.
 function process.spawn(argv, options) end
+
+---Runs a program to its end. A time-out on the promise stops it and its descendants.
+---@param argv (string|number)[]
+---@param options? loophost.RunOptions
+---@return loophost.Promise # Of a `loophost.RunResult`.
+function process.run(argv, options) end
 
 return process

@@ -4,8 +4,9 @@
 ---@class loophost.Stream
 local stream = {}
 
----@return loophost.Promise # Of the next chunk, or of nil at the end.
-function stream:read() end
+---@param count? integer Exactly so many bytes, or fewer at the end. Default: the next chunk.
+---@return loophost.Promise # Of a string, or of nil at the end.
+function stream:read(count) end
 
 ---@param limit? integer A longer line rejects with `"EMSGSIZE"`. Default 16 MiB.
 ---@return loophost.Promise # Of a line without its `\n` or `\r\n`, or of nil at the end.
@@ -28,6 +29,7 @@ function stream:write(text) end
 function stream:shutdown() end
 
 ---Sends what was written, and closes. A time-out on the promise drops what is still unsent.
+---It rejects if a write has failed.
 ---@return loophost.Promise
 function stream:close() end
 
