@@ -15,7 +15,7 @@ enum { HANDLER_SECONDS = 1, LAST_SECONDS = 2 };
 
 static _Atomic(lh_loop *) target;
 static _Atomic Signal ending;
-static atomic_bool spares_ctrl_c, has_ctrl_c, is_overdue;
+static atomic_bool spares_ctrl_c, has_ctrl_c, is_cleaning_up, is_overdue;
 static volatile long long first_ms;
 
 static _Noreturn void die(Signal signal) {
@@ -28,13 +28,15 @@ static void interrupt_loop(void) {
     if (loop) state_interrupt(loop);
 }
 
+static unsigned on_alarm(void) {
+    if (ending && atomic_exchange(&is_overdue, true)) die(ending);
+    if (ending) signals_unblock_output();
+    interrupt_loop();
+    return LAST_SECONDS;
+}
+
 static unsigned on_signal(Signal signal) {
-    if (signal == SIGNAL_ALARM) {
-        if (atomic_exchange(&is_overdue, true)) die(ending);
-        signals_unblock_output();
-        interrupt_loop();
-        return LAST_SECONDS;
-    }
+    if (signal == SIGNAL_ALARM) return on_alarm();
     bool is_ctrl_c = signal == SIGNAL_INTERRUPT;
     if (ending || (is_ctrl_c && has_ctrl_c)) {
         bool insists = is_ctrl_c || signal == SIGNAL_TERMINATE;
@@ -46,13 +48,23 @@ static unsigned on_signal(Signal signal) {
         has_ctrl_c = true;
     else
         ending = signal;
-    interrupt_loop();
+    if (is_ctrl_c || !is_cleaning_up) interrupt_loop();
     return ending ? GRACE_SECONDS + HANDLER_SECONDS : 0;
 }
 
 void interrupt_attach(lh_loop *loop, bool is_repl) {
     spares_ctrl_c = is_repl;
     if (!atomic_exchange(&target, loop)) signals_catch(on_signal);
+}
+
+void interrupt_begin_clean_up(void) {
+    is_cleaning_up = true;
+    if (!ending) signals_set_alarm(GRACE_SECONDS + HANDLER_SECONDS);
+}
+
+void interrupt_end_clean_up(void) {
+    is_cleaning_up = false;
+    if (!ending) signals_set_alarm(0);
 }
 
 void interrupt_detach(void) { target = NULL; }

@@ -12,6 +12,10 @@ enum { GRACE_SECONDS = 5 }; // for deferred clean-up
 // Catches the signals from now on. In the REPL, Ctrl-C only interrupts.
 void interrupt_attach(lh_loop *loop, bool is_repl);
 
+// Between these, only Ctrl-C and the end of the grace time interrupt the loop.
+void interrupt_begin_clean_up(void);
+void interrupt_end_clean_up(void);
+
 // Leaves the loop alone from now on. A signal is still noted.
 void interrupt_detach(void);
 

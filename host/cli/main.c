@@ -68,13 +68,23 @@ static void fail(Command *command, const char *message) {
     if (!command->status) command->status = EXIT_FAILURE;
 }
 
+static void clean_up(Command *command) {
+    command->interrupted = false;
+    interrupt_begin_clean_up();
+    bool has_ended = lh_shutdown(command->loop, GRACE_SECONDS * 1000);
+    interrupt_end_clean_up();
+    if (!has_ended || command->interrupted) fail(command, "gave up on deferred clean-up");
+}
+
 // Runs what is left of the script: clean-up if it was stopped, and the "exit" handlers. Returns
 // what lh_finish makes of the status.
 static int finish_script(Command *command) {
     terminal_close();
     command->interactive = false;
     if (!command->loop) return 0;
+    bool cleans_up = command->stopped && !command->finishing;
     command->finishing = true;
+    if (cleans_up) clean_up(command);
 
     Signal signal = interrupt_ending();
     int status = lh_finish(command->loop, signal ? EXIT_BY_SIGNAL + (int)signal : command->status);
@@ -107,6 +117,7 @@ static int os_exit(lua_State *L) {
     if (has_code)
         command->status = lua_isboolean(L, 1) ? !lua_toboolean(L, 1) : (int)luaL_checkinteger(L, 1);
     lh_loop *loop = command->loop;
+    command->stopped = false; // no clean-up can run from inside a callback
     int status = finish_script(command);
     lh_free(loop); // gives up I/O that waits, which would hold up the exit
     if (closes) lua_close(L);
@@ -175,6 +186,8 @@ static void run(lua_State *L, Command *command) {
         else if (!command->stopped)
             lh_run(command->loop);
     }
+    // The loop has yet to hear of a signal that came between two steps.
+    if (interrupt_ending() && !command->stopped) lh_step(command->loop, &(lh_budget){.jobs = 1});
 }
 
 int main(int argc, char **argv) {

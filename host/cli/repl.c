@@ -43,6 +43,7 @@ static void forget_ctrl_c(const Repl *repl) {
 }
 
 static Answer run_until_answer(const Repl *repl, const char *prompt, const char **line) {
+    if (interrupt_ending()) return ANSWER_END;
     lh_id hold = lh_hold(repl->loop, "REPL", (lh_callback){0});
     lh_step(repl->loop, &SLICE); // what the last entry has left to say comes before the prompt
     if (!interrupt_ending() && !terminal_ask(prompt, wake_loop, repl->loop))

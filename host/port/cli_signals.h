@@ -8,7 +8,7 @@ typedef enum Signal {
     SIGNAL_HANGUP = 1,
     SIGNAL_INTERRUPT = 2,
     SIGNAL_PIPE = 13,
-    SIGNAL_ALARM = 14, // only when a handler has asked for it
+    SIGNAL_ALARM = 14, // only when it was asked for
     SIGNAL_TERMINATE = 15
 } Signal;
 
@@ -21,6 +21,9 @@ void signals_settle(void);
 
 // With NULL, the signals kill the process again.
 void signals_catch(SignalHandler *handler);
+
+// Asks for SIGNAL_ALARM, in place of an earlier wish. 0 asks for none.
+void signals_set_alarm(unsigned seconds);
 
 // From any thread: as Ctrl-C, but for this process alone.
 void signals_send_interrupt(void);

@@ -134,6 +134,17 @@ function TestRepl:testTerminalIsLeftAsItWas()
   end
 end
 
+function TestRepl:testSigtermCleansUp()
+  shell.skip_on("windows", "it has no SIGTERM to send")
+  local repl <close> = start()
+  enter(repl, "function bye() print(await(Promise.delay(1, 6 * 7))) end")
+  enter(repl, "function f() local _ <close> = loophost.defer(bye) await(Promise.delay(1e6)) end")
+  enter(repl, "async(f)()")
+  repl:send("os.execute('kill $PPID')\n")
+  repl:expect("42\n")
+  lu.assertEquals(select(2, repl:wait()), 143)
+end
+
 function TestRepl:testEditingAndHistory()
   shell.skip_on("windows musl", "this machine's libedit is not for that system")
   lu.skipIf(not package.loadlib("libedit.so.2", "*"), "libedit is not installed")

@@ -25,7 +25,6 @@ static const Slip slips[] = {
     {CALLED_NIL, "(field 'nextTick')", "", "write nextTick(fn), which is a global"},
     {"attempt to call a table value", " 'Promise')", "",
      "write Promise.new(function(resolve, reject) ... end)"},
-    {CALLED_NIL, " 'then')", "", "write promise:andThen(fn)"},
     {"<name> expected near 'then'", "", "",
      "`then` is a keyword of Lua; write promise:andThen(fn)"},
     TIMER("unref"),

@@ -24,6 +24,11 @@ static void set_action(int number, void (*function)(int)) {
     sigaction(number, &action, NULL);
 }
 
+void signals_set_alarm(unsigned seconds) {
+    set_action(SIGALRM, on_signal);
+    alarm(seconds);
+}
+
 static void on_signal(int number) {
     int saved_errno = errno;
     SignalHandler *handler = current_handler;
@@ -32,10 +37,7 @@ static void on_signal(int number) {
         pthread_kill(main_thread, number);
     else if (handler)
         seconds = handler((Signal)number);
-    if (seconds) {
-        set_action(SIGALRM, on_signal);
-        alarm(seconds);
-    }
+    if (seconds) signals_set_alarm(seconds);
     errno = saved_errno;
 }
 

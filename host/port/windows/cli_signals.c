@@ -11,9 +11,9 @@ static HANDLE main_thread;
 static DWORD main_thread_id;
 static PTP_TIMER alarm_timer;
 
-static void set_alarm(unsigned seconds) {
+void signals_set_alarm(unsigned seconds) {
     ULARGE_INTEGER due = {.QuadPart = (ULONGLONG)(-10000000LL * seconds)}; // relative, in 100 ns
-    SetThreadpoolTimer(alarm_timer, &(FILETIME){due.LowPart, due.HighPart}, 0, 0);
+    SetThreadpoolTimer(alarm_timer, seconds ? &(FILETIME){due.LowPart, due.HighPart} : NULL, 0, 0);
 }
 
 static void deliver(Signal signal) {
@@ -28,7 +28,7 @@ static void deliver(Signal signal) {
     unsigned seconds = current_handler(signal);
     if (is_elsewhere) ResumeThread(main_thread);
     ReleaseSRWLockExclusive(&lock);
-    if (seconds) set_alarm(seconds);
+    if (seconds) signals_set_alarm(seconds);
 }
 
 static void CALLBACK on_alarm(PTP_CALLBACK_INSTANCE instance, void *data, PTP_TIMER timer) {
