@@ -1,5 +1,7 @@
 #include "io/backend.h"
 
+#include "io/idle.h"
+
 #include "io/signals.h"
 #include "io/values.h"
 #include "port/descriptor.h"
@@ -68,7 +70,7 @@ static void take_debt_hold(lua_State *L, void *data) {
 
 void backend_mind_debts(Backend *io) {
     if (io->loop && (io->debts || io->reports.size) && !lh_is_pending(io->loop, io->debt_hold))
-        take_debt_hold(NULL, io);
+        lh_enter(io->loop, NULL, (lh_callback){take_debt_hold, NULL, io});
 }
 
 // ---- Descriptors ----
@@ -225,7 +227,7 @@ int backend_push(lua_State *L) {
     lua_pushvalue(L, -1);
     lua_setfield(L, LUA_REGISTRYINDEX, BACKEND_KEY);
     lh_backend functions = {backend_poll,     backend_wake, backend_watch, backend_close,
-                            backend_stand_by, io,           NULL};
+                            backend_stand_by, io,           idle_list};
     if (!lh_set_backend(loop, &functions)) return luaL_error(L, "the loop has another back end");
     io->loop = loop;
     return 1;

@@ -90,8 +90,9 @@ void job_resolve(lua_State *L, IoJob *job, int count) {
 }
 
 void job_lend(lua_State *L, IoJob *job, void (*give_back)(lua_State *L, void *job)) {
-    (void)give_back;
-    job_resolve(L, job, 1);
+    if (!job->id) return;
+    lh_callback lender = {give_back, job_unref, job_ref(job)};
+    lh_lend(job->io->loop, L, end(L, job), 1, lender);
 }
 
 void job_reject(lua_State *L, IoJob *job) {

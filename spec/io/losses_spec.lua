@@ -133,6 +133,21 @@ function TestIoLosses.testAFailureThatOutlivesItsPromiseIsReported()
   end
 end
 
+function TestIoLosses.testAFileGetsItsWritesWhileNothingElseIsOpen()
+  local out = support.run({
+    source = [[
+      local scope = require("loophost").scope()
+      local file = await(scope:run(require("loophost.fs").open, "out", "w"))
+      for _ = 1, 3 do scope:run(file.write, file, "text") end
+      scope:cancel()
+      repeat await(Promise.delay(1)) until io.open("out"):read("a") == "texttexttext"
+      print("written")]],
+    cwd = shell.tempdir(),
+    timeout = 10,
+  })
+  lu.assertEquals(out, "written\n")
+end
+
 function TestIoLosses.testASavedExitFinishesAFile()
   shell.skip_on("windows", "a DLL hears of the exit too late")
   local folder = shell.tempdir()

@@ -66,6 +66,38 @@ function TestIoStream.testReadsOfAnExactSize()
   lu.assertNil(await(b:read(0)))
 end
 
+-- Whatever the mix of reads, and wherever a cancel falls, each byte is seen once and in order.
+function TestIoStream.testBytesReachTheCancelledReaderOrGoBack()
+  local text = ("one\r\n\ntwo\nthree, four\r\n"):rep(20)
+  for seed = 1, 60 do
+    math.randomseed(seed)
+    local a <close>, b = pair()
+    a:write("!" .. text)
+    a:shutdown()
+    await(b:read(1))
+    local scope, seen = loophost.scope(), 0
+    local function check(got, isLine)
+      lu.assertEquals(got, text:sub(seen + 1, seen + #got), "seed " .. seed)
+      seen = isLine and text:find("\n", seen + 1) or seen + #got
+    end
+    scope:run(async(function()
+      local reads = {}
+      for i = 1, 12 do
+        local isLine = math.random(2) == 1
+        reads[i] = { isLine and b:readLine() or b:read(math.random(9)), isLine }
+      end
+      for _, read in ipairs(reads) do
+        check(await(read[1]), read[2])
+      end
+    end))
+    for _ = 1, math.random(0, 20) do
+      await(nil)
+    end
+    scope:cancel()
+    lu.assertTrue(await(b:readAll()) == text:sub(seen + 1), "seed " .. seed)
+  end
+end
+
 function TestIoStream.testSlipsAreErrorsAtTheCallersLine()
   local a = pair()
   for _, method in ipairs({ "read", "readLine", "readAll", "lines", "shutdown", "close" }) do
