@@ -103,7 +103,7 @@ static inline host *open_host(lh_config config) {
     luaL_openlibs(h->L);
     config.user = h;
     h->loop = lh_attach(h->L, &config);
-    if (!CHECK(h->loop && lh_open_kit(h->loop))) exit(1);
+    if (!CHECK(h->loop)) exit(1);
     define(h, "log", log_from_lua);
     SCRIPT(h, "loophost = require('loophost')");
     return h;
