@@ -163,6 +163,7 @@ static void a_job_is_not_lost_to_a_resume_from_a_finalizer(void) {
 
 static void a_running_timer_is_not_run_again_inside_itself(void) {
     host *h = open_on(LH_CLOCK_VIRTUAL);
+    lh_open_kit(h->loop);
     SCRIPT(h, "local outer, id = loophost.scope()\n"
               "id = setTimeout(function()\n"
               "  if not id then return end\n"
