@@ -1,5 +1,4 @@
-// Keeps what the observer's seam reports, and hands it to a listener in Lua. Notes are made where
-// no script may run, so they wait in a buffer.
+// Keeps what the observer's seam reports, and hands it to a listener in Lua.
 #ifndef KIT_TRACER_H
 #define KIT_TRACER_H
 

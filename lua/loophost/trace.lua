@@ -1,61 +1,34 @@
--- Feeds the tracer's notes, and the script's output, to one of the writers in trace/.
+-- A trace: the tracer's notes and the scripts' output, fed to one of the writers in trace/.
+local captureOutput = require("loophost.trace.output")
+local followJobs = require("loophost.trace.jobs")
 local internal = require("loophost.internal")
 
 local trace = {}
 
---- Each function is optional. An id is the same from a job's scheduling to its run or its drop.
+--- Each function is optional. jobs.lua describes what they get.
 ---@class loophost.TraceWriter
----@field schedule loophost.TraceNote?
----@field run loophost.TraceNote?
----@field finish loophost.TraceNote? of the innermost job that runs; it has only the time
----@field drop loophost.TraceNote?
+---@field schedule fun(note: loophost.Note, job: loophost.Job)?
+---@field run fun(note: loophost.Note, job: loophost.Job)?
+---@field finish fun(note: loophost.Note, job: loophost.Job)?
+---@field drop fun(note: loophost.Note, job: loophost.Job)?
+---@field move fun(note: loophost.Note, job: loophost.Job)? a pause, resume or speed has changed it
+---@field park fun(note: loophost.Note, job: loophost.Job)? its turn came during a pause
+---@field scope fun(note: loophost.Note)? followed by the moves or drops that it causes
+---@field fail fun(note: loophost.Note, failure: loophost.Failure)?
+---@field error fun(note: loophost.Note, cause: loophost.Failure)?
 ---@field output fun(text: string, origin: string?, isError: boolean)?
----@field close fun()?
+---@field close fun(signal: string?)?
 
----@alias loophost.TraceNote fun(time: number, id: integer, queue: string, origin: string?,
----  turn: integer, phase: string, due: number?)
+---@class loophost.TraceOptions
+---@field call { trace: string?, script: string?, code: string[]? } a host gives only `trace`
+---@field profile string
+---@field colour boolean?
 
---- Calls `note` before anything is written to standard output or error.
----@param note fun(text: string, isError: boolean)
-local function captureOutput(note)
-  local stdout, stderr, output, print = io.stdout, io.stderr, io.output, print
-  local methods = getmetatable(stdout).__index
-  local write, pack, concat, tostring = methods.write, table.pack, table.concat, tostring
-
-  ---@diagnostic disable-next-line: duplicate-set-field
-  function _G.print(...)
-    local values = pack(...)
-    for i = 1, values.n do
-      values[i] = tostring(values[i])
-    end
-    local line = concat(values, "\t")
-    note(line .. "\n", false)
-    print(line)
-  end
-
-  ---@param file file*
-  local function writeTo(file, ...)
-    if file == stdout or file == stderr then
-      local ok, text = pcall(concat, { ... }, "", 1, select("#", ...))
-      if ok then note(text, file == stderr) end
-    end
-    local results = pack(pcall(write, file, ...))
-    if results[1] then return table.unpack(results, 2, results.n) end
-    -- Lua counts the file as an argument, and knows no name, when pcall is the caller.
-    error(
-      results[2]:gsub("#(%d+) to '%?'", function(n) return "#" .. n - 1 .. " to 'write'" end),
-      2
-    )
-  end
-  methods.write = writeTo
-  ---@diagnostic disable-next-line: duplicate-set-field
-  io.write = function(...) return writeTo(output(), ...) end -- luacheck: ignore 122
-end
-
----@param call { trace: string? } the command line, of which the writers read more
+--- Starts a trace to `call.trace`: a file, or "" for text on standard error.
+---@param call { trace: string?, script: string?, code: string[]? }
 ---@param profile string
----@param colour boolean
----@return loophost.View
+---@param colour boolean?
+---@return { finish: fun(signal: string?), noteError: fun() }
 function trace.start(call, profile, colour)
   local path = assert(call.trace)
   local format = path == "" and "text" or path:lower():match("%.(%a+)$")
@@ -76,35 +49,43 @@ function trace.start(call, profile, colour)
     problem = problem or select(2, rawWrite(file, ...))
   end
   ---@type loophost.TraceWriter
-  local writer = require("loophost.trace." .. format)(write, {
-    call = call,
-    profile = profile,
-    colour = colour,
-  })
+  local writer =
+    require("loophost.trace." .. format)(write, { call = call, profile = profile, colour = colour })
+  problem = problem or select(2, file:flush()) -- so that even a killed run leaves a page
 
-  ---@param text string
-  ---@param isError boolean
-  local function note(text, isError)
+  internal.listen(followJobs(writer))
+  local stopCapture = captureOutput(function(text, isError)
     local origin = internal.here()
     if writer.output then writer.output(text, origin, isError) end
-  end
-  captureOutput(note)
-  internal.listen(function(kind, ...)
-    if writer[kind] then writer[kind](...) end
   end)
 
   return {
-    noteError = function(text) note(text, true) end,
-    finish = function()
+    noteError = function() end,
+    finish = function(signal)
+      stopCapture()
       internal.listen(nil)
-      local close = writer.close
-      writer = {} -- a finalizer may still print
-      if not close then return end
-      close()
+      if not writer.close then return end
+      writer.close(signal)
       problem = problem or select(2, file:close())
       if problem then error(("cannot write the trace: %s: %s"):format(path, problem), 0) end
     end,
   }
+end
+
+--- For lh_trace. Returns the function that ends the trace, as closing the state also does.
+---@param path string
+---@param profile string
+---@return fun()
+function trace.startForHost(path, profile)
+  ---@type { finish: fun()? }
+  local present = setmetatable(trace.start({ trace = path }, profile), {
+    __gc = function(self) return self.finish and self.finish() end,
+  })
+  return function()
+    local finish = assert(present.finish)
+    present.finish = nil
+    finish()
+  end
 end
 
 return trace

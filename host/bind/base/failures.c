@@ -5,7 +5,7 @@
 #include <string.h>
 
 // Pops a failure, and leaves the two strings that the result points to.
-static lh_error describe(lua_State *L, const Profile *profile, int kind) {
+static lh_error describe(Runtime *rt, lua_State *L, const Profile *profile, int kind) {
     lh_error error = {.kind = kind & ~ALWAYS_FATAL, .message = NO_MEMORY, .traceback = ""};
     lua_pushcfunction(L, failure_to_text);
     lua_insert(L, -3);
@@ -19,6 +19,7 @@ static lh_error describe(lua_State *L, const Profile *profile, int kind) {
                   (kind == LH_UNCAUGHT_ERROR && profile->stops_on_error) ||
                   (kind == LH_UNHANDLED_REJECTION && profile->stops_on_rejection) ||
                   kind == LH_STALLED || kind == LH_INTERRUPTED;
+    if (rt->observer) observer_tell(rt, (Note){.kind = NOTE_REPORTED, .error = &error});
     return error;
 }
 
@@ -58,7 +59,7 @@ void report_directly(Runtime *rt, lua_State *L, int kind) {
     if (kind <= LH_UNHANDLED_REJECTION && is_nonfatal(rt, L, -2)) kind = LH_CONTAINED_ERROR;
     rt->host.failures += kind != LH_CONTAINED_ERROR;
     if (rt->host.config.on_error && (!loop->raises || kind == LH_CONTAINED_ERROR)) {
-        lh_error error = describe(L, &loop->schedule.profile, kind);
+        lh_error error = describe(rt, L, &loop->schedule.profile, kind);
         error.scope = rt->scope->shown_as;
         if (!rt->closed) rt->host.config.on_error(rt->host.config.user, &error);
         lua_pop(L, 2);
@@ -101,7 +102,7 @@ void failure_publish(Runtime *rt, lua_State *L) {
     int kind = take(rt, L, &rt->base);
     Scope *scope = lua_touserdata(L, -1);
     shelf_set(rt, L, SHELF_ERROR_SCOPE);
-    rt->host.last_error = describe(L, &rt->base.schedule.profile, kind);
+    rt->host.last_error = describe(rt, L, &rt->base.schedule.profile, kind);
     rt->host.last_error.scope = scope;
     shelf_set(rt, L, SHELF_ERROR_TRACEBACK);
     shelf_set(rt, L, SHELF_ERROR_MESSAGE);

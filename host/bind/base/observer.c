@@ -1,26 +1,47 @@
 #include "bind/base/observer.h"
 
 #include "bind/base/runtime.h"
+#include "bind/base/traceback.h"
 
 #include <string.h>
 
 #define MOST_ORIGINS 0xffffff // tasks and promises keep 24 bits
 #define LIBRARY "=loophost."  // how the names of our own Lua files start
 
+void observer_tell(Runtime *rt, Note note) {
+    note.loop = current_loop(rt);
+    rt->observer->note(rt, &note);
+}
+
+const char *origin_file(const lua_Debug *function) {
+    if (*function->what == 'C' || strncmp(function->source, LIBRARY, strlen(LIBRARY)) == 0)
+        return NULL;
+    // The short name of a file may be cut, and a trace must find the source.
+    return *function->source == '@' ? function->source + 1 : function->short_src;
+}
+
+// The driver keeps its message handler at 1. The lines below it only led to loophost.run or to a
+// scenario, and have no part in the job.
+static bool is_driver(lua_State *L, const lua_Debug *call) {
+    if (*call->what != 'C' || !lua_getlocal(L, call, 1)) return false;
+    bool matches = lua_tocfunction(L, -1) == traceback_handler;
+    lua_pop(L, 1);
+    return matches;
+}
+
 Origin origin_find(Runtime *rt, lua_State *L) {
     observer_flush(rt, L); // a long callback must not pile notes up
+    luaL_checkstack(L, 4, NULL);
     lua_Debug call;
     int level = 0;
     do {
         if (!lua_getstack(L, ++level, &call)) return 0;
         lua_getinfo(L, "Sl", &call);
-    } while (call.currentline < 0 || strncmp(call.source, LIBRARY, strlen(LIBRARY)) == 0);
+        if (is_driver(L, &call)) return 0;
+    } while (call.currentline < 0 || !origin_file(&call));
 
-    luaL_checkstack(L, 4, NULL);
     shelf_push(rt, L, SHELF_ORIGINS);
-    // The short name of a file may be cut, and a trace must find the source.
-    lua_pushfstring(L, "%s:%d", *call.source == '@' ? call.source + 1 : call.short_src,
-                    call.currentline);
+    lua_pushfstring(L, "%s:%d", origin_file(&call), call.currentline);
     lua_pushvalue(L, -1);
     if (lua_rawget(L, -3) == LUA_TNIL) {
         lua_pop(L, 1);

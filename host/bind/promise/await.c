@@ -146,6 +146,7 @@ int await_value(lua_State *L) {
     Activation *activation = own_activation(rt, L);
     if (UNLIKELY(!activation || activation->cleaning || !lua_isyieldable(L)))
         return refuse_await(rt, L);
+    if (UNLIKELY(rt->observer)) observer_tell(rt, (Note){.kind = NOTE_AWAITS});
     Promise *source = to_promise(rt, L, 1);
     if (!source) return await_values(rt, L, activation);
     if (source->state == FULFILLED && goes_on_at_once(rt, activation))
@@ -155,6 +156,7 @@ int await_value(lua_State *L) {
 
 int await_then(Runtime *rt, lua_State *L, Activation *activation, lua_KFunction resumed) {
     if (!activation->promise->doomed) {
+        if (UNLIKELY(rt->observer)) observer_tell(rt, (Note){.kind = NOTE_AWAITS});
         activation->promise->origin = origin_here(rt, L);
         push_own_promise(L, activation);
         promise_subscribe_top(rt, L, 1, lua_touserdata(L, 1));

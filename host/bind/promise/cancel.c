@@ -314,6 +314,9 @@ static bool unwind(Runtime *rt, lua_State *L, Scope *scope) {
 static int cancel_protected(lua_State *L) {
     Runtime *rt = lua_touserdata(L, 1);
     Scope *scope = rt->scope;
+    Origin origin = origin_here(rt, L);
+    if (UNLIKELY(rt->observer) && !scope->cancelled)
+        observer_tell(rt, (Note){NOTE_SCOPE, .origin = origin, .scope = scope, .change = "cancel"});
     if (!scope->cancelled || scope == &scope->loop->root) {
         mark_cancelled(rt, scope);
         rt->waiters_spent++;

@@ -124,6 +124,7 @@ void promise_reject(Runtime *rt, lua_State *L, int index, Promise *promise) {
         lua_pop(L, 2);
         return;
     }
+    if (UNLIKELY(rt->observer)) observer_tell(rt, (Note){.kind = NOTE_FAILED, .L = L});
     lua_insert(L, -2);
     settle_rejected(rt, L, index, promise);
     if (!promise->handled) rejection_track(rt, L, index, promise);

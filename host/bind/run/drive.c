@@ -187,9 +187,9 @@ static void run_task_slowly(Runtime *rt, lua_State *L, Drive *drive, TaskRef ref
     scope->loop->is_frame_late =
         task->kind == TASK_FRAME && (task->action == ACTION_REACT || task->action == ACTION_RESUME);
     if (rt->observer)
-        note_running(
-            rt, drive,
-            (Note){NOTE_RUNNING, scope->loop, ref, 0, 0, task->action, task_origin(rt, ref)});
+        note_running(rt, drive,
+                     (Note){NOTE_RUNNING, scope->loop, ref, 0, 0, task->action,
+                            .origin = task_origin(rt, ref)});
     call_task(rt, L, drive, ref, task);
     finish_job(rt, L, drive);
 }
@@ -224,9 +224,8 @@ static bool is_for_this_frame(Runtime *rt, lua_State *L, Action action) {
 static void run_microjob_slowly(Runtime *rt, lua_State *L, Drive *drive, Microjob job) {
     Schedule *schedule = &drive->progress.loop->schedule;
     RingKind queue = schedule->draining;
-    Note note = {
-        NOTE_DROPPED, drive->progress.loop, 0, queue, schedule->rings[queue].taken - 1, job.action,
-        job.origin};
+    Note note = {NOTE_DROPPED, drive->progress.loop, 0,     queue, schedule->rings[queue].taken - 1,
+                 job.action,   job.origin,           .L = L};
     Scope *scope = drive->scope = job.owner; // with the job's reference
     bool is_cancelled = scope->cancelled;
     if (job.action == ACTION_UNPARK) {
@@ -244,6 +243,7 @@ static void run_microjob_slowly(Runtime *rt, lua_State *L, Drive *drive, Microjo
     } else {
         scope_enter_job(rt, scope);
         note.kind = NOTE_RUNNING;
+        note.count = count;
         if (rt->observer) note_running(rt, drive, note);
         run_action(rt, L, job.action, count, true);
     }
@@ -368,6 +368,7 @@ static int run_jobs(lua_State *L) {
         lua_settop(L, 2);
         if (drive->progress.is_noted && drive->progress.note.origin)
             add_origin(rt, L, drive->progress.note.origin);
+        if (rt->observer) observer_tell(rt, (Note){.kind = NOTE_FAILED, .L = L});
         end_job(rt, L, drive);
         report_uncaught_now(rt, L);
         leave_scope(rt, drive);

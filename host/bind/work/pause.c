@@ -339,6 +339,9 @@ static int apply_change(lua_State *L) {
 }
 
 void scope_change(Runtime *rt, lua_State *L, int index, ScopeChange change, double speed) {
+    static const char *const names[] = {
+        [CHANGE_PAUSE] = "pause", [CHANGE_RESUME] = "resume", [CHANGE_SPEED] = "speed"};
+    Origin origin = origin_here(rt, L);
     if (scope_is_cancelled(lua_touserdata(L, index))) return;
     lua_pushcfunction(L, apply_change);
     lua_pushlightuserdata(L, rt);
@@ -348,6 +351,9 @@ void scope_change(Runtime *rt, lua_State *L, int index, ScopeChange change, doub
     lua_pushvalue(L, index);
     Scope *scope = scope_ref(rt, L);
     int status = lua_pcall(L, 4, 0, 0);
+    if (UNLIKELY(rt->observer) && status == LUA_OK)
+        observer_tell(
+            rt, (Note){NOTE_SCOPE, .origin = origin, .scope = scope, .change = names[change]});
     scope_unref(rt, scope);
     if (status != LUA_OK) lua_error(L);
 }

@@ -20,12 +20,12 @@ void microjob_add_slowly(Runtime *rt, lua_State *L, RingKind queue, Microjob job
         return;
     }
     if (ring_full(ring) && !ring_grow(ring, &rt->tasks.memory)) raise_no_memory(L);
+    if (rt->observer)
+        rt->observer->note(rt, &(Note){NOTE_SCHEDULED, loop, 0, queue, ring->added, job.action,
+                                       job.origin, .L = L, .count = count, .packed = job.packed});
     values_add(L, &loop->values[queue], count);
     ring_add(ring, job);
     scope->refs++;
-    if (rt->observer)
-        rt->observer->note(
-            rt, &(Note){NOTE_SCHEDULED, loop, 0, queue, ring->added - 1, job.action, job.origin});
 }
 
 void tasks_add_pages(Runtime *rt, lua_State *L, size_t count) {

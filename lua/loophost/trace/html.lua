@@ -1,71 +1,215 @@
--- A page that steps through the trace. The steps and the sources are JSON, for page.lua to show.
-local page = require("loophost.trace.page")
+-- A page that steps through the trace. The viewer in page/ comes first, and then a line of JSON for
+-- each event, so a file that stops at any byte after the viewer still works.
 local quote = require("loophost.trace.quote")
+local sources = require("loophost.trace.sources")
 
 local MOST_JOBS, MOST_STEPS, MOST_OUTPUT = 5000, 50000, 1 << 20
+local MOST_LATE_ERRORS, MOST_MESSAGE = 100, 1 << 16
+local SCRIPTS = { "model", "words", "pane", "search", "view" } -- each after those that it imports
+local CLOCK = { "time", "turn", "phase", "profile", "loop" }
 
----@param name string
----@param call loophost.CommandLine
----@return string?
-local function readSource(name, call)
-  if name == "(command line)" then return #call.code == 1 and call.code[1] or nil end
-  if name == "stdin" then return io.stdin:seek("set") and io.stdin:read("a") end
-  local file <close> = io.open(name, "rb")
-  return file and file:seek("set") and file:read("a") -- a pipe has been read already
+--- Returns the page's text before and after its data.
+---@return string, string
+local function viewer()
+  ---@type fun(name: string): string
+  local function file(name) return (require("loophost.trace.page." .. name)) end
+  local code = {}
+  for i, name in ipairs(SCRIPTS) do
+    code[i] = file(name .. ".js"):gsub('import {[^}]*} from "[^"]*";', "") -- they share one module
+  end
+  local inlined = {
+    ['<link rel="stylesheet" href="page.css">'] = "<style>\n" .. file("page.css") .. "</style>",
+    ['<script type="module" src="view.js">'] = '<script type="module">\n' .. table.concat(code),
+  }
+  return file("index.html"):gsub("<[^>]*>", inlined):match('^(.*id="data"[^>]*>)(.*)$')
+end
+
+---@param fields table<string, string|integer|boolean>
+---@return string
+local function encode(fields)
+  ---@type string[]
+  local pairsOfText = {}
+  for key, value in pairs(fields) do
+    local text = type(value) == "string" and quote(value) or tostring(value)
+    pairsOfText[#pairsOfText + 1] = ('"%s":%s'):format(key, text)
+  end
+  table.sort(pairsOfText)
+  return "\n{" .. table.concat(pairsOfText, ",") .. "}"
 end
 
 ---@param write fun(...: string)
----@param options { call: loophost.CommandLine, profile: string }
+---@param options loophost.TraceOptions
 ---@return loophost.TraceWriter
 return function(write, options)
-  local call, jobs, steps, printed = options.call, 0, 0, 0
-  local main = call.script or "(command line)"
-  local sources, known = { main }, { [main] = true }
-  ---@type string?
-  local cut
+  local call, jobs, steps, printed, failures, lateErrors = options.call, 0, 0, 0, 0, 0
+  local isCut, lastKnownJob = false, 0
+  ---@type string[], table<string, boolean>, table<string, string|integer>
+  local names, isRead, clock = {}, {}, {}
+  ---@type table<loophost.Failure, integer>
+  local failureNumbers = setmetatable({}, { __mode = "k" })
+  ---@type fun()?
+  local writeLastError
 
-  ---@param origin string?
-  ---@param format string
-  local function step(origin, format, ...)
+  --- Writes the source `name` once, and says whether there is one.
+  ---@param name string
+  ---@return boolean
+  local function include(name)
+    if isRead[name] == nil then
+      local text = sources.read(name, call.code)
+      names[#names + 1], isRead[name] = name, text ~= nil
+      write(encode({ kind = "source", name = name, text = text }))
+    end
+    return isRead[name]
+  end
+
+  ---@param place string?
+  ---@return string?
+  local function included(place)
+    if place then include(place:match("^(.*):")) end
+    return place
+  end
+
+  --- Includes the files of a trace's lines, and returns the first line that has a source.
+  ---@param trace string
+  ---@return string?
+  local function placeIn(trace)
+    ---@type string?
+    local first
+    for name, line in trace:gmatch("\n\t([^\n]-):(%d+):") do
+      name = not name:find("^loophost%.[%w.]+$") and sources.complete(name, names)
+      if name and include(name) then first = first or name .. ":" .. line end
+    end
+    return first
+  end
+
+  ---@param limit string
+  local function cut(limit)
+    if not isCut then write(encode({ kind = "cut", limit = limit })) end
+    isCut = true
+  end
+
+  --- Counts a step, and says whether the page still takes it.
+  ---@return boolean
+  local function hasRoom()
     steps = steps + 1
-    cut = steps > MOST_STEPS and MOST_STEPS .. " steps" or cut
-    if cut then return end
-    local name = origin and origin:match("^(.*):")
-    if name and not known[name] then
-      known[name], sources[#sources + 1] = true, name
-    end
-    write(",\n[", quote(origin), ",", format:format(...), "]")
+    if steps > MOST_STEPS then cut(MOST_STEPS .. " steps") end
+    return not isCut
   end
 
-  ---@param kind string
-  ---@return loophost.TraceNote
-  local function noting(kind)
-    return function(time, id, queue, origin, turn, phase, due)
-      if cut then return end
-      jobs = jobs + (kind == "run" and 1 or 0)
-      cut = jobs > MOST_JOBS and MOST_JOBS .. " jobs" or nil
-      local format = '"%s",%.3f,%d,%s,%d,"%s",%s'
-      step(origin, format, kind, time, id, quote(queue), turn, phase, due or "null")
+  --- Writes `fields`, with what has changed of the note's clock.
+  ---@param note table<string, any>
+  ---@param fields table<string, any>
+  local function event(note, fields)
+    for _, key in ipairs(CLOCK) do
+      if note[key] ~= clock[key] then
+        clock[key], fields[key] = note[key], note[key]
+      end
     end
+    fields.kind = note.kind
+    write(encode(fields))
   end
 
-  write(page.head, '{"steps":[[null,"start"]')
+  --- Describes a job, if the page does not know it, and returns its number.
+  ---@param job loophost.Job?
+  ---@return integer?
+  local function known(job)
+    if job and job.number > lastKnownJob then
+      write(encode({
+        kind = "job",
+        parent = known(job.parent),
+        caller = known(job.caller),
+        job = job.number,
+        queue = job.queue,
+        does = job.does,
+        origin = included(job.origin),
+        callback = included(job.callback),
+        lastLine = job.lastLine,
+        name = job.name,
+      }))
+      lastKnownJob = isCut and lastKnownJob or job.number
+    end
+    return job and job.number
+  end
+
+  ---@param note loophost.Note
+  ---@param job loophost.Job
+  local function jobStep(note, job)
+    if not hasRoom() then return end
+    event(note, { job = known(job), due = note.due, left = note.left, paused = note.paused })
+  end
+
+  ---@param note loophost.Note
+  ---@param cause loophost.Failure
+  local function writeError(note, cause)
+    local message, trace = assert(note.message):sub(1, MOST_MESSAGE), note.trace or ""
+    -- The message of a syntax error names a file that is in no traceback.
+    local inMessage = message:match("^error loading module [^\n]*(\n\t[^\n]*)")
+    local first = placeIn((inMessage or "") .. trace)
+    event(note, {
+      errorKind = note.errorKind,
+      message = message,
+      trace = trace,
+      origin = first,
+      job = known(cause.job),
+      failure = failureNumbers[cause],
+    })
+  end
+
+  local head, tail = viewer()
+  local main = call.script or call.code and "(command line)"
+  write(head, encode({ kind = "start", main = main, profile = options.profile }))
+  if main then include(main) end
   return {
-    schedule = noting("schedule"),
-    run = noting("run"),
-    finish = noting("finish"),
-    drop = noting("drop"),
+    schedule = jobStep,
+    finish = jobStep,
+    drop = jobStep,
+    move = jobStep,
+    park = function(note, job)
+      if hasRoom() then event(note, { job = known(job), queue = job.queue }) end
+    end,
+    run = function(note, job)
+      jobs = jobs + 1
+      if jobs > MOST_JOBS then cut(MOST_JOBS .. " jobs") end
+      jobStep(note, job)
+    end,
+    scope = function(note)
+      if not hasRoom() then return end
+      event(
+        note,
+        {
+          change = note.change,
+          name = note.name,
+          isGroup = note.isGroup,
+          speed = note.speed,
+          origin = included(note.origin),
+        }
+      )
+    end,
+    fail = function(note, failure)
+      if not hasRoom() then return end
+      failures = failures + 1
+      failureNumbers[failure] = failures
+      local origin = not failure.cause and placeIn(failure.trace) or nil
+      event(note, { failure = failures, cause = failureNumbers[failure.cause], origin = origin })
+    end,
+    -- A cut page still takes the first errors, and the last, which may have ended the run.
+    error = function(note, cause)
+      lateErrors = lateErrors + (hasRoom() and 0 or 1)
+      if lateErrors <= MOST_LATE_ERRORS then return writeError(note, cause) end
+      writeLastError = function() writeError(note, cause) end
+    end,
     output = function(text, origin, isError)
       printed = printed + #text
-      cut = cut or printed > MOST_OUTPUT and "1 MB of output" or nil
-      if not cut then step(origin, '"%s",%s', isError and "error" or "output", quote(text)) end
+      if printed > MOST_OUTPUT then cut("1 MB of output") end
+      if not hasRoom() then return end
+      write(
+        encode({ kind = isError and "stderr" or "stdout", text = text, origin = included(origin) })
+      )
     end,
-    close = function()
-      for i, name in ipairs(sources) do
-        sources[i] = ("[%s,%s]"):format(quote(name), quote(readSource(name, call)))
-      end
-      write('],\n"sources":[', table.concat(sources, ",\n"), '],\n"cut":', quote(cut))
-      write(',"profile":', quote(options.profile), "}", page.tail)
+    close = function(signal)
+      if writeLastError then writeLastError() end
+      local unshown = math.max(0, lateErrors - MOST_LATE_ERRORS - 1)
+      write(encode({ kind = "end", signal = signal, unshownErrors = unshown }), "\n", tail)
     end,
   }
 end

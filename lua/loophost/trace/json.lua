@@ -1,70 +1,104 @@
--- Chrome's trace-event format, for Perfetto. It keeps nothing of an event once that is written.
+-- Chrome's trace-event format, for Perfetto and DevTools. It keeps nothing of an event once that is
+-- written. No float is formatted, as a locale may give those a comma.
 local quote = require("loophost.trace.quote")
 
+local ARGUMENTS = '"turn":%d,"time":%d.%03d,"scheduled from":%s,"does":"%s","runs":%s'
+
 ---@param write fun(...: string)
----@param options { call: loophost.CommandLine, profile: string }
+---@param options loophost.TraceOptions
 ---@return loophost.TraceWriter
 return function(write, options)
-  local last, depth, inMain = 0, 1, true
+  local last, inMain = 0, options.call.code ~= nil
+  ---@type string[]
+  local slices = {} -- the category and name of each that is open
 
   --- Events are a microsecond apart at least, or the virtual clock's jobs would have no width.
   ---@param type string
-  ---@param time number
+  ---@param time integer
   ---@param fields string
   local function event(type, time, fields)
-    last = math.max(last + 1, math.floor(time * 1000 + 0.5))
-    write((',\n{"ph":"%s","ts":%.0f,"pid":1,"tid":1%s}'):format(type, last, fields))
+    last = math.max(last + 1, time)
+    write((',\n{"ph":"%s","ts":%d,"pid":1,"tid":1,%s}'):format(type, last, fields))
   end
 
+  ---@param time integer
+  ---@param category string
+  ---@param name string
+  ---@param arguments string?
+  local function open(time, category, name, arguments)
+    local label = ('"cat":"%s","name":"%s"'):format(category, name)
+    event("B", time, ('%s,"args":{%s}'):format(label, arguments or ""))
+    slices[#slices + 1] = label
+  end
+
+  ---@param time integer
+  local function close(time) event("E", time, table.remove(slices)) end
+
   ---@param type "s"|"f"
-  ---@param time number
-  ---@param id integer
-  local function flow(type, time, id)
+  ---@param time integer
+  ---@param job loophost.Job
+  local function flow(type, time, job)
     local binding = type == "f" and ',"bp":"e"' or ""
-    event(
-      type,
-      time,
-      (',"cat":"flow","name":"scheduled","id":%d%s'):format(id % (1 << 48), binding)
-    )
+    event(type, time, ('"cat":"flow","name":"scheduled","id":%d%s'):format(job.number, binding))
   end
 
   --- An arrow needs a slice at each end, which work from outside and a drop do not have.
   ---@param type "s"|"f"
-  ---@param name string
-  ---@param time number
-  ---@param id integer
-  local function flowInSlice(type, name, time, id)
-    event("B", time, ',"cat":"loop","name":' .. quote(name))
-    flow(type, time, id)
-    event("E", time, "")
+  ---@param verb string
+  ---@param time integer
+  ---@param job loophost.Job
+  local function flowInSlice(type, verb, time, job)
+    open(time, "loop", verb .. " " .. job.queue)
+    flow(type, time, job)
+    close(time)
   end
 
-  local title = quote(("loophost %s (%s)"):format(options.call.script or "-e", options.profile))
-  write('{"traceEvents":[\n{"ph":"M","pid":1,"name":"process_name","args":{"name":', title, "}}")
-  event("B", 0, ',"cat":"main","name":"main script"')
+  ---@param time integer
+  ---@param category string
+  ---@param name string?
+  ---@param key string
+  ---@param value string?
+  local function instant(time, category, name, key, value)
+    local fields = '"s":"t","cat":"%s","name":%s,"args":{"%s":%s}'
+    event("i", time, fields:format(category, quote(name), key, quote(value)))
+  end
+
+  local METADATA =
+    '{"ph":"M","ts":0,"pid":1,"tid":1,"cat":"__metadata","name":"%s","args":{"name":%s}}'
+  local script = options.call.script or options.call.code and "-e" or "scripts"
+  local title = ("loophost %s (%s)"):format(script, options.profile)
+  write('{"traceEvents":[\n', METADATA:format("process_name", quote(title)))
+  write(",\n", METADATA:format("thread_name", '"loop"'))
+  if inMain then open(0, "main", "main script") end
   return {
-    schedule = function(time, id, queue)
-      if depth > 0 then return flow("s", time, id) end
-      flowInSlice("s", "queue " .. queue, time, id)
+    schedule = function(note, job)
+      if #slices > 0 then return flow("s", note.time, job) end
+      flowInSlice("s", "queue", note.time, job)
     end,
-    run = function(time, id, queue, origin, turn, phase)
-      if inMain then event("E", 0, "") end
-      depth, inMain = inMain and 1 or depth + 1, false
-      local fields = ',"cat":"%s","name":"%s","args":{"turn":%d,"time":%.3f,"scheduled from":%s}'
-      event("B", time, fields:format(phase, queue, turn, time, quote(origin)))
-      flow("f", time, id)
+    run = function(note, job)
+      if inMain then close(0) end
+      inMain = false
+      local arguments = ARGUMENTS:format(
+        note.turn,
+        note.time // 1000,
+        note.time % 1000,
+        quote(job.origin),
+        job.does,
+        quote(job.callback or job.name)
+      )
+      open(note.time, note.phase, job.queue, arguments)
+      flow("f", note.time, job)
     end,
-    finish = function(time)
-      depth = depth - 1
-      event("E", time, "")
+    finish = function(note) close(note.time) end,
+    drop = function(note, job) flowInSlice("f", "clear", note.time, job) end,
+    scope = function(note)
+      instant(note.time, "scope", note.change .. " " .. (note.name or "scope"), "from", note.origin)
     end,
-    drop = function(time, id, queue) flowInSlice("f", "clear " .. queue, time, id) end,
-    output = function(text)
-      event("i", 0, ',"s":"t","cat":"output","name":' .. quote((text:gsub("\n$", ""))))
-    end,
+    error = function(note) instant(note.time, "error", note.message, "traceback", note.trace) end,
+    output = function(text, place) instant(0, "output", (text:gsub("\n$", "")), "from", place) end,
     close = function()
-      for _ = 1, depth do
-        event("E", 0, "")
+      while #slices > 0 do
+        close(0)
       end
       write("\n]}\n")
     end,

@@ -1,15 +1,16 @@
 -- A line for each job, as it starts.
-local LINE = "-- turn %-3d %-7s %-9s %9s ms  from %s"
+local LINE = "-- turn %-3d %-7s %-9s %9s ms  from %s%s"
 
 ---@param write fun(...: string)
----@param options { colour: boolean }
+---@param options loophost.TraceOptions
 ---@return loophost.TraceWriter
 return function(write, options)
   local line = options.colour and "\27[2m" .. LINE .. "\27[0m\n" or LINE .. "\n"
   return {
-    run = function(time, _, queue, origin, turn, phase)
-      local shown = ("%.3f"):format(time):gsub("%.000$", "")
-      write(line:format(turn, phase, queue, shown, origin or "the loop"))
+    run = function(note, job)
+      local time = ("%d.%03d"):format(note.time // 1000, note.time % 1000):gsub("%.000$", "")
+      local runs = job.callback and job.callback ~= job.origin and ", runs " .. job.callback or ""
+      write(line:format(note.turn, note.phase, job.queue, time, job.origin or "the loop", runs))
     end,
   }
 end

@@ -1,0 +1,436 @@
+// Works the page of --trace=FILE.html in Chromium, and loads a JSON trace in its DevTools.
+// `make check-page` runs this.
+const { deepEqual, equal, match, ok } = require("node:assert/strict");
+const { execFileSync, spawnSync } = require("node:child_process");
+const fs = require("node:fs");
+const { tmpdir } = require("node:os");
+const path = require("node:path");
+const { after, afterEach, before, test } = require("node:test");
+const { pathToFileURL } = require("node:url");
+const { chromium } = require("playwright-core");
+
+const COMMAND = path.join(process.env.LOOPHOST_BUILD, "loophost");
+const NO_NETWORK = [
+  "--disable-gpu",
+  "--disable-quic",
+  "--no-first-run",
+  "--disable-background-networking",
+  "--disable-component-update",
+  "--disable-sync",
+];
+
+const scratch = fs.mkdtempSync(path.join(tmpdir(), "loophost-page-"));
+let browser;
+let page;
+let faults = [];
+
+before(async () => {
+  const find = ['command -v "$0"', process.env.CHROMIUM ?? "chromium"];
+  const executablePath = execFileSync("sh", ["-c", ...find], { encoding: "utf8" }).trim();
+  browser = await chromium.launch({ executablePath, args: NO_NETWORK });
+});
+
+afterEach(async () => {
+  await page?.close();
+  const seen = faults;
+  faults = [];
+  deepEqual(seen, []);
+});
+
+after(async () => {
+  await browser?.close();
+  fs.rmSync(scratch, { recursive: true });
+});
+
+/** Runs the lines as s.lua, and returns the path of the trace. */
+function record(lines, { files = {}, profile = "node", name = "t.html" } = {}) {
+  const cwd = fs.mkdtempSync(path.join(scratch, "run-"));
+  for (const [file, text] of Object.entries({ "s.lua": lines, ...files })) {
+    fs.mkdirSync(path.dirname(path.join(cwd, file)), { recursive: true });
+    fs.writeFileSync(path.join(cwd, file), text.join("\r\n"));
+  }
+  const options = ["--clock=virtual", `--profile=${profile}`, `--trace=${name}`, "s.lua"];
+  spawnSync(COMMAND, options, { cwd, stdio: "ignore", timeout: 120000 });
+  return path.join(cwd, name);
+}
+
+async function open(file, width = 1280, height = 800) {
+  await page?.close();
+  page = await browser.newPage({ viewport: { width, height } });
+  page.on("pageerror", (error) => faults.push(error.stack));
+  await page.goto(pathToFileURL(file).href);
+}
+
+const visit = (lines, options) => open(record(lines, options));
+const textOf = async (selector) =>
+  (await page.locator(selector).allTextContents()).join("|").trim();
+const row = (title) => textOf(`.row:has(> b:text-matches("^${title}")) .job`);
+const press = (key) => page.keyboard.press(key);
+
+/** Steps on to the next caption that has `text`. */
+async function stepTo(text) {
+  const caption = await page.evaluate((wanted) => {
+    const [next, caption] = ["next", "caption"].map((id) => document.getElementById(id));
+    do next.click();
+    while (!caption.textContent.includes(wanted) && !next.disabled);
+    return caption.textContent;
+  }, text);
+  ok(caption.includes(text), `no step says "${text}"`);
+  return caption;
+}
+
+test("keys, buttons and the slider step, and a script's text stays text", async () => {
+  const lines = ['setTimeout(print, 5, "<img src=x>")', 'nextTick(print, "</script>")'];
+  await visit(lines);
+  await press("ArrowRight");
+  await page.click("#next");
+  deepEqual(
+    [await textOf("#source .now"), await row("Running"), await row("Ticks"), await row("Timers")],
+    [lines[1], "main script", "line 2", "line 1 at 5 ms"],
+  );
+  await press("ArrowDown");
+  await page.click("#job");
+  deepEqual(
+    [await textOf("#phases .now"), await textOf("#output span.stdout")],
+    ["timers", "</script>"],
+  );
+  await page.click("#job-before");
+  equal(await row("Running"), "tick (print) from line 2");
+  await press("End");
+  equal(await textOf("#output span.stdout"), "</script>\n|<img src=x>");
+  await page.locator("#slider").fill("3");
+  await page.click("#back");
+  equal(await textOf("#count"), "step 2 of 8");
+  equal(await page.locator("#output .later").count(), 2);
+  equal(await page.locator("img").count(), 0);
+});
+
+test("a printed line leads to its job, by search and by click", async () => {
+  await visit([
+    "for i = 1, 3000 do",
+    "  setTimeout(function()",
+    '    io.write("item ", i) io.write(" (done)\\n")',
+    "  end, i)",
+    "end",
+  ]);
+  await press("Control+f");
+  await page.keyboard.type("ITEM 2345 (d");
+  equal(await textOf("#matches"), "1 of 1");
+  match(await textOf(".clock"), /2345 ms/);
+  await page.getByText("item 2340").click();
+  match(await textOf(".clock"), /2340 ms/);
+  await page.click(".job.running");
+  equal(await textOf("#caption"), "The timeout from line 2 runs. Its time has come.");
+  await page.getByText("Scheduled by the main script").click();
+  equal(await textOf("#caption"), "The timeout from line 2 is due at 2340 ms.");
+  await page.goBack();
+  match(await textOf("#caption"), /runs/);
+
+  await page.fill("#search", "s.lua:3");
+  await press("Enter");
+  await press("Enter");
+  await press("Shift+Enter");
+  equal(await textOf("#matches"), "2 of 6000");
+  await page.fill("#search", "nothing");
+  equal(await textOf("#matches"), "0 found");
+});
+
+test("the document does not grow with the source, the output or the queues", async (t) => {
+  const filler = Array.from({ length: 30000 }, (_, i) => `-- ${i}`);
+  await visit([
+    ...filler,
+    "for i = 1, 10000 do setTimeout(print, i, i) end",
+    'for i = 1, 30000 do print("line", i) end',
+  ]);
+  await page.fill("#search", "line 29990");
+  equal(await textOf("#source .now"), 'for i = 1, 30000 do print("line", i) end');
+  match(await textOf("#queues"), /and 9970 more/);
+  ok((await page.locator("*").count()) < 500);
+  await page.locator("#output").evaluate((pane) => pane.scrollTo(0, 0));
+  await page.getByText("line\t2\n", { exact: true }).click();
+  equal(await textOf("#output .now"), "line\t2");
+
+  await page.fill("#search", "line 29900");
+  const session = await page.context().newCDPSession(page);
+  await session.send("Performance.enable", { timeDomain: "threadTicks" });
+  for (let i = 0; i < 50; i++) {
+    await page.evaluate(() => {
+      document.getElementById("next").click();
+      return new Promise(requestAnimationFrame);
+    });
+  }
+  const { metrics } = await session.send("Performance.getMetrics");
+  const seconds = metrics.find(({ name }) => name === "TaskDuration").value;
+  t.diagnostic(`a step, with layout and paint: ${(seconds * 20).toFixed(1)} ms of processor time`);
+});
+
+const MODULES = {
+  "db/init.lua": ["return function(row)", "  return row.name", "end"],
+  "ui/init.lua": [
+    'local name = require("db")',
+    "setTimeout(async(function()",
+    "  await(Promise.delay(5))",
+    "  print(name(nil))",
+    "end), 10)",
+  ],
+};
+
+test("an error shows its job, line, traceback and what led to it", async () => {
+  await visit(['require("ui")', "setTimeout(print, 12)"], { files: MODULES });
+  await press("End");
+  match(
+    await textOf("#caption"),
+    /over, after an unhandled rejection in .*: db\/init.lua:2: attempt/,
+  );
+  deepEqual(
+    [(await textOf("#file")).slice(-12), await textOf("#source .failed"), await row("Failed")],
+    ["/db/init.lua", "return row.name", "resume after await at ui/init.lua:3"],
+  );
+  await page.locator("#output .place", { hasText: "ui/init.lua:4" }).first().click();
+  equal(await textOf("#source .failed"), "print(name(nil))");
+  match(await textOf("#trail"), /Scheduled by the timeout from ui\/init.lua:3/);
+  await page.locator("#trail .link", { hasText: "timeout from ui/init.lua:2" }).click();
+  equal(await page.locator("#source .owner").count(), 4);
+  await page.getByText("Scheduled by the main script").click();
+  equal(await textOf("#source .now"), "setTimeout(async(function()");
+});
+
+test("a cut trace still shows its error", async () => {
+  await visit(["for _ = 1, 6000 do await() end", 'setImmediate(require, "ui")'], {
+    files: MODULES,
+  });
+  match(await textOf("#cut"), /cut after 5000 jobs/);
+  await page.click("#errors");
+  equal(await textOf("#source .failed"), "return row.name");
+  match(await textOf("#trail"), /began in the timeout from ui\/init.lua:2/);
+  match(await textOf("#output"), /stack traceback/);
+});
+
+test("the address keeps the step", async () => {
+  await visit(["for i = 1, 100 do print(i) end"]);
+  for (let i = 0; i < 12; i++) await press("ArrowRight");
+  match(page.url(), /#12$/);
+  await page.reload();
+  equal(await textOf("#output .now"), "12");
+  await stepTo("over");
+  await page.waitForURL(/#101$/);
+});
+
+test("each handler of a chain has its own line, and a resume is called one", async () => {
+  await visit([
+    "Promise.resolve()",
+    "  :andThen(function() end)",
+    "  :catch(function() end)",
+    "  :finally(function() end)",
+    "async(function()",
+    "  await()",
+    "end)()",
+  ]);
+  await stepTo("The handler at line 2 runs");
+  await stepTo("The resume after await at line 6 runs: the async function goes on");
+  await stepTo("runs none of your code");
+  await stepTo("The finally handler at line 4 runs");
+  equal(await textOf("#source .now"), ":finally(function() end)");
+});
+
+test("captions follow the profile, also that of loophost.run", async () => {
+  const twoTimers = "for _ = 1, 2 do setTimeout(nextTick, 5, print) end";
+  await visit([twoTimers], { profile: "node10" });
+  await stepTo("Node 10 keeps ticks and microtasks waiting");
+  await stepTo("Node 10 runs ticks only after all due timers of one delay");
+  await visit([twoTimers]);
+  await stepTo("Ticks go before microtasks");
+  equal(await row("Timers"), "line 1 at 5 ms");
+  await visit([`require("loophost").run(function() ${twoTimers} end, { profile = "browser" })`]);
+  await stepTo("Every microtask runs before the next task");
+  equal(await row("Tasks"), "line 1 at 5 ms");
+});
+
+test("late timers stand as they will run", async () => {
+  await visit([
+    'local block = require("loophost").block',
+    "setTimeout(print, 10)",
+    "setTimeout(print, 12)",
+    "block(5) setTimeout(print, 10) block(20)",
+  ]);
+  match(await stepTo("line 2 runs"), /due at 10 ms, and is 16 ms late/);
+  equal(await row("Timers"), "line 4 overdue since 15 ms|line 3 overdue since 12 ms");
+});
+
+test("paused work has a row of its own, and a new time afterwards", async () => {
+  await visit([
+    'local scope = require("loophost").scope()',
+    "scope:run(setTimeout, print, 10)",
+    "setTimeout(print, 30)",
+    "setTimeout(function() scope:run(queueMicrotask, print) scope:pause() end, 4)",
+    "setTimeout(function() scope:resume() end, 25)",
+  ]);
+  await stepTo("Line 4 pauses a scope");
+  await stepTo("would run now, but its scope is paused");
+  equal(await row("Timers"), "line 5 at 25 ms|line 3 at 30 ms");
+  equal(await row("Paused"), "timeout, line 2, 6 ms left|microtask, line 4");
+  await stepTo("Line 5 resumes a scope");
+  deepEqual(
+    [await row("Timers"), await row("Microtasks"), await row("Paused")],
+    ["line 3 at 30 ms|line 2 at 31 ms", "line 4", ""],
+  );
+});
+
+test("a timer's time follows the speed of its scope", async () => {
+  await visit([
+    'local scope = require("loophost").scope({ name = "slow" })',
+    "scope:run(setTimeout, print, 10)",
+    "setTimeout(function() scope:setSpeed(0.5) end, 4)",
+    "setTimeout(function() scope:pause() end, 6)",
+    "setTimeout(function() scope:resume() end, 9)",
+    "setTimeout(print, 17)",
+  ]);
+  await stepTo('Line 3 sets the speed of the scope "slow" to 0.5.');
+  match(await row("Timers"), /line 2 at 16 ms\|line 6 at 17 ms$/);
+  await stepTo("pauses");
+  equal(await row("Paused"), "timeout, line 2, 5 ms left");
+  await stepTo("resumes");
+  equal(await row("Timers"), "line 6 at 17 ms|line 2 at 19 ms");
+  await stepTo("from line 2 runs. Its time has come.");
+  match(await textOf(".clock"), / 19 ms/);
+});
+
+test("channels, semaphores and events show who woke a waiter", async () => {
+  await visit([
+    'local lh = require("loophost")',
+    "local channel, semaphore, target = lh.channel(), lh.semaphore(1), lh.events()",
+    "setTimeout(function() channel:send(1) end, 1)",
+    "setTimeout(function() channel:send(2) channel:close() end, 2)",
+    "setTimeout(function() target:dispatchEvent('go') end, 3)",
+    "async(function() local _ <close> = await(semaphore:acquire()) await(Promise.delay(4)) end)()",
+    "await(channel:receive())",
+    "for _ in channel:values() do end",
+    "await(target:wait('go'))",
+    "local _ <close> = await(semaphore:acquire())",
+  ]);
+  for (const [line, waker, time] of [
+    [7, "timeout from line 3", 1],
+    [8, "timeout from line 4", 2],
+    [9, "timeout from line 5", 3],
+    [10, "resume after await at line 6", 4],
+  ]) {
+    await stepTo(`The resume after await at line ${line} runs: the main script goes on`);
+    equal(await textOf("#trail"), `Scheduled by the ${waker}`);
+    match(await textOf(".clock"), new RegExp(` ${time} ms`));
+  }
+});
+
+test("a group's failure leads past its cancel and clean-up to the job that failed", async () => {
+  await visit([
+    'local lh = require("loophost")',
+    "await(lh.group(function()",
+    "  local _ <close> = lh.defer(function()",
+    "    await(Promise.delay(3))",
+    "  end)",
+    "  setTimeout(function() error('boom') end, 2)",
+    "  await(Promise.delay(100))",
+    "end))",
+  ]);
+  await stepTo("A group is cancelled");
+  await stepTo("The timeout from line 7 leaves its queue without running.");
+  await stepTo("The timeout from line 4 is due at 5 ms.");
+  await stepTo("a deferred clean-up has ended");
+  await press("ArrowRight");
+  equal(await textOf("#caption"), "The scope check joins the microtasks.");
+  await stepTo("An uncaught error in the timeout from line 6: line 6: boom");
+  match(await textOf(".clock"), / 5 ms/);
+});
+
+test("in the recorded programs, each job that runs stood first in its row", async () => {
+  for (const profile of ["node", "node10", "browser"]) {
+    for (const number of ["01", "02", "03"]) {
+      const source = fs.readFileSync(`spec/ordering/recorded/${profile}_${number}.lua`, "utf8");
+      await visit(source.split("\n"), { profile });
+      const { jobs, wrong } = await page.evaluate(() => {
+        const byId = (id) => document.getElementById(id);
+        const seen = { jobs: 0, wrong: [] };
+        for (byId("job").click(); !byId("job").disabled; byId("job").click(), seen.jobs++) {
+          const name = document.querySelector(".running:last-child").textContent;
+          const caption = byId("caption").textContent;
+          byId("back").click();
+          const firsts = [...document.querySelectorAll(".job:first-child")];
+          const wasFirst = firsts.some((chip) => chip.title.startsWith(`${name}\n`));
+          if (!wasFirst || /undefined|NaN/.test(caption)) seen.wrong.push(caption);
+          byId("next").click();
+        }
+        return seen;
+      });
+      ok(jobs > 5);
+      deepEqual(wrong, [], `${profile}_${number}`);
+    }
+  }
+});
+
+test("every size shows the buttons and all that they change", async () => {
+  const long = `${"a-long-folder-name/".repeat(9)}module.lua`;
+  const file = record([`dofile("${long}")`], {
+    files: { [long]: [`print("${"x".repeat(300)}")`, "setTimeout(error, 1, ('e'):rep(300))"] },
+  });
+  for (const size of [
+    [1920, 1080],
+    [1366, 625],
+    [844, 390],
+    [667, 375],
+    [390, 844],
+    [320, 568],
+  ]) {
+    await open(file, ...size);
+    await page.click("#errors");
+    const boxes = await page.evaluate(() =>
+      [...document.querySelectorAll("nav > *, form > :not(output), #caption, .pane, #queues")].map(
+        (element) => ({ id: element.id, ...element.getBoundingClientRect().toJSON() }),
+      ),
+    );
+    for (const { id, left, top, right, bottom, height } of boxes) {
+      ok(left >= 0 && top >= 0 && right <= size[0] && bottom <= size[1], `${id} at ${size}`);
+      if (["source", "output", "queues"].includes(id)) ok(height >= 40, `${id} at ${size}`);
+    }
+    const scrolled = await page.evaluate(() => {
+      const { scrollWidth, scrollHeight } = document.documentElement;
+      return [scrollWidth, scrollHeight];
+    });
+    deepEqual(scrolled, size);
+  }
+});
+
+test("the page of a killed run works as far as it goes", async () => {
+  const file = record(["for i = 1, 9 do print(i) end"]);
+  const whole = fs.readFileSync(file, "utf8");
+  fs.writeFileSync(file, whole.slice(0, whole.indexOf('"text":"7')));
+  await open(file);
+  await press("End");
+  match(await textOf("#caption"), /breaks off here/);
+  equal(await page.locator("#output .stdout").count(), 6);
+});
+
+test("DevTools' trace engine finds every job of a JSON trace", async () => {
+  const file = record(
+    [
+      'setTimeout(function() nextTick(print, "é") end, 3)',
+      "clearTimeout(setTimeout(print))",
+      "setTimeout(error, 9)",
+    ],
+    { name: "t.json" },
+  );
+  page = await browser.newPage();
+  await page.goto("devtools://devtools/bundled/devtools_app.html");
+  const threads = await page.evaluate(
+    async (text) => {
+      const Trace = await import("./models/trace/trace.js");
+      const model = Trace.TraceModel.Model.createWithAllHandlers();
+      await model.parse(JSON.parse(text).traceEvents);
+      return Trace.Handlers.Threads.threadsInTrace(model.parsedTrace().data).map((thread) => ({
+        name: thread.name,
+        slices: thread.entries.filter((entry) => entry.dur > 0).map((entry) => entry.name),
+      }));
+    },
+    fs.readFileSync(file, "utf8"),
+  );
+  const slices = ["main script", "timeout", "tick", "timeout"];
+  deepEqual(threads, [{ name: "loop", slices: slices.toSpliced(1, 0, "clear timeout") }]);
+});
