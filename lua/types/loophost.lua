@@ -207,7 +207,7 @@ function loophost.currentScope() end
 function loophost.group(fn, ...) end
 
 ---@param fn (async fun())|loophost.Callback Runs to its end, even after a cancel.
----@return userdata # For a `<close>` variable.
+---@return any # For a `<close>` variable.
 ---@nodiscard
 function loophost.defer(fn) end
 

@@ -117,9 +117,9 @@ function TestLimits:testLengthOfATraceback()
 end
 
 function TestLimits:testSlackAndKeys()
-  lu.assertEquals(#spec.explore(noop, { slack = 10000 }), 1)
+  lu.assertEquals(#spec.explore(setTimeout, { slack = 10000 }), 1)
   lu.assertErrorMsgContains("slack", spec.explore, noop, { slack = 10001 })
-  local key = spec.explore(noop)[1].key
+  local key = "v1n4" -- spec/kit has the limit of version 2
   lu.assertErrorMsgContains("does not fit", spec.async(noop, { replay = key .. ("-1.1"):rep(64) }))
   lu.assertErrorMsgContains("is not a key", spec.async(noop, { replay = key .. ("-1.1"):rep(65) }))
 end
