@@ -1,13 +1,6 @@
-// The work of workloads.lua, for Node and Bun: RUNTIME workloads.js NAME N
-const name = process.argv[2], N = Number(process.argv[3]);
+// The work of workloads.lua, for Node and Bun.
+const { N, done, run } = require("./harness.js");
 const BATCH = Math.min(N, 1000), WIDTH = Math.min(N, 10000);
-const start = process.cpuUsage();
-
-const done = (got, want) => {
-  if (got !== want) throw new Error(`${name}: got ${got}, want ${want}`);
-  const { user, system } = process.cpuUsage(start);
-  console.log(String((user + system) / 1e6));
-};
 
 const never = () => { throw new Error("a cleared timer ran"); };
 const inc = (v) => v + 1;
@@ -229,4 +222,4 @@ const workloads = {
 
 const inContext = (work) => new (require("async_hooks").AsyncLocalStorage)().run({}, work);
 
-workloads[name]?.();
+run(workloads);

@@ -1,17 +1,9 @@
 -- The scheduler's workloads; workloads.js and workloads_luv.lua do the same work on the peers.
---
---   RUNTIME workloads.lua NAME N [PROFILE]     prints the CPU seconds that N operations took
---
--- PROFILE is for the stock interpreter, as the other two take it themselves.
+-- See harness.lua for how to run one.
+local harness = dofile((arg[0]:gsub("[^/]*$", "harness.lua")))
 local loophost = require("loophost")
-local name, N, profile = arg[1], assert(math.tointeger(arg[2])), arg[3]
+local N, done = harness.N, harness.done
 local BATCH, WIDTH = math.min(N, 1000), math.min(N, 10000)
-local start = os.clock()
-
-local function done(got, want)
-  assert(got == want, ("%s: got %s, want %s"):format(name, got, want))
-  io.stdout:write(os.clock() - start, "\n")
-end
 
 local function never() error("a cleared timer ran") end
 local function inc(v) return v + 1 end
@@ -355,7 +347,7 @@ end
 function workloads.traced_ticks()
   local path = os.tmpname()
   assert(os.execute(("ln -s /dev/null '%s.json'"):format(path)))
-  require("loophost.trace").start({ trace = path .. ".json" }, profile, false)
+  require("loophost.trace").start({ trace = path .. ".json" }, harness.profile or "node")
   os.remove(path .. ".json")
   os.remove(path)
   chain(nextTick)
@@ -374,7 +366,4 @@ function workloads.c_promises()
   if hosted then steps(function(v) return v + await(host.one()) end) end
 end
 
-local workload = workloads[name] or function() end
-if setTimeout then return workload() end
-loophost.install()
-loophost.run(workload, { profile = profile })
+harness.run(workloads)

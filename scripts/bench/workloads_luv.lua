@@ -1,14 +1,9 @@
 -- The timer workloads of workloads.lua on luv, which has no ticks, immediates or promises. Handles
 -- are used again where they can be, as a careful user would.
+local harness = dofile((arg[0]:gsub("[^/]*$", "harness.lua")))
 local uv = require("luv")
-local name, N = arg[1], assert(math.tointeger(arg[2]))
+local name, N, done = arg[1], harness.N, harness.done
 local WIDTH = math.min(N, 10000)
-local start = os.clock()
-
-local function done(got, want)
-  assert(got == want, ("%s: got %s, want %s"):format(name, got, want))
-  print(os.clock() - start)
-end
 
 local function never() error("a cleared timer ran") end
 

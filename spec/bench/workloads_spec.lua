@@ -2,33 +2,62 @@
 local lu = require("luaunit")
 local shell = require("spec.support.shell")
 
-local function bench(env)
+local function bench(script, env)
   lu.skipIf(not shell.has_io, "the benchmark needs I/O")
-  env.ROWS, env.SIZES, env.RUNS, env.LUA = "headline others", 10, 1, os.getenv("LOOPHOST_LUA")
-  local out, err, status =
-    shell.run({ script = "scripts/bench/run.lua", args = { shell.build }, env = env })
+  env.SIZES, env.RUNS, env.LUA = 10, 1, os.getenv("LOOPHOST_LUA")
+  env.ROWS = env.ROWS or "headline programs more scopes others"
+  local out, err, status = shell.run({
+    script = "scripts/bench/" .. script,
+    args = { shell.build },
+    env = env,
+    timeout = 300,
+  })
   lu.assertEquals({ err, status }, { "", 0 })
   return out
 end
 
-TestBench = {}
-
-function TestBench:testEveryWorkloadRunsThroughEachInterface()
-  local out = bench({ VIA = "command module host", PROFILES = "node" })
-  for name in shell.read("scripts/bench/workloads.lua"):gmatch("function workloads%.([%w_]+)") do
-    local figures = name:find("^c_") and "[ |]+%d+ |" or (" +%d+ |"):rep(3)
-    lu.assertStrContains(out, "\n| " .. name .. " +| +node | +10 |" .. figures .. "\n", true)
+--- For each row that `out` has, how many of its cells have a time.
+local function timesByRow(out)
+  local counts = {}
+  for name, cells in out:gmatch("\n| `([%w_]+)` ([^\n]*)") do
+    counts[name] = (counts[name] or 0) + select(2, cells:gsub("| %d+ ", ""))
   end
-  for name in shell.read("scripts/bench/host.c"):gmatch('"(c_[%w_]+)"') do
-    lu.assertStrContains(out, "\n| " .. name .. " +| +node | +10 |[ |]+%d+ |\n", true)
-  end
+  return counts
 end
 
-function TestBench:testEveryWorkloadRunsUnderTheOtherProfiles()
-  local out = bench({ VIA = "host", PROFILES = "node10 browser" })
-  local _, count = out:gsub("| +node10 |", "")
-  lu.assertTrue(count > 40)
-  lu.assertEquals(select(2, out:gsub("| +browser |", "")), count)
+--- Every row, with `each` times, or `hosted` for one that needs the C host.
+local function everyRow(each, hosted)
+  local counts = {}
+  for _, script in ipairs({ "workloads", "programs", "scopes" }) do
+    local source = shell.read("scripts/bench/" .. script .. ".lua")
+    for name in source:gmatch("function workloads%.([%w_]+)") do
+      counts[name] = name:find("^c_") and hosted or each
+    end
+  end
+  for name in shell.read("scripts/bench/host.c"):gmatch('"(c_[%w_]+)"') do
+    counts[name] = hosted
+  end
+  return counts
+end
+
+TestBench = {}
+
+function TestBench:testEveryRowRunsThroughEachInterface()
+  local out = bench("run.lua", { VIA = "command module host", PROFILES = "node" })
+  lu.assertEquals(timesByRow(out), everyRow(3, 1))
+end
+
+function TestBench:testEveryRowRunsUnderTheOtherProfiles()
+  local out = bench("run.lua", { VIA = "host", PROFILES = "node10 browser" })
+  lu.assertEquals(timesByRow(out), everyRow(2, 2))
+end
+
+function TestBench:testTheReportHasTheFloors()
+  local out = bench("report.lua", { VIA = "command floor" })
+  local counts = timesByRow(out)
+  lu.assertEquals({ counts.tick_chain, counts.tree, counts.ping_pong }, { 1, 2, 2 })
+  lu.assertStrContains(out, "`command` [%d.]+x floor", true)
+  lu.assertStrContains(out, "`job_at_depth_999` %d+", true)
 end
 
 -- Bytes are counted, not timed, so these limits hold on any machine.
