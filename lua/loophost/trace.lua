@@ -79,7 +79,9 @@ end
 function trace.startForHost(path, profile)
   ---@type { finish: fun()? }
   local present = setmetatable(trace.start({ trace = path }, profile), {
-    __gc = function(self) return self.finish and self.finish() end,
+    __gc = function(self)
+      if self.finish then self.finish() end
+    end,
   })
   return function()
     local finish = assert(present.finish)

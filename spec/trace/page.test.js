@@ -390,6 +390,8 @@ test("every size shows the buttons and all that they change", async () => {
       ok(left >= 0 && top >= 0 && right <= size[0] && bottom <= size[1], `${id} at ${size}`);
       if (["source", "output", "queues"].includes(id)) ok(height >= 40, `${id} at ${size}`);
     }
+    const [find, first] = ["match-next", "first"].map((id) => boxes.find((box) => box.id === id));
+    ok(find.right <= first.left || find.bottom <= first.top, `overlap at ${size}`);
     const scrolled = await page.evaluate(() => {
       const { scrollWidth, scrollHeight } = document.documentElement;
       return [scrollWidth, scrollHeight];

@@ -24,7 +24,7 @@ local function viewer()
   return file("index.html"):gsub("<[^>]*>", inlined):match('^(.*id="data"[^>]*>)(.*)$')
 end
 
----@param fields table<string, string|integer|boolean>
+---@param fields table<string, any>
 ---@return string
 local function encode(fields)
   ---@type string[]
@@ -76,8 +76,8 @@ return function(write, options)
     ---@type string?
     local first
     for name, line in trace:gmatch("\n\t([^\n]-):(%d+):") do
-      name = not name:find("^loophost%.[%w.]+$") and sources.complete(name, names)
-      if name and include(name) then first = first or name .. ":" .. line end
+      local path = not name:find("^loophost%.[%w.]+$") and sources.complete(name, names)
+      if path and include(path) then first = first or path .. ":" .. line end
     end
     return first
   end
