@@ -7,6 +7,9 @@
 local name, profile, start = arg[1], arg[3], os.clock()
 local harness = { N = assert(math.tointeger(arg[2])), profile = profile }
 
+-- Leaves out the time so far.
+function harness.restart() start = os.clock() end
+
 function harness.done(got, want)
   local seconds = os.clock() - start
   assert(got == want, ("%s: got %s, want %s"):format(name, got, want))
@@ -17,7 +20,7 @@ end
 -- Runs the one that the command line names, if it is among these, as a main script.
 function harness.run(workloads)
   local workload, loophost = workloads[name] or function() end, require("loophost")
-  start = os.clock()
+  harness.restart()
   if setTimeout then return workload() end
   loophost.install()
   loophost.run(workload, { profile = profile })

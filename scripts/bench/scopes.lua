@@ -32,6 +32,7 @@ local function atDepth(depth)
   for _ = 2, depth do
     scope = scope:run(loophost.scope)
   end
+  harness.restart()
   scope:run(jobs)
 end
 
