@@ -3,6 +3,14 @@
 
 static char json_path[512], page_path[512], text[1 << 18];
 
+#define ON_VIRTUAL ((lh_config){.clock = LH_CLOCK_VIRTUAL, .on_error = log_error})
+
+static host *open_with_kit(lh_config config) {
+    host *h = open_host(config);
+    CHECK(lh_open_kit(h->loop));
+    return h;
+}
+
 // Reads and removes the file. For a page, returns its data alone.
 static const char *take_file(const char *path) {
     FILE *file = fopen(path, "rb");
@@ -14,7 +22,7 @@ static const char *take_file(const char *path) {
 }
 
 static void test_a_page_has_jobs_output_and_errors(void) {
-    host *h = open_on(LH_CLOCK_HOST);
+    host *h = open_with_kit((lh_config){.clock = LH_CLOCK_HOST, .on_error = log_error});
     SCRIPT(h, "print = log; own = print");
     CHECK(lh_trace(h->loop, page_path));
     SCRIPT(h, "io = nil; require = nil\n"
@@ -41,7 +49,7 @@ static void switch_to_json(lua_State *L, void *data) {
 }
 
 static void test_a_trace_starts_and_ends_among_pending_work(void) {
-    host *h = open_on(LH_CLOCK_VIRTUAL);
+    host *h = open_with_kit(ON_VIRTUAL);
     SCRIPT(h, "for i = 1, 2 do setTimeout(function() log(i) end, 10 * i) end");
     CHECK(lh_trace(h->loop, page_path));
     lh_set_timeout(h->loop, 15, with_host(h, switch_to_json));
@@ -57,7 +65,7 @@ static void test_a_trace_starts_and_ends_among_pending_work(void) {
 }
 
 static void test_the_watchdog_stops_the_script_and_not_the_trace(void) {
-    host *h = open_host(
+    host *h = open_with_kit(
         (lh_config){.clock = LH_CLOCK_VIRTUAL, .watchdog_ms = 200, .on_error = log_error});
     CHECK(lh_trace(h->loop, page_path));
     SCRIPT(h, "setTimeout(function() while true do clearTimeout(setTimeout(log)) end end)\n"
@@ -76,7 +84,7 @@ static void test_the_watchdog_stops_the_script_and_not_the_trace(void) {
 }
 
 static void test_an_error_is_traced_with_no_on_error(void) {
-    host *h = open_host((lh_config){.clock = LH_CLOCK_VIRTUAL});
+    host *h = open_with_kit((lh_config){.clock = LH_CLOCK_VIRTUAL});
     CHECK(lh_trace(h->loop, page_path));
     SCRIPT(h, "setTimeout(async(function() error('x', 0) end))");
     CHECK_EQUAL(lh_run(h->loop), LH_ERROR);
@@ -85,7 +93,7 @@ static void test_an_error_is_traced_with_no_on_error(void) {
 }
 
 static void test_failures_name_their_cause(void) {
-    host *h = open_on(LH_CLOCK_VIRTUAL);
+    host *h = open_with_kit(ON_VIRTUAL);
     CHECK(lh_trace(h->loop, NULL));
     CHECK(!lh_trace(h->loop, "trace.txt"));
     CHECK_CONTAINS(h->error.message, ".json or .html");
