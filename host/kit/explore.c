@@ -1,65 +1,176 @@
 #include "kit/explore.h"
 
+#include "bind/promise/promise.h"
+#include "kit/replies.h"
+
 #define RACES "loophost.races"
 
 Races *races_check(lua_State *L, int index) {
-    return lua_isnoneornil(L, index) ? NULL : luaL_checkudata(L, index, RACES);
+    if (lua_isnoneornil(L, index)) return NULL;
+    Races *races = luaL_checkudata(L, index, RACES);
+    luaL_argcheck(L, !races->replies.late, index, "a loop has them");
+    return races;
 }
 
-// races(slack, {point, outcome, ...}) -> races, for isolate or disturb
+// Raw, so that no script runs while races are half made.
+static lua_Integer integer_at(lua_State *L, int table, lua_Integer key) {
+    lua_rawgeti(L, table, key);
+    lua_Integer value = lua_tointeger(L, -1);
+    lua_pop(L, 1);
+    return value;
+}
+
+// races(slack, version, style, numbers, [races to use again]) -> races, for isolate or disturb.
+// By style, the numbers are: 0, {point, outcome, ...}; 1 to 4, {seed, depth, length}; 5,
+// {1 if it pulls, name, value, ...}.
 static int new_races(lua_State *L) {
-    lua_Integer slack = luaL_checkinteger(L, 1);
-    luaL_argcheck(L, slack >= 0 && slack <= MOST_SLACK, 1, "out of range");
-    luaL_checktype(L, 2, LUA_TTABLE);
-    luaL_argcheck(L, lua_rawlen(L, 2) / 2 <= MOST_PICKS, 2, "too long");
-    int planned = (int)lua_rawlen(L, 2) / 2;
-    Races *races = lua_newuserdatauv(L, sizeof *races, 0);
-    races->disturber = (Disturber){.at = races_disturb};
-    races->rt = runtime_of(L);
-    races->slack = (int)slack;
-    races->planned = planned;
-    races->picked = races->points = 0;
-    races->effort = races->jobs = 0;
-    races->is_cut = false;
-    for (int i = 0; i < planned; i++) {
-        lua_rawgeti(L, 2, 2 * i + 1);
-        lua_rawgeti(L, 2, 2 * i + 2);
-        races->plan[i].point = (uint16_t)lua_tointeger(L, -2);
-        races->plan[i].outcome = (uint16_t)lua_tointeger(L, -1);
-        lua_pop(L, 2);
-    }
+    enum { SLACK = 1, VERSION, STYLE, NUMBERS, SPARE };
+    lua_Integer slack = luaL_checkinteger(L, SLACK), style = luaL_checkinteger(L, STYLE);
+    luaL_argcheck(L, slack >= 0 && slack <= MOST_SLACK, SLACK, "out of range");
+    luaL_argcheck(L, style >= 0 && style < STYLES, STYLE, "out of range");
+    luaL_checktype(L, NUMBERS, LUA_TTABLE);
+    lua_settop(L, SPARE);
+    Races *races = races_check(L, SPARE);
+    if (!races) races = lua_newuserdatauv(L, sizeof *races, 0);
+    races_reset(races, runtime_of(L), (int)slack, lua_tointeger(L, VERSION) == 1);
     luaL_newmetatable(L, RACES);
     lua_setmetatable(L, -2);
+
+    _Static_assert(MOST_PICKS == MOST_GUIDED, "one check serves both");
+    luaL_argcheck(L, lua_rawlen(L, NUMBERS) / 2 <= MOST_PICKS, NUMBERS, "too long");
+    int pairs = (int)(lua_rawlen(L, NUMBERS) / 2);
+    Choices *choices = &races->choices;
+    choices->style = (Style)style;
+    if (style == STYLE_PLAN) {
+        choices->planned = pairs;
+        for (int i = 0; i < pairs; i++)
+            choices->plan[i] = (Pick){(uint16_t)integer_at(L, NUMBERS, 2 * i + 1),
+                                      (uint16_t)integer_at(L, NUMBERS, 2 * i + 2)};
+    } else if (style == STYLE_GUIDE) {
+        choices->pulls = integer_at(L, NUMBERS, 1);
+        choices->guided = pairs;
+        for (int i = 0; i < pairs; i++)
+            choices->guide[i] = (Guided){(Name)integer_at(L, NUMBERS, 2 * i + 2),
+                                         (int)integer_at(L, NUMBERS, 2 * i + 3)};
+    } else {
+        choices->random = (uint64_t)integer_at(L, NUMBERS, 1);
+        choices->depth = (uint16_t)integer_at(L, NUMBERS, 2);
+        choices->length = 1 + (uint16_t)integer_at(L, NUMBERS, 3);
+    }
     return 1;
 }
 
-// course(races) -> each point's count of outcomes, packed as "I2"; whether the whole plan was
-// followed; whether outcomes were left out; the effort
+// What explorer.lua reads as COURSE.
+typedef struct CourseHead {
+    double effort, breadth;
+    uint16_t followed, is_cut;
+    uint16_t kinds; // a bit for each PointKind that the run met
+    uint16_t replies, tasks, picked, points, unused;
+} CourseHead;
+
+// course(races) -> the head; the run's picks; each point's worth; each point's outcomes: one string
 static int course(lua_State *L) {
-    const Races *races = luaL_checkudata(L, 1, RACES);
-    lua_pushlstring(L, (const char *)races->outcomes, races->points * sizeof *races->outcomes);
-    lua_pushboolean(L, races->picked == races->planned);
-    lua_pushboolean(L, races->is_cut);
-    lua_pushinteger(L, races->effort);
-    return 4;
+    Races *races = luaL_checkudata(L, 1, RACES);
+    const Choices *choices = &races->choices;
+    races_conclude(races);
+    int tasks = races->replies.count + races->replies.rivals;
+    CourseHead head = {.effort = (double)races->effort,
+                       .breadth = races->replies.breadth,
+                       .followed = choices_followed(choices),
+                       .is_cut = choices->is_cut,
+                       .replies = (uint16_t)races->replies.count,
+                       .tasks = (uint16_t)(tasks < MOST_POINTS ? tasks : MOST_POINTS),
+                       .picked = (uint16_t)choices->picked,
+                       .points = (uint16_t)choices->points};
+    for (int kind = 0; kind < POINT_KINDS; kind++)
+        if (choices->points_of[kind]) head.kinds |= 1U << kind;
+    luaL_Buffer text;
+    luaL_buffinit(L, &text);
+    luaL_addlstring(&text, (const char *)&head, sizeof head);
+    luaL_addlstring(&text, (const char *)choices->picks, head.picked * sizeof(Pick));
+    luaL_addlstring(&text, (const char *)choices->worth, head.points * sizeof(uint16_t));
+    luaL_addlstring(&text, (const char *)choices->outcomes, head.points * sizeof(uint16_t));
+    luaL_pushresult(&text);
+    return 1;
 }
 
-// disturb(profile's number, races or nil): for the rest of the base loop's life
+// step(races, number) -> its kind, name, value, detail, origin and time; nothing past the last.
+// step(races) -> how many there are so far.
+static int step(lua_State *L) {
+    static const char *const kinds[] = {"task", "ask", "hold", "reply", "pull", "depart"};
+    static const char *const points[] = {"slip", "poll", "reply", "arrival", "choice"};
+    const Choices *choices = &((Races *)luaL_checkudata(L, 1, RACES))->choices;
+    if (lua_isnone(L, 2)) {
+        lua_pushinteger(L, choices->steps);
+        return 1;
+    }
+    lua_Integer number = luaL_checkinteger(L, 2);
+    if (number < 1 || number > choices->steps) return 0;
+    Step found = choices->step[number - 1];
+    lua_pushstring(L, kinds[found.kind]);
+    lua_pushinteger(L, found.name);
+    lua_pushinteger(L, found.value);
+    lua_pushstring(L, found.kind == STEP_TASK ? task_kind_name(&(Task){.kind = found.detail})
+                                              : points[found.detail]);
+    origin_push(runtime_of(L), L, found.origin);
+    lua_pushinteger(L, found.time / MILLISECOND);
+    return 6;
+}
+
+// disturb(profile, races or nil): for the rest of the base loop's life
 static int disturb(lua_State *L) {
     Runtime *rt = runtime_of(L);
-    lua_Integer profile = luaL_checkinteger(L, 1);
-    luaL_argcheck(L, profile >= 0 && profile < PROFILE_COUNT, 1, "out of range");
-    Races *races = races_check(L, 2);
-    if (rt->host.entries || rt->activation) return luaL_error(L, "the loop is running already");
-    schedule_set_profile(&rt->base.schedule, profile_get((ProfileName)profile));
-    schedule_set_disturber(&rt->base.schedule, (Disturber *)races);
+    Schedule *schedule = &rt->base.schedule;
+    ProfileName profile = (ProfileName)luaL_checkoption(L, 1, NULL, profile_names);
     lua_settop(L, 2);
+    tasks_make_room(rt, L, 1);
+    Races *races = races_check(L, 2);
+    if (rt->host.entries || rt->activation || schedule->disturber)
+        return luaL_error(L, "the loop is running already");
+    schedule_set_profile(schedule, profile_get(profile));
+    if (!races) return 0;
+    races_attach(races, schedule);
     shelf_set(rt, L, SHELF_RACES);
     return 0;
 }
 
+static int anytime(lua_State *L) {
+    Runtime *rt = runtime_of(L);
+    Origin origin = origin_here(rt, L);
+    promise_new(rt, L, ROLE_NONE, SLOT_ROLE);
+    lua_pushvalue(L, -1);
+    lua_rotate(L, 1, 2); // the two copies go below the values
+    TaskRef ref = task_add(rt, L, TASK_POLL, ACTION_RESOLVE, lua_gettop(L) - 1, origin, 0, NULL);
+    const Schedule *schedule = &current_loop(rt)->schedule;
+    if (ref) task_of(rt, ref)->source = replies_ask(races_find(schedule), schedule, origin);
+    return 1;
+}
+
+// choose(count) -> from 1 to count
+static int choose(lua_State *L) {
+    Runtime *rt = runtime_of(L);
+    lua_Integer count = luaL_checkinteger(L, 1);
+    luaL_argcheck(L, count > 0, 1, "out of range");
+    Origin origin = origin_here(rt, L);
+    const Schedule *schedule = &current_loop(rt)->schedule;
+    Races *races = races_find(schedule);
+    int outcome = 0;
+    if (races) {
+        int outcomes = count < MOST_OUTCOMES ? (int)count : MOST_OUTCOMES;
+        races->choices.is_cut |= outcomes < count;
+        races->replies.breadth *= outcomes;
+        Step step = step_now(schedule);
+        step.name = replies_next_name(races);
+        step.origin = origin;
+        outcome = choices_decide(&races->choices, POINT_CHOICE, outcomes, step);
+    }
+    lua_pushinteger(L, 1 + outcome);
+    return 1;
+}
+
 void races_open(Runtime *rt, lua_State *L) {
     static const luaL_Reg functions[] = {
-        {"races", new_races}, {"course", course}, {"disturb", disturb}, {NULL, NULL}};
+        {"races", new_races}, {"course", course}, {"step", step}, {"disturb", disturb},
+        {"anytime", anytime}, {"choose", choose}, {NULL, NULL}};
     runtime_set_functions(rt, L, functions);
 }

@@ -1,11 +1,11 @@
-// What the race explorer needs of the runtime. The search itself is lua/loophost/explorer.lua.
+// What the race explorer and spec.anytime need of the runtime. The search is explorer.lua.
 #ifndef KIT_EXPLORE_H
 #define KIT_EXPLORE_H
 
-#include "bind/base/runtime.h"
 #include "kit/races.h"
 
-// The races at `index`, or NULL if that is nil. Keep them on a stack while a schedule has them.
+// The races at `index`, which no loop may have; or NULL if that is nil. Keep them on a stack while
+// a schedule has them.
 Races *races_check(lua_State *L, int index);
 
 // Adds its functions to the table on top.

@@ -16,6 +16,8 @@ static int load_embedded(lua_State *L) {
 }
 
 static int preload(lua_State *L) {
+    lua_pushcfunction(L, preload); // a worker calls it for its own state
+    lua_setfield(L, LUA_REGISTRYINDEX, "loophost.kit");
     luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_PRELOAD_TABLE);
     lua_pushcfunction(L, luaopen_loophost_internal);
     lua_setfield(L, -2, "loophost.internal");

@@ -1,72 +1,12 @@
 #include "kit/races.h"
 
-#include "bind/base/runtime.h"
+#include "kit/replies.h"
+#include "kit/slips.h"
+#include "port/system.h"
 
-#define MOST_SOURCES 8 // of which any may be next
-
-static int pick(Races *races, int outcomes) {
-    if (outcomes < 2) return 0;
-    if (races->points == MOST_POINTS || races->picked == MOST_PICKS) {
-        races->is_cut = true;
-        return 0;
-    }
-    int point = races->points++;
-    races->outcomes[point] = (uint16_t)outcomes;
-    if (races->picked == races->planned || races->plan[races->picked].point != point ||
-        races->plan[races->picked].outcome >= outcomes)
-        return 0;
-    return races->plan[races->picked++].outcome;
-}
-
-// Not while time is moved by hand.
-static bool may_slip(const Schedule *schedule) { return schedule->clock.kind == VIRTUAL_CLOCK; }
-
-static void slip(Schedule *schedule, int ms) {
-    races_of(schedule)->slack -= ms;
-    clock_pass(&schedule->clock, ms * MILLISECOND);
-}
-
-// The least slip, above `ms` and up to `most`, that makes another timer or a frame due; or 0.
-static int next_slip(Schedule *schedule, int ms, int most) {
-    Time now = time_floor(schedule->clock.now), after = time_add(now, ms * MILLISECOND);
-    Time limit = time_add(now, most * MILLISECOND);
-    Time due = timers_due_after(&schedule->timers, 0, after, limit);
-    if (schedule->frames.due > after) due = time_min(due, schedule->frames.due);
-    return due > limit ? 0 : (int)((due - now + MILLISECOND - 1) / MILLISECOND);
-}
-
-static bool hurry_first_turn(Schedule *schedule) {
-    return may_slip(schedule) && schedule->profile.least_delay && schedule->timers.count &&
-           pick(races_of(schedule), 2);
-}
-
-// A slip that makes nothing due can as well be left to the next point.
-static void slip_before_turn(Schedule *schedule) {
-    Races *races = races_of(schedule);
-    int64_t jobs = 0;
-    for (int queue = 0; queue < RING_KINDS; queue++) jobs += (int64_t)schedule->rings[queue].added;
-    races->effort += 1 + jobs - races->jobs;
-    races->jobs = jobs;
-    if (!may_slip(schedule)) return;
-    int slips = 0, ms = 0;
-    while ((ms = next_slip(schedule, ms, races->slack))) slips++;
-    for (int i = pick(races, 1 + slips); i > 0; i--) ms = next_slip(schedule, ms, races->slack);
-    slip(schedule, ms);
-}
-
-// With no other deadline, a slip would move everything alike.
-static void slip_before_arming(Schedule *schedule) {
-    races_of(schedule)->effort++;
-    if (may_slip(schedule) && (schedule->timers.count || schedule->frames.due != NEVER))
-        slip(schedule, pick(races_of(schedule), 1 + races_of(schedule)->slack));
-}
-
-static void slip_before_frame(Schedule *schedule) {
-    Time now = schedule->clock.now, ms = (schedule->frames.due - now - 1) / MILLISECOND + 1;
-    if (may_slip(schedule) && schedule->frames.due > now && ms <= races_of(schedule)->slack &&
-        pick(races_of(schedule), 2))
-        slip(schedule, (int)ms);
-}
+#define MOST_SOURCES 8           // of which any may be next
+#define QUIET (10 * MILLISECOND) // I/O that is slower than this comes when it comes
+#define WAIT_EFFORT 1000
 
 // From `from` up to a task with no source: the first task of the least source above `source`, or 0.
 // Going by source, and not by arrival, is what lets a plan be repeated.
@@ -83,7 +23,7 @@ static TaskRef next_source(const Schedule *schedule, TaskRef from, int64_t sourc
     return found;
 }
 
-// Tasks of one source keep their order, and a task with no source keeps its place.
+// Tasks of one source keep their order, and a reply or a task with no source keeps its place.
 static void order_poll(Schedule *schedule) {
     Races *races = races_of(schedule);
     const TaskPool *pool = schedule->pool;
@@ -92,18 +32,20 @@ static void order_poll(Schedule *schedule) {
                      list_first(pool, schedule->queues[TASK_CLOSE]) ||
                      list_first(pool, schedule->queues[TASK_PENDING]) ||
                      timers_due_after(&schedule->timers, 0, -1, schedule->clock.now) != NEVER ||
-                     next_slip(schedule, 0, races->slack - 1);
+                     slips_could_make_due(schedule, races->slips.slack - 1);
     for (TaskRef at = task_at(pool, schedule->batch)->next; at != schedule->batch;) {
-        TaskRef firsts[MOST_SOURCES], first = next_source(schedule, at, 0);
+        TaskRef firsts[MOST_SOURCES];
+        TaskRef first = task_at(pool, at)->source < 0 ? 0 : next_source(schedule, at, 0);
         int count = 0;
         for (; first && count < MOST_SOURCES; count++) {
             firsts[count] = first;
             first = next_source(schedule, at, task_at(pool, first)->source);
         }
-        races->is_cut |= first != 0;
-        int outcome = pick(races, count + (has_rival && races->slack > 0));
+        races->choices.is_cut |= first != 0;
+        int outcomes = count + (has_rival && races->slips.slack > 0);
+        int outcome = choices_decide(&races->choices, POINT_POLL, outcomes, step_now(schedule));
         if (count && outcome == count) {
-            races->slack--;
+            races->slips.slack--;
             schedule_put_off(schedule, at);
             return;
         }
@@ -117,22 +59,20 @@ static void order_poll(Schedule *schedule) {
     }
 }
 
-#define QUIET (10 * MILLISECOND) // I/O that is slower than this comes when it comes
-#define WAIT_EFFORT 1000
-
-static size_t count_results(const Schedule *schedule) {
-    size_t count = 0;
-    TaskRef list = schedule->queues[TASK_POLL];
-    for (TaskRef ref = list; (ref = task_at(schedule->pool, ref)->next) != list;) count++;
-    return count;
+static bool has_io_under_way(const Schedule *schedule) {
+    return schedule->awaited &&
+           outside_count_results(schedule) <
+               (races_of(schedule)->is_v1 ? schedule->awaited : outside_count_busy(schedule));
 }
 
 // Lets the I/O that is under way complete before a poll phase, so that the plan decides its order,
 // and chance does not. The virtual clock stands still meanwhile.
 static void gather(Runtime *rt, Schedule *schedule) {
-    if (schedule->phase != PHASE_WAIT || schedule->clock.waiting_since != NEVER) return;
+    if (schedule->phase != PHASE_WAIT || schedule->clock.waiting_since != NEVER ||
+        !schedule->awaited)
+        return;
     Time ends_at = system_time() + QUIET;
-    while (rt->host.has_backend && !rt->closed && count_results(schedule) < schedule->awaited) {
+    while (rt->host.has_backend && !rt->closed && has_io_under_way(schedule)) {
         Time left = ends_at - system_time();
         if (left <= 0) {
             races_of(schedule)->effort += WAIT_EFFORT;
@@ -142,15 +82,85 @@ static void gather(Runtime *rt, Schedule *schedule) {
     }
 }
 
-bool races_disturb(Schedule *schedule, Moment moment) {
+static void count_turn(Races *races, const Schedule *schedule) {
+    int64_t jobs = 0;
+    for (int queue = 0; queue < RING_KINDS; queue++) jobs += (int64_t)schedule->rings[queue].added;
+    races->effort += 1 + jobs - races->jobs;
+    races->jobs = jobs;
+}
+
+static bool disturb(Schedule *schedule, Moment moment) {
+    Races *races = races_of(schedule);
     switch (moment) {
-    case MOMENT_FIRST_TURN: return hurry_first_turn(schedule);
-    case MOMENT_TURN: slip_before_turn(schedule); break;
-    case MOMENT_ARMING: slip_before_arming(schedule); break;
-    case MOMENT_TIME_USED: break;
-    case MOMENT_FRAME: slip_before_frame(schedule); break;
-    case MOMENT_GATHER: gather(races_of(schedule)->rt, schedule); break;
+    case MOMENT_FIRST_TURN: return slips_hurry_first_turn(schedule);
+    case MOMENT_TURN:
+        count_turn(races, schedule);
+        slips_before_turn(schedule);
+        break;
+    case MOMENT_ARMING:
+        races->effort++;
+        replies_note_arming(schedule);
+        slips_before_arming(schedule);
+        break;
+    case MOMENT_TIME_USED: races->slips.all_matter = true; break;
+    case MOMENT_FRAME: slips_before_frame(schedule); break;
+    case MOMENT_GATHER:
+        gather(races->outside.rt, schedule);
+        outside_settle(schedule);
+        replies_before_wait(schedule);
+        break;
     case MOMENT_POLL: order_poll(schedule); break;
     }
     return false;
+}
+
+static int next_in_gap(Schedule *schedule) {
+    slips_look_ahead(schedule);
+    if (replies_take(schedule)) return NEXT_TASK;
+    schedule->disturber->next = NULL;
+    Next next = schedule_advance(schedule);
+    schedule->disturber->next = next_in_gap;
+    if (next == NEXT_TASK) replies_note_taken(schedule);
+    if (next == NEXT_IDLE) count_turn(races_of(schedule), schedule);
+    return (int)next;
+}
+
+Races *races_find(const Schedule *schedule) {
+    return schedule->disturber && schedule->disturber->next ? races_of(schedule) : NULL;
+}
+
+void races_reset(Races *races, Runtime *rt, int slack, bool is_v1) {
+    races->outside = outside_make(rt);
+    races->outside.disturber = (Disturber){disturb, is_v1 ? NULL : next_in_gap};
+    races->is_v1 = is_v1;
+    races->effort = races->jobs = 0;
+    races->slips = (Slips){.slack = slack};
+    races->replies = (Replies){.running = -1, .open_point = -1, .breadth = 1};
+    choices_reset(&races->choices);
+}
+
+void races_attach(Races *races, Schedule *schedule) {
+    ProfileName name = schedule->profile.name;
+    races->replies.late = tasks_new(schedule->pool, TASK_LIST);
+    schedule_set_profile(schedule, races->is_v1 ? profile_get_v1(name) : profile_get(name));
+    schedule_set_disturber(schedule, &races->outside.disturber);
+}
+
+void races_detach(Schedule *schedule) {
+    Races *races = races_of(schedule);
+    replies_release_all(schedule);
+    tasks_free(schedule->pool, races->replies.late);
+    races->replies.late = 0;
+    schedule_set_disturber(schedule, NULL);
+}
+
+void races_conclude(Races *races) {
+    Choices *choices = &races->choices;
+    for (int point = 0; point < choices->points; point++) {
+        if (choices->kinds[point] == POINT_ARRIVAL && races->slips.all_matter)
+            choices->worth[point] = 2;
+        if (choices->kinds[point] == POINT_SLIP && !races->slips.all_matter &&
+            point >= races->slips.matter)
+            choices->worth[point] = 1;
+    }
 }

@@ -1,36 +1,76 @@
-// The choices that the real world makes for a loop, made from a plan instead. Wherever the real
-// clock would be read, the virtual one may slip forward, as if the process had been preempted; and
-// results from outside may come in another order, or a turn later. The scheduler then goes on as it
-// always does, so each order that a plan gives is one that it could give on the real clock.
+// The choices that the real world makes for a loop, made by the explorer instead. Wherever the real
+// clock would be read, the virtual one may slip forward, as if the process had been preempted;
+// results of I/O may come in another order, or a turn later; and a mocked reply may come between
+// any two tasks. The scheduler then goes on as it always does.
 #ifndef KIT_RACES_H
 #define KIT_RACES_H
 
-#include "core/schedule.h"
+#include "kit/choices.h"
+#include "kit/outside.h"
 
 #define MOST_SLACK 10000
-#define MOST_POINTS 16384
-#define MOST_PICKS 64
+#define MOST_REPLIES 4096
+#define ORIGIN_BUCKETS 64
 
-// A point is a moment that has several outcomes. Points are numbered as they come, and take
-// outcome 0, that of an ordinary run, unless the plan has a pick for them.
+typedef struct Reply {
+    Name name;
+    int rank; // the lowest comes first. Under a guide, its place there, or -1
+} Reply;
+
+// Written by slips.c.
+typedef struct Slips {
+    int slack;       // the milliseconds that they may still take
+    int matter;      // those at the points before this one might change the order
+    bool all_matter; // a script has used the exact time
+} Slips;
+
+// Written by replies.c. A gap lies between two tasks, and a rival is a task that is no reply.
+typedef struct Replies {
+    TaskRef late; // the list of those that are held back; 0 while no loop has these races
+    int count, rivals;
+    int overtaken;  // the tasks that have run while one was late
+    int rival_rank; // as a reply's
+    int last_rank;  // that a chain has dropped to
+    int running;    // the number of the reply that is, or -1
+    Name cause;     // of the task that is running
+    uint32_t caused;
+    uint16_t runs_of[ORIGIN_BUCKETS]; // to name rivals by
+    bool is_asked, is_forced;         // in this gap
+    int open_point;                   // at which the next task was not known, or -1
+    int arrivals_from;                // the arrivals from this point on do not matter so far
+    double breadth;                   // a guess at the count of orders
+} Replies;
+
 typedef struct Races {
-    Disturber disturber;
-    struct lh_loop *rt;
-    int slack; // the milliseconds that slips may still take
-    struct {
-        uint16_t point, outcome;
-    } plan[MOST_PICKS];
-    int planned, picked;
-    bool is_cut;    // some outcomes were not offered
+    Outside outside;
+    bool is_v1;
     int64_t effort; // the timers, turns, jobs and waits of the run: a rough measure of its cost
     int64_t jobs;   // those that are counted in it
-    int points;
-    uint16_t outcomes[MOST_POINTS]; // how many each point had
+    Slips slips;
+    Replies replies;
+    Reply reply[MOST_REPLIES];
+    Choices choices;
 } Races;
 
+// Those of a schedule that is known to have races.
 static inline Races *races_of(const Schedule *schedule) { return (Races *)schedule->disturber; }
 
-// The function of their disturber.
-bool races_disturb(Schedule *schedule, Moment moment);
+// Those of any schedule, if it has races in which replies and choices take part; or NULL.
+Races *races_find(const Schedule *schedule);
+
+// Makes them those of the ordinary run, not yet begun.
+void races_reset(Races *races, Runtime *rt, int slack, bool is_v1);
+
+// Gives a schedule the races, and the rules of their version. The pool must have room for a task.
+void races_attach(Races *races, Schedule *schedule);
+void races_detach(Schedule *schedule);
+
+// After a run, puts `worth` right for the points that turned out to change nothing.
+void races_conclude(Races *races);
+
+// A step at the schedule's present time.
+static inline Step step_now(const Schedule *schedule) {
+    return (Step){.time = schedule->clock.now - schedule->clock.epoch};
+}
 
 #endif

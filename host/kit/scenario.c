@@ -8,22 +8,31 @@
 #include "bind/promise/cancel.h"
 #include "bind/run/entry.h"
 #include "bind/run/main.h"
+#include "bind/run/shutdown.h"
 #include "kit/explore.h"
 #include "kit/tracer.h"
 
 #define MOST_JOBS 1000000
 #define MOST_NAMED 10
 
+typedef struct Scenario {
+    Loop loop;
+    Outside outside; // its disturber, unless it has races
+} Scenario;
+
 // Pushes a loop, which has a reference until close_loop.
 static Loop *open_loop(Runtime *rt, lua_State *L, RunOptions options) {
-    Loop *loop = lua_newuserdatauv(L, sizeof *loop, SCOPE_SLOTS);
+    Scenario *scenario = lua_newuserdatauv(L, sizeof *scenario, SCOPE_SLOTS);
+    Loop *loop = &scenario->loop;
+    scenario->outside = outside_make(rt);
     *loop = (Loop){.root = {.loop = loop}, .raises = true};
-    tasks_make_room(rt, L, SCHEDULE_LISTS + 3);
+    tasks_make_room(rt, L, SCHEDULE_LISTS + 4);
     lua_pushvalue(L, -1);
     scope_ref(rt, L); // the last step that can fail
     schedule_init(&loop->schedule, &rt->tasks,
                   profile_like(&current_loop(rt)->schedule.profile, options.profile),
                   options.clock);
+    schedule_set_disturber(&loop->schedule, &scenario->outside.disturber);
     loop->next = rt->base.next;
     rt->base.next = loop;
     return loop;
@@ -34,8 +43,8 @@ static void drop_jobs(Runtime *rt, lua_State *L, Loop *loop, RingKind queue) {
     while (ring_count(ring)) {
         Microjob job = ring_take(ring);
         if (rt->observer && job.action != ACTION_UNPARK)
-            rt->observer->note(
-                rt, &(Note){NOTE_DROPPED, loop, 0, queue, ring->taken - 1, job.action, job.origin});
+            rt->observer->note(rt, &(Note){NOTE_DROPPED, loop, 0, queue, ring->taken - 1,
+                                           job.action, .origin = job.origin});
         if (job.value_count) values_take(rt, L, &loop->values[queue], job.value_count);
         if (job.action == ACTION_NATIVE) native_free(&rt->natives, lua_touserdata(L, -1));
         lua_pop(L, job.value_count);
@@ -95,10 +104,13 @@ static int refuse_endless(Runtime *rt, lua_State *L) {
 static int run_scenario(lua_State *L) {
     Runtime *rt = lua_touserdata(L, 2);
     int count = run_main(rt, L, 1, limits_to_end(rt, true));
-    return count < 0 ? refuse_endless(rt, L) : count;
+    if (count < 0) return refuse_endless(rt, L);
+    loop_report_lost_errors(rt, L); // those of a scope that is still paused
+    raise_if_failed(rt, L, current_loop(rt));
+    return count;
 }
 
-enum { MAIN = 1, OPTIONS, SLEEP_LIMIT, RACES, BUSY_LIMIT, LOOP, SUCCEEDED };
+enum { MAIN = 1, OPTIONS, SLEEP_LIMIT, RACES, BUSY_LIMIT, TIDY, LOOP, SUCCEEDED };
 
 // If a job was stopped, makes that the scenario's failure.
 static bool was_stuck(Runtime *rt, lua_State *L) {
@@ -115,25 +127,64 @@ static void describe_stuck(lua_State *L) {
     lua_insert(L, -2);
 }
 
+// Runs the function at `index` as the loop's main one.
+static bool run_on(Runtime *rt, lua_State *L, Loop *loop, int index) {
+    loop->sleep_left = time_from_ms(lua_tonumber(L, SLEEP_LIMIT));
+    lua_pushcfunction(L, run_scenario);
+    lua_pushvalue(L, index);
+    lua_pushlightuserdata(L, rt);
+    return scope_call(rt, L, &loop->root, 2, LUA_MULTRET);
+}
+
+// runtime, grace
+static int run_deferred(lua_State *L) {
+    Runtime *rt = lua_touserdata(L, 1);
+    loop_shut_down(rt, L, time_from_ms(lua_tonumber(L, 2)));
+    return 0;
+}
+
+// Whether clean-up may run. If the scenario has failed already, later failures are let go.
+static bool may_clean_up(Runtime *rt, lua_State *L, Loop *loop) {
+    int top = lua_gettop(L);
+    for (; !loop->ran_out && has_failure(loop); lua_settop(L, top)) failure_take(rt, L, loop);
+    return !rt->closed && !rt->watchdog.abort;
+}
+
+// The clean-up that needs the loop to run: `tidy` after a failure, and what is still deferred.
+static void clean_up(Runtime *rt, lua_State *L, Loop *loop) {
+    int top = lua_gettop(L);
+    if (!loop->ran_out && !lua_isnil(L, TIDY) && may_clean_up(rt, L, loop))
+        run_on(rt, L, loop, TIDY);
+    lua_settop(L, top);
+    if (!rt->has_deferred || !may_clean_up(rt, L, loop)) return;
+    lua_pushcfunction(L, run_deferred);
+    lua_pushlightuserdata(L, rt);
+    lua_pushvalue(L, SLEEP_LIMIT);
+    if (!scope_call(rt, L, &loop->root, 2, 0)) loop->out_of_memory = true;
+    lua_settop(L, top);
+}
+
 static int isolate_traced(lua_State *L) {
     Runtime *rt = runtime_of(L);
     RunOptions options = {current_loop(rt)->schedule.profile.name, VIRTUAL_CLOCK};
     check_run_options(L, OPTIONS, &options);
-    Races *races = races_check(L, RACES);
+    races_check(L, RACES);
     activation_check(rt, L);
     Loop *loop = open_loop(rt, L, options);
-    loop->sleep_left = time_from_ms(lua_tonumber(L, SLEEP_LIMIT));
-    schedule_set_disturber(&loop->schedule, (Disturber *)races);
+    // Only now, since a finalizer may have run a scenario with these races.
+    Races *races = lua_touserdata(L, RACES);
+    if (races && races->replies.late) races = NULL;
+    Outside *outside = &((Scenario *)loop)->outside;
+    if (races) races_attach(races, &loop->schedule);
 
     lua_pushboolean(L, true);
-    lua_pushcfunction(L, run_scenario);
-    lua_pushvalue(L, MAIN);
-    lua_pushlightuserdata(L, rt);
-    bool succeeded = scope_call(rt, L, &loop->root, 2, LUA_MULTRET);
-    schedule_set_disturber(&loop->schedule, NULL);
+    bool succeeded = run_on(rt, L, loop, MAIN);
+    if (races) races_detach(&loop->schedule);
+    schedule_set_disturber(&loop->schedule, &outside->disturber);
     loop->ran_out = succeeded;
     luaL_checkstack(L, LUA_MINSTACK, NULL);
     bool is_stuck = was_stuck(rt, L);
+    clean_up(rt, L, loop);
     close_loop(rt, L, loop);
     if (was_stuck(rt, L) || is_stuck) {
         succeeded = false;
@@ -152,13 +203,13 @@ static int isolate_traced(lua_State *L) {
     return lua_gettop(L) - LOOP;
 }
 
-// isolate(main, options, ms that it may sleep, races or nil, ms that one job may run) -> true,
-// main's values; or false, the first error, its traceback. Origins are kept meanwhile, so that a
-// failure can be explained.
+// isolate(main, options, ms that it may sleep, races or nil, ms that one job may run, [tidy])
+// -> true, main's values; or false, the first error, its traceback. After a failure, `tidy` runs on
+// the same loop, until it raises. Origins are kept meanwhile, so that a failure can be explained.
 static int isolate(lua_State *L) {
     Runtime *rt = runtime_of(L);
     check_callable(L, MAIN, "a function as the scenario");
-    lua_settop(L, BUSY_LIMIT);
+    lua_settop(L, TIDY);
     Time limit = time_from_ms(lua_tonumber(L, BUSY_LIMIT));
     shelf_push(rt, L, SHELF_RUNTIME);
     lua_pushcclosure(L, isolate_traced, 1);
@@ -166,7 +217,7 @@ static int isolate(lua_State *L) {
     tracer_ref(rt, L);
     entry_begin(rt); // the stock interpreter has made none
     Time outer_limit = watchdog_limit_scenario(rt, L, limit);
-    int status = lua_pcall(L, BUSY_LIMIT, LUA_MULTRET, 0);
+    int status = lua_pcall(L, TIDY, LUA_MULTRET, 0);
     watchdog_limit_scenario(rt, L, outer_limit);
     entry_end(rt, L);
     tracer_unref(rt);
@@ -187,6 +238,8 @@ static Schedule *check_scenario(Runtime *rt, lua_State *L) {
 static void advance_by(Runtime *rt, lua_State *L, Schedule *schedule, Time span) {
     Loop *loop = current_loop(rt);
     activation_check(rt, L);
+    schedule_disturb(schedule, MOMENT_TIME_USED);
+    outside_renew_grace(schedule);
     clock_switch(&schedule->clock, HOST_CLOCK);
     clock_allow(&schedule->clock, span);
     lh_status status = drive(rt, L, loop, (Limits){MOST_JOBS, NEVER, .endless = true});

@@ -1,64 +1,48 @@
--- Searches the outcomes of a program's races by running it again and again. A plan is a list
--- { point, outcome, point, outcome, ... } of where a run departs from the ordinary one: see
--- host/core/races.h. Each run tells which later points it met, and so which plans extend its own.
+-- Searches the outcomes of a program's races by running it again and again. A plan says where a run
+-- departs from the ordinary one: see host/kit/choices.h. Each run tells which later points it met,
+-- and so which plans extend its own. Where those are too many, runs are made at random.
+local internal = require("loophost.internal")
+local keys = require("loophost.explorer.keys")
+
 local explorer = { PROFILES = { "node", "node10", "browser" } }
 
--- Raise this whenever the same plan would give another order: older keys are then refused.
-local VERSION = 1
-local LETTERS = { node = "n", node10 = "t", browser = "b" }
-local MOST_SLACK, MOST_PICKS, MOST_POINTS = 10000, 64, 16384
-local EFFORT_PER_RUN = 100 -- a run that takes more counts as several
+--- The command's --replay, for the searches of a spec. `fitted` says that one had a place for it.
+---@type { key: string, fitted: boolean? }?
+explorer.given = nil
 
----@class loophost.Search
----@field profile string
----@field slack integer milliseconds by which the clock may slip in one run
----@field runs integer after which it samples, a fifth as many
+local EFFORT_PER_RUN = 100 -- a run that takes more counts as several
+local SMALL = 64 -- orders, up to which trying them all is as quick a way to a failure as chance
+local SCATTER, PRIORITIES, SHUFFLE, WALK = 1, 2, 3, 4
+local STYLES = { WALK, SHUFFLE, PRIORITIES, WALK, SHUFFLE, PRIORITIES, SCATTER }
+local MOST_DEPTH = 4
+local COURSE = "=ddI2I2I2I2I2I2I2xx"
+local KINDS = { "the clock", "I/O", "replies", [5] = "choices" } -- by PointKind, from 1
+local REPLIES, CHOICES = 1 << 2, 1 << 4
+
+explorer.NO_CHOICE = "nothing here can go two ways: mock a reply with spec.anytime(...), "
+  .. "or pick an input with spec.choose(list)"
+
+---@class loophost.Search: loophost.Setting
+---@field runs integer the bound
 ---@field seed integer
 
 ---@class loophost.Coverage
 ---@field exhaustive boolean
+---@field over string[] what varied, of "the clock", "I/O", "replies" and "choices"
 ---@field runs integer
 ---@field slack integer
 ---@field seed integer
 
----@param profile string
----@param slack integer
----@param plan integer[]
----@return string
-local function makeKey(profile, slack, plan)
-  return ("v%d%s%d" .. ("-%d.%d"):rep(#plan // 2)):format(
-    VERSION,
-    LETTERS[profile],
-    slack,
-    table.unpack(plan)
-  )
-end
-
---- Raises if it is no key of this version.
----@param key any
----@return string profile, integer slack, integer[] plan
-function explorer.readKey(key)
-  local version, letter, slack, picks = tostring(key):match("^v(%d+)(%l)(%d+)(.*)")
-  if version and tonumber(version) ~= VERSION then
-    error(("the key '%s' is of another version of loophost: explore again"):format(key), 0)
-  end
-  local plan = {}
-  for digits in (picks or ""):gmatch("%d+") do
-    plan[#plan + 1] = math.min(tonumber(digits) or 0, MOST_POINTS)
-  end
-  slack = math.min(tonumber(slack) or 0, MOST_SLACK)
-  for profile in pairs(LETTERS) do
-    local fits = LETTERS[profile] == letter and #plan <= 2 * MOST_PICKS
-    if fits and makeKey(profile, slack, plan) == key then return profile, slack, plan end
-  end
-  error(("'%s' is not a key: one looks like v%dn4-0.1"):format(tostring(key), VERSION), 0)
-end
-
----@param key string
----@return string
-function explorer.misfit(key)
-  return ("the key '%s' does not fit: the program has changed, so explore again"):format(key)
-end
+---@class loophost.Course
+---@field plan loophost.Plan that repeats the run
+---@field followed boolean it made every departure that was planned
+---@field isCut boolean some outcomes were not offered
+---@field cost integer in runs
+---@field breadth number a guess at the count of orders
+---@field kinds integer a bit for each kind of point
+---@field tasks integer
+---@field worth string for each point, as "I2", the count of outcomes that may give a new order
+---@field outcomes string the same, of all its outcomes
 
 --- Raises unless the setting is missing, or a whole number in its range.
 ---@type fun(given: table, name: string, default: integer, least: integer, most: integer): integer
@@ -74,103 +58,177 @@ end
 ---@param given table
 ---@return loophost.Search
 function explorer.settings(profile, given)
-  if not LETTERS[profile] then
+  if not keys.knowsProfile(profile) then
     error(("unknown profile '%s'; write node, node10 or browser"):format(profile), 0)
   end
   return {
+    version = keys.VERSION,
     profile = profile,
-    slack = explorer.setting(given, "slack", 4, 0, MOST_SLACK),
+    slack = explorer.setting(given, "slack", 4, 0, keys.MOST_SLACK),
     runs = explorer.setting(given, "runs", 5000, 1, 1 << 30),
     seed = explorer.setting(given, "seed", 1, 0, 1 << 32),
   }
 end
 
---- SplitMix64, which leaves math.random to the program.
----@param state integer
----@return fun(count: integer): integer # from 0 to count - 1
-local function randomFrom(state)
-  return function(count)
-    state = state + 0x9E3779B97F4A7C15
-    local z = (state ~ state >> 30) * 0xBF58476D1CE4E5B9
-    z = (z ~ z >> 27) * 0x94D049BB133111EB
-    return ((z ~ z >> 31) >> 1) % count
-  end
+--- The races of one run.
+---@param setting loophost.Setting
+---@param plan loophost.Plan
+---@param spare userdata? races that are done with
+---@return userdata
+function explorer.races(setting, plan, spare)
+  return internal.races(setting.slack, setting.version, plan.style or 0, plan, spare)
 end
 
---- Calls `run` with each plan, the shortest first. It returns the text that tells the run's result
---- from the others, the result, and what internal.course says of the run.
----@param search loophost.Search
----@param run fun(plan: integer[], key: string): string, table, string, boolean, boolean, integer
----@return table[] results the distinct ones, each given its `key`
----@return loophost.Coverage
-function explorer.search(search, run)
-  local slack, bound, seed = search.slack, search.runs, search.seed
-  local coverage = { exhaustive = true, runs = 0, slack = slack, seed = seed }
-  local results, seen, tried, spent = {}, {}, {}, 0
-  ---@type { plan: integer[], first: integer, count: integer, outcomes: string }[]
-  local nodes = {}
+---@param packed string from internal.course
+---@return loophost.Course
+function explorer.readCourse(packed)
+  local effort, breadth, followed, isCut, kinds, replies, tasks, picked, points, at =
+    COURSE:unpack(packed)
+  local plan = { ("I2"):rep(2 * picked):unpack(packed, at) }
+  at = table.remove(plan)
+  return {
+    plan = plan,
+    followed = followed == 1,
+    isCut = isCut == 1,
+    cost = 1 + math.floor(effort) // EFFORT_PER_RUN,
+    breadth = breadth,
+    kinds = replies > 0 and kinds | REPLIES or kinds,
+    tasks = tasks,
+    worth = packed:sub(at, at + 2 * points - 1),
+    outcomes = packed:sub(at + 2 * points),
+  }
+end
 
-  ---@param parent integer[]
-  ---@param point integer?
-  ---@param outcome integer?
-  local function try(parent, point, outcome)
-    local plan = table.move(parent, 1, #parent, 1, {})
-    plan[#parent + 1], plan[#parent + 2] = point, outcome
-    local key = makeKey(search.profile, slack, plan)
-    spent = spent + 1
-    if tried[key] then return end
-    tried[key] = true
-    local text, result, outcomes, followed, cut, effort = run(plan, key)
-    coverage.runs, spent = coverage.runs + 1, spent + effort // EFFORT_PER_RUN
-    -- Slow I/O or the program's own chance has changed the points, so this key would not repeat.
-    if cut or not followed then coverage.exhaustive = false end
-    if not followed then return end
-    if not seen[text] then
-      seen[text], result.key = true, key
-      results[#results + 1] = result
-    end
-    local first = point and point + 1 or 0
-    local node = { plan = plan, first = first, outcomes = outcomes:sub(2 * first + 1) }
-    node.count = #node.outcomes // 2
-    if node.count > 0 then nodes[#nodes + 1] = node end
+--- The plans that extend those of the runs that it is given, the shortest first.
+---@return fun(plan: loophost.Plan, counts: string) add with a course's `worth` or `outcomes`
+---@return fun(): loophost.Plan? take
+function explorer.tree()
+  ---@type table<integer, { plan: loophost.Plan, first: integer, counts: string }>
+  local nodes = {}
+  local oldest, newest, point, outcome = 1, 0, 0, 0
+
+  local function add(plan, counts)
+    local first = #plan > 0 and plan[#plan - 1] + 1 or 0
+    if 2 * first >= #counts then return end
+    newest = newest + 1
+    nodes[newest] = { plan = plan, first = first, counts = counts:sub(2 * first + 1) }
   end
 
-  local function tryAll()
-    for _, node in ipairs(nodes) do
-      for i = 0, node.count - 1 do
-        for outcome = 1, string.unpack("I2", node.outcomes, 2 * i + 1) - 1 do
-          if spent >= bound then return false end
-          try(node.plan, node.first + i, outcome)
-        end
+  local function take()
+    while nodes[oldest] do
+      local node = nodes[oldest]
+      outcome = outcome + 1
+      if 2 * point == #node.counts then
+        nodes[oldest], oldest, point, outcome = nil, oldest + 1, 0, 0
+      elseif outcome < string.unpack("I2", node.counts, 2 * point + 1) then
+        local plan = { table.unpack(node.plan) }
+        plan[#plan + 1], plan[#plan + 2] = node.first + point, outcome
+        return plan
+      else
+        point, outcome = point + 1, 0
       end
     end
-    return true
+  end
+  return add, take
+end
+
+--- The plan of a search's random run of this number, from 0.
+---@param seed integer
+---@param number integer
+---@param kinds integer of the points that the search has met
+---@param longest { tasks: integer, points: integer } of its runs
+---@return loophost.Plan
+local function randomPlan(seed, number, kinds, longest)
+  local style = kinds & (REPLIES | CHOICES) == 0 and SCATTER or STYLES[1 + number % #STYLES]
+  local depth = number // #STYLES % MOST_DEPTH + (style == SCATTER and 1 or 0)
+  local length = style == SCATTER and longest.points or longest.tasks
+  return { seed << 30 | number, depth, length, style = style }
+end
+
+---@param kinds integer
+---@return string[]
+local function nameKinds(kinds)
+  local names = {}
+  for bit = 0, 4 do
+    names[#names + 1] = kinds >> bit & 1 == 1 and KINDS[bit + 1] or nil
+  end
+  return names
+end
+
+--- Calls `run` with one plan after another. That returns what internal.course says of the run, or
+--- nil if it was killed; and its result, if any; or false, to end the search. A result has a `text`
+--- that tells it from the others.
+---@param search loophost.Search
+---@param run fun(plan: loophost.Plan): string?, table|false|nil
+---@param hunts boolean? for one run of a rare kind, so random runs start early
+---@return table[] results the distinct ones, each given its `key`
+---@return loophost.Coverage
+function explorer.search(search, run, hunts)
+  local results, seen, runs, isWhole, isOver = {}, {}, 0, true, false
+  local kinds, longest, breadth = 0, { tasks = 0, points = 0 }, 1
+  local add, take = explorer.tree()
+
+  ---@param plan loophost.Plan
+  ---@return integer cost
+  local function try(plan)
+    local packed, result = run(plan)
+    local course = packed and explorer.readCourse(packed)
+    runs, isOver = runs + 1, result == false
+    -- Slow I/O or the program's own chance has changed the points, so this key would not repeat.
+    local strayed = course and not course.followed
+    if not course or course.isCut or strayed then isWhole = false end
+    if result and not seen[result.text] and not strayed then
+      seen[result.text], result.key = true, keys.make(search, course and course.plan or plan)
+      results[#results + 1] = result
+    end
+    if not course then return 1 end
+    kinds, breadth = kinds | course.kinds, runs == 1 and course.breadth or breadth
+    if not plan.style and not strayed then
+      add(plan, course.worth)
+      longest.tasks = math.max(longest.tasks, math.min(course.tasks, 2 * longest.tasks + 64))
+      longest.points = math.max(longest.points, #course.worth // 2)
+    end
+    return course.cost
   end
 
-  try({})
-  if tryAll() then return results, coverage end
-  coverage.exhaustive = false
-  local random, limit = randomFrom(seed), spent + bound // 5
-  while spent <= limit do
-    -- Early nodes have short plans, and most of the slack left.
-    local node = nodes[1 + random(1 + random(#nodes))]
-    local i = random(node.count)
-    try(node.plan, node.first + i, 1 + random(string.unpack("I2", node.outcomes, 2 * i + 1) - 1))
+  -- The bound goes to the way that has a chance to use it well, and a fifth as much to the other.
+  local spent, drawn, samples = try({}), 0, 0
+  local inFull, atRandom = search.runs, search.runs // 5 + 1
+  local isVast = breadth > inFull
+  if isVast then
+    inFull, atRandom = atRandom, inFull
   end
-  return results, coverage
+  local plan = take()
+  while plan and not isOver and (spent < inFull or drawn < atRandom) do
+    local isLarge = breadth > SMALL or spent > SMALL
+    local takesTurns = hunts and isLarge and samples < (runs - samples) * (isVast and 5 or 1)
+    if drawn < atRandom and (spent >= inFull or takesTurns) then
+      drawn, samples = drawn + try(randomPlan(search.seed, samples, kinds, longest)), samples + 1
+    else
+      spent = spent + try(plan)
+      plan = take()
+    end
+  end
+  return results,
+    {
+      exhaustive = isWhole and not plan,
+      over = nameKinds(kinds),
+      runs = runs,
+      slack = search.slack,
+      seed = search.seed,
+    }
 end
 
 ---@param coverage loophost.Coverage
 ---@return string
 function explorer.describe(coverage)
-  local how = coverage.exhaustive and "exhaustive"
-    or ("sampled from seed %d, so there may be more"):format(coverage.seed)
-  return ("%d ms of slack, %d run%s, %s"):format(
-    coverage.slack,
-    coverage.runs,
-    coverage.runs == 1 and "" or "s",
-    how
-  )
+  local over = table.concat(coverage.over, ", "):gsub(", ([^,]*)$", " and %1")
+  local how = ("sampled from seed %d, so there may be more"):format(coverage.seed)
+  if coverage.exhaustive then
+    how = over == "" and explorer.NO_CHOICE or "exhaustive over " .. over
+  end
+  local plural = coverage.runs == 1 and "" or "s"
+  return ("%d ms of slack, %d run%s, %s"):format(coverage.slack, coverage.runs, plural, how)
 end
 
 return explorer

@@ -1,6 +1,12 @@
--- Ordering specs for LuaUnit. Each scenario runs on a fresh loop with the virtual clock.
+-- Specs of asynchronous code, for LuaUnit or busted. Each scenario runs on a fresh loop.
 local explorer = require("loophost.explorer")
 local internal = require("loophost.internal")
+local runner = require("loophost.spec.runner")
+local scenarios = require("loophost.spec.scenario")
+local search = require("loophost.spec.search")
+local values = require("loophost.spec.values")
+
+local blame, equals, fail, run = scenarios.blame, values.equal, runner.fail, scenarios.run
 
 local spec = {}
 
@@ -10,7 +16,7 @@ local spec = {}
 ---@field profile "node"|"node10"|"browser"? default: the profile in force
 ---@field clock "virtual"|"real"? default "virtual"
 ---@field timeout number? real milliseconds that it may wait (10,000), and one job may run (2,000)
----@field replay string? a key from `spec.explore`, whose race outcomes the scenario repeats
+---@field replay string? a key, whose schedule the scenario repeats
 
 ---@class loophost.ExploreOptions
 ---@field profile "node"|"node10"|"browser"? default: the profile in force
@@ -18,6 +24,7 @@ local spec = {}
 ---@field slack integer? milliseconds by which the clock may slip in one run; default 4
 ---@field runs integer? after which the search turns to sampling; default 5,000
 ---@field seed integer? of the sampling; default 1
+---@field replay string? for `spec.check`: a key, whose schedule is the only one to run
 
 --- What a scenario logged, and the job that logged each entry.
 ---@class loophost.Log
@@ -26,25 +33,12 @@ local spec = {}
 ---@field queues string[]
 ---@field origins string[]
 ---@field key string?
+---@field text string?
 
-local TIMEOUT, BUSY_TIMEOUT = 10000, 2000
 local RUN_OPTIONS = { profile = "string", clock = "string", timeout = "number", replay = "string" }
 local EXPLORE_OPTIONS =
   { profile = "string", timeout = "number", slack = "number", runs = "number", seed = "number" }
-
---- Raises at the line of the spec that called the kit.
----@param message string
-local function blame(message) error(("%s: %s"):format(internal.here() or "?", message), 0) end
-
----@param message string
-local function fail(message) blame(require("luaunit").FAILURE_PREFIX .. message) end
-
----@param ok boolean
----@return any ...
-local function blaming(ok, ...)
-  if not ok then blame(...) end
-  return ...
-end
+local CHECK_OPTIONS = setmetatable({ replay = "string" }, { __index = EXPLORE_OPTIONS })
 
 ---@param scenario any
 ---@param options any
@@ -66,56 +60,6 @@ local function checkCall(scenario, options, types)
   return options
 end
 
---- Ends each stack of a traceback where the kit begins, and leaves LuaUnit's assertions out.
----@param traceback string
----@return string
-local function withoutKit(traceback)
-  local text, inKit =
-    traceback:gsub("\t%[C%]: in function 'pcall'\n(\tloophost%.spec:)", "%1"), false
-  text = text:gsub("\n[^\n]*", function(line)
-    inKit = line:find("^\n\t") and (inKit or line:find("^\n\tloophost%.spec:")) and true or false
-    return inKit and "" or line
-  end)
-  text = text:gsub("\n\t%[C%]: in function 'error'(\n[^\n]*luaunit%.lua:)", "%1")
-  text = text:gsub("\n\t[^\n]*luaunit%.lua:%d+:[^\n]*", "")
-  return (text:gsub("^stack traceback:\n([^\t])", "%1"):gsub("^stack traceback:$", ""))
-end
-
---- Runs `main` on a fresh loop, and raises its first error.
----@param main function
----@param options loophost.SpecOptions
----@param profile string?
----@param races userdata?
----@param key string? of the races
-local function isolate(main, options, profile, races, key)
-  local loop = { profile = profile, clock = options.clock }
-  local waiting, busy = options.timeout or TIMEOUT, options.timeout or BUSY_TIMEOUT
-  local ok, problem, traceback = blaming(pcall(internal.isolate, main, loop, waiting, races, busy))
-  if ok then return end
-  local plain = type(problem) == "table" and not (debug.getmetatable(problem) or {}).__tostring
-  local lines = { plain and require("luaunit").prettystr(problem) or tostring(problem) }
-  lines[#lines + 1] = key and ("in the run of { replay = %q }"):format(key)
-    or profile and "under " .. profile
-  traceback = withoutKit(traceback)
-  lines[#lines + 1] = traceback ~= "" and traceback or nil
-  error(table.concat(lines, "\n"), 0)
-end
-
----@param main function
----@param options loophost.SpecOptions
----@param profile string?
-local function run(main, options, profile)
-  local key = options.replay
-  if not key then return isolate(main, options, profile) end
-  local own, slack, plan = blaming(pcall(explorer.readKey, key))
-  if (profile or own) ~= own or (options.clock or "virtual") ~= "virtual" then
-    blame(("the key '%s' is for the profile %s on the virtual clock"):format(key, own))
-  end
-  local races = internal.races(slack, plan)
-  isolate(main, options, own, races, key)
-  if not select(2, internal.course(races)) then blame(explorer.misfit(key)) end
-end
-
 ---@param scenario loophost.Scenario
 ---@return function main, loophost.Log
 local function logging(scenario)
@@ -128,13 +72,6 @@ local function logging(scenario)
     end)
   end,
     log
-end
-
----@param a any
----@param b any
----@return boolean
-local function equals(a, b)
-  return a == b or type(a) == "table" and (pcall(require("luaunit").assertEquals, a, b))
 end
 
 --- The first position at which two logs differ.
@@ -152,7 +89,7 @@ end
 local function show(log)
   local texts = {}
   for i = 1, log.n do
-    texts[i] = require("luaunit").prettystr(log.order[i]):gsub("\n *", " ")
+    texts[i] = values.show(log.order[i])
   end
   return texts
 end
@@ -224,8 +161,7 @@ function spec.assertOrder(expected, scenario, options)
   end
   if not keyed then return assertUnder(expected, scenario, options, options.profile) end
   if expected[1] ~= nil then blame("write one list, or lists keyed by profile, not both") end
-  local only = options.profile
-    or options.replay and blaming(pcall(explorer.readKey, options.replay))
+  local only = options.profile or options.replay and scenarios.readKey(options.replay).profile
   if only and expected[only] == nil then blame("no order is given for the profile " .. only) end
   for _, profile in ipairs(only and { only } or explorer.PROFILES) do
     if expected[profile] ~= nil then assertUnder(expected[profile], scenario, options, profile) end
@@ -237,18 +173,13 @@ end
 ---@return loophost.Log[], loophost.Coverage
 local function explore(scenario, options)
   options = checkCall(scenario, options, EXPLORE_OPTIONS)
-  local search = blaming(pcall(explorer.settings, options.profile or internal.profile(), options))
-  local logs, coverage = explorer.search(search, function(plan, key)
+  return search.run(function()
     local main, log = logging(scenario)
-    local races = internal.races(search.slack, plan)
-    isolate(main, options, search.profile, races, key)
-    return table.concat(show(log), "\n"), log, internal.course(races)
-  end)
-  if not coverage.exhaustive then
-    local note = "loophost.spec: %s: %s\n"
-    io.stderr:write(note:format(internal.here() or "?", explorer.describe(coverage)))
-  end
-  return logs, coverage
+    return main, function()
+      log.text = table.concat(show(log), "\n")
+      return log
+    end
+  end, options, true)
 end
 
 --- Every order that the scenario's races allow, the ordinary one first.
@@ -281,15 +212,54 @@ function spec.assertDeterministic(scenario, options)
   )
 end
 
+local function ignore() end
+
+--- Fails if any schedule makes the scenario fail, with the simplest such schedule and its key.
+---@param scenario loophost.Scenario what it logs is ignored
+---@param options loophost.ExploreOptions?
+---@return loophost.Coverage
+function spec.check(scenario, options)
+  options = checkCall(scenario, options, CHECK_OPTIONS)
+  local function main() scenario(ignore) end
+  return (select(2, search.run(function() return main end, options, false)))
+end
+
+--- A promise of these values that may settle in any later turn: a mocked reply.
+---@type fun(...: any): loophost.Promise
+spec.anytime = internal.anytime
+
+spec.choose = search.choose
+
+--- What each test that spec.async has returned was made from.
+---@type table<function, { test: function, options: loophost.SpecOptions }>
+local madeFrom = setmetatable({}, { __mode = "k" })
+
 --- Makes a test that may `await`. It ends when no work is left.
 ---@param test fun(self: table)
 ---@param options loophost.SpecOptions?
 ---@return fun(self: table?)
 function spec.async(test, options)
   options = checkCall(test, options, RUN_OPTIONS)
-  return function(self)
+  local ticket = { where = internal.here() or "?", test = test, options = options }
+  local function made(self)
+    ticket.hasRun = true
     run(function() test(self) end, options, options.profile)
   end
+  madeFrom[made] = ticket
+  scenarios.expect(ticket)
+  return made
+end
+
+--- Has each test of a LuaUnit class run on one fresh loop with its `setUp` and `tearDown`, each of
+--- which may `await`. That holds for the methods that it gets later, too.
+---@generic T: table
+---@param class T
+---@param options loophost.SpecOptions?
+---@return T
+function spec.suite(class, options)
+  if type(class) ~= "table" then blame("the class must be a table, not " .. type(class)) end
+  options = checkCall(ignore, options, RUN_OPTIONS)
+  return require("loophost.spec.suite")(class, options, madeFrom)
 end
 
 --- Moves time on by `ms`, and runs all that falls due.

@@ -2,6 +2,7 @@
 -- afresh many times, so the command starts a child for each run, which runs it as usual.
 local explorer = require("loophost.explorer")
 local internal = require("loophost.internal")
+local keys = require("loophost.explorer.keys")
 
 local views = {}
 
@@ -31,7 +32,6 @@ local views = {}
 ---@field finish fun(signal: string?) with the name of the signal that ends the process
 
 local WRONG_CALL, LEAST_WIDTH, MOST_SHOWN = 2, 12, 200
-local COURSE = "s4BBj"
 
 local function ignore() end
 
@@ -50,9 +50,7 @@ end
 ---@param profile string
 ---@param races userdata?
 local function prepare(profile, races)
-  for number, name in ipairs(explorer.PROFILES) do
-    if name == profile then internal.disturb(number - 1, races) end
-  end
+  internal.disturb(profile, races)
   math.randomseed(0) -- so that runs differ only in their order
 end
 
@@ -65,14 +63,10 @@ local function obey(call, order)
     prepare(order)
     return { noteError = ignore, finish = ignore }
   end
-  local profile, slack, plan = explorer.readKey(order)
-  local races = internal.races(slack, plan)
-  prepare(profile, races)
-  local function finish()
-    local outcomes, followed, cut, effort = internal.course(races)
-    call.reply(COURSE:pack(outcomes, followed and 1 or 0, cut and 1 or 0, effort))
-  end
-  return { noteError = ignore, finish = finish }
+  local setting, plan = keys.read(order, true)
+  local races = explorer.races(setting, plan)
+  prepare(setting.profile, races)
+  return { noteError = ignore, finish = function() call.reply(internal.course(races)) end }
 end
 
 --- Runs the script in a child, which leaves this coroutine for good.
@@ -107,11 +101,10 @@ end
 ---@param call loophost.CommandLine
 ---@param search loophost.Search
 local function explore(call, search)
-  local results, coverage = explorer.search(search, function(_, key)
-    local lines, reply = runOnce(call, key)
-    local outcomes, followed, cut, effort = COURSE:unpack(reply or COURSE:pack("", 1, 1, 0))
+  local results, coverage = explorer.search(search, function(plan)
+    local lines, course = runOnce(call, keys.make(search, plan))
     local text = #lines == 0 and "" or "  " .. table.concat(lines, "\n  ") .. "\n"
-    return text, { text = text }, outcomes, followed == 1, cut == 1, effort
+    return course, { text = text }
   end)
   local title = hasColour(call, 1) and "\27[1m--replay=%s\27[0m\n" or "--replay=%s\n"
   for i = 1, math.min(#results, MOST_SHOWN) do
@@ -149,18 +142,21 @@ end
 local function watch(call)
   local profile, races = call.profile or "node", nil
   if call.replay then
-    local own, slack, plan = explorer.readKey(call.replay)
+    local setting, plan = keys.read(call.replay)
+    local own = setting.profile
     if (call.profile or own) ~= own then error("that key is for --profile=" .. own, 0) end
-    profile, races = own, internal.races(slack, plan)
+    profile, races = own, explorer.races(setting, plan)
     prepare(profile, races)
+    if setting.version > 1 then explorer.given = { key = call.replay } end
   end
   local trace = call.trace and require("loophost.trace").start(call, profile, hasColour(call, 2))
   return {
     noteError = trace and trace.noteError or ignore,
     finish = function(signal)
       if trace then trace.finish(signal) end
-      if races and not signal and not select(2, internal.course(races)) then
-        error(explorer.misfit(call.replay), 0)
+      if not races or signal or explorer.given and explorer.given.fitted then return end
+      if not explorer.readCourse(internal.course(races)).followed then
+        error(keys.misfit(call.replay), 0)
       end
     end,
   }

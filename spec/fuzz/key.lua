@@ -1,7 +1,7 @@
 -- For key.c: a key is refused in plain words, or it replays, and to the same order each time.
 local spec = require("loophost.spec")
 
-local JOBS = 7
+local JOBS = 9
 
 local function racy(log)
   setTimeout(log, 0, "a")
@@ -13,11 +13,14 @@ local function racy(log)
   setTimeout(log, 3, "e")
   setTimeout(requestAnimationFrame, 14, function() log("f") end)
   setTimeout(log, 17, "g")
+  spec.anytime("h"):andThen(log)
+  spec.anytime(spec.choose({ "i", "j" })):andThen(log)
 end
 
 -- The upper half of the bytes stands for pieces of keys, which chance would seldom spell.
 local version = spec.explore(function() end)[1].key:match("^v%d+")
 local pieces = { version .. "n", version .. "t", version .. "b", "-", ".", ".1", "-0.1", "99999" }
+pieces[#pieces + 1] = "v1n"
 for digit = 0, 7 do
   pieces[#pieces + 1] = tostring(digit)
   pieces[#pieces + 1] = ("-%d.%d"):format(digit + 1, digit % 3 + 1)

@@ -36,7 +36,7 @@ function TestExplore:testTheFirstTurnIsARaceInNodeAlone()
   lu.assertEquals(orders(timeoutAndImmediate), "it ti")
   lu.assertEquals(orders(timeoutAndImmediate, { slack = 0, profile = "node10" }), "it ti")
   lu.assertEquals(orders(timeoutAndImmediate, { profile = "browser" }), "ti")
-  lu.assertEquals(spec.explore(timeoutAndImmediate)[1], { order = { "t", "i" }, key = "v1n4" })
+  lu.assertEquals(spec.explore(timeoutAndImmediate)[1], { order = { "t", "i" }, key = "v2n4" })
 end
 
 function TestExplore:testWhatTheRulesForceIsNoRace()
@@ -114,14 +114,48 @@ function TestExplore:testListsWhatBlockingAnywhereGives()
   end
 end
 
+function TestExplore:testSlipsThatCannotChangeTheOrderCostNoRuns()
+  for _, profile in ipairs({ "node", "node10", "browser" }) do
+    local results, coverage = spec.explore(timers(1, 2, 3, 4), { slack = 20, profile = profile })
+    lu.assertEquals({ #results, coverage.runs, coverage.exhaustive }, { 1, 1, true })
+  end
+end
+
+-- Reading the clock makes every slip matter, so that search leaves nothing out.
+function TestExplore:testLeavingThoseSlipsOutLosesNoOrder()
+  local programs, saved = require("spec.kit.keys.programs"), 0
+  for seed = 1, tonumber(os.getenv("SEEDS")) or 40 do
+    for _, kind in ipairs({ "calm", "timers", "frames", "pause" }) do
+      local options = { profile = ({ "node", "node10", "browser" })[1 + seed % 3], slack = 2 }
+      local function search(readsClock)
+        local results, coverage = spec.explore(function(log)
+          if readsClock then loophost.now() end
+          if kind == "calm" then return require("spec.kit.calm")(seed, log) end
+          programs[kind](seed, log)
+        end, options)
+        local found = {}
+        for _, result in ipairs(results) do
+          found[table.concat(result.order, " ")] = true
+        end
+        return found, coverage
+      end
+      local all, whole = search(true)
+      local found, pruned = search(false)
+      if whole.exhaustive then lu.assertEquals(found, all, kind .. " " .. seed) end
+      saved = saved + (pruned.runs < whole.runs / 2 and 1 or 0)
+    end
+  end
+  lu.assertTrue(saved > 10, saved)
+end
+
 function TestExplore:testAssertDeterministic()
   spec.assertDeterministic(timers(10, 100))
   local message = select(2, pcall(spec.assertDeterministic, timeoutAndImmediate))
   lu.assertStrContains(
     message,
-    "FAILURE: a race allows 2 orders (4 ms of slack, 4 runs, exhaustive)"
+    "FAILURE: a race allows 2 orders (4 ms of slack, 3 runs, exhaustive over the clock)"
   )
-  lu.assertStrContains(message, '     v1n4 | v1n4-0.1\n> 1  "t"  | "i"\n')
+  lu.assertStrContains(message, '     v2n4 | v2n4-0.1\n> 1  "t"  | "i"\n')
 end
 
 function TestExplore:testAnErrorInOneOrderComesWithItsKey()
@@ -131,13 +165,17 @@ function TestExplore:testAnErrorInOneOrderComesWithItsKey()
     setImmediate(function() assert(ready, "too early") end)
   end
   local message = select(2, pcall(spec.explore, scenario))
-  local replay = assert(message:match('too early\nin the run of { replay = "(.-)" }'))
+  local replay = assert(message:match('too early\n.*{ replay = "(.-)" }'))
   lu.assertErrorMsgContains("too early", spec.async(scenario, { replay = replay }))
 end
 
 function TestExplore:testBadKeysAndSettingsAreRefused()
   for key, part in pairs({
-    ["v2n4"] = "another version",
+    ["v3n4"] = "another version",
+    ["v2n4~3.1.0.5"] = "is not a key",
+    ["v2n4" .. ("-1.1"):rep(1024)] = "does not fit",
+    ["v2n4" .. ("-1.1"):rep(1025)] = "is not a key",
+    ["v2n4-7.1"] = "does not fit",
     ["v1x4"] = "is not a key",
     ["v1n4-1"] = "is not a key",
     ["v1n4-99999999999999999999.1"] = "is not a key",

@@ -109,8 +109,8 @@ TestScenario = {}
 
 function TestScenario:testAnErrorFailsWithTheLineThatScheduledIt()
   local at = line()
-  local message = failure(spec.assertOrder, {}, function() setTimeout(error, 5, { code = 7 }) end)
-  lu.assertStrContains(message, "code=7")
+  local message = failure(spec.assertOrder, {}, function() setTimeout(error, 5, "broken") end)
+  lu.assertStrContains(message, "broken")
   lu.assertStrContains(message, "scheduled from:\n\tkit_spec.lua:" .. at + 1)
 end
 
@@ -322,7 +322,7 @@ function TestInternal:testAListenerMayUseTheLoopAndFail()
       pcall(scope.run, scope, function() Promise.delay(i):timeout(1):catch(type) end)
       setImmediate(nextTick, type, i)
     end
-    print(pcall(internal.disturb, 0), pcall(internal.races, -1, {}), (pcall(internal.course, 1)))
+    print(pcall(internal.disturb, 0), pcall(internal.races, -1), (pcall(internal.course, 1)))
   ]])
   lu.assertStrMatches(err, "loophost: [^\n]*deaf\n.*")
   lu.assertEquals({ out, status }, { "false\tfalse\tfalse\n", 1 })

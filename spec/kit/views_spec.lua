@@ -84,20 +84,21 @@ end
 TestExploreOption = {}
 
 function TestExploreOption:testListsEachOutputWithAKeyThatRepeatsIt()
-  local expected = "--replay=v1n4\n  t\n  i\n\n--replay=v1n4-0.1\n  i\n  t\n\n"
+  local expected = "--replay=v2n4\n  t\n  i\n\n--replay=v2n4-0.1\n  i\n  t\n\n"
   lu.assertEquals(
     run("--explore", RACE),
-    expected .. "2 outputs (4 ms of slack, 4 runs, exhaustive)\n"
+    expected .. "2 outputs (4 ms of slack, 3 runs, exhaustive over the clock)\n"
   )
   lu.assertEquals(run("--replay=v1n4", RACE), "t\ni\n")
   lu.assertEquals(run("--replay=v1n4-0.1", RACE), "i\nt\n")
+  lu.assertEquals(run("--replay=v2n4-0.1", RACE), "i\nt\n")
   lu.assertEquals(run("--replay=v1b4", DIFFERS), "é\npromise\ntick\n")
 end
 
 function TestExploreOption:testEachRunStartsAfreshAndMayExitOrFail()
   local out =
     run("--explore", "N = (N or 0) + 1 setTimeout(os.exit, 0, N + 2) setImmediate(error, 'x')")
-  lu.assertStrContains(out, "--replay=v1n4\n  (exit status 3)\n")
+  lu.assertStrContains(out, "--replay=v2n4\n  (exit status 3)\n")
   lu.assertStrContains(out, "  loophost: x\n  (exit status 1)\n\n2 outputs")
 end
 

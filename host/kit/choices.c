@@ -1,0 +1,76 @@
+#include "kit/choices.h"
+
+#include <stddef.h>
+#include <string.h>
+
+// SplitMix64's, which leaves math.random to the program.
+static uint64_t mix(uint64_t bits) {
+    bits = (bits ^ bits >> 30) * UINT64_C(0xBF58476D1CE4E5B9);
+    bits = (bits ^ bits >> 27) * UINT64_C(0x94D049BB133111EB);
+    return bits ^ bits >> 31;
+}
+
+Name name_from(Name cause, uint32_t number) {
+    return (Name)mix((uint64_t)cause << 32 | number) | 1;
+}
+
+void choices_reset(Choices *choices) { memset(choices, 0, offsetof(Choices, plan)); }
+
+int choices_draw(Choices *choices, int count) {
+    choices->random += UINT64_C(0x9E3779B97F4A7C15);
+    return (int)((mix(choices->random) >> 32) * (uint64_t)count >> 32);
+}
+
+bool choices_is_rare(Choices *choices) {
+    return choices_draw(choices, choices->length) < choices->depth;
+}
+
+bool choices_followed(const Choices *choices) { return choices->picked >= choices->planned; }
+
+int choices_pick(Choices *choices, PointKind kind, int outcomes, int wanted) {
+    if (outcomes < 2) return 0;
+    if (choices->points == MOST_POINTS || choices->picked == MOST_PICKS) {
+        choices->is_cut = true;
+        return 0;
+    }
+    int point = choices->points++;
+    choices->points_of[kind]++;
+    choices->kinds[point] = (uint8_t)kind;
+    choices->outcomes[point] = choices->worth[point] = (uint16_t)outcomes;
+    if (!choices_followed(choices) && choices->plan[choices->picked].point == point)
+        wanted = choices->plan[choices->picked].outcome;
+    if (wanted <= 0 || wanted >= outcomes) return 0;
+    choices->picks[choices->picked++] = (Pick){(uint16_t)point, (uint16_t)wanted};
+    return wanted;
+}
+
+int choices_find(const Choices *choices, Name name) {
+    for (int i = 0; i < choices->guided; i++)
+        if (choices->guide[i].name == name) return i;
+    return -1;
+}
+
+static int want(Choices *choices, PointKind kind, int outcomes, Name name) {
+    if (choices->style == STYLE_PLAN) return 0;
+    if (choices->style == STYLE_GUIDE) {
+        int place = choices_find(choices, name);
+        return place < 0 ? 0 : choices->guide[place].value;
+    }
+    if (kind == POINT_CHOICE && choices->style != STYLE_SCATTER)
+        return choices_draw(choices, outcomes);
+    return choices_is_rare(choices) ? 1 + choices_draw(choices, outcomes - 1) : 0;
+}
+
+int choices_decide(Choices *choices, PointKind kind, int outcomes, Step step) {
+    if (outcomes < 2) return 0;
+    if (!step.name) step.name = name_from(kind, (uint32_t)choices->points_of[kind]);
+    step.value = choices_pick(choices, kind, outcomes, want(choices, kind, outcomes, step.name));
+    step.kind = STEP_DEPART;
+    step.detail = (uint8_t)kind;
+    if (step.value) choices_note(choices, step);
+    return step.value;
+}
+
+void choices_note(Choices *choices, Step step) {
+    if (choices->steps < MOST_STEPS) choices->step[choices->steps++] = step;
+}

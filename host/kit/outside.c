@@ -1,0 +1,84 @@
+#include "kit/outside.h"
+
+#include "bind/work/work.h"
+#include "core/phases.h"
+#include "port/system.h"
+
+#define GRACE (250 * MILLISECOND)
+
+typedef struct Census {
+    Runtime *rt;
+    const Schedule *schedule;
+    size_t idle;
+} Census;
+
+static Outside *outside_of(const Schedule *schedule) { return (Outside *)schedule->disturber; }
+
+static bool can_poll(const Runtime *rt) { return rt->host.has_backend && !rt->closed; }
+
+static void count_idle(void *user, lh_id id) {
+    Census *census = user;
+    TaskRef ref = task_find(census->rt, id);
+    if (!ref || &task_scope(census->rt, ref)->loop->schedule != census->schedule) return;
+    const Task *task = task_of(census->rt, ref);
+    census->idle += task->kind == TASK_HOLD && task->keeps_alive;
+}
+
+size_t outside_count_busy(const Schedule *schedule) {
+    Runtime *rt = outside_of(schedule)->rt;
+    Census census = {rt, schedule, 0};
+    if (schedule->awaited && can_poll(rt) && rt->host.backend.list_idle)
+        rt->host.backend.list_idle(rt->host.backend.data, count_idle, &census);
+    return schedule->awaited > census.idle ? schedule->awaited - census.idle : 0;
+}
+
+size_t outside_count_results(const Schedule *schedule) {
+    size_t count = 0;
+    TaskRef list = schedule->queues[TASK_POLL];
+    for (TaskRef ref = list; (ref = task_at(schedule->pool, ref)->next) != list;)
+        count += task_at(schedule->pool, ref)->source >= 0;
+    return count;
+}
+
+// What did not end in time before, such as a child that runs on, is not waited for again.
+void outside_renew_grace(Schedule *schedule) {
+    Outside *outside = outside_of(schedule);
+    if (outside->gave_up != outside_count_busy(schedule)) outside->gave_up = 0;
+    outside->grace = outside->gave_up ? 0 : GRACE;
+}
+
+static void wait_for_flight(Outside *outside, Schedule *schedule) {
+    for (size_t busy; can_poll(outside->rt) && !schedule_is_ready(schedule) &&
+                      (busy = outside_count_busy(schedule));) {
+        if (outside->grace <= 0) {
+            outside->gave_up = busy;
+            return;
+        }
+        Time start = system_time();
+        host_poll(outside->rt, outside->grace);
+        outside->grace -= system_time() - start;
+    }
+    // A long talk over a socket is no spinning, which the clock would hurry past.
+    if (outside_count_results(schedule)) schedule->busy_turns = 0;
+}
+
+void outside_settle(Schedule *schedule) {
+    Outside *outside = outside_of(schedule);
+    Clock *clock = &schedule->clock;
+    if (!schedule->awaited || clock->kind == REAL_CLOCK || schedule->profile.is_v1 ||
+        !can_poll(outside->rt))
+        return;
+    host_poll(outside->rt, 0);
+    if (clock->kind == HOST_CLOCK) {
+        wait_for_flight(outside, schedule);
+    } else if (!schedule_is_ready(schedule) && !outside_count_busy(schedule)) {
+        clock_approach(clock, schedule_deadline(schedule), false);
+    }
+}
+
+static bool disturb(Schedule *schedule, Moment moment) {
+    if (moment == MOMENT_GATHER) outside_settle(schedule);
+    return false;
+}
+
+Outside outside_make(Runtime *rt) { return (Outside){.disturber = {.at = disturb}, .rt = rt}; }

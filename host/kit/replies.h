@@ -1,0 +1,35 @@
+// The replies of spec.anytime. Each is a task of the poll phase with a negative source, and in the
+// ordinary run that is all. An explored run may, in any gap between two tasks, hold back the reply
+// whose turn it is, which is then late, or pull any reply forward. A late reply that is not pulled
+// comes when nothing else can happen.
+#ifndef KIT_REPLIES_H
+#define KIT_REPLIES_H
+
+#include "core/phases.h"
+#include "kit/races.h"
+
+// The source of a new reply's task. `races` may be NULL.
+int64_t replies_ask(Races *races, const Schedule *schedule, uint32_t origin);
+
+// The next name of something that the running task causes.
+Name replies_next_name(Races *races);
+
+// Takes the reply that comes in this gap, if one does.
+bool replies_take(Schedule *schedule);
+
+// The scheduler has taken a task, which may be a reply.
+void replies_note_taken(Schedule *schedule);
+
+// A timer is being set.
+void replies_note_arming(Schedule *schedule);
+
+// Before poll waits: lets a late reply come, if the wait would be one for the outside.
+void replies_before_wait(Schedule *schedule);
+
+// Queues every late reply again.
+void replies_release_all(Schedule *schedule);
+
+// Whether a task other than a timer, a frame or a reply is queued.
+bool replies_have_ready_rival(const Schedule *schedule);
+
+#endif

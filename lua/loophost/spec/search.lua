@@ -1,0 +1,152 @@
+-- Runs a scenario under many schedules. The first that fails is shrunk, and raised with its story.
+local explorer = require("loophost.explorer")
+local internal = require("loophost.internal")
+local keys = require("loophost.explorer.keys")
+local runner = require("loophost.spec.runner")
+local scenario = require("loophost.spec.scenario")
+
+local search = {}
+
+local ENDLESS, ENDLESS_COST = "^the scenario does not end", 1000 -- such a run takes seconds
+
+---@type userdata? races are large, so one is kept for the next search
+local spare = nil
+
+--- One of the elements.
+---@generic T
+---@param list T[]
+---@return T
+function search.choose(list)
+  if type(list) ~= "table" then scenario.blame("choose takes a list, not " .. type(list)) end
+  local count = math.tointeger(list.n) or #list
+  if count < 1 then scenario.blame("choose takes a list with at least one element") end
+  return list[internal.choose(count)]
+end
+
+---@param failure loophost.Failure?
+---@return boolean
+local function isEndless(failure)
+  local problem = failure and failure.problem
+  return type(problem) == "string" and problem:find(ENDLESS) ~= nil
+end
+
+---@param word string
+---@return string
+local function forShell(word)
+  return word:find("^[%w_./+=:@-]+$") and word or "'" .. word:gsub("'", [['\'']]) .. "'"
+end
+
+--- How to see the run again.
+---@param key string
+---@param lines string[]
+local function addKey(key, lines)
+  lines[#lines + 1] = ("Repeat it with { replay = %q }."):format(key)
+  local script = type(arg) == "table" and not package.loaded.busted and arg[0]
+  if type(script) ~= "string" then return end
+  local test = runner.testName()
+  lines[#lines + 1] = ("See it as a page: loophost --replay=%s --trace=race.html %s%s"):format(
+    key,
+    forShell(script),
+    test and " " .. forShell(test) or ""
+  )
+end
+
+--- Shrinks a failure, and raises it.
+---@param setting loophost.Setting
+---@param run fun(plan: loophost.Plan): loophost.Failure?
+---@param races userdata which `run` uses
+---@param plan loophost.Plan
+---@param failure loophost.Failure
+local function explain(setting, run, races, plan, failure)
+  local shrink, story = require("loophost.explorer.shrink"), require("loophost.explorer.story")
+  local latest, endless = nil, 0
+
+  ---@type loophost.Attempt
+  local function attempt(each)
+    latest = run(each)
+    local course = explorer.readCourse(internal.course(races))
+    if isEndless(latest) then
+      endless, course.cost = endless + 1, course.cost + ENDLESS_COST
+    end
+    return latest ~= nil and not runner.isVerdict(latest.problem), course, races
+  end
+
+  plan = shrink.simplest(attempt, plan)
+  local seen = { called = {}, asked = {}, lists = {} }
+  if isEndless(failure) or endless > 0 then
+    attempt(plan) -- a hook would put the limit on a job out of action
+  else
+    seen = story.watch(attempt, plan, races, search.choose)
+  end
+  local lines
+  if latest then
+    failure = latest
+    lines = story.tell(function(each) return attempt(endless > 0 and {} or each) end, races, seen)
+  else
+    lines = {
+      "The same schedule passed when it was run again, so the scenario depends on something else:",
+      "state that outlives a run, math.random, the order of pairs, or slow I/O.",
+    }
+  end
+  addKey(keys.make(setting, plan), lines)
+  scenario.raise(failure, lines)
+end
+
+--- Calls `begin` for each run. That returns the run's main function; and, unless only failures
+--- are of interest, a function that gives the result for explorer.search.
+---@param begin fun(): function, (fun(): table)?
+---@param options loophost.ExploreOptions
+---@param wantsAll boolean
+---@return table[] results
+---@return loophost.Coverage
+function search.run(begin, options, wantsAll)
+  local setting =
+    scenario.blaming(pcall(explorer.settings, options.profile or internal.profile(), options))
+  local given, only = not options.replay and explorer.given, nil
+  local key = given and given.key or options.replay
+  if key then
+    setting, only = scenario.readKey(key, not given and options.profile or nil)
+  end
+  local races, finish, failure, failed = explorer.races(setting, {}, spare), nil, nil, nil
+  spare = nil
+
+  ---@param plan loophost.Plan
+  ---@return loophost.Failure?
+  local function run(plan)
+    local main
+    main, finish = begin()
+    return scenario.isolate(main, options, setting.profile, explorer.races(setting, plan, races))
+  end
+
+  local results, coverage
+  if only then
+    failure = run(only)
+    local followed = explorer.readCourse(internal.course(races)).followed
+    if given and followed then given.fitted = true end
+    if failure then scenario.raise(failure, { ("in the run of { replay = %q }"):format(key) }) end
+    if not followed and not given then scenario.blame(keys.misfit(key)) end
+    results = { finish and finish() }
+    if finish then results[1].key = key end
+    return results, { exhaustive = false, over = {}, runs = 1, slack = setting.slack, seed = 0 }
+  end
+
+  results, coverage = explorer.search(setting, function(plan)
+    failure = run(plan)
+    local course = internal.course(races)
+    if not failure then return course, finish and finish() end
+    failed = explorer.readCourse(course).plan
+    return course, false
+  end, not wantsAll)
+  if failure and runner.isVerdict(failure.problem) then scenario.raise(failure, {}) end
+  if failure then explain(setting, run, races, failed, failure) end
+  spare = races
+
+  local isIdle = #coverage.over == 0 or not wantsAll and coverage.runs == 1
+  if not coverage.exhaustive or isIdle then
+    local note = coverage.exhaustive and explorer.NO_CHOICE or explorer.describe(coverage)
+    io.stderr:write(("loophost.spec: %s: %s\n"):format(internal.here() or "?", note))
+  end
+  return results, coverage
+end
+
+return search

@@ -1,0 +1,63 @@
+-- Shows and compares the values that a scenario logs, with no help from a test runner.
+local values = {}
+
+---@param value any
+---@param open table<table, true> the tables that it lies in
+---@return string
+local function show(value, open)
+  if type(value) == "string" then return (("%q"):format(value):gsub("\\\n", "\\n")) end
+  if type(value) ~= "table" or (debug.getmetatable(value) or {}).__tostring then
+    return (tostring(value):gsub("\n *", " "))
+  end
+  if open[value] then return "{...}" end
+  open[value] = true
+  local listed, named = {}, {}
+  while rawget(value, #listed + 1) ~= nil do
+    listed[#listed + 1] = show(rawget(value, #listed + 1), open)
+  end
+  for key, element in pairs(value) do
+    if not (math.type(key) == "integer" and listed[key]) then
+      local isName = type(key) == "string" and key:find("^[%a_][%w_]*$")
+      named[#named + 1] = (isName and key or "[" .. show(key, open) .. "]")
+        .. "="
+        .. show(element, open)
+    end
+  end
+  table.sort(named)
+  open[value] = nil
+  return "{" .. table.concat(table.move(named, 1, #named, #listed + 1, listed), ", ") .. "}"
+end
+
+--- On one line. Tables are shown by content.
+---@param value any
+---@return string
+function values.show(value) return show(value, {}) end
+
+---@param a any
+---@param b any
+---@param met table<table, table<table, true>> the pairs that are taken to be equal
+---@return boolean
+local function equal(a, b, met)
+  if a == b then return true end
+  if type(a) ~= "table" or type(b) ~= "table" then return false end
+  met[a] = met[a] or {}
+  if met[a][b] then return true end
+  met[a][b] = true
+  local unmatched = {}
+  for key, element in pairs(b) do
+    unmatched[key] = element
+  end
+  for key, element in pairs(a) do
+    if not equal(element, unmatched[key], met) then return false end
+    unmatched[key] = nil
+  end
+  return next(unmatched) == nil
+end
+
+--- Tables are compared by content.
+---@param a any
+---@param b any
+---@return boolean
+function values.equal(a, b) return a == b or equal(a, b, {}) end
+
+return values

@@ -1,0 +1,27 @@
+-- spec.check, with its defaults, on the programs of scripts/races/known and on their mended twins.
+local lu = require("luaunit")
+local shell = require("spec.support.shell")
+
+local SOURCE = [[
+  local spec, program = require("loophost.spec"), dofile(arg[1])
+  local function racy() program(false) end
+  spec.async(racy)() -- the ordinary run hides the race
+  local passed, story = pcall(spec.check, racy)
+  assert(not passed, "the race was not found")
+  assert(not pcall(spec.check, racy, { replay = story:match('replay = "(.-)"') }))
+  print(story)
+  spec.check(function() program(true) end)]]
+
+TestKnownRaces = {}
+
+for _, path in ipairs(shell.list("scripts/races/known/*.lua")) do
+  TestKnownRaces["test_" .. path:match("([%w_]+)%.lua")] = function()
+    local out, err, status = shell.run({ source = SOURCE, args = { path }, timeout = 120 })
+    lu.assertEquals(status, 0, err)
+    lu.assertStrContains(
+      out,
+      "It fails after [1-4] departures? from the ordinary run:\n  .*reply",
+      true
+    )
+  end
+end
