@@ -203,24 +203,26 @@ static int isolate_traced(lua_State *L) {
     return lua_gettop(L) - LOOP;
 }
 
-// isolate(main, options, ms that it may sleep, races or nil, ms that one job may run, [tidy])
-// -> true, main's values; or false, the first error, its traceback. After a failure, `tidy` runs on
-// the same loop, until it raises. Origins are kept meanwhile, so that a failure can be explained.
+// isolate(main, options, ms that it may sleep, races or nil, ms that one job may run, [tidy],
+// [is hasty]) -> true, main's values; or false, the first error, its traceback. After a failure,
+// `tidy` runs on the same loop, until it raises. Origins are kept meanwhile, so that a failure can
+// be explained, unless it is hasty.
 static int isolate(lua_State *L) {
     Runtime *rt = runtime_of(L);
     check_callable(L, MAIN, "a function as the scenario");
+    bool keeps_origins = !lua_toboolean(L, TIDY + 1);
     lua_settop(L, TIDY);
     Time limit = time_from_ms(lua_tonumber(L, BUSY_LIMIT));
     shelf_push(rt, L, SHELF_RUNTIME);
     lua_pushcclosure(L, isolate_traced, 1);
     lua_insert(L, 1);
-    tracer_ref(rt, L);
+    if (keeps_origins) tracer_ref(rt, L);
     entry_begin(rt); // the stock interpreter has made none
     Time outer_limit = watchdog_limit_scenario(rt, L, limit);
     int status = lua_pcall(L, TIDY, LUA_MULTRET, 0);
     watchdog_limit_scenario(rt, L, outer_limit);
     entry_end(rt, L);
-    tracer_unref(rt);
+    if (keeps_origins) tracer_unref(rt);
     return status == LUA_OK ? lua_gettop(L) : lua_error(L);
 }
 

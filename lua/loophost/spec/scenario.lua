@@ -52,8 +52,9 @@ end
 ---@param profile string?
 ---@param races userdata?
 ---@param tidy function? runs on the same loop after a failure, until it raises
+---@param isHasty boolean? keeps no origins, for a run that would be made again to be explained
 ---@return loophost.Failure?
-function scenario.isolate(main, options, profile, races, tidy)
+function scenario.isolate(main, options, profile, races, tidy, isHasty)
   local outerTime, outerDate, outerStart, outerTickets = os.time, os.date, startedAt, tickets
   local follows = options.clock ~= "real" or outerTime == time
   if follows then
@@ -66,7 +67,7 @@ function scenario.isolate(main, options, profile, races, tidy)
   local waiting, busy = options.timeout or TIMEOUT, options.timeout or BUSY_TIMEOUT
   tickets = made
   local called, ok, problem, traceback =
-    pcall(internal.isolate, main, loop, waiting, races, busy, tidy)
+    pcall(internal.isolate, main, loop, waiting, races, busy, tidy, isHasty)
   startedAt, tickets = outerStart, outerTickets
   if follows then
     os.time, os.date = outerTime, outerDate -- luacheck: ignore 122

@@ -11,6 +11,7 @@ local ENDLESS, ENDLESS_COST = "^the scenario does not end", 1000 -- such a run t
 
 ---@type userdata? races are large, so one is kept for the next search
 local spare = nil
+local GIVES_BACK = { __close = function(holder) spare = holder[1] end }
 
 --- One of the elements.
 ---@generic T
@@ -109,13 +110,16 @@ function search.run(begin, options, wantsAll)
   end
   local races, finish, failure, failed = explorer.races(setting, {}, spare), nil, nil, nil
   spare = nil
+  local _ <close> = setmetatable({ races }, GIVES_BACK)
 
   ---@param plan loophost.Plan
+  ---@param isHasty boolean?
   ---@return loophost.Failure?
-  local function run(plan)
+  local function run(plan, isHasty)
     local main
     main, finish = begin()
-    return scenario.isolate(main, options, setting.profile, explorer.races(setting, plan, races))
+    explorer.races(setting, plan, races)
+    return scenario.isolate(main, options, setting.profile, races, nil, isHasty)
   end
 
   local results, coverage
@@ -131,15 +135,14 @@ function search.run(begin, options, wantsAll)
   end
 
   results, coverage = explorer.search(setting, function(plan)
-    failure = run(plan)
+    failure = run(plan, not wantsAll)
     local course = internal.course(races)
     if not failure then return course, finish and finish() end
-    failed = explorer.readCourse(course).plan
+    failed = course
     return course, false
   end, not wantsAll)
   if failure and runner.isVerdict(failure.problem) then scenario.raise(failure, {}) end
-  if failure then explain(setting, run, races, failed, failure) end
-  spare = races
+  if failure then explain(setting, run, races, explorer.readCourse(failed).plan, failure) end
 
   local isIdle = #coverage.over == 0 or not wantsAll and coverage.runs == 1
   if not coverage.exhaustive or isIdle then
