@@ -196,10 +196,9 @@ static int by_bytes(const void *left, const void *right) {
 
 // libuv sorts the names on some systems only.
 static int append_sorted(const Bytes *unsorted, size_t count, Bytes *names) {
-    const char **order = calloc(count + 1, sizeof *order);
+    const char **order = calloc(count, sizeof *order);
     if (!order) return UV_ENOMEM;
-    const char *name = unsorted->memory;
-    for (size_t i = 0; i < count; i++, name += strlen(name) + 1) order[i] = name;
+    for (size_t i = 0, at = 0; i < count; i++) at += strlen(order[i] = unsorted->memory + at) + 1;
     qsort((void *)order, count, sizeof *order, by_bytes);
     bool fits = true;
     for (size_t i = 0; fits && i < count; i++)
@@ -215,7 +214,8 @@ int directory_list(const char *path, Bytes *names) {
     for (uv_dirent_t entry; count > 0 && uv_fs_scandir_next(&request, &entry) == 0;) {
         if (!bytes_append(&unsorted, entry.name, strlen(entry.name) + 1)) count = UV_ENOMEM;
     }
-    int error = count < 0 ? count : append_sorted(&unsorted, (size_t)count, names);
+    int error =
+        count <= 0 || !unsorted.memory ? count : append_sorted(&unsorted, (size_t)count, names);
     bytes_free(&unsorted);
     return done(&request, error);
 }

@@ -37,22 +37,29 @@ struct Call {
 
 static const CallType *type_of(const Call *call) { return (const CallType *)call->job.type; }
 
+// A change runs to its end, even if nobody waits for it any more.
+static bool is_change(const Call *call) { return !call->job.type->cancel; }
+
 static void call_work(uv_work_t *work) {
     Call *call = work->data;
-    // A call that changes something runs to its end, even if nobody waits for it any more.
-    bool skipped = call->abandoned && call->job.type->cancel;
+    bool skipped = call->abandoned && !is_change(call);
     call->job.error = skipped ? UV_ECANCELED : type_of(call)->work(call);
 }
 
 static void call_done(uv_work_t *work, int status) {
     (void)status;
+    Call *call = work->data;
+    if (is_change(call)) backend_repay(call->job.io);
     job_queue(work->data, LH_POLL);
     job_unref(work->data);
 }
 
 // Node takes a turn for each trip to its pool, and a result must not overtake what it would there.
 static int turns_in_node(const Call *call) {
-    return call->job.error ? 1 : type_of(call)->split_turns;
+    if (call->job.error) return 1;
+    if (lh_splits_file_calls(call->job.io->loop)) return type_of(call)->split_turns;
+    if (!type_of(call)->split_turns || call->data.size <= NODE_CHUNK) return call->system_calls;
+    return 2 + (int)((call->data.size + NODE_CHUNK - 1) / NODE_CHUNK);
 }
 
 static void call_settle(lua_State *L, IoJob *job) {
@@ -74,8 +81,8 @@ static void call_stop(IoJob *job) { ((Call *)job)->abandoned = true; }
 
 static void call_destroy(IoJob *job) {
     Call *call = (Call *)job;
-    bool was_given_up = job->type->cancel || job->error == UV_ECANCELED;
-    if (job->error && !call->is_settled && !was_given_up)
+    // Only a wait for a pipe ends with ECANCELED.
+    if (is_change(call) && !call->is_settled && job->error && job->error != UV_ECANCELED)
         backend_report(job->io, job->error, job->type->what, call->path.memory);
     descriptor_close(&call->file);
     bytes_free(&call->path);
@@ -96,6 +103,10 @@ static int start(lua_State *L, const CallType *type, int flags, const char *data
     if (!bytes_append(&call->path, path, strlen(path) + 1) ||
         !bytes_append(&call->data, data, size))
         call->job.error = UV_ENOMEM;
+    if (is_change(call)) {
+        backend_owe(call->job.io);
+        backend_mind_debts(call->job.io); // nothing tells us if its promise is cancelled
+    }
     if (call->job.error || (type->try_now && type->try_now(call)))
         call_done(&call->work, 0);
     else
@@ -117,9 +128,9 @@ static int start(lua_State *L, const CallType *type, int flags, const char *data
 // ---- Whole files ----
 
 static bool read_now(Call *call) {
-    char *scratch = call->job.io->scratch;
-    size_t size = file_read_cached(call->path.memory, scratch, SCRATCH_SIZE);
-    return size > 0 && bytes_append(&call->data, scratch, size);
+    const Backend *io = call->job.io;
+    size_t size = file_read_cached(call->path.memory, io->scratch, SCRATCH_SIZE, io->debts > 0);
+    return size > 0 && bytes_append(&call->data, io->scratch, size);
 }
 static int read_work(Call *call) {
     return file_read(call->path.memory, &call->data, &call->abandoned);

@@ -13,9 +13,6 @@
 // Linux queues 16,384 events, and libuv does not tell when it has dropped more.
 enum { FLOOD = 8192 };
 
-// The slots of a watch's table.
-enum { CHANNEL = 1, UNTAKEN };
-
 typedef struct Watch Watch;
 
 typedef struct Folder {
@@ -30,13 +27,14 @@ typedef struct Folder {
 } Folder;
 
 struct Watch {
-    Opening opening;  // its anchor is its table
+    Opening opening;  // its anchor is the set of paths that wait in the channel
     Bytes given;      // the path, as the script wrote it
     Bytes root;       // its real path
     Bytes changes;    // paths, each with a zero byte after it
     Bytes failed;     // the path that job.error is about
     Folder *top;      // the folder above the root, or the root if there is none
     const char *name; // of the root in `top`, or NULL
+    int channel;      // a reference in the registry, until the channel is closed
     int listings, events;
     bool recursive;
 };
@@ -52,7 +50,7 @@ static void fail(Watch *watch, int error, const char *path) {
 static char *join(const Folder *folder, const char *name) {
     size_t kept = strlen(folder->path) - 1, length = strlen(name) + 1;
     char *path = malloc(kept + length);
-    if (path) memcpy((char *)memcpy(path, folder->path, kept) + kept, name, length);
+    if (path) snprintf(path, kept + length, "%.*s%s", (int)kept, folder->path, name);
     if (!path) fail(folder->watch, UV_ENOMEM, folder->path);
     return path;
 }
@@ -231,20 +229,20 @@ static int on_taken(lua_State *L) {
 
 // A path that still waits in the channel is not sent again, so a slow reader costs little memory.
 static void send_changes(lua_State *L, Watch *watch) {
-    enum { CHANNEL_AT = 2, UNTAKEN_AT, PATH, SENT };
-    lua_rawgeti(L, 1, UNTAKEN);
+    enum { CHANNEL = 1, UNTAKEN, PATH, SENT };
+    lua_rawgeti(L, LUA_REGISTRYINDEX, watch->opening.job.anchor);
     while (watch->changes.size > 0) {
-        lua_settop(L, UNTAKEN_AT);
+        lua_settop(L, UNTAKEN);
         bytes_consume(&watch->changes, strlen(lua_pushstring(L, bytes_data(&watch->changes))) + 1);
-        if (lua_getfield(L, UNTAKEN_AT, lua_tostring(L, PATH)) != LUA_TNIL) continue;
+        if (lua_getfield(L, UNTAKEN, lua_tostring(L, PATH)) != LUA_TNIL) continue;
         lua_pop(L, 1);
         lua_pushboolean(L, true);
-        lua_setfield(L, UNTAKEN_AT, lua_tostring(L, PATH));
+        lua_setfield(L, UNTAKEN, lua_tostring(L, PATH));
         lua_createtable(L, 0, 1);
         lua_pushvalue(L, PATH);
         lua_setfield(L, -2, "path");
-        call_method(L, CHANNEL_AT, "send", 1, 1);
-        lua_pushvalue(L, UNTAKEN_AT);
+        call_method(L, CHANNEL, "send", 1, 1);
+        lua_pushvalue(L, UNTAKEN);
         lua_pushvalue(L, PATH);
         lua_pushcclosure(L, on_taken, 2);
         lua_pushvalue(L, -1);
@@ -252,33 +250,50 @@ static void send_changes(lua_State *L, Watch *watch) {
     }
 }
 
+static void close_channel(lua_State *L, void *data) {
+    lua_rawgeti(L, LUA_REGISTRYINDEX, ((Watch *)data)->channel);
+    call_method(L, lua_gettop(L), "close", 0, 0);
+    lua_pop(L, 1);
+}
+
 static void watch_run(lua_State *L, IoJob *job) {
     Watch *watch = (Watch *)job;
     watch->events = 0;
-    lua_rawgeti(L, LUA_REGISTRYINDEX, job->anchor);
-    lua_rawgeti(L, 1, CHANNEL);
     if (job->error) {
         push_system_error(L, job->error, "watch", watch->failed.memory);
-        if (watch->opening.promise) {
-            opening_reject(L, &watch->opening);
-            return;
-        }
-        call_method(L, 2, "close", 0, 0);
-        lua_error(L);
+        bool is_opening = watch->opening.promise;
+        if (is_opening) opening_reject(L, &watch->opening);
+        close_channel(L, watch);
+        if (!is_opening) lua_error(L);
+        return;
     }
+    lua_rawgeti(L, LUA_REGISTRYINDEX, watch->channel);
     if (watch->opening.promise) {
         lh_set_ref(job->io->loop, job->id, true);
-        lua_pushvalue(L, 2);
+        lua_pushvalue(L, 1);
         opening_resolve(L, &watch->opening);
     }
     send_changes(L, watch);
 }
 
-// The upvalue is the id of the watch.
+static const luaL_Reg no_methods[] = {{NULL, NULL}};
+static const ObjectClass watch_class = {.name = "loophost.watch", .methods = no_methods};
+
+// The upvalue is an object that stands for the watch.
 static int on_channel_closed(lua_State *L) {
-    lh_loop *loop = lh_get(L);
-    if (loop) lh_clear(loop, lua_tointeger(L, lua_upvalueindex(1)));
+    lua_settop(L, 0);
+    lua_pushvalue(L, lua_upvalueindex(1));
+    Watch *watch = object_check(L, &watch_class);
+    luaL_unref(L, LUA_REGISTRYINDEX, watch->channel);
+    watch->channel = LUA_NOREF;
+    job_clear(L, &watch->opening.job);
     return 0;
+}
+
+// A receiver in another scope must hear of the end.
+static void watch_cancel(IoJob *job) {
+    if (((Watch *)job)->channel > 0)
+        lh_enter(job->io->loop, NULL, (lh_callback){close_channel, NULL, job});
 }
 
 static void watch_stop(IoJob *job) {
@@ -320,24 +335,23 @@ void watch_start(lua_State *L, Backend *io, const char *path, bool recursive) {
                                    .size = sizeof(Watch),
                                    .is_hold = true,
                                    .run = watch_run,
-                                   .cancel = job_abandon,
+                                   .cancel = watch_cancel,
                                    .stop = watch_stop,
                                    .destroy = watch_destroy};
-    lua_createtable(L, 2, 0);
-    int table = lua_gettop(L);
     lua_newtable(L);
-    lua_rawseti(L, table, UNTAKEN);
     Watch *watch = opening_new(L, io, &type);
     if (!watch) return;
     luaL_requiref(L, "loophost", luaopen_loophost, false);
     lua_getfield(L, -1, "channel");
     lua_pushinteger(L, 0);
-    lua_pushinteger(L, watch->opening.job.id);
+    IoJob **slot = object_new(L, &watch_class);
+    *slot = job_ref(&watch->opening.job);
     lua_pushcclosure(L, on_channel_closed, 1);
     lua_call(L, 2, 1);
-    lua_rawseti(L, table, CHANNEL);
+    watch->channel = luaL_ref(L, LUA_REGISTRYINDEX);
     lua_pop(L, 1);
 
+    if (!watch->opening.job.id) return; // a finalizer has cancelled it
     watch->recursive = recursive;
     int error = find_root(watch, path);
     if (!error) error = start_at_top(watch);

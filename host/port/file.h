@@ -37,7 +37,8 @@ void file_seek(uv_file file, int64_t offset);
 void file_take_turn(uv_file file, bool writes);
 
 // Reads a file of up to `room` bytes if that cannot block, and returns its size; else 0. That
-// spares it the trip to the thread pool, which costs several times as much as the read.
-size_t file_read_cached(const char *path, char *into, size_t room);
+// spares it the trip to the thread pool, which costs several times as much as the read. Even a
+// turn costs a fifth more, so without `takes_turn` it only looks for a writer afterwards.
+size_t file_read_cached(const char *path, char *into, size_t room, bool takes_turn);
 
 #endif

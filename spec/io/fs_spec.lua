@@ -58,6 +58,7 @@ function TestIoFiles.testRefusesAFileAboveTheLimit()
 end
 
 function TestIoFiles.testFailedWriteLeavesTheOldContent()
+  shell.skip_on("windows", "it sets a limit on the size of files")
   local dir = shell.tempdir()
   sh("printf old > plain; printf old > linked; ln linked twin", dir)
   local out = shell.exec("ulimit -f 8; " .. support.command([[
@@ -70,6 +71,7 @@ function TestIoFiles.testFailedWriteLeavesTheOldContent()
 end
 
 function TestIoFiles.testWriteKeepsModeAndLinks()
+  shell.skip_on("windows", "it has no modes")
   local dir = shell.tempdir()
   sh("echo old > a; chmod 751 a; ln -s a soft; ln -s b dangling; echo old > c; ln c hard", dir)
   await(fs.writeFile(dir .. "/soft", "1"))
@@ -97,6 +99,7 @@ function TestIoFiles.testWritesToStandardOutput()
 end
 
 function TestIoFiles.testNamedPipes()
+  shell.skip_on("windows", "it has no FIFOs")
   local dir = shell.tempdir()
   sh("mkfifo one two", dir)
   local written = fs.writeFile(dir .. "/one", ALL_BYTES:rep(1000))
@@ -109,6 +112,7 @@ function TestIoFiles.testNamedPipes()
 end
 
 function TestIoFiles.testAWaitOnAPipeDoesNotHoldUpTheExit()
+  shell.skip_on("windows", "it has no FIFOs")
   local dir = shell.tempdir()
   sh("mkfifo pipe", dir)
   local source = 'print(pcall(await, require("loophost.fs").readFile("pipe"):timeout(5)) == false)'
@@ -123,10 +127,10 @@ function TestIoFiles.testFolders()
   rejects("EEXIST", fs.mkdir(dir .. "/a"))
   await(fs.writeFile(dir .. "/a/z", "12345"))
   rejects("EEXIST", fs.mkdir(dir .. "/a/z", { recursive = true }))
-  await(fs.rename(dir .. "/a/z", dir .. "/a/B"))
-  lu.assertEquals(await(fs.readdir(dir .. "/a")), { "B", "b" })
+  await(fs.rename(dir .. "/a/z", dir .. "/a/C"))
+  lu.assertEquals(await(fs.readdir(dir .. "/a")), { "C", "b" })
 
-  local file = await(fs.stat(dir .. "/a/B"))
+  local file = await(fs.stat(dir .. "/a/C"))
   lu.assertEquals({ file.type, file.size }, { "file", 5 })
   lu.assertAlmostEquals(file.mtimeMs / 1000, os.time(), 600)
   lu.assertEquals(await(fs.stat(dir)).type, "directory")
@@ -136,7 +140,7 @@ function TestIoFiles.testFolders()
     outside
   )
   rejects("ENOTEMPTY", fs.remove(dir .. "/a"))
-  await(fs.remove(dir .. "/a/B"))
+  await(fs.remove(dir .. "/a/C"))
   await(fs.remove(dir .. "/a", { recursive = true }))
   lu.assertEquals(await(fs.readdir(dir)), {})
   lu.assertEquals(await(fs.readdir(outside)), { "keep" })
@@ -175,6 +179,7 @@ function TestIoFiles.testFileKeepsWhatWasWrittenWhenItsScopeEnds()
 end
 
 function TestIoFiles.testWritesThroughALinkToStandardOutput()
+  shell.skip_on("windows", "no link leads to /dev/stdout")
   local dir = shell.tempdir()
   local command =
     support.command('print("a") await(require("loophost.fs").writeFile("log", "b")) print("c")')
@@ -191,6 +196,7 @@ function TestIoFiles.testAStreamOnStandardOutputKeepsInStepWithIoWrite()
 end
 
 function TestIoFiles.testAStreamIntoHeadEndsQuietlyUnlessTheScriptCatchesThat()
+  shell.skip_on("windows", "it has no SIGPIPE")
   local source = [[
     local stdout = await(require("loophost.fs").open("/dev/stdout", "w"))
     local function flood() while true do await(stdout:write("y\n")) end end
@@ -203,6 +209,7 @@ function TestIoFiles.testAStreamIntoHeadEndsQuietlyUnlessTheScriptCatchesThat()
 end
 
 function TestIoFiles.testExitDoesNotWaitForAPipe()
+  shell.skip_on("windows", "it has no FIFOs")
   local dir = shell.tempdir()
   sh("mkfifo in out", dir)
   local source = [[
@@ -231,6 +238,34 @@ function TestIoFiles.testAFailedRenameNamesBothPaths()
   local path = shell.write(shell.tempdir() .. "/a", "")
   local err = rejects("ENOENT", fs.rename(path, path .. ".d/b"))
   lu.assertStrContains(err.message, ("rename '%s' to '%s.d/b'"):format(path, path))
+end
+
+function TestIoFiles.testCallsTakeNodesTurns()
+  local source = [[
+    local fs, loophost = require("loophost.fs"), require("loophost")
+    local function turns(promise)
+      local count, done = 0, false
+      promise:andThen(function() done = true end, function() done = true end)
+      repeat
+        if count == 0 then loophost.block(200) end -- for the pool
+        await(Promise.new(function(resolve) setImmediate(resolve) end))
+        count = count + 1
+      until done
+      io.write(count, " ")
+    end
+    for _, size in ipairs({ 512 << 10, (512 << 10) + 1 }) do
+      turns(fs.writeFile("a", ("x"):rep(size)))
+      turns(fs.readFile("a"))
+      turns(fs.appendFile("a", ("x"):rep(size)))
+    end
+    turns(fs.readFile("missing"))
+    turns(fs.mkdir("d/e/f", { recursive = true }))]]
+  local function turns(profile)
+    local options = { "--profile=" .. profile }
+    return support.run({ source = source, cwd = shell.tempdir(), options = options })
+  end
+  lu.assertEquals(turns("node"), "1 1 1 4 4 4 1 5 ") -- as fs/promises of Node 26.10
+  lu.assertEquals(turns("node10"), "3 4 3 3 4 3 1 1 ")
 end
 
 function TestIoFiles.testReadsFilesOnBothSidesOfTheSizeThatSkipsThePool()

@@ -84,7 +84,7 @@ end
 
 function TestIoHttp.testWrongArgumentsRaiseAtOnce()
   local server <close> = servers.node()
-  local function refuses(message, ...) lu.assertErrorMsgContains(message, fetch, server.url, ...) end
+  local function refuses(words, ...) lu.assertErrorMsgContains(words, fetch, server.url, ...) end
   lu.assertErrorMsgContains("line break", fetch, server.url .. "/\r\nHost: x")
   refuses("line break", { headers = { a = "b\nc: d" } })
   refuses("zero byte", { headers = { a = "b\0" } })
@@ -358,8 +358,12 @@ function TestIoHttp.testTheExplorerSeesRepliesRace()
   local server <close> = servers.node()
   local spec = require("loophost.spec")
   spec.assertDeterministic(function(log)
-    log(text(server.url .. "/hello"))
-    log(text(server.url .. "/missing"))
+    local both = Promise.map(
+      { "/hello", "/missing" },
+      function(path) return text(server.url .. path) end
+    )
+    setTimeout(function() end, 1)
+    log(table.concat(await(both)))
   end)
   lu.assertErrorMsgContains("a race allows", spec.assertDeterministic, function(log)
     for _, name in ipairs({ "hello", "missing" }) do
@@ -376,4 +380,27 @@ function TestIoHttp.testLibcurlIsLoadedOnlyOnRequest()
     local function loaded() print(io.open("/proc/self/maps"):read("a"):find("libcurl") ~= nil) end
     require("loophost.net") loaded() require("loophost.http") loaded()]])
   lu.assertEquals(out, "false\ntrue\n")
+end
+
+function TestIoHttp.testRandomUseLeavesNothingBehind()
+  local server <close> = servers.node()
+  local source = shell.read("spec/io/http/chaos.lua")
+  for seed = 1, 3 do
+    local run = { source = source, args = { server.url, seed, 1000 }, cwd = shell.tempdir() }
+    lu.assertEquals({ shell.run(run) }, { "0\n", "", 0 }, seed)
+  end
+end
+
+function TestIoHttp.testThePollerExample()
+  local server <close> = servers.node()
+  lu.skipIf(not pcall(require, "cjson"), "lua-cjson is not installed")
+  local script = "scripts/examples/io/poll.lua"
+  local out, err =
+    support.run({ script = script, args = { server.url .. "/flaky", "version", 0.01, 4 } })
+  lu.assertEquals(out, "version = 1\nversion = 2\n")
+  lu.assertStrMatches(err, "ECONNRESET.*\nstatus 503.*\n")
+  local _, failure, status =
+    shell.run({ script = script, args = { server.url .. "/missing", "x" } })
+  lu.assertEquals(status, 1)
+  lu.assertStrContains(failure, "status 404")
 end

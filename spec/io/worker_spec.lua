@@ -248,6 +248,7 @@ function TestIoWorker.testAFailedWriteIsReportedHoweverTheWorkerEnds()
     ["os.exit()"] = "",
     ["while true do end"] = "w:terminate()",
     ["repeat until false"] = "scope:cancel()",
+    ["::again:: goto again"] = "os.exit()",
   }) do
     local _, err, status =
       shell.run({ source = source:format(stop), args = { script(write .. ending) } })
@@ -290,4 +291,9 @@ function TestIoWorker.testTheModuleStaysLoadedUnderAWorkerThatIsLeftBehind()
   local env = { LUA_CPATH_5_4 = shell.build .. "/?.so" }
   local out, _, status = shell.exec(line, { cwd = dir, env = env })
   lu.assertEquals({ out, status }, { "alive", 0 })
+end
+
+function TestIoWorker.testHasTheKitLikeItsParent()
+  local w = start('parent:postMessage(type(require("loophost.spec").assertDeterministic))')
+  lu.assertEquals(await(receive(w)), "function")
 end

@@ -21,8 +21,9 @@ static bool is_token(const char *text, size_t size) {
 
 static bool is_one_line(const char *text, size_t size) { return strcspn(text, "\r\n") == size; }
 
-static void refuse(lua_State *L, const char *format, const char *subject) {
+static _Noreturn void refuse(lua_State *L, const char *format, const char *subject) {
     luaL_argerror(L, OPTIONS, lua_pushfstring(L, format, subject));
+    abort();
 }
 
 // Leaves it on the stack.

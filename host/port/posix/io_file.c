@@ -99,21 +99,22 @@ static size_t cached_size(const char *path) {
     return is_local && file.stx_size < SIZE_MAX ? (size_t)file.stx_size : 0;
 }
 
-size_t file_read_cached(const char *path, char *into, size_t room) {
+size_t file_read_cached(const char *path, char *into, size_t room, bool takes_turn) {
     size_t size = descriptor_named(path) < 0 ? cached_size(path) : 0;
     int fd = size > 0 && size <= room ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
     if (fd < 0) return 0;
     struct flock ours = turn(false);
     char more; // shows if it has grown
     struct iovec space[] = {{into, size}, {&more, 1}};
-    bool is_whole =
-        fcntl(fd, F_OFD_SETLK, &ours) == 0 && preadv2(fd, space, 2, 0, RWF_NOWAIT) == (ssize_t)size;
+    bool is_whole = (!takes_turn || fcntl(fd, F_OFD_SETLK, &ours) == 0) &&
+                    preadv2(fd, space, 2, 0, RWF_NOWAIT) == (ssize_t)size &&
+                    (takes_turn || (fcntl(fd, F_OFD_GETLK, &ours) == 0 && ours.l_type == F_UNLCK));
     close(fd);
     return is_whole ? size : 0;
 }
 #else
-size_t file_read_cached(const char *path, char *into, size_t room) {
-    (void)path, (void)into, (void)room;
+size_t file_read_cached(const char *path, char *into, size_t room, bool takes_turn) {
+    (void)path, (void)into, (void)room, (void)takes_turn;
     return 0;
 }
 #endif

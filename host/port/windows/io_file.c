@@ -29,7 +29,7 @@ void file_take_turn(uv_file file, bool writes) {
     LockFileEx(uv_get_osfhandle(file), writes ? LOCKFILE_EXCLUSIVE_LOCK : 0, 0, 1, 0, &place);
 }
 
-size_t file_read_cached(const char *path, char *into, size_t room) {
-    (void)path, (void)into, (void)room;
+size_t file_read_cached(const char *path, char *into, size_t room, bool takes_turn) {
+    (void)path, (void)into, (void)room, (void)takes_turn;
     return 0;
 }
