@@ -49,7 +49,6 @@ static void on_error(void *user, const lh_error *error) {
     if (has_lost_reader) {
         interrupt_note_lost_reader();
     } else if (is_worth_showing(command, error)) {
-        if (command->loop) views_note_error(lh_state(command->loop), error);
         report_error(error);
     }
     bool interrupted = has_lost_reader || error->kind == LH_INTERRUPTED;
@@ -120,7 +119,7 @@ static int os_exit(lua_State *L) {
     command->stopped = false; // no clean-up can run from inside a callback
     int status = finish_script(command);
     lh_free(loop); // gives up I/O that waits, which would hold up the exit
-    if (closes) lua_close(L);
+    if (closes) state_close_at_exit(L);
     leave(command, has_code ? 0 : status, !has_code);
 }
 

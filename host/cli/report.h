@@ -4,9 +4,6 @@
 
 #include "loophost.h"
 
-// What stands between "loophost: " and the message.
-const char *report_prefix(const lh_error *error);
-
 void report_message(const char *message);
 void report_error(const lh_error *error);
 

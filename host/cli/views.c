@@ -62,34 +62,23 @@ int views_start(lua_State *L, const Options *options) {
     return status;
 }
 
-// the error to note; or NULL to finish, and the signal's name
-static int call_view(lua_State *L) {
-    const lh_error *error = lua_touserdata(L, 1);
+// the signal's name, or NULL
+static int finish_view(lua_State *L) {
     if (lua_getfield(L, LUA_REGISTRYINDEX, VIEW_KEY) != LUA_TTABLE) return 0;
-    if (error) {
-        lua_getfield(L, -1, "noteError");
-        lua_pushfstring(L, "loophost: %s%s\n", report_prefix(error), error->message);
-    } else {
-        lua_pushnil(L);
-        lua_setfield(L, LUA_REGISTRYINDEX, VIEW_KEY);
-        lua_getfield(L, -1, "finish");
-        lua_pushstring(L, lua_touserdata(L, 2));
-    }
+    lua_pushnil(L);
+    lua_setfield(L, LUA_REGISTRYINDEX, VIEW_KEY);
+    lua_getfield(L, -1, "finish");
+    lua_pushstring(L, lua_touserdata(L, 1));
     lua_call(L, 1, 0);
     return 0;
 }
 
-static bool tell_view(lua_State *L, const lh_error *error, const char *signal) {
-    if (!lua_checkstack(L, 3)) return false;
-    lua_pushcfunction(L, call_view);
-    lua_pushlightuserdata(L, (void *)error);
+bool views_finish(lua_State *L, const char *signal) {
+    if (!lua_checkstack(L, 2)) return false;
+    lua_pushcfunction(L, finish_view);
     lua_pushlightuserdata(L, (void *)signal);
-    if (lua_pcall(L, 2, 0, 0) == LUA_OK) return true;
-    if (!error) report_message(lua_isstring(L, -1) ? lua_tostring(L, -1) : "the view failed");
+    if (lua_pcall(L, 1, 0, 0) == LUA_OK) return true;
+    report_message(lua_isstring(L, -1) ? lua_tostring(L, -1) : "the view failed");
     lua_pop(L, 1);
     return false;
 }
-
-void views_note_error(lua_State *L, const lh_error *error) { tell_view(L, error, NULL); }
-
-bool views_finish(lua_State *L, const char *signal) { return tell_view(L, NULL, signal); }

@@ -13,9 +13,6 @@ void views_keep_input(const Options *options);
 // view is complete or the options are wrong. May raise.
 int views_start(lua_State *L, const Options *options);
 
-// Tells the trace of an error that is about to be reported.
-void views_note_error(lua_State *L, const lh_error *error);
-
 // After the script's last callback; `signal` names the one that ends the process, or is NULL. False
 // if it has reported a failure.
 bool views_finish(lua_State *L, const char *signal);

@@ -26,9 +26,8 @@ local views = {}
 ---@field seed string?
 ---@field timeout string?
 
---- What the command tells while it runs the script.
+--- What the command calls when the script has ended.
 ---@class loophost.View
----@field noteError fun(text: string)
 ---@field finish fun(signal: string?) with the name of the signal that ends the process
 
 local WRONG_CALL, LEAST_WIDTH, MOST_SHOWN = 2, 12, 200
@@ -61,12 +60,12 @@ end
 local function obey(call, order)
   if call.compare then
     prepare(order)
-    return { noteError = ignore, finish = ignore }
+    return { finish = ignore }
   end
   local setting, plan = keys.read(order, true)
   local races = explorer.races(setting, plan)
   prepare(setting.profile, races)
-  return { noteError = ignore, finish = function() call.reply(internal.course(races)) end }
+  return { finish = function() call.reply(internal.course(races)) end }
 end
 
 --- Runs the script in a child, which leaves this coroutine for good.
@@ -151,7 +150,6 @@ local function watch(call)
   end
   local trace = call.trace and require("loophost.trace").start(call, profile, hasColour(call, 2))
   return {
-    noteError = trace and trace.noteError or ignore,
     finish = function(signal)
       if trace then trace.finish(signal) end
       if not races or signal or explorer.given and explorer.given.fitted then return end

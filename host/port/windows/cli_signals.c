@@ -11,7 +11,14 @@ static HANDLE main_thread;
 static DWORD main_thread_id;
 static PTP_TIMER alarm_timer;
 
+static void CALLBACK on_alarm(PTP_CALLBACK_INSTANCE instance, void *data, PTP_TIMER timer);
+
+// The timer starts a thread, so it is made only when it is needed.
 void signals_set_alarm(unsigned seconds) {
+    AcquireSRWLockExclusive(&lock);
+    if (!alarm_timer) alarm_timer = CreateThreadpoolTimer(on_alarm, NULL, NULL);
+    ReleaseSRWLockExclusive(&lock);
+    if (!alarm_timer) return;
     ULARGE_INTEGER due = {.QuadPart = (ULONGLONG)(-10000000LL * seconds)}; // relative, in 100 ns
     SetThreadpoolTimer(alarm_timer, seconds ? &(FILETIME){due.LowPart, due.HighPart} : NULL, 0, 0);
 }
@@ -61,7 +68,6 @@ void signals_settle(void) {
     main_thread_id = GetCurrentThreadId();
     main_thread = OpenThread(THREAD_SUSPEND_RESUME | THREAD_GET_CONTEXT | THREAD_TERMINATE, FALSE,
                              main_thread_id);
-    alarm_timer = CreateThreadpoolTimer(on_alarm, NULL, NULL);
     SetConsoleCtrlHandler(on_console_event, TRUE);
     signal(SIGTERM, on_lost_reader);
 }
