@@ -5,6 +5,7 @@
 #define MOST_OFFERED 256 // replies at one point, of the late ones and of the others
 // So that an interval, or a chain of replies, that ends with a late reply does end.
 #define MOST_OVERTAKING 1000
+#define OFFERS_PER_EFFORT 64
 #define RANDOM_RANKS (1 << 30)
 #define UNCOUNTED (-1 - (int64_t)MOST_REPLIES) // the source of a reply that takes no part
 
@@ -38,6 +39,7 @@ Name replies_next_name(Races *races) {
 
 int64_t replies_ask(Races *races, const Schedule *schedule, uint32_t origin) {
     if (!races) return UNCOUNTED;
+    races->effort++;
     Replies *replies = &races->replies;
     Choices *choices = &races->choices;
     if (replies->count == MOST_REPLIES) {
@@ -58,13 +60,14 @@ int64_t replies_ask(Races *races, const Schedule *schedule, uint32_t origin) {
     }
     Step step = step_now(schedule);
     choices_note(choices, (Step){STEP_ASK, 0, reply->name, origin, 0, step.time});
-    races->effort++;
     return -1 - (int64_t)replies->count++;
 }
 
+// Of a list that is too long to be offered whole, it is taken to be true.
 static bool has_other_than_replies(const Schedule *schedule, TaskRef list) {
+    int count = 0;
     for (TaskRef ref = list; (ref = task_at(schedule->pool, ref)->next) != list;)
-        if (reply_number(schedule, ref) < 0) return true;
+        if (reply_number(schedule, ref) < 0 || ++count > MOST_OFFERED + 1) return true;
     return false;
 }
 
@@ -91,6 +94,7 @@ static bool has_rival(Schedule *schedule) {
 
 static void offer_list(const Schedule *schedule, Offer *offer, TaskRef list, int most) {
     for (TaskRef ref = list; (ref = task_at(schedule->pool, ref)->next) != list;) {
+        if (task_at(schedule->pool, ref)->source == UNCOUNTED) return; // as are all after it
         if (ref == offer->head || reply_number(schedule, ref) < 0) continue;
         if (offer->count == most) {
             races_of(schedule)->choices.is_cut = true;
@@ -113,7 +117,8 @@ static void make_offer(Schedule *schedule, Offer *offer) {
     offer->count = 0;
     if (!replies->is_asked) offer_list(schedule, offer, replies->late, MOST_OFFERED);
     offer->late = offer->count;
-    offer_list(schedule, offer, schedule->batch, offer->late + MOST_OFFERED);
+    if (schedule->batch_kind == TASK_POLL)
+        offer_list(schedule, offer, schedule->batch, offer->late + MOST_OFFERED);
     offer_list(schedule, offer, schedule->queues[TASK_POLL], offer->late + MOST_OFFERED);
     offer->may_hold = offer->head && (offer->has_rival || offer->count > offer->late);
 }
@@ -273,6 +278,7 @@ bool replies_take(Schedule *schedule) {
     for (;;) {
         Offer offer;
         make_offer(schedule, &offer);
+        races->effort += offer.count / OFFERS_PER_EFFORT;
         int outcome = replies->is_forced ? 0 : decide(schedule, &offer);
         replies->is_asked = true;
         if (outcome == 0) return offer.head && take(schedule, offer.head, STEP_REPLY);

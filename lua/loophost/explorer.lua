@@ -37,7 +37,7 @@ explorer.NO_CHOICE = "nothing here can go two ways: mock a reply with spec.anyti
 ---@field plan loophost.Plan that repeats the run
 ---@field followed boolean it made every departure that was planned
 ---@field isCut boolean some outcomes were not offered
----@field cost integer in runs
+---@field cost number in runs
 ---@field breadth number a guess at the count of orders
 ---@field kinds integer a bit for each kind of point
 ---@field tasks integer
@@ -90,7 +90,7 @@ function explorer.readCourse(packed)
     plan = plan,
     followed = followed == 1,
     isCut = isCut == 1,
-    cost = 1 + math.floor(effort) // EFFORT_PER_RUN,
+    cost = math.max(1, effort / EFFORT_PER_RUN),
     breadth = breadth,
     kinds = replies > 0 and kinds | REPLIES or kinds,
     tasks = tasks,
@@ -169,7 +169,7 @@ function explorer.search(search, run, hunts)
   local add, take = explorer.tree()
 
   ---@param plan loophost.Plan
-  ---@return integer cost
+  ---@return number cost
   local function try(plan)
     local packed, result = run(plan)
     local course = packed and explorer.readCourse(packed)

@@ -279,7 +279,7 @@ function TestCheck:testTheStoryNamesWhatMattersAndItsCommandOpensAPage()
   lu.assertStrContains(
     out,
     'the reply from my spec.lua:3 ("old", for my spec.lua:6) came after `invalidate`, '
-      .. "from the timeout set at my spec.lua:14\n"
+      .. "from the timeout set at my spec.lua:14, at 55 ms\n"
   )
   local again, err, status = run((assert(out:match("See it as a page: ([^\n]*)"))))
   lu.assertEquals({ err, status }, { "", 1 })

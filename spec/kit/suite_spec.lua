@@ -75,7 +75,32 @@ function TestSuiteFailures:testAnErrorOfAFixtureIsNotLost()
   lu.assertStrContains(err, "tearDown failed too: .*second", true)
 end
 
+function TestSuiteFailures:testFixturesMayBeInheritedEitherWay()
+  local out, status = runFile([[
+    local Base = spec.suite({ setUp = function(self) self.count = (self.count or 0) + 1 end })
+    TestPlain = setmetatable({}, { __index = Base })
+    function TestPlain:testIt() lu.assertEquals(self.count, 1) end
+    TestOver = spec.suite(setmetatable({}, { __index = Base }))
+    function TestOver:setUp() Base.setUp(self) await(Promise.delay(5)) end
+    function TestOver:testIt() lu.assertEquals({ self.count, loophost.now() }, { 1, 5 }) end]])
+  lu.assertEquals(status, 0, out)
+  lu.assertStrContains(out, "2 successes")
+end
+
 TestCalendar = {}
+
+function TestCalendar:testWhatAModuleKeepsOfItStaysRight()
+  local kept
+  spec.async(function()
+    kept = os.time
+    spec.advance(1e9)
+  end)()
+  lu.assertAlmostEquals(kept(), os.time(), 100)
+  spec.async(function()
+    spec.advance(5e9)
+    lu.assertEquals(kept(), os.time())
+  end)()
+end
 
 function TestCalendar:testFollowsTheVirtualClockAndIsPutBack()
   local time, date, before = os.time, os.date, os.time()

@@ -3,7 +3,7 @@ local internal = require("loophost.internal")
 local shrink = require("loophost.explorer.shrink")
 local values = require("loophost.spec.values")
 
-local story = {}
+local story = { NOTHING_SEEN = { called = {}, asked = {}, lists = {} } }
 
 local MOST_TOLD, MOST_LISTED, MOST_VALUE = 8, 12, 40
 local TASKS = { timeout = "set", interval = "set", immediate = "set", frame = "asked for" }
@@ -49,13 +49,15 @@ local function nameOf(info, sources)
     or line:match("^%s*function%s+([%w_.:]+)")
     or line:match("([%a_][%w_.]*)%s*=%s*function%s*%(")
     or line:match("([%a_][%w_.]*)%s*=%s*[%w_.]*async%s*%(%s*function%s*%(")
-  return name and name:match("[%w_]+$") or info.namewhat ~= "" and info.name or nil
+  name = name and name:match("[%w_]+$") or info.namewhat ~= "" and info.name or nil
+  return name and info.namewhat ~= "metamethod" and not name:find("^__") and name or nil
 end
 
 ---@param value any
 ---@return string
 local function brief(value)
-  local text = values.show(value)
+  local isShown, text = pcall(values.show, value)
+  if not isShown then return type(value) end
   return #text <= MOST_VALUE and text or text:sub(1, MOST_VALUE):gsub("[\128-\255]*$", "") .. "..."
 end
 
@@ -171,14 +173,14 @@ end
 
 ---@param step table
 ---@param list table? that was chosen from
----@param labels string[] of the next step, if that is a reply
+---@param following table? the next step
 ---@return string
-local function tellDeparture(step, list, labels)
+local function tellPoint(step, list, following)
   if step.detail == "choice" then
     local value = list and ", " .. brief(list[step.value + 1]) or ""
     return ("spec.choose at %s gave element %d%s"):format(step.origin, step.value + 1, value)
   elseif step.detail == "arrival" then
-    return ("%s came just before the next timer"):format(labels[1])
+    return ("%s came just before the next timer"):format(following and following.label)
   end
   local what = step.detail == "slip" and "the clock slipped" or "I/O came in another order"
   return ("%s at %d ms"):format(what, step.time)
@@ -207,7 +209,7 @@ local function whatRan(steps)
   return ran
 end
 
---- Lists the tasks that are marked, the last one, and as many of their neighbours as fit.
+--- Lists all the tasks; or if they are many, those of the story and the last.
 ---@param ran table[]
 ---@param lines string[]
 local function list(ran, lines)
@@ -223,16 +225,15 @@ local function list(ran, lines)
   end
 end
 
---- The story of the run that has just been made.
+--- A sentence for each of a run's first departures.
 ---@param attempt loophost.Attempt
----@param races userdata of that run
+---@param steps table[]
 ---@param seen loophost.Sightings
----@return string[] lines
-function story.tell(attempt, races, seen)
-  local steps = shrink.steps(races)
-  local labels, sequence, places, told = label(steps, seen), shrink.sequence(steps), {}, {}
+---@return string[] sentences, integer departures, boolean isByClockOrIo
+local function tellDepartures(attempt, steps, seen)
+  local labels, sequence, places, lastRan = label(steps, seen), shrink.sequence(steps), {}, 0
   for at, step in ipairs(sequence) do
-    places[step.name] = at
+    places[step.name], lastRan = at, step.kind == "ask" and lastRan or at
   end
 
   ---@type fun(word: string, from: integer, to: integer): string?
@@ -241,48 +242,49 @@ function story.tell(attempt, races, seen)
     if not other then return nil end
     other.isTold = true
     local text = other.label or labels[other.name]
-    return ("%s %s"):format(
-      word,
-      other.called and ("`%s`, from %s"):format(other.called, text) or text
-    )
+    if other.kind == "task" then text = ("%s, at %d ms"):format(text, other.time) end
+    return other.called and ("%s `%s`, from %s"):format(word, other.called, text)
+      or word .. " " .. text
   end
 
-  local count, place, lastRan, isHeld, onlyReplies = 0, 0, 0, {}, true
-  for at, step in ipairs(sequence) do
-    if step.kind ~= "ask" then lastRan = at end
-  end
+  local told, count, place, isHeld, isByClockOrIo = {}, 0, 0, {}, false
   for number, step in ipairs(steps) do
-    local own, subject = places[step.name], labels[step.name]
-    if step.kind ~= "ask" and step.kind ~= "hold" then place = place + 1 end
-    local departs = step.kind == "hold" or step.kind == "pull" or step.kind == "depart"
-    count = count + (departs and 1 or 0)
-    if departs and #told < MOST_TOLD then
-      if step.kind == "hold" then
+    local kind, own, subject = step.kind, places[step.name], labels[step.name]
+    if kind ~= "ask" and kind ~= "hold" then place = place + 1 end
+    if kind == "hold" or kind == "pull" or kind == "depart" then count = count + 1 end
+    if count > #told and #told < MOST_TOLD then
+      sequence[own].isTold = true
+      if kind == "hold" then
         local verb = own > lastRan and "was still to come" or "came"
         local after = relate("after", own, math.min(own, place + 1)) or "late"
-        told[#told + 1], isHeld[step.name] = ("%s %s %s"):format(subject, verb, after), true
-      elseif step.kind == "pull" then
+        told[count], isHeld[step.name] = ("%s %s %s"):format(subject, verb, after), true
+      elseif kind == "pull" then
         local before = relate("before", own, #sequence) or ("at %d ms"):format(step.time)
-        told[#told + 1] = ("%s came %s%s"):format(
-          subject,
-          isHeld[step.name] and "still " or "",
-          before
-        )
+        told[count] = ("%s%s came %s"):format(isHeld[step.name] and "but " or "", subject, before)
       else
-        told[#told + 1] =
-          tellDeparture(step, seen.lists[number], { (steps[number + 1] or {}).label })
-        onlyReplies = onlyReplies and step.detail ~= "slip" and step.detail ~= "poll"
+        told[count] = tellPoint(step, seen.lists[number], steps[number + 1])
+        isByClockOrIo = isByClockOrIo or step.detail == "slip" or step.detail == "poll"
       end
-      sequence[own].isTold = true
     end
   end
+  return told, count, isByClockOrIo
+end
+
+--- The story of the run that has just been made.
+---@param attempt loophost.Attempt
+---@param races userdata of that run
+---@param seen loophost.Sightings
+---@return string[] lines
+function story.tell(attempt, races, seen)
+  local steps = shrink.steps(races)
+  local told, count, isByClockOrIo = tellDepartures(attempt, steps, seen)
   if count == 0 then return { "It fails in the ordinary run." } end
 
   local ran = whatRan(steps)
   if count > #told then told[#told + 1] = ("and %d more"):format(count - #told) end
-  if not onlyReplies then
-    local ordinary = shrink.steps(select(3, attempt({})))
-    label(ordinary, { called = {}, asked = {}, lists = {} })
+  if isByClockOrIo then
+    local ordinary = shrink.steps((select(3, attempt({}))))
+    label(ordinary, story.NOTHING_SEEN)
     told[#told + 1] = tellSwap(ran, whatRan(ordinary))
   end
   local plural = count == 1 and "" or "s"

@@ -27,10 +27,12 @@ function scenario.blaming(ok, ...)
 end
 
 local realTime, realDate = os.time, os.date
-local startedAt = 0 -- the running scenario, in the seconds of os.time
+---@type integer? when the running scenario began, in the seconds of os.time
+local startedAt = nil
 
+-- A module that is loaded in a scenario may keep these two for good.
 local function time(date)
-  if date ~= nil then return realTime(date) end
+  if date ~= nil or not startedAt then return realTime(date) end
   return startedAt + math.floor(now() / 1000)
 end
 
@@ -56,11 +58,11 @@ end
 ---@return loophost.Failure?
 function scenario.isolate(main, options, profile, races, tidy, isHasty)
   local outerTime, outerDate, outerStart, outerTickets = os.time, os.date, startedAt, tickets
-  local follows = options.clock ~= "real" or outerTime == time
+  local follows = options.clock ~= "real" or outerStart
   if follows then
+    if not outerStart and outerTime ~= time then realTime = outerTime end
+    if not outerStart and outerDate ~= date then realDate = outerDate end
     startedAt = outerTime()
-    if outerTime ~= time then realTime = outerTime end
-    if outerDate ~= date then realDate = outerDate end
     os.time, os.date = time, date -- luacheck: ignore 122
   end
   local made, loop = {}, { profile = profile, clock = options.clock }

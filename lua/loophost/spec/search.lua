@@ -73,7 +73,7 @@ local function explain(setting, run, races, plan, failure)
   end
 
   plan = shrink.simplest(attempt, plan)
-  local seen = { called = {}, asked = {}, lists = {} }
+  local seen = story.NOTHING_SEEN
   if isEndless(failure) or endless > 0 then
     attempt(plan) -- a hook would put the limit on a job out of action
   else
@@ -144,11 +144,13 @@ function search.run(begin, options, wantsAll)
   if failure and runner.isVerdict(failure.problem) then scenario.raise(failure, {}) end
   if failure then explain(setting, run, races, explorer.readCourse(failed).plan, failure) end
 
-  local isIdle = #coverage.over == 0 or not wantsAll and coverage.runs == 1
-  if not coverage.exhaustive or isIdle then
-    local note = coverage.exhaustive and explorer.NO_CHOICE or explorer.describe(coverage)
-    io.stderr:write(("loophost.spec: %s: %s\n"):format(internal.here() or "?", note))
+  local note = not coverage.exhaustive and explorer.describe(coverage)
+  -- The clock alone is something to explore, but a check of one run has checked no race.
+  if not note and (#coverage.over == 0 or not wantsAll and coverage.runs == 1) then
+    local hasReplies = coverage.over[#coverage.over] == "replies"
+    note = hasReplies and "no reply here has anything to race with" or explorer.NO_CHOICE
   end
+  if note then io.stderr:write(("loophost.spec: %s: %s\n"):format(internal.here() or "?", note)) end
   return results, coverage
 end
 

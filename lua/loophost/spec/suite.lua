@@ -13,6 +13,17 @@ for i = 1, #SET_UPS do
 end
 
 local isRunning = false -- a suite's scenario
+local isSuiteTest = setmetatable({}, { __mode = "k" })
+
+--- Not if it only inherits a fixture from a suite.
+---@param instance any
+---@return boolean
+local function runsOwnFixtures(instance)
+  for _, method in pairs(type(instance) == "table" and instance or {}) do
+    if isSuiteTest[method] then return true end
+  end
+  return false
+end
 
 ---@param self table
 ---@param names string[]
@@ -62,37 +73,45 @@ end
 ---@param madeFrom table<function, table> the tests of spec.async, whose options come first
 ---@return table
 return function(class, options, madeFrom)
-  ---@type fun(self: table, name: any, method: any)
-  local function define(self, name, method)
-    local isMethod = type(name) == "string" and type(method) == "function"
-    local made = isMethod and madeFrom[method] or { test = method, options = {} }
-    local own = setmetatable({}, {
-      __index = function(_, option) return made.options[option] or options[option] end,
-    })
-    made.hasRun = true
-    if isMethod and FIXTURES[name] then
-      method = function(...)
-        if isRunning then return made.test(...) end
-      end
-    elseif isMethod and name:sub(1, 4):lower() == "test" then
-      method = function(instance, ...)
-        if isRunning then return made.test(instance, ...) end -- one test calls another
-        runTest(instance or class, made.test, own)
-      end
-    end
-    rawset(self, name, method)
-  end
-
-  for name, method in pairs(class) do
-    define(class, name, method)
-  end
-  for name in pairs(FIXTURES) do
-    if rawget(class, name) == nil then define(class, name, class[name]) end
-  end
-  local meta = {}
+  local meta, fixtures = {}, {}
   for name, value in pairs(debug.getmetatable(class) or {}) do
     meta[name] = value
   end
-  meta.__newindex = define
+  local parent = setmetatable({}, { __index = meta.__index })
+
+  -- Fixtures are kept out of the class, so that each new one comes through __newindex.
+  function meta.__index(_, name)
+    local found = fixtures[name] or parent[name]
+    if not FIXTURES[name] or type(found) ~= "function" then return found end
+    return function(instance, ...)
+      if isRunning or not runsOwnFixtures(instance) then return found(instance, ...) end
+    end
+  end
+
+  function meta.__newindex(self, name, method)
+    local isTest = type(name) == "string" and name:sub(1, 4):lower() == "test"
+    if type(method) ~= "function" or not (isTest or FIXTURES[name]) or isSuiteTest[method] then
+      return rawset(self, name, method)
+    end
+    local made = madeFrom[method] or { test = method, options = {} }
+    made.hasRun = true
+    if not isTest then
+      fixtures[name] = made.test
+      return rawset(self, name, nil)
+    end
+    local own = setmetatable({}, {
+      __index = function(_, option) return made.options[option] or options[option] end,
+    })
+    local function test(instance, ...)
+      if isRunning then return made.test(instance, ...) end -- one test calls another
+      runTest(instance or class, made.test, own)
+    end
+    isSuiteTest[test] = true
+    return rawset(self, name, test)
+  end
+
+  for name, method in pairs(class) do
+    meta.__newindex(class, name, method)
+  end
   return debug.setmetatable(class, meta)
 end
