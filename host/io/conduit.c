@@ -9,7 +9,6 @@ enum {
     PATIENCE_MS = 30000, // of a socket that is closing, with a peer that takes nothing
     HURRIED_PATIENCE_MS = 400,
     LONGEST_LOOK_MS = 50,
-    DISCARDED_CHUNKS = 64,
     LARGEST_PIECE = 64 << 10,
 };
 
@@ -217,11 +216,10 @@ static int release(Stream *stream, void *source) {
     if (stream->is_cut && conduit->uv.handle.type == UV_TCP &&
         uv_tcp_close_reset(&conduit->uv.tcp, free_conduit) == 0)
         return 0;
-    // Input that is left unread would turn this close into one.
-    bool discards = stream->flags & STREAM_SOCKET && stream->sent > 0 && !stream->read_error;
-    for (int i = 0; discards && !stream->is_cut && i < DISCARDED_CHUNKS; i++)
-        discards = socket_try_read(&conduit->uv, io->scratch, SCRATCH_SIZE) == SCRATCH_SIZE;
-    handle_close(conduit);
+    if (stream->flags & STREAM_SOCKET && stream->sent > 0 && !stream->read_error && !stream->is_cut)
+        socket_close_gently(&conduit->uv, uv_buf_init(io->scratch, SCRATCH_SIZE));
+    else
+        handle_close(conduit);
     return 0;
 }
 

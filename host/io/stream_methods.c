@@ -128,11 +128,11 @@ Stream *stream_push_new(lua_State *L, Backend *io, int flags) {
 }
 
 void stream_adopt(Stream *stream, uv_file *fd) {
-    uv_handle_type type = uv_guess_handle(*fd);
-    // A write to what must stay blocking is left to the thread pool.
+    // The thread pool takes a write to what must stay blocking, and all that libuv cannot wait for.
     bool blocks = stream->flags & STREAM_SHARED && stream->flags & STREAM_WRITES;
-    int error =
-        blocks || type == UV_FILE ? transfer_adopt(stream, *fd) : conduit_adopt(stream, *fd);
+    bool is_waitable = !blocks && uv_guess_handle(*fd) != UV_FILE;
+    int error = is_waitable ? conduit_adopt(stream, *fd) : UV_ENOTSUP;
+    if (error && error != UV_ENOMEM) error = transfer_adopt(stream, *fd);
     stream->read_error = stream->write_error = error;
     if (error) descriptor_close(fd);
     *fd = -1;

@@ -37,6 +37,11 @@ void socket_shutdown(AnyStream *socket);
 // How much the system has taken, and still has to send; 0 if that is not known.
 size_t socket_unsent(AnyStream *socket);
 
+// Closes and frees a socket that has sent something and not seen the end of its input, so that the
+// input which is left does not turn the close into a reset. `space` is for that, while its loop
+// lasts.
+void socket_close_gently(AnyStream *socket, uv_buf_t space);
+
 // The name of the local socket with that path, in `space`, or NULL if it is too long: libuv would
 // cut it short.
 enum { SOCKET_NAME_SIZE = 256 };

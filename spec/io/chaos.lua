@@ -1,6 +1,6 @@
--- loophost chaos.lua SEED STEPS, in an empty folder. Makes random calls in random scopes, from
--- callbacks and finalizers too, and cancels at any point. Then it prints how many descriptors and
--- pending entries are left over.
+-- loophost chaos.lua SEED STEPS LOOPHOST, in an empty folder. Makes random calls in random scopes,
+-- from callbacks and finalizers too, and cancels at any point. Then it prints how many descriptors
+-- and pending entries are left over.
 local fs = require("loophost.fs")
 local loophost = require("loophost")
 local net = require("loophost.net")
@@ -19,6 +19,9 @@ local function ignore() end
 
 local scopes, streams, servers, children, workers = {}, {}, {}, {}, {}
 local texts = { "", "a\n", "b", ("line\n"):rep(100), ("x"):rep(300000) }
+local isWindows = package.config:sub(1, 1) == "\\"
+local cat = isWindows and { arg[3], "-e", "for l in io.lines(nil, 'L') do io.write(l) end" }
+  or { "cat" }
 local step
 
 local function into(list)
@@ -36,6 +39,7 @@ local actions = {
   function() return pick(streams):read() end,
   function() return pick(streams):readLine(math.random(0, 9)) end,
   function() return pick(streams):readAll() end,
+  function() return pick(streams):read(math.random(0, 9)) end,
   function() return async(pick(streams):lines())() end,
   function() return pick(streams):write(pick(texts)) end,
   function() return pick(streams):write(pick(texts)) end,
@@ -54,13 +58,17 @@ local rare = {
   function() pick(scopes):pause() end,
   function() Promise.delay(1e6):finally(step) end,
   function() return pick(children):kill() end,
+  function() local _ <close> = pick(children) end,
+  function() return process.run(cat, { input = pick(texts) }) end,
+  function() return process.run(cat, { stdout = pick(streams) }) end,
+  function() return net.writable(math.random(0, 30)) end,
   function() return pick(workers):terminate() end,
   function()
     return pick(workers):addEventListener("message", function() step() end)
   end,
   function() into(workers)(worker.new(arg[0])) end,
   function()
-    return process.spawn({ "cat" }, { stdin = "pipe", stdout = "pipe" }):andThen(function(child)
+    return process.spawn(cat, { stdin = "pipe", stdout = "pipe" }):andThen(function(child)
       into(children)(child)
       keep(child.stdin)
       keep(child.stdout)
@@ -68,8 +76,8 @@ local rare = {
   end,
 }
 
-local function descriptors() return #await(fs.readdir("/proc/self/fd")) end
-await(await(process.spawn({ "true" })):wait())
+local function descriptors() return isWindows and 0 or #await(fs.readdir("/proc/self/fd")) end
+await(process.run(cat))
 local before = descriptors()
 local all = loophost.scope()
 local running = true

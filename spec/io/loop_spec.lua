@@ -6,6 +6,7 @@ local support = require("spec.io.support")
 TestIoLoop = {}
 
 function TestIoLoop:testOrderIsNodes()
+  shell.skip_on("windows", "it has no way to send a signal")
   local out = support.run({ script = "spec/io/order/programs.lua" })
   lu.assertEquals(out, shell.read("spec/io/order/node.txt"))
 end
@@ -23,14 +24,17 @@ end
 
 function TestIoLoop:testVirtualClockWaitsForRealIo()
   local source = [[
-    local child = await(require("loophost.process").spawn({ "sleep", "0.02" }))
+    local child = await(require("loophost.process").spawn(arg))
     print(await(child:wait():timeout(20000)).status)
     IDLE = require("spec.io.support").pair()
     await(Promise.delay(3600e3))]]
-  lu.assertEquals(support.run({ source = source, options = { "--clock=virtual" } }), "0\n")
+  local args = support.program("await(Promise.delay(20))")
+  local out = support.run({ source = source, args = args, options = { "--clock=virtual" } })
+  lu.assertEquals(out, "0\n")
 end
 
 function TestIoLoop:testScenarioLeavesNothingOpen()
+  shell.skip_on("windows", "it has no list of descriptors")
   local out = support.run([[
     local net, support = require("loophost.net"), require("spec.io.support")
     local before = support.descriptors()
@@ -96,10 +100,10 @@ local IN_FLIGHT = [[
     KEPT = await(net.connect(server:address()))
     await(KEPT:read())
     local file, out = await(fs.open(arg[0])), await(fs.open("out", "w"))
-    local child = await(process.spawn({ "sleep", "60" }, { stdout = "pipe" }))
+    local child = await(process.spawn({ arg[1], "-e", "setTimeout(type, 60000)" }, { stdout = "pipe" }))
     child.stdout:read()
     worker.new(arg[0]):postMessage({ "unread" })
-    loophost.on("SIGUSR1", print)
+    loophost.on("SIGHUP", print)
     for _ = 1, 20 do
       fs.readFile(arg[0])
       fs.open(arg[0])
@@ -123,7 +127,9 @@ function TestIoLoop:testEndsWithOperationsInFlight()
   }) do
     for _, stock in ipairs({ false, true }) do
       local source = IN_FLIGHT .. "loophost.run(function() " .. ending .. " end)"
-      local _, err, status = shell.run({ source = source, stock = stock, cwd = shell.tempdir() })
+      local options = { source = source, stock = stock, args = { shell.executable } }
+      options.cwd = shell.tempdir()
+      local _, err, status = shell.run(options)
       lu.assertEquals(status, expected, ending .. "\n" .. err)
       lu.assertNotStrContains(err, "Sanitizer")
     end
@@ -133,7 +139,11 @@ end
 function TestIoLoop:testRandomCallsLeaveNothingBehind()
   for seed = 1, 3 do
     local source = shell.read("spec/io/chaos.lua")
-    local out = support.run({ source = source, args = { seed, 1500 }, cwd = shell.tempdir() })
+    local out = support.run({
+      source = source,
+      args = { seed, 1500, shell.executable },
+      cwd = shell.tempdir(),
+    })
     lu.assertEquals(out, "0\t0\n")
   end
 end

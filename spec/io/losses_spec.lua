@@ -57,14 +57,15 @@ function TestIoLosses.testAPeerThatTakesNothingIsGivenUp()
       peer:write(("x"):rep(1 << 25)):catch(fail)
       error("broken")
     end))
-    local client = await(net.connect(server:address()))
-    print(await(failed).code, select(2, pcall(await, client:readAll())).code)]])
-  lu.assertEquals(out, "ETIMEDOUT\tECONNRESET\n")
+    CLIENT = await(net.connect(server:address()))
+    print(await(failed).code, #require("loophost").pending())]])
+  lu.assertEquals(out, "ETIMEDOUT\t1\n") -- the server is all that is left
 end
 
 -- ---- Output that is cut short ----
 
 function TestIoLosses.testTheReceiverCanTell()
+  shell.skip_on("windows", "Wine's recv takes a reset for the end")
   for _, cut in ipairs({
     function(scope) scope:cancel() end,
     function(_, client) rejects("ETIMEDOUT", client:close():timeout(1)) end,
@@ -79,6 +80,7 @@ function TestIoLosses.testTheReceiverCanTell()
 end
 
 function TestIoLosses.testTheReceiverCanTellAfterAnExit()
+  shell.skip_on("windows", "Wine's recv takes a reset for the end")
   local accepted, accept = Promise.withResolvers()
   local server <close> = await(net.listen(support.host, 0, accept))
   local source = [[
@@ -123,7 +125,10 @@ function TestIoLosses.testAFailureThatOutlivesItsPromiseIsReported()
   for _, case in ipairs({
     { "scope", "scope:run(file.write, file, 'x') scope:cancel()" },
     { "loophost.scope()", "scope:run(file.write, file, 'x') scope:cancel()" },
-    { "scope", "scope:run(file.write, file, 'x') scope:pause() await(loophost.Promise.delay(50)) scope:cancel()" },
+    {
+      "scope",
+      "scope:run(file.write, file, 'x') scope:pause() await(loophost.Promise.delay(50)) scope:cancel()",
+    },
     { "scope", "file:write('x') os.exit(0)" },
     { "scope", "file:write('x') exit(0)", stock = true },
   }) do

@@ -8,14 +8,13 @@ local support = require("spec.io.support")
 local host, rejects = support.host, support.assertRejects
 
 local function echo(peer)
-  await(peer:write(await(peer:readAll())))
+  await(peer:write(await(peer:read(5))))
   peer:close()
 end
 
 local function assertEchoes(...)
   local client <close> = await(net.connect(...))
-  client:write("hello")
-  client:shutdown()
+  await(client:write("hello"))
   lu.assertEquals(await(client:readAll()), "hello")
 end
 
@@ -48,7 +47,8 @@ function TestIoNet.testUnixSocket()
   local path = shell.tempdir() .. "/socket"
   rejects("ENOENT", net.connect(path))
   local server = await(net.listen(path, echo))
-  rejects("EADDRINUSE", net.listen(path, echo))
+  -- Wine lets two servers have one named pipe.
+  if shell.system ~= "windows" then rejects("EADDRINUSE", net.listen(path, echo)) end
   lu.assertEquals({ server:address() }, { path })
   assertEchoes(path)
   await(server:close())

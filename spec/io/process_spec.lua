@@ -11,7 +11,7 @@ local program = support.program
 
 local function output(argv, options) return shell.text(await(process.run(argv, options)).stdout) end
 
-local CAT = 'for block in io.lines(nil, 4096) do io.write(block) end '
+local CAT = "for block in io.lines(nil, 4096) do io.write(block) end "
 
 TestIoProcess = support.suite()
 
@@ -23,7 +23,8 @@ end
 function TestIoProcess.testOptions()
   local folder = shell.tempdir()
   shell.write(folder .. "/here", "found")
-  lu.assertEquals(output(program("io.write(io.lines('here')())"), { cwd = folder }), "found")
+  local cwd = (shell.system == "windows" and "Z:" or "") .. folder
+  lu.assertEquals(output(program("io.write(io.lines('here')())"), { cwd = cwd }), "found")
   local both = "io.write('a'):flush() io.stderr:write('b')"
   lu.assertEquals(output(program(both), { stderr = "stdout" }), "ab")
   lu.assertEquals(output(program(CAT), { stdin = "ignore" }), "")
@@ -58,7 +59,10 @@ function TestIoProcess.testRun()
   lu.assertTrue(result.stdout == input and result.stderr == ("e"):rep(1 << 20))
   local deaf = await(process.run(program(""), { input = input }))
   lu.assertEquals(deaf, { status = 0, stdout = "", stderr = "" })
-  lu.assertEquals(await(process.run(program(CAT), { stderr = "ignore" })), { status = 0, stdout = "" })
+  lu.assertEquals(
+    await(process.run(program(CAT), { stderr = "ignore" })),
+    { status = 0, stdout = "" }
+  )
   rejects("ENOENT", process.run({ "no-such-tool" }))
 end
 

@@ -17,9 +17,8 @@ local CHAIN = [[
 -- `start` gets the chain's arguments, and returns the function that must stop all of it.
 local function assertStopsAChain(start)
   local ends = {}
-  local server <close> = await(net.listen(support.host, 0, function(peer)
-    ends[#ends + 1] = peer:read():catch(type)
-  end))
+  local server <close> =
+    await(net.listen(support.host, 0, function(peer) ends[#ends + 1] = peer:read():catch(type) end))
   local stop = start(support.program(CHAIN, shell.executable, select(2, server:address()), 2))
   support.eventually(function() return #ends == 3 end)
   stop()
@@ -58,9 +57,7 @@ end
 function TestIoStop.testAtTheEndOfABlock()
   assertStopsAChain(function(argv)
     local child = await(process.spawn(argv))
-    return function()
-      local _ <close> = child
-    end
+    return function() local _ <close> = child end
   end)
 end
 

@@ -275,6 +275,7 @@ function TestIoStream.testPausedReaderGetsItsDataLater()
 end
 
 function TestIoStream.testResetAndBrokenPipe()
+  shell.skip_on("windows", "Wine's recv takes a reset for the end")
   local a, b = pair()
   await(a:write("unread"))
   await(b:close())
@@ -300,6 +301,7 @@ function TestIoStream.testStandardInput()
     for line in stdin:lines() do io.write("<", line, ">") end]])
   lu.assertEquals(shell.exec(command, { stdin = "a\nb" }), "<a><b>")
   lu.assertEquals(shell.exec("(echo a; echo b) | " .. command), "<a><b>")
+  if shell.system == "windows" then return end -- Wine opens a file of its own in the gap
   lu.assertEquals({ shell.exec(command .. " <&-") }, { "", "", 0 })
 end
 

@@ -76,6 +76,16 @@ size_t socket_unsent(AnyStream *socket) {
     return (size_t)unsent;
 }
 
+static void free_handle(uv_handle_t *handle) { free(handle); }
+
+// The caller has waited for socket_unsent, so only the input that is here can do harm.
+void socket_close_gently(AnyStream *socket, uv_buf_t space) {
+    enum { MOST_READS = 64 };
+    for (int i = 0; i < MOST_READS && socket_try_read(socket, space.base, space.len) == space.len;)
+        i++;
+    uv_close(&socket->handle, free_handle);
+}
+
 const char *socket_name(const char *path, char space[SOCKET_NAME_SIZE]) {
     size_t size = strlen(path) + 1;
     return size <= sizeof(struct sockaddr_un){0}.sun_path ? memcpy(space, path, size) : NULL;
@@ -217,9 +227,7 @@ bool probe_is_stale(const Probe *probe) {
            now.st_ino != probe->file.st_ino;
 }
 
-static void free_probe(uv_handle_t *handle) { free(handle); }
-
 void probe_close(Probe *probe) {
-    uv_close((uv_handle_t *)probe, free_probe);
+    uv_close((uv_handle_t *)probe, free_handle);
     close(probe->copy);
 }

@@ -61,6 +61,46 @@ size_t socket_unsent(AnyStream *socket) {
     return 0;
 }
 
+enum { FAREWELL_MS = 2000 };
+
+typedef struct Farewell {
+    uv_timer_t timer;
+    AnyStream *socket;
+    uv_buf_t space;
+} Farewell;
+
+static void end_farewell(uv_timer_t *timer) {
+    uv_close(&((Farewell *)timer)->socket->handle, free_handle);
+    uv_close((uv_handle_t *)timer, free_handle);
+}
+
+static void lend_space(uv_handle_t *socket, size_t suggested, uv_buf_t *buffer) {
+    (void)suggested;
+    *buffer = ((Farewell *)socket->data)->space;
+}
+
+static void drop_input(uv_stream_t *socket, ssize_t size, const uv_buf_t *buffer) {
+    (void)buffer;
+    if (size < 0) end_farewell(socket->data);
+}
+
+// What is unsent is not known, so the socket stays, out of sight, until the peer has closed too.
+// Not for long, as a peer that goes on writing must hear that nobody reads.
+void socket_close_gently(AnyStream *socket, uv_buf_t space) {
+    Farewell *farewell = socket->handle.type == UV_TCP ? malloc(sizeof *farewell) : NULL;
+    if (!farewell) {
+        uv_close(&socket->handle, free_handle);
+        return;
+    }
+    *farewell = (Farewell){.socket = socket, .space = space};
+    socket->handle.data = farewell;
+    uv_timer_init(socket->handle.loop, &farewell->timer);
+    uv_timer_start(&farewell->timer, end_farewell, FAREWELL_MS, 0);
+    socket_shutdown(socket);
+    uv_read_stop(&socket->stream);
+    if (uv_read_start(&socket->stream, lend_space, drop_input) != 0) end_farewell(&farewell->timer);
+}
+
 // A local socket is a named pipe, whose name holds the whole path.
 const char *socket_name(const char *path, char space[SOCKET_NAME_SIZE]) {
     char folder[SOCKET_NAME_SIZE] = "";

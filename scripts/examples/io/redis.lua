@@ -31,7 +31,8 @@ local function client(stream)
       parts[i + 1] = "$" .. #word .. "\r\n" .. word
     end
     local sent = stream:write(table.concat(parts, "\r\n") .. "\r\n")
-    previous = Promise.all({ previous, sent }):andThen(async(function() return readReply(stream) end))
+    previous = Promise.all({ previous, sent })
+      :andThen(async(function() return readReply(stream) end))
     return previous:andThen(function(value, failed) return failed and error(value, 0) or value end)
   end
 end
