@@ -101,7 +101,7 @@ running = false
 all:cancel()
 -- Files close as the thread pool is done with them.
 for _ = 1, 5000 do
-  if descriptors() == before then break end
+  if descriptors() == before and #loophost.pending() == 0 then break end
   await(Promise.delay(1))
 end
 print(descriptors() - before, #loophost.pending())

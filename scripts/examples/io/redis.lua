@@ -30,9 +30,8 @@ local function client(stream)
     for i, word in ipairs(words) do
       parts[i + 1] = "$" .. #word .. "\r\n" .. word
     end
-    local sent = stream:write(table.concat(parts, "\r\n") .. "\r\n")
-    previous = Promise.all({ previous, sent })
-      :andThen(async(function() return readReply(stream) end))
+    local turn = Promise.all({ previous, stream:write(table.concat(parts, "\r\n") .. "\r\n") })
+    previous = turn:andThen(async(function() return readReply(stream) end))
     return previous:andThen(function(value, failed) return failed and error(value, 0) or value end)
   end
 end
