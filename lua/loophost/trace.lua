@@ -28,7 +28,7 @@ local trace = {}
 ---@param call { trace: string?, script: string?, code: string[]? }
 ---@param profile string
 ---@param colour boolean?
----@return { finish: fun(signal: string?), noteError: fun() }
+---@return { finish: fun(signal: string?) }
 function trace.start(call, profile, colour)
   local path = assert(call.trace)
   local format = path == "" and "text" or path:lower():match("%.(%a+)$")
@@ -60,7 +60,6 @@ function trace.start(call, profile, colour)
   end)
 
   return {
-    noteError = function() end,
     finish = function(signal)
       stopCapture()
       internal.listen(nil)

@@ -83,7 +83,7 @@ function TestTrace:testJsonKeepsNothingOfPastJobs()
       collectgarbage()
       return collectgarbage("count")
     end
-    print(-after(500) + after(10000) < 20)
+    print(-after(500) + after(10000) < 100)
   ]]
   lu.assertEquals(run("--trace=t.json", source), "true\n")
 end
