@@ -62,6 +62,7 @@ bool tasks_add_page(TaskPool *pool, void *values) {
     page->extras = NULL;
     page->first = page->free = number * PAGE_TASKS;
     page->used = 0;
+    page->has_pairs = false;
     for (TaskRef i = 0; i < PAGE_TASKS; i++)
         page->tasks[i] = (Task){.next = page->first + i + 1, .kind = TASK_FREE};
     page->tasks[PAGE_TASKS - 1].next = 0;

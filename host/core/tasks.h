@@ -71,9 +71,10 @@ typedef struct Task {
     uint64_t has_extra : 1;
     uint64_t running : 1;
     uint64_t fetched : 1; // the binding has read ahead for it since it was armed
-    uint64_t packed : 1;  // this and `action` tell the binding how to run it
-    uint64_t id : 54;     // 0 if it has none
+    uint64_t packed : 1;  // this, `paired` and `action` tell the binding how to run it
+    uint64_t id : 53;     // 0 if it has none
     uint64_t strikes : 2; // how often in a row the watchdog has stopped an interval
+    uint64_t paired : 1;
     uint64_t action : 6;
     uint64_t after_cleared : 1; // in a browser, a cleared task that was due still stands before it
     uint64_t joined : 1;        // to the task before it: in a browser, the two are one
@@ -99,6 +100,7 @@ typedef struct TaskPage {
     struct TaskPage *prev, *next; // among the pages that have room
     TaskRef first, free;
     uint32_t used;
+    bool has_pairs; // that storage has a second place for each task
     Task tasks[PAGE_TASKS];
 } TaskPage;
 

@@ -21,7 +21,8 @@ typedef struct Activation {
     struct Promise *promise;
     Progress *progress; // of a drive, or of the drive whose job the function is
     bool awaiting;
-    bool cleaning; // after a cancel, so that nothing may await
+    bool runs_others; // see async_run_others
+    bool cleaning;    // after a cancel, so that nothing may await
     bool in_message_handler;
     int floor; // while the function unwinds: see unwind.c
     int depth;

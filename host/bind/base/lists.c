@@ -52,6 +52,16 @@ static bool is_our_list(lua_State *L) {
     return is_ours;
 }
 
+// Whether the list has `length` keys, of which the last is `length`, as one with no other has.
+static bool is_sequence(lua_State *L, lua_Integer length) {
+    lua_pushnil(L);
+    for (lua_Integer i = 0; i < length; i++) {
+        if (!lua_next(L, 1)) return false;
+        lua_pop(L, 1);
+    }
+    return lua_tointeger(L, -1) == length && !lua_next(L, 1);
+}
+
 // Such an element would be left out in silence.
 static void refuse_other_keys(Runtime *rt, lua_State *L, lua_Integer last, const char *usage) {
     for (lua_pushnil(L); lua_next(L, 1);) {
@@ -72,9 +82,13 @@ static void refuse_other_keys(Runtime *rt, lua_State *L, lua_Integer last, const
 int check_list(Runtime *rt, lua_State *L, const char *usage) {
     if (!lua_istable(L, 1)) raise_bad_argument(L, 1, "list", usage);
     int top = lua_gettop(L);
+    bool is_object = lua_getmetatable(L, 1);
+    lua_Unsigned border = is_object ? 0 : lua_rawlen(L, 1);
+    if (LIKELY(border && border <= MOST_ELEMENTS) && is_sequence(L, (lua_Integer)border))
+        return (int)border;
+    lua_settop(L, top);
     shelf_push(rt, L, SHELF_N);
-    bool has_n = lua_rawget(L, 1) != LUA_TNIL, is_object = lua_getmetatable(L, 1);
-    lua_settop(L, top + 1);
+    bool has_n = lua_rawget(L, 1) != LUA_TNIL;
     if (!has_n && is_object && is_our_list(L))
         lua_getfield(L, 1, "n");
     else if (!has_n)

@@ -5,8 +5,8 @@
 
 #include <string.h>
 
-#define MOST_ORIGINS 0xffffff // tasks and promises keep 24 bits
-#define LIBRARY "=loophost."  // how the names of our own Lua files start
+#define MOST_ORIGINS 0xfffff // a promise keeps 20 bits
+#define LIBRARY "=loophost." // how the names of our own Lua files start
 
 void observer_tell(Runtime *rt, Note note) {
     note.loop = current_loop(rt);

@@ -84,4 +84,9 @@ ALWAYS_INLINE void values_take(Runtime *rt, lua_State *L, ValueQueue *queue, int
     }
 }
 
+// The userdata that values_take would give next.
+static inline void *values_peek(const ValueQueue *queue) {
+    return lua_touserdata(queue->head->store, 2 + queue->head->read);
+}
+
 #endif

@@ -22,8 +22,8 @@ static int tasks(lua_State *L) {
         lua_setfield(L, ENTRY, "where");
         lua_getiuservalue(L, PROMISE,
                           SLOT_SECOND); // keeps the coroutine, whatever a finalizer does
-        if (async_thread(promise))
-            traceback_push(L, async_thread(promise), 1);
+        if (async_waiting_thread(promise))
+            traceback_push(L, async_waiting_thread(promise), 1);
         else
             lua_pushnil(L);
         traceback_to_text(L);

@@ -118,8 +118,21 @@ static void finish_doomed(Runtime *rt, lua_State *L, int index, Promise *promise
     report_unless_cancellation(rt, L);
 }
 
+static bool runs_others(const Runtime *rt, const lua_State *thread) {
+    const Activation *activation = rt->activation;
+    while (activation && activation->thread != thread) activation = activation->parent;
+    return activation && activation->runs_others;
+}
+
+lua_State *async_waiting_thread(Promise *promise) {
+    if (promise->role != ROLE_ASYNC) return NULL;
+    return runs_others(promise_runtime(promise), role_extra(promise)->thread)
+               ? role_extra(promise)->thread
+               : async_thread(promise);
+}
+
 Promise *async_push_awaited(Runtime *rt, lua_State *L, Promise *promise) {
-    lua_State *thread = async_thread(promise);
+    lua_State *thread = async_waiting_thread(promise);
     if (thread && lua_gettop(thread) && lua_checkstack(thread, 1)) {
         lua_pushvalue(thread, 1);
         lua_xmove(thread, L, 1);
@@ -131,8 +144,8 @@ Promise *async_push_awaited(Runtime *rt, lua_State *L, Promise *promise) {
 
 Promise *async_push_of_thread(Runtime *rt, lua_State *L, lua_State *thread) {
     lua_Debug call;
-    if (lua_status(thread) != LUA_YIELD || !lua_checkstack(thread, 1) ||
-        !lua_getstack(thread, stack_depth(thread) - 1, &call) ||
+    if ((lua_status(thread) != LUA_YIELD && !runs_others(rt, thread)) ||
+        !lua_checkstack(thread, 1) || !lua_getstack(thread, stack_depth(thread) - 1, &call) ||
         !lua_getlocal(thread, &call, PROMISE))
         return NULL;
     lua_xmove(thread, L, 1);
@@ -196,7 +209,8 @@ ALWAYS_INLINE Promise *finish(Runtime *rt, lua_State *L, const Activation *activ
     if (UNLIKELY(count > 1)) luaL_checkstack(L, count + LUA_MINSTACK, "too many results");
     lua_xmove(thread, L, count); // which also makes room on its stack
     // A script that has seen a coroutine may close it later, so only the unseen are used again.
-    if (status == LUA_OK && !promise->exposed && !rt->watchdog.abort && !promise->doomed)
+    if (status == LUA_OK && !promise->exposed && !promise->is_kept && !rt->watchdog.abort &&
+        !promise->doomed)
         coroutine_give_back(rt, thread);
     end_function(L, index, promise);
     if (UNLIKELY(promise->has_defers)) abandon_defers(rt, L, index, count);
@@ -238,7 +252,7 @@ ALWAYS_INLINE Promise *resume(Runtime *rt, lua_State *L, Activation *activation,
 
 // A host may keep the `L` that its main script calls it with. That coroutine is on top.
 static void keep_for_host(Runtime *rt, lua_State *L, Promise *promise) {
-    promise->exposed = true;
+    promise->is_kept = true;
     shelf_push(rt, L, SHELF_MAIN_THREADS);
     lua_pushvalue(L, -2);
     lua_rawseti(L, -2, (lua_Integer)lua_rawlen(L, -2) + 1);
@@ -284,7 +298,7 @@ int call_async_function(lua_State *L) {
     return 1;
 }
 
-Promise *async_continue(Runtime *rt, lua_State *L, int index, Promise *promise) {
+ALWAYS_INLINE Promise *go_on(Runtime *rt, lua_State *L, int index, Promise *promise, bool is_last) {
     if (UNLIKELY(promise->role != ROLE_ASYNC || promise->state != PENDING || promise->doomed))
         return NULL;
     lua_State *thread = role_extra(promise)->thread;
@@ -302,7 +316,30 @@ Promise *async_continue(Runtime *rt, lua_State *L, int index, Promise *promise) 
                              .promise_index = index,
                              .promise = promise,
                              .progress = rt->activation->progress};
-    return resume(rt, L, &activation, 0, true);
+    return resume(rt, L, &activation, 0, is_last);
+}
+
+Promise *async_continue(Runtime *rt, lua_State *L, int index, Promise *promise) {
+    return go_on(rt, L, index, promise, true);
+}
+
+bool async_run_others(Runtime *rt, lua_State *L, Activation *activation) {
+    Ring *ring = &rt->base.schedule.rings[QUEUE_MICROTASKS];
+    ValueQueue *values = &rt->base.values[QUEUE_MICROTASKS];
+    int index = lua_gettop(L) + 1;
+    Promise *next = NULL;
+    activation->runs_others = true;
+    while (next != activation->promise && is_resume_next(rt, activation->progress)) {
+        next = values_peek(values);
+        if (next->is_main && next != activation->promise) break; // which may drive the loop itself
+        activation->progress->fuel--;
+        ring_take(ring);
+        values_take(rt, L, values, 1);
+        if (next != activation->promise) go_on(rt, L, index, next, false);
+        lua_settop(L, index - 1);
+    }
+    activation->runs_others = false;
+    return next == activation->promise;
 }
 
 void async_unwind(Runtime *rt, lua_State *L, int index, Promise *promise) {

@@ -25,6 +25,24 @@ static inline lua_State *async_thread(Promise *promise) {
     return thread && lua_status(thread) == LUA_YIELD ? thread : NULL;
 }
 
+// The same, also for one that waits in async_run_others.
+lua_State *async_waiting_thread(Promise *promise);
+
+// Whether the next job resumes a function that is in no scope, and may run now.
+ALWAYS_INLINE bool is_resume_next(Runtime *rt, const Progress *progress) {
+    const Ring *ring = &rt->base.schedule.rings[QUEUE_MICROTASKS];
+    if (!ring_count(ring)) return false;
+    const Microjob *job = ring_at(ring, ring->taken);
+    return job->action == ACTION_RESUME && is_base_root(rt, job->owner) &&
+           may_run_microtask(rt, progress);
+}
+
+// For a function that is about to suspend, as the job of a drive, outside every scope. It resumes
+// the functions that are next in its place, and is true if it has come to its own turn so: that
+// saves a yield and a resume. No script may have seen its coroutine, which is not suspended
+// meanwhile.
+bool async_run_others(Runtime *rt, lua_State *L, Activation *activation);
+
 // Closes the function's <close> variables, if it is suspended, and cancels its promise.
 void async_cancel(Runtime *rt, lua_State *L, int index, Promise *promise);
 

@@ -39,6 +39,11 @@ static int promise_awaited(lua_State *L, int status, lua_KContext context) {
     Promise *source = (Promise *)context;
     check_resumed(promise_runtime(source), L, 1, context, promise_awaited);
     if (LIKELY(source->state == FULFILLED)) return promise_take_values(L, 1, source);
+    // An error has struck an earlier await as it ran others, and this is that one's wake-up.
+    if (source->state == PENDING) {
+        promise_runtime(source)->activation->awaiting = true;
+        return lua_yieldk(L, 0, context, promise_awaited);
+    }
     promise_take_failure(L, 1, source);
     raise_failure(L, true);
 }
@@ -98,9 +103,17 @@ ALWAYS_INLINE int suspend(Runtime *rt, lua_State *L, Activation *activation, lua
     return lua_yieldk(L, 0, context, resumed);
 }
 
+// Whether the function's continuation has come up without its yielding.
+ALWAYS_INLINE bool comes_round(Runtime *rt, lua_State *L, Activation *activation) {
+    const Promise *promise = activation->promise;
+    return activation->progress && !promise->scoped && is_resume_next(rt, activation->progress) &&
+           !promise->exposed && !activation->parent->thread && async_run_others(rt, L, activation);
+}
+
 ALWAYS_INLINE int wait_for(Runtime *rt, lua_State *L, Activation *activation, Promise *source) {
     push_own_promise(L, activation);
     promise_subscribe_top(rt, L, 1, source);
+    if (comes_round(rt, L, activation)) return promise_awaited(L, LUA_OK, (lua_KContext)source);
     return suspend(rt, L, activation, (lua_KContext)source, promise_awaited);
 }
 
@@ -138,7 +151,8 @@ ALWAYS_INLINE int await_values(Runtime *rt, lua_State *L, Activation *activation
     Origin origin = origin_here(rt, L);
     push_own_promise(L, activation);
     microjob_add(rt, L, rt->scope, QUEUE_MICROTASKS, ACTION_RESUME, 1, origin);
-    return suspend(rt, L, activation, count, values_awaited);
+    return comes_round(rt, L, activation) ? count
+                                          : suspend(rt, L, activation, count, values_awaited);
 }
 
 int await_value(lua_State *L) {

@@ -42,7 +42,7 @@ lua_Integer census_push(Runtime *rt, lua_State *L, const Loop *loop) {
 }
 
 void census_push_place(lua_State *L, Promise *promise) {
-    lua_State *thread = async_thread(promise);
+    lua_State *thread = async_waiting_thread(promise);
     lua_Debug call;
     if (thread && find_script_line(thread, &call))
         lua_pushfstring(L, "%s:%d", call.short_src, call.currentline);

@@ -39,12 +39,8 @@ static void record(Runtime *rt, lua_State *L, int results, const Promise *whole,
     list_store(rt, L, results, place, whole->extras[whole->scoped].length);
 }
 
-// Pops the table of results, and for `any` takes the traceback of the last rejection from `last`.
-static void complete(Runtime *rt, lua_State *L, int index, Promise *whole, int last) {
-    if (whole->role != ROLE_ANY) {
-        promise_resolve(rt, L, index, whole, 1);
-        return;
-    }
+// Pops the list of reasons, and takes the traceback of the last rejection from `last`.
+static void reject_any(Runtime *rt, lua_State *L, int index, Promise *whole, int last) {
     push_error(rt, L, "EAGGREGATE", "all promises were rejected");
     lua_insert(L, -2);
     lua_setfield(L, -2, "errors");
@@ -55,44 +51,49 @@ static void complete(Runtime *rt, lua_State *L, int index, Promise *whole, int l
     promise_reject(rt, L, index, whole);
 }
 
-void element_react(Runtime *rt, lua_State *L, int index, int source_index) {
-    const Promise *element = lua_touserdata(L, index);
-    Promise *source = lua_touserdata(L, source_index);
-    int whole_index = source_index + 1, results = source_index + 2;
-    lua_getiuservalue(L, index, SLOT_ROLE);
-    Promise *whole = lua_touserdata(L, whole_index);
+Promise *element_react(Runtime *rt, lua_State *L, int index, Promise *waiter, Promise *source) {
+    int source_index = index + 1;
+    Promise *whole = waiter;
+    lua_Integer place = source->place;
+    if (waiter->role == ROLE_ELEMENT) { // from here on, the job is the combinator's
+        place = waiter->number;
+        lua_getiuservalue(L, index, SLOT_ROLE);
+        whole = lua_touserdata(L, -1);
+        lua_replace(L, index);
+    }
     if (whole->locked || whole->state != PENDING) {
         source->seen = true;
-        return;
+        return NULL;
     }
-    lua_getiuservalue(L, whole_index, SLOT_ROLE);
-    push_first_value(rt, L, source_index, source, whole_index);
+    lua_getiuservalue(L, index, SLOT_ROLE);
+    push_first_value(rt, L, source_index, source, index);
 
     bool is_decided = decides(whole->role, source->state);
-    if (!is_decided) record(rt, L, results, whole, element->number, source->state);
-    if (!is_decided && --whole->number) return;
+    if (!is_decided) record(rt, L, source_index + 1, whole, place, source->state);
+    if (!is_decided && --whole->number) return NULL;
     whole->locked = true;
     rt->waiters_spent += is_decided;
+    if (!is_decided && whole->role != ROLE_ANY) return promise_fulfil_last(rt, L, index, whole);
     if (!is_decided) {
-        complete(rt, L, whole_index, whole, source_index);
+        reject_any(rt, L, index, whole, source_index);
     } else if (source->state == FULFILLED) {
-        promise_resolve(rt, L, whole_index, whole, 1);
+        return promise_resolve_last(rt, L, index, whole, 1);
     } else {
         lua_getiuservalue(L, source_index, SLOT_TRACEBACK);
-        promise_reject(rt, L, whole_index, whole);
+        promise_reject(rt, L, index, whole);
     }
+    return NULL;
 }
 
-enum { LIST = 1, WHOLE, RESULTS, SOURCE, ELEMENT };
+enum { LIST = 1, WHOLE, RESULTS, SOURCE };
 
 // The standard gives each element a microtask. That of an element which has settled and decides
 // nothing only writes down its result, which nobody can see, so it is done here instead. Behind
 // one that decides, it would not even do that. Pops the element, unless it needs its microtask.
-static bool take_now(Runtime *rt, lua_State *L, const Promise *whole, int place, bool is_decided) {
-    Role role = whole->role;
-    Promise *source = to_promise(rt, L, SOURCE);
+static bool take_now(Runtime *rt, lua_State *L, const Promise *whole, Promise *source, int place,
+                     bool is_decided) {
     PromiseState state = source ? source->state : FULFILLED;
-    if (state == PENDING || (!is_decided && decides(role, state))) return false;
+    if (state == PENDING || (!is_decided && decides(whole->role, state))) return false;
     if (source) {
         promise_mark_handled(rt, L, SOURCE, source);
     } else if (push_then_method(rt, L, SOURCE)) {
@@ -109,10 +110,28 @@ static bool take_now(Runtime *rt, lua_State *L, const Promise *whole, int place,
     return true;
 }
 
+// Pushes what waits for the element.
+static void push_waiter(Runtime *rt, lua_State *L, Promise *whole, Promise *source, int place) {
+    lua_pushvalue(L, WHOLE);
+    whole->number++;
+    bool is_first = !source->place && source->state == PENDING && source->arity == ARITY_NONE;
+    if (is_first && whole->role <= ROLE_ALL_SETTLED && place <= UINT16_MAX && !rt->observer) {
+        source->place = (uint16_t)place;
+        role_extra(whole)->linked++;
+        return;
+    }
+    Promise *element = promise_new(rt, L, ROLE_ELEMENT, SLOT_ROLE);
+    element->number = (uint32_t)place;
+    element->origin = whole->origin;
+    lua_insert(L, -2);
+    lua_setiuservalue(L, -2, SLOT_ROLE);
+}
+
 void promise_combine(Runtime *rt, lua_State *L, Role role, int length) {
     Origin origin = origin_here(rt, L);
     Promise *whole = promise_new(rt, L, role, SLOT_ROLE);
-    role_extra(whole)->length = length;
+    whole->origin = origin;
+    *role_extra(whole) = (PromiseExtra){.length = length};
     if (role == ROLE_RACE)
         lua_pushnil(L);
     else
@@ -120,21 +139,22 @@ void promise_combine(Runtime *rt, lua_State *L, Role role, int length) {
     lua_pushvalue(L, RESULTS);
     if (length || role == ROLE_RACE)
         lua_setiuservalue(L, WHOLE, SLOT_ROLE);
+    else if (role == ROLE_ANY)
+        reject_any(rt, L, WHOLE, whole, 0);
     else
-        complete(rt, L, WHOLE, whole, 0);
+        promise_resolve(rt, L, WHOLE, whole, 1);
 
     bool is_decided = false;
     for (int place = 1; place <= length; place++) {
-        if (UNLIKELY(lua_geti(L, LIST, place) == LUA_TFUNCTION)) refuse_async_function(L, SOURCE);
-        if ((place < length || is_decided) && take_now(rt, L, whole, place, is_decided)) continue;
-        Promise *source = promise_of(rt, L, 1);
+        int type = lua_geti(L, LIST, place);
+        if (UNLIKELY(type == LUA_TFUNCTION)) refuse_async_function(L, SOURCE);
+        Promise *source = type == LUA_TUSERDATA ? to_promise(rt, L, SOURCE) : NULL;
+        // Some microtask must come last, and complete the whole.
+        bool is_followed = place < length || is_decided || role_extra(whole)->linked;
+        if (is_followed && take_now(rt, L, whole, source, place, is_decided)) continue;
+        if (!source) source = promise_of(rt, L, 1);
         is_decided |= source->state != PENDING && decides(role, source->state);
-        Promise *element = promise_new(rt, L, ROLE_ELEMENT, SLOT_ROLE);
-        element->number = (uint32_t)place;
-        element->origin = origin;
-        lua_pushvalue(L, WHOLE);
-        lua_setiuservalue(L, ELEMENT, SLOT_ROLE);
-        whole->number++;
+        push_waiter(rt, L, whole, source, place);
         promise_subscribe_top(rt, L, SOURCE, source);
         lua_settop(L, RESULTS);
     }

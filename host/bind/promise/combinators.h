@@ -1,4 +1,7 @@
 // Promise.all, allSettled, any and race.
+//
+// Each pending element gets a waiter of ROLE_ELEMENT. Where it is the first to wait, `all` and
+// `allSettled` do without: their own promise is the waiter, and the element keeps its place.
 #ifndef BIND_PROMISE_COMBINATORS_H
 #define BIND_PROMISE_COMBINATORS_H
 
@@ -8,7 +11,7 @@
 // stack.
 void promise_combine(Runtime *rt, lua_State *L, Role role, int length);
 
-// The reaction of one element.
-void element_react(Runtime *rt, lua_State *L, int index, int source_index);
+// The reaction of an element's waiter, at `index`. Returns what promise_resolve_last does.
+Promise *element_react(Runtime *rt, lua_State *L, int index, Promise *waiter, Promise *source);
 
 #endif

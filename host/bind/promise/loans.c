@@ -8,7 +8,9 @@
 
 bool promise_lend(Runtime *rt, lua_State *L, int index, Promise *promise, int count) {
     promise->role = ROLE_NONE;
+    promise->lent = promise->scoped; // so that no waiter takes the values before the loan is made
     promise_resolve(rt, L, index, promise, count);
+    promise->lent = false;
     if (LIKELY(!promise->scoped) || promise->state != FULFILLED) {
         lua_pop(L, 1);
         return false;

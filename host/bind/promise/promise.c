@@ -2,6 +2,7 @@
 
 #include "bind/base/arguments.h"
 #include "bind/base/errors.h"
+#include "bind/base/lists.h"
 #include "bind/base/traceback.h"
 #include "bind/promise/prefetch.h"
 #include "bind/promise/rejections.h"
@@ -49,22 +50,39 @@ void promise_enlist(Runtime *rt, lua_State *L, int index, Promise *promise) {
     if (UNLIKELY(is_needed && !promise->member)) raise_no_memory(L);
 }
 
+// The microtask of an element that Promise.all is not the last to need would only write down its
+// value, which nobody can see. So that is done at once. The combinator's promise is on top.
+static bool record_at_once(Runtime *rt, lua_State *L, int source_index, const Promise *source,
+                           Promise *whole) {
+    bool is_last = --role_extra(whole)->linked == 0;
+    if (is_last || whole->role != ROLE_ALL || whole->state != PENDING ||
+        source->state != FULFILLED || source->arity == ARITY_MANY || source->lent)
+        return false;
+    lua_getiuservalue(L, -1, SLOT_ROLE);
+    lua_getiuservalue(L, source_index, SLOT_RESULT);
+    list_store(rt, L, lua_gettop(L) - 1, source->place, role_extra(whole)->length);
+    whole->number--;
+    lua_pop(L, 2);
+    return true;
+}
+
 // Pops the waiter. An async function has what it awaits on its own stack.
-ALWAYS_INLINE void wake(Runtime *rt, lua_State *L, int source_index, const Promise *waiter) {
+ALWAYS_INLINE void wake(Runtime *rt, lua_State *L, int source_index, const Promise *source,
+                        Promise *waiter) {
     if (waiter->role == ROLE_ASYNC) {
         add_job(rt, L, -1, waiter, ACTION_RESUME, 1);
-    } else {
+    } else if (waiter->role < ROLE_ALL || !record_at_once(rt, L, source_index, source, waiter)) {
         lua_pushvalue(L, source_index);
         add_job(rt, L, -2, waiter, ACTION_REACT, 2);
     }
 }
 
 // Pops the table of waiters.
-static void wake_all(Runtime *rt, lua_State *L, int source_index) {
+static void wake_all(Runtime *rt, lua_State *L, int source_index, const Promise *source) {
     lua_Integer last = (lua_Integer)lua_rawlen(L, -1);
     if (last >= FEWEST_FETCHED && last <= MOST_FETCHED) prefetch_waiters(L, FIRST_WAITER, last);
     for (lua_Integer i = FIRST_WAITER; lua_rawgeti(L, -1, i) != LUA_TNIL; i++)
-        wake(rt, L, source_index, lua_touserdata(L, -1));
+        wake(rt, L, source_index, source, lua_touserdata(L, -1));
     lua_pop(L, 2);
 }
 
@@ -87,14 +105,16 @@ ALWAYS_INLINE Promise *settle(Runtime *rt, lua_State *L, int index, Promise *pro
         member_drop(rt, promise->member);
         promise->member = 0;
     }
-    if (waiters == ARITY_MANY) wake_all(rt, L, index);
+    if (waiters == ARITY_MANY) wake_all(rt, L, index, promise);
     if (waiters != ARITY_ONE) return NULL;
     Promise *waiter = lua_touserdata(L, -1);
     bool shares_scope = waiter->scoped
                             ? waiter->extras->scope == rt->scope && scope_is_active(rt->scope)
                             : !promise->scoped;
-    if (is_last && shares_scope && claim_microtask(rt, rt->activation->progress)) return waiter;
-    wake(rt, L, index, waiter);
+    if (is_last && shares_scope && waiter->role < ROLE_ALL &&
+        claim_microtask(rt, rt->activation->progress))
+        return waiter;
+    wake(rt, L, index, promise, waiter);
     return NULL;
 }
 
@@ -138,9 +158,17 @@ void promise_fail(Runtime *rt, lua_State *L, int index, Promise *promise) {
 }
 
 bool push_then_method(Runtime *rt, lua_State *L, int index) {
-    index = lua_absindex(L, index);
-    shelf_push(rt, L, SHELF_AND_THEN);
-    look_up_quietly(rt, L, index);
+    REQUIRE(index > 0);
+    if (lua_getmetatable(L, index)) {
+        lua_pop(L, 1);
+        shelf_push(rt, L, SHELF_AND_THEN);
+        look_up_quietly(rt, L, index);
+    } else if (!lua_istable(L, index)) {
+        return false;
+    } else if (lua_getfield(L, index, "andThen") == LUA_TNIL) {
+        lua_pop(L, 1);
+        return false;
+    }
     if (is_callable(L, -1)) return true;
     lua_pop(L, 1);
     return false;
@@ -154,9 +182,9 @@ void promise_follow(Runtime *rt, lua_State *L, int index, Promise *promise, int 
 }
 
 // If the first of the top `count` values is a promise or a thenable, pops them and follows it.
-static bool adopt(Runtime *rt, lua_State *L, int index, Promise *promise, int count) {
+static bool adopt(Runtime *rt, lua_State *L, int index, Promise *promise, int count, int type) {
     int first = lua_gettop(L) - count + 1;
-    const Promise *other = to_promise(rt, L, first);
+    const Promise *other = type == LUA_TUSERDATA ? to_promise(rt, L, first) : NULL;
     if (other && other == promise) {
         lua_settop(L, first - 1);
         lua_pushliteral(L, "a promise cannot be resolved with itself");
@@ -177,7 +205,7 @@ ALWAYS_INLINE Promise *resolve(Runtime *rt, lua_State *L, int index, Promise *pr
                                bool is_last) {
     if (UNLIKELY(count > 1)) luaL_checkstack(L, LUA_MINSTACK, "too many values");
     int type = count ? lua_type(L, -count) : LUA_TNONE;
-    if ((type == LUA_TUSERDATA || type == LUA_TTABLE) && adopt(rt, L, index, promise, count))
+    if ((type == LUA_TUSERDATA || type == LUA_TTABLE) && adopt(rt, L, index, promise, count, type))
         return NULL;
     if (count == 0) lua_pushnil(L);
     if (count > 1) pack_values(L, count);
@@ -196,6 +224,12 @@ Promise *promise_resolve_last(Runtime *rt, lua_State *L, int index, Promise *pro
     return resolve(rt, L, index, promise, count, true);
 }
 
+Promise *promise_fulfil_last(Runtime *rt, lua_State *L, int index, Promise *promise) {
+    return can_settle(rt, L, index, promise)
+               ? settle(rt, L, index, promise, FULFILLED, ARITY_ONE, true)
+               : NULL;
+}
+
 Promise *promise_of(Runtime *rt, lua_State *L, int count) {
     int first = lua_gettop(L) - count + 1;
     Promise *promise = count ? to_promise(rt, L, first) : NULL;
@@ -212,8 +246,7 @@ Promise *promise_of(Runtime *rt, lua_State *L, int count) {
 // Whether the waiter on top would do nothing if it were woken.
 static bool is_spent(lua_State *L) {
     const Promise *waiter = lua_touserdata(L, -1);
-    if (waiter->state != PENDING || (promise_is_cancelled(waiter) && !waiter->member))
-        return true;
+    if (waiter->state != PENDING || (promise_is_cancelled(waiter) && !waiter->member)) return true;
     if (waiter->role != ROLE_ELEMENT) return false;
     lua_getiuservalue(L, -1, SLOT_ROLE);
     bool is_decided = ((const Promise *)lua_touserdata(L, -1))->locked;
@@ -291,7 +324,7 @@ void promise_subscribe_slowly(Runtime *rt, lua_State *L, int source_index, Promi
         make_table_of_waiters(rt, L, source_index, source);
 
     if (source->state != PENDING) {
-        wake(rt, L, source_index, lua_touserdata(L, -1));
+        wake(rt, L, source_index, source, lua_touserdata(L, -1));
     } else if (source->arity == ARITY_NONE) {
         lua_setiuservalue(L, source_index, SLOT_WAITERS);
         source->arity = ARITY_ONE;

@@ -55,7 +55,10 @@ typedef union PromiseExtra {
     Scope *scope;
     lua_State *thread; // of ROLE_ASYNC
     int line;          // of ROLE_TIMEOUT's caller
-    int length;        // of a combinator's list
+    struct {           // of a combinator:
+        int length;    // its list's
+        int linked;    // the elements that are pending, and have it as their waiter
+    };
 } PromiseExtra;
 
 typedef struct Promise {
@@ -65,20 +68,23 @@ typedef struct Promise {
     TaskRef
         member; // its TASK_MEMBER, if its scope must tell it of a cancellation; then its TASK_LOAN
     uint32_t number;
-    uint32_t origin : 24; // of its reaction
-    uint32_t lent : 1;    // it has or carries values that may go back: see loans.h
-    uint32_t seen : 1;    // a script has been given its reason, or it was reported
-    uint32_t doomed : 1;  // it is cancelled, but waits for deferred clean-up
-    uint32_t has_defers : 1;
+    uint32_t origin : 20;     // of its reaction
+    uint32_t locked : 1;      // its first resolve or reject has been called
+    uint32_t reported : 1;    // as an unhandled rejection
+    uint32_t seen : 1;        // a script has been given its reason, or it was reported
+    uint32_t is_main : 1;     // its rejection is an uncaught error
     uint32_t fails_group : 1; // its rejection is its group's, at once
     uint32_t stays_group : 1; // its group waits until its rejection is handled or judged
-    uint8_t state, role, arity;
-    bool scoped : 1; // SLOT_SCOPE keeps its scope alive
-    bool locked : 1; // its first resolve or reject has been called
-    bool handled : 1;
-    bool reported : 1; // as an unhandled rejection
-    bool is_main : 1;  // its rejection is an uncaught error
-    bool exposed : 1;  // a script has seen its coroutine
+    uint32_t exposed : 1;     // a script has seen its coroutine
+    uint32_t is_kept : 1;     // a host may have
+    uint32_t has_defers : 1;
+    uint32_t doomed : 1; // it is cancelled, but waits for deferred clean-up
+    uint16_t place;      // in the list of the combinator that is its waiter: see combinators.h
+    uint8_t role;
+    uint8_t state : 2, arity : 2;
+    uint8_t scoped : 1; // SLOT_SCOPE keeps its scope alive
+    uint8_t handled : 1;
+    uint8_t lent : 1; // it has or carries values that may go back: see loans.h
     PromiseExtra extras[];
 } Promise;
 
@@ -162,6 +168,9 @@ void promise_reject(Runtime *rt, lua_State *L, int index, Promise *promise);
 // As promise_resolve, for the last thing that a microtask does. If the promise's only waiter would
 // be the very next job, that is paid for, pushed and returned instead of queued.
 Promise *promise_resolve_last(Runtime *rt, lua_State *L, int index, Promise *promise, int count);
+
+// As promise_resolve_last, for one value that is known to be no thenable.
+Promise *promise_fulfil_last(Runtime *rt, lua_State *L, int index, Promise *promise);
 
 // As promise_reject, for an error that was raised. If a cancel has come first, it is uncaught.
 void promise_fail(Runtime *rt, lua_State *L, int index, Promise *promise);

@@ -184,7 +184,9 @@ Promise *promise_react(Runtime *rt, lua_State *L, int index, Promise *promise, P
     case ROLE_CATCH:
     case ROLE_THEN_CATCH: return call_handler(rt, L, index, promise, source);
     case ROLE_FINALLY: call_finally(rt, L, index, promise); return NULL;
-    case ROLE_ELEMENT: element_react(rt, L, index, source_index); return NULL;
+    case ROLE_ELEMENT:
+    case ROLE_ALL:
+    case ROLE_ALL_SETTLED: return element_react(rt, L, index, promise, source);
     case ROLE_NATIVE: tell_host(rt, L, index, source); return NULL;
     case ROLE_CLEANUP: cleanup_react(rt, L, index, promise); return NULL;
     case ROLE_REPLAY:

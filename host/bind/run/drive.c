@@ -70,7 +70,7 @@ ALWAYS_INLINE void run_reactions(Runtime *rt, lua_State *L, Action action) {
             lua_copy(L, FIRST, FIRST + 1);
         }
         lua_copy(L, -1, FIRST);
-        source = needs_source ? promise : NULL;
+        source = needs_source ? lua_touserdata(L, FIRST + 1) : NULL;
         promise = next;
         lua_settop(L, source ? FIRST + 1 : FIRST);
     }

@@ -9,7 +9,7 @@ static int describe_abort(lua_State *L) {
     Runtime *rt = lua_touserdata(L, 1);
     shelf_push(rt, L, SHELF_MAIN);
     Promise *main = to_promise(rt, L, -1);
-    lua_State *awaiting = main ? async_thread(main) : NULL;
+    lua_State *awaiting = main ? async_waiting_thread(main) : NULL;
     push_abort_message(rt, L, (Abort)lua_tointeger(L, 2));
     shelf_push(rt, L, SHELF_ABORT_TRACEBACK);
     if (lua_isnil(L, -1) && awaiting) {

@@ -30,7 +30,7 @@ void microjob_add_slowly(Runtime *rt, lua_State *L, RingKind queue, Microjob job
 
 void tasks_add_pages(Runtime *rt, lua_State *L, size_t count) {
     while (rt->tasks.room < count) {
-        lua_State *store = store_new(rt, L, NIL_SLOT);
+        lua_State *store = store_new(rt, L, NIL_SLOT + 1);
         lua_settop(store, NIL_SLOT);
         if (!tasks_add_page(&rt->tasks, store)) {
             store_drop(rt, store);
@@ -45,7 +45,7 @@ bool task_reserve_quietly(Runtime *rt, const Scope *scope) {
            (!needs_extra(rt, scope) || tasks_add_extras(&rt->tasks, rt->tasks.open->first));
 }
 
-// Pops one value. The pool must have room, and extras if the task is to have one.
+// Pops its values. The pool must have room, and extras if the task is to have one.
 ALWAYS_INLINE TaskRef make_task(Runtime *rt, lua_State *L, Scope *scope, Task task, Origin origin) {
     TaskPage *page = rt->tasks.open;
     TaskRef ref;
@@ -61,7 +61,7 @@ ALWAYS_INLINE TaskRef make_task(Runtime *rt, lua_State *L, Scope *scope, Task ta
                                                 : LIST_WORK);
         scope->refs++;
     }
-    task_set_value(page->values, L, ref);
+    task_set_values(page->values, L, ref, task.paired);
     return ref;
 }
 
@@ -74,19 +74,29 @@ TaskRef task_new_quietly(Runtime *rt, lua_State *L, Scope *scope, TaskKind kind,
     return 0;
 }
 
+// Runs no finalizer.
+static void add_second_slots(lua_State *L, TaskPage *page) {
+    if (!lua_checkstack(page->values, PAGE_TASKS + 2)) raise_no_memory(L);
+    lua_settop(page->values, NIL_SLOT + PAGE_TASKS);
+    page->has_pairs = true;
+}
+
 TaskRef task_new(Runtime *rt, lua_State *L, Scope *scope, TaskKind kind, Action action, int count,
                  Origin origin) {
-    if (count > 1) pack_values(L, count);
+    bool is_pair = count == 2 && (action == ACTION_CALL || action == ACTION_RESOLVE);
+    if (count > 1 && !is_pair) pack_values(L, count);
     task_reserve(rt, L, scope);
+    if (is_pair && !rt->tasks.open->has_pairs) add_second_slots(L, rt->tasks.open);
     if (UNLIKELY(scope->cancelled)) {
         if (action == ACTION_NATIVE) native_free(&rt->natives, lua_touserdata(L, -1));
-        lua_pop(L, 1);
+        lua_pop(L, 1 + is_pair);
         return 0;
     }
     return make_task(rt, L, scope,
                      (Task){.kind = kind,
                             .action = action,
-                            .packed = count > 1,
+                            .packed = count > 1 && !is_pair,
+                            .paired = is_pair,
                             .has_extra = needs_extra(rt, scope)},
                      origin);
 }

@@ -123,14 +123,20 @@ static inline Origin task_origin(const Runtime *rt, TaskRef ref) {
 
 #define NIL_SLOT (PAGE_TASKS + 1)
 
-// Pops the value.
-ALWAYS_INLINE void task_set_value(lua_State *store, lua_State *L, TaskRef ref) {
-    lua_xmove(L, store, 1);
-    lua_replace(store, task_slot(ref));
+// A callback with one argument is common enough to be spared a pack.
+static inline int task_second_slot(TaskRef ref) { return NIL_SLOT + task_slot(ref); }
+
+// Pops one value, or a pair.
+ALWAYS_INLINE void task_set_values(lua_State *store, lua_State *L, TaskRef ref, bool is_pair) {
+    lua_xmove(L, store, 1 + is_pair);
+    if (is_pair) lua_copy(store, -1, task_second_slot(ref));
+    lua_copy(store, -1 - is_pair, task_slot(ref));
+    lua_pop(store, 1 + is_pair);
 }
 
 ALWAYS_INLINE void task_give_slot(Runtime *rt, TaskRef ref) {
     lua_copy(task_store(rt, ref), NIL_SLOT, task_slot(ref));
+    if (task_of(rt, ref)->paired) lua_copy(task_store(rt, ref), NIL_SLOT, task_second_slot(ref));
     tasks_free(&rt->tasks, ref);
 }
 
@@ -146,7 +152,8 @@ static inline lh_id task_identify(Runtime *rt, TaskRef ref) {
 ALWAYS_INLINE TaskRef task_add(Runtime *rt, lua_State *L, TaskKind kind, Action action, int count,
                                Origin origin, int64_t delay, lh_id *id) {
     TaskRef ref;
-    if (UNLIKELY(needs_extra(rt, rt->scope) || count > 1 || !has_room(rt, &rt->base))) {
+    if (UNLIKELY(needs_extra(rt, rt->scope) || !has_room(rt, &rt->base) ||
+                 (count > 1 && (count > 2 || !rt->tasks.open->has_pairs)))) {
         ref = task_new(rt, L, rt->scope, kind, action, count, origin);
         if (id) *id = task_identify(rt, ref);
         task_schedule(rt, ref, delay);
@@ -159,9 +166,10 @@ ALWAYS_INLINE TaskRef task_add(Runtime *rt, lua_State *L, TaskKind kind, Action 
                    .action = action,
                    .delay = (uint64_t)delay,
                    .keeps_alive = true,
+                   .paired = count > 1,
                    .id = id ? (uint64_t)*id : 0};
     schedule_add(&rt->base.schedule, ref, task, kind);
-    task_set_value(store, L, ref);
+    task_set_values(store, L, ref, count > 1);
     return ref;
 }
 
@@ -175,9 +183,17 @@ ALWAYS_INLINE void task_rearm(Runtime *rt, TaskRef ref, Task *task, Time start) 
 
 // Pushes its values, and returns their count.
 ALWAYS_INLINE int task_push(Runtime *rt, lua_State *L, TaskRef ref) {
-    bool packed = task_of(rt, ref)->packed;
-    task_push_value(rt, L, ref);
-    return packed ? unpack_values(L) : 1;
+    const Task *task = task_of(rt, ref);
+    if (!task->paired) {
+        bool packed = task->packed;
+        task_push_value(rt, L, ref);
+        return packed ? unpack_values(L) : 1;
+    }
+    lua_State *store = task_store(rt, ref);
+    lua_pushvalue(store, task_slot(ref));
+    lua_pushvalue(store, task_second_slot(ref));
+    lua_xmove(store, L, 2);
+    return 2;
 }
 
 // task_drop, for the hot paths.
@@ -199,13 +215,18 @@ static inline TaskRef task_find(const Runtime *rt, lh_id id) {
 // What loophost.pending() calls a task of the schedule.
 const char *task_kind_name(const Task *task);
 
+// Whether the drive would go on with a microtask, without a look at anything else.
+ALWAYS_INLINE bool may_run_microtask(Runtime *rt, const Progress *progress) {
+    // It is not draining them after a main script has called run.
+    return progress->fuel > 0 && !needs_attention(rt) &&
+           progress->loop->schedule.draining == QUEUE_MICROTASKS;
+}
+
 // For a microtask that is about to queue another. If that would be the very next job, pays for it,
 // and the caller may run it at once.
 ALWAYS_INLINE bool claim_microtask(Runtime *rt, Progress *progress) {
-    const Schedule *schedule = &progress->loop->schedule;
-    if (progress->fuel <= 0 || needs_attention(rt) ||
-        ring_count(&schedule->rings[QUEUE_MICROTASKS]) ||
-        schedule->draining != QUEUE_MICROTASKS) // as after a main script has called run
+    if (ring_count(&progress->loop->schedule.rings[QUEUE_MICROTASKS]) ||
+        !may_run_microtask(rt, progress))
         return false;
     progress->fuel--;
     return true;
