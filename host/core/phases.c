@@ -54,6 +54,8 @@ ALWAYS_INLINE bool take(Schedule *schedule, TaskRef ref) {
     Task *task = schedule->taken_task = task_at(schedule->pool, ref);
     schedule->level = task->level;
     schedule->taken = ref;
+    if (UNLIKELY(schedule->profile.queues_late))
+        schedule->task_began = clock_start(&schedule->clock);
     schedule_remove(schedule, ref, task);
     return true;
 }
@@ -236,8 +238,36 @@ static Next continue_turn(Schedule *schedule) {
     }
 }
 
+void schedule_cut_checkpoint(Schedule *schedule, bool by_tick) {
+    // Node 10 calls a group of timers again and again, until its checkpoint has come to an end.
+    bool retries = schedule->profile.batches && schedule->phase == PHASE_TIMERS;
+    if (retries || schedule->phase == PHASE_FRAME) return;
+    if (!by_tick && schedule->phase == PHASE_TIMERS) { // only the rest of its group goes first
+        schedule_choose_timer(schedule);
+        if (!schedule->chosen) return;
+    } else if (!by_tick && schedule->phase == PHASE_CHECK) {
+        // Node starts the phase again, which takes a new batch if this one is used up. Node 10
+        // does so only from a phase's second error on.
+        bool starts_again = !schedule->profile.batches || schedule->raised_in == schedule->turn;
+        if (starts_again && !list_first(schedule->pool, schedule->batch))
+            begin_batch(schedule, PHASE_CHECK, TASK_IMMEDIATE);
+        schedule->raised_in = schedule->turn;
+    }
+    schedule->is_cut = schedule->in_batch = true;
+    schedule->draining = QUEUE_TICKS;
+}
+
+static Next continue_past_checkpoint(Schedule *schedule) {
+    schedule->in_batch = false;
+    Next next = continue_turn(schedule);
+    if (next == NEXT_TASK) schedule->is_cut = false;
+    schedule->in_batch |= schedule->is_cut;
+    return next;
+}
+
 Next schedule_advance(Schedule *schedule) {
     if (schedule->in_batch) {
+        if (UNLIKELY(schedule->is_cut)) return continue_past_checkpoint(schedule);
         if (schedule->phase == PHASE_TIMERS ? take_from_group(schedule) : take_from_batch(schedule))
             return NEXT_TASK;
         schedule->in_batch = false;
@@ -250,6 +280,8 @@ Next schedule_advance(Schedule *schedule) {
 
 void schedule_restart(Schedule *schedule) {
     schedule->draining = QUEUE_TICKS;
+    schedule->task_began = clock_start(&schedule->clock);
+    if (schedule->is_cut) schedule->is_cut = schedule->in_batch = false;
     if (schedule->in_batch || list_first(schedule->pool, schedule->batch)) return;
     schedule->phase = PHASE_MAIN;
     schedule->group_delay = -1;
@@ -287,7 +319,8 @@ Time schedule_deadline(Schedule *schedule) {
 }
 
 bool schedule_is_ready(const Schedule *schedule) {
-    if (has_any_jobs(schedule) || list_first(schedule->pool, schedule->batch)) return true;
+    if (has_any_jobs(schedule) && !schedule->is_cut) return true;
+    if (list_first(schedule->pool, schedule->batch)) return true;
     return schedule->phase != PHASE_FIRST_WAIT && (schedule->queued & READY_QUEUES) &&
            (has_tasks(schedule, TASK_IMMEDIATE) || has_tasks(schedule, TASK_POLL) ||
             has_tasks(schedule, TASK_PENDING) || has_tasks(schedule, TASK_CLOSE));

@@ -42,6 +42,15 @@ static inline void schedule_note_running(Schedule *schedule, const Task *timer) 
 // from there comes too late for it.
 void schedule_choose_timer(Schedule *schedule);
 
+// Before the handlers hear of the error of a tick, a timer or an immediate.
+static inline void schedule_note_error(Schedule *schedule) {
+    if (schedule->profile.errors_cut) schedule->chosen = 0;
+}
+
+// After a handler has taken that error. Node goes on with the next task, and leaves the checkpoint
+// for later. An immediate must be queued.
+void schedule_cut_checkpoint(Schedule *schedule, bool by_tick);
+
 // When the next timer or frame is due, or NEVER.
 Time schedule_deadline(Schedule *schedule);
 

@@ -47,13 +47,36 @@ ALWAYS_INLINE void arm_at(Schedule *schedule, TaskRef ref, Task *task, Time dead
     timers_add(&schedule->timers, ref, task, delay);
 }
 
+static int64_t clamp(int64_t delay, unsigned level) {
+    return level == CLAMPED_LEVEL && delay < CLAMPED_DELAY ? CLAMPED_DELAY : delay;
+}
+
+// As Chromium does, it skips the beats that have passed, and one that is less than a twentieth of
+// the period away. The beat at which the clamp sets in is put off by the difference.
+static void arm_on_grid(Schedule *schedule, TaskRef ref, Task *task, Time now, int64_t old_delay,
+                        int64_t delay) {
+    Time period = old_delay * MILLISECOND, late = now + period / 20 - task->deadline;
+    Time beats = late > 0 ? (late - 1) / period + 1 : 1;
+    Time deadline = task->deadline + beats * period + (delay - old_delay) * MILLISECOND;
+    // It joins the group of the time that is left, where those before it are due sooner.
+    int64_t left = (deadline - now) / MILLISECOND;
+    arm_at(schedule, ref, task, deadline, left ? left : 1);
+}
+
 void schedule_arm(Schedule *schedule, TaskRef ref, Task *task, Time start) {
     int64_t delay = (int64_t)task->delay;
     if (delay < schedule->profile.least_delay) delay = schedule->profile.least_delay;
     if (schedule->profile.clamps_nested && task->kind != TASK_IMMEDIATE) {
+        int64_t old_delay = clamp(delay, task->level);
         task->level = schedule->level + (schedule->level < CLAMPED_LEVEL);
-        if (task->level == CLAMPED_LEVEL && delay < CLAMPED_DELAY) delay = CLAMPED_DELAY;
+        delay = clamp(delay, task->level);
+        bool repeats = task->kind == TASK_INTERVAL && task->running && task->state == TASK_LOOSE;
+        if (repeats && old_delay && schedule->profile.keeps_grid) {
+            arm_on_grid(schedule, ref, task, start, old_delay, delay);
+            return;
+        }
     }
+    if (UNLIKELY(delay == 0) && schedule->profile.queues_late) start = schedule->task_began;
     // The real clock's reading was cut to a microsecond, and a timer must never be early.
     Time span = delay * MILLISECOND + (delay && schedule->clock.kind == REAL_CLOCK);
     arm_at(schedule, ref, task, delay == DELAY_NEVER ? NEVER : start + span, delay);
@@ -93,9 +116,10 @@ void schedule_note_cleared(Schedule *schedule, TaskRef ref) {
     if (task->state != TASK_ARMED) return;
     Task *next = task_at(schedule->pool, task->next);
     bool has_delay = task->delay || task->level == CLAMPED_LEVEL;
+    Time seen = schedule->profile.queues_late ? schedule->task_began : schedule->phase_time;
     if (next->kind == TASK_LIST) {
         if (!has_delay) schedule->cleared_at = task->deadline;
-    } else if (!has_delay || next->deadline <= schedule->phase_time) {
+    } else if (!has_delay || next->deadline <= seen) {
         next->after_cleared = true;
     }
 }

@@ -58,7 +58,9 @@ typedef struct Schedule {
     RingKind draining;
     uint64_t judged_until; // the end of the rejections that are being judged
     uint64_t sent_until;   // the same, as a rejection was last sent on to a task
-    bool in_batch;         // the profile refs back the checkpoint
+    bool in_batch;         // the profile holds back the checkpoint
+    bool is_cut;           // and does so after an error, until the next task has run
+    uint64_t raised_in;    // the last turn in which an immediate raised
 
     Phase phase;
     uint64_t turn;
@@ -74,6 +76,7 @@ typedef struct Schedule {
 
     Timers timers;
     Time phase_time;     // as the timers or the frame began
+    Time task_began;     // under a profile that queues timers late
     int64_t group_delay; // of the group that is being run, or -1
     TaskRef chosen;      // the timer of that group that runs after this checkpoint
     unsigned overtaken;  // timers that have run in a row while a task with no delay waited

@@ -6,6 +6,7 @@
 ---@field [1] string the Lua text
 ---@field [2] string? the JavaScript text
 ---@field feature string? each program uses a random choice of the features
+---@field without string? a feature that rules it out
 ---@field weight integer? default 1
 ---@field holes table? filled in by program.lua
 
@@ -33,7 +34,17 @@ grammar.features = {
   { "block", NODES },
   { "refresh", NODES },
   { "unref", NODES },
+  { "raises", ALL },
+  { "stalls", { browser = true } },
+  { "files", NODES },
+  { "frames", { browser = true } },
 }
+
+--- A frame races with every other task, so a program that has frames has none of these.
+grammar.rivalsOfFrames = { "timers", "intervals", "immediates", "rejections" }
+
+--- The recorded programs lack these features, whose order holds only under frozen_clock.c.
+grammar.unrecorded = { files = true }
 
 --- The kinds that are a list of nodes of another kind.
 grammar.lists = {
@@ -47,7 +58,7 @@ grammar.lists = {
 local forms = {}
 grammar.forms = forms
 
-forms.program = { { "$watch\n$main" } }
+forms.program = { { "$watch\n$guard\n$main" } }
 
 -- `once` guards whatever could set itself off again, so that every program ends.
 forms.watch = {
@@ -58,6 +69,7 @@ forms.watch = {
     weight = 9,
   },
 }
+forms.guard = { { "" }, { 'on("uncaughtException", $reporter)', feature = "raises", weight = 9 } }
 forms.reporter = {
   {
     "function(v)\nlog($label, v)\nif once($label) then\n$body\nend\nend",
@@ -79,6 +91,7 @@ forms.slot = { { "1" }, { "2" } }
 forms.type = { { '"a"', weight = 3 }, { '"b"' } }
 forms.times = { { "2", weight = 3 }, { "3", weight = 2 }, { "9" } }
 forms.duration = { { "1" }, { "4" }, { "12" }, { "45" } }
+forms.stall = { { "10" }, { "20" }, { "50" } } -- a page can only block in steps of 10 ms
 forms.delay = {
   { "0", weight = 4 },
   { "1" },
@@ -91,12 +104,15 @@ forms.delay = {
   { "10.7", feature = "fractions" },
 }
 
-forms.callback = { { "function()\nlog($label)\n$body\nend", "() => {\nlog($label)\n$body\n}" } }
+forms.callback = {
+  { "function()\nlog($label)\n$body\n$ending\nend", "() => {\nlog($label)\n$body\n$ending\n}" },
+}
+forms.ending = { { "", weight = 4 }, { "error($label)", "throw $label", feature = "raises" } }
 
 forms.statement = {
   { "log($label)" },
   { "setTimeout($callback, $delay)", feature = "timers", weight = 3 },
-  { "timers[$slot] = setTimeout($callback, $delay)", weight = 3 },
+  { "timers[$slot] = setTimeout($callback, $delay)", without = "frames", weight = 3 },
   { "clearTimeout(timers[$slot])", feature = "timers", weight = 2 },
   {
     "do\nlocal left = $times\nlocal function again()\nlog($label)\nleft = left - 1\n"
@@ -107,9 +123,10 @@ forms.statement = {
   },
   {
     "do\nlocal left, id = $times, nil\nid = setInterval(function()\nlog($label)\nleft = left - 1\n"
-      .. "if left == 0 then clearInterval(id) end\n$body\nend, $delay)\ntimers[$slot] = id\nend",
+      .. "if left == 0 then clearInterval(id) end\n$body\n$ending\nend, $delay)\n"
+      .. "timers[$slot] = id\nend",
     "{\nlet left = $times\nconst id = setInterval(() => {\nlog($label)\nleft = left - 1\n"
-      .. "if (left === 0) clearInterval(id)\n$body\n}, $delay)\ntimers[$slot] = id\n}",
+      .. "if (left === 0) clearInterval(id)\n$body\n$ending\n}, $delay)\ntimers[$slot] = id\n}",
     feature = "intervals",
     weight = 2,
   },
@@ -119,6 +136,10 @@ forms.statement = {
   { "nextTick($callback)", feature = "jobs", weight = 2 },
   { "queueMicrotask($callback)", feature = "jobs", weight = 2 },
   { "block($duration)", feature = "block", weight = 3 },
+  { "block($stall)", feature = "stalls", weight = 3 },
+  { "frames[$slot] = requestAnimationFrame($callback)", feature = "frames", weight = 5 },
+  { "cancelAnimationFrame(frames[$slot])", feature = "frames" },
+  { "$file:finally($callback)", "$file.finally($callback)", feature = "files", weight = 3 },
   {
     "if once($label) then refresh(timers[$slot]) end",
     "if (once($label)) refresh(timers[$slot])",
@@ -155,6 +176,11 @@ forms.statement = {
     feature = "events",
   },
   {
+    "target:addEventListener($type, listeners[$slot], { once = true })",
+    "target.addEventListener($type, listeners[$slot], { once: true })",
+    feature = "events",
+  },
+  {
     "target:removeEventListener($type, listeners[$slot])",
     "target.removeEventListener($type, listeners[$slot])",
     feature = "events",
@@ -166,11 +192,11 @@ forms.statement = {
     weight = 3,
   },
   {
-    "observed[$slot] = loophost.observe({}, function(changes)\n"
+    "observed[$slot], disconnect[$slot] = loophost.observe({}, function(changes)\n"
       .. "for _, change in ipairs(changes) do log($label .. change.key, change.old) end\n"
-      .. "$body\nend)",
-    "observed[$slot] = observe((changes) => {\n"
-      .. "for (const change of changes) log($label + change.key, change.old)\n$body\n})",
+      .. "$body\n$ending\nend)",
+    "void ([observed[$slot], disconnect[$slot]] = observe((changes) => {\n"
+      .. "for (const change of changes) log($label + change.key, change.old)\n$body\n$ending\n}))",
     feature = "observers",
     weight = 2,
   },
@@ -180,6 +206,15 @@ forms.statement = {
     feature = "observers",
     weight = 5,
   },
+  { "disconnect[$slot]()", feature = "observers" },
+}
+
+forms.file = {
+  { 'file("stat", "present")' },
+  { 'file("readFile", "present")', weight = 2 },
+  { 'file("readFile", "missing")' },
+  { 'file("writeFile", "written" .. $label, "x")', 'file("writeFile", "written" + $label, "x")' },
+  { 'file("appendFile", "written" .. $label, "x")', 'file("appendFile", "written" + $label, "x")' },
 }
 
 forms.value = {

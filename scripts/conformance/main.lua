@@ -8,7 +8,7 @@ local runtimes = require("scripts.conformance.runtimes")
 local shrink = require("scripts.conformance.shrink")
 
 local BATCH = 1000
-local RECORDED = 100
+local RECORDED = 300
 
 local function integer(name, default)
   local value = math.tointeger(tonumber(os.getenv(name) or default))
@@ -19,7 +19,7 @@ local function words(name, default) return (os.getenv(name) or default):gmatch("
 
 --- Calls `visit` with the first `count` race-free programs from `seed` on.
 ---@param profile conformance.Profile
----@param visit fun(seed: integer, tree: conformance.Node, order: string)
+---@param visit fun(seed: integer, tree: conformance.Node, real: string, ours: string)
 ---@return table<string, integer> races how many programs of each kind were discarded on the way
 local function eachRaceFree(profile, seed, count, without, visit)
   local races = {}
@@ -30,8 +30,13 @@ local function eachRaceFree(profile, seed, count, without, visit)
     end
     for i, real in ipairs(runtimes.run(profile, trees)) do
       if count == 0 then break end
+      local order = real.order and play(profile, trees[i])
+      -- Node's own background tasks bring checkpoints, at moments that vary from run to run.
+      if order ~= real.order and runtimes.run(profile, { trees[i] })[1].order ~= real.order then
+        real = { race = "unsteady" }
+      end
       if real.order then
-        visit(seed, trees[i], real.order)
+        visit(seed, trees[i], real.order, order)
         count = count - 1
       else
         races[real.race] = (races[real.race] or 0) + 1
@@ -77,9 +82,9 @@ function commands.compare(profile, version)
     integer("SEED", 1),
     count,
     without,
-    function(seed, tree, order)
+    function(seed, tree, order, ours)
       entries = entries + select(2, order:gsub("%S+", ""))
-      if play(profile, tree) == order then return end
+      if ours == order then return end
       table.insert(disagreements, { seed = seed, tree = tree, size = #program.lua(tree) })
     end
   )
@@ -103,7 +108,7 @@ function commands.record(profile, version)
     profile,
     1,
     RECORDED,
-    nil,
+    grammar.unrecorded,
     function(seed, _, order) lines[#lines + 1] = seed .. ":" .. order end
   )
   local file <close> = assert(io.open("spec/conformance/recorded/" .. profile .. ".txt", "w"))

@@ -2,6 +2,7 @@
 local base = require("spec.support.base_loop")
 local loophost = require("loophost")
 local program = require("scripts.conformance.program")
+local runtimes = require("scripts.conformance.runtimes")
 local spec = require("loophost.spec")
 
 ---@param value any
@@ -37,12 +38,17 @@ local function start(source, write, on)
     refresh = onTimer("refresh"),
     timers = {},
     immediates = {},
+    frames = {},
     kept = {},
     resolvers = {},
     target = loophost.events(),
     listeners = { nothing, nothing },
     observed = { {}, {} },
+    disconnect = { nothing, nothing },
   }
+  function names.file(call, name, text)
+    return require("loophost.fs")[call](runtimes.files .. name, text):andThen(nothing, nothing)
+  end
   function names.log(label, value)
     write(value == nil and tostring(label) or label .. "=" .. show(value))
   end
@@ -55,6 +61,7 @@ local function start(source, write, on)
     names.kept[slot], names.resolvers[slot] = loophost.Promise.withResolvers()
   end
   on("unhandledRejection", nothing)
+  on("uncaughtException", nothing)
   loophost.install(names)
   assert(load(source, "=program", "t", setmetatable(names, { __index = _G })))()
 end

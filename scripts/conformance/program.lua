@@ -54,11 +54,16 @@ function program.generate(profile, seed, without)
     local share = random(1, 4) <= density and random(1, 3) or 0
     emphasis[name] = profiles[profile] and not (without and without[name]) and share or 0
   end
+  if random(1, 4) > 1 then emphasis.frames = 0 end -- they take real time
+  for _, name in ipairs(emphasis.frames > 0 and grammar.rivalsOfFrames or {}) do
+    emphasis[name] = 0
+  end
 
   local function choose(forms)
     local chosen, total = nil, 0
     for _, form in ipairs(forms) do
       local weight = (form.weight or 1) * (emphasis[form.feature] or 1)
+      if form.without and emphasis[form.without] > 0 then weight = 0 end
       total = total + weight
       if weight > 0 and random(1, total) <= weight then chosen = form end
     end

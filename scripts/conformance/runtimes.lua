@@ -7,27 +7,26 @@ local runtimes = {}
 local HARNESS = "scripts/conformance/harness/"
 local WORK = shell.tempdir()
 
-local TIMED_OUT = 124
+--- What the names of the programs' files start with.
+runtimes.files = WORK .. "/file-"
+shell.write(runtimes.files .. "present", "text")
 
---- On a frozen clock, Node 10 now and then hangs on a batch that it otherwise runs in seconds.
+--- In virtual milliseconds, which race on while a frame is awaited.
+local TIME_FOR_ONE_PROGRAM = 2000000
+
 ---@param words string[] of sh
----@param seconds integer how long one of three tries may take
 ---@return string output
-local function execute(words, seconds)
+local function execute(words)
   local line = table.concat(words, " ")
-  local output, errors, status
-  for _ = 1, 3 do
-    output, errors, status = shell.exec(line, { timeout = seconds })
-    if status ~= TIMED_OUT then break end
-  end
+  local output, errors, status = shell.exec(line, { timeout = 300 })
   if status ~= 0 then error(("status %d from %s\n%s"):format(status, line, errors), 0) end
   return output
 end
 
 --- For each profile: the variable that names its runtime, the default, and the versions that fit.
---- Promise.try came with Node 23.
+--- Node 25 still differs in what follows an error, and in the turns that a file takes.
 local REAL = {
-  node = { variable = "NODE", command = "node", name = "Node 23 or later", from = 23 },
+  node = { variable = "NODE", command = "node", name = "Node 26 or later", from = 26 },
   node10 = { variable = "NODE10", command = "node10", name = "Node 10", from = 10, to = 10 },
   browser = { variable = "CHROMIUM", command = "chromium", name = "Chromium", from = 135 },
 }
@@ -66,7 +65,10 @@ local function inNode(profile, trees)
   local path, orders = shell.write(WORK .. "/run.js", script(trees, "node.js")), WORK .. "/orders"
   local preload = "LD_PRELOAD=" .. shell.quote(shell.build .. "/conformance/frozen_clock.so")
   shell.write(orders, "")
-  execute({ preload, binary(profile), "--no-warnings", shell.quote(path), shell.quote(orders) }, 20)
+  local arguments = { shell.quote(path), shell.quote(orders), shell.quote(runtimes.files) }
+  -- On a frozen clock, the steps of an incremental collection can go on for ever.
+  local flags = "--no-warnings --no-incremental-marking"
+  execute({ preload, binary(profile), flags, table.unpack(arguments) })
   return shell.read(orders)
 end
 
@@ -77,9 +79,9 @@ local function inBrowser(profile, trees)
     "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking",
     "--disable-component-update --disable-sync --user-data-dir=" .. shell.quote(WORK .. "/data"),
     '$([ "$(id -u)" = 0 ] && echo --no-sandbox)', -- as root, Chromium does not start without it
-    "--virtual-time-budget=" .. 60000 * (#trees + 2),
+    "--virtual-time-budget=" .. TIME_FOR_ONE_PROGRAM * (#trees + 2),
     "--dump-dom " .. shell.quote(shell.write(WORK .. "/page.html", page)),
-  }, 300)
+  })
   return dom:match("<body>(%l+:.*)</body>") or ""
 end
 

@@ -141,6 +141,140 @@ function TestRealRejections:testBrowserQueuesRejectionHandledAtTheCatch()
   end)
 end
 
+TestRealErrors = {}
+
+--- As assertOrders, under a handler that logs each error. `fails` makes a callback that queues a
+--- tick, named as its error with a "t" before it, and then raises.
+local function assertOrdersOfErrors(orders, scenario)
+  assertOrders(orders, function(log, logs)
+    on("uncaughtException", function(err) log(err) end)
+    scenario(log, logs, function(name)
+      return function()
+        nextTick(logs("t" .. name))
+        error(name, 0)
+      end
+    end)
+  end)
+end
+
+function TestRealErrors:testNoCheckpointFollowsAnImmediateThatRaised()
+  local orders = { node = "A B tA C", node10 = "A B C tA", browser = "A tA B C" }
+  assertOrdersOfErrors(orders, function(_, logs, fails)
+    setImmediate(fails("A"))
+    setImmediate(logs("B"))
+    setImmediate(logs("C"))
+  end)
+end
+
+function TestRealErrors:testOnlyItsOwnGroupOvertakesTheCheckpointOfATimerThatRaised()
+  assertOrdersOfErrors({ node = "A B tA tB C", node10 = "A B tA tB C" }, function(_, logs, fails)
+    setTimeout(fails("A"), 5)
+    setTimeout(fails("B"), 5)
+    setTimeout(logs("C"), 8)
+    block(20)
+  end)
+end
+
+function TestRealErrors:testTickThatRaisesLetsTheNextTimerGoFirst()
+  assertOrdersOfErrors({ node = "A B tA", node10 = "A tA B" }, function(_, logs, fails)
+    setTimeout(function() nextTick(fails("A")) end, 5)
+    setTimeout(logs("B"), 8)
+    block(20)
+  end)
+end
+
+function TestRealErrors:testRestOfTheCheckpointWaitsForTheNextPhase()
+  assertOrdersOfErrors({ node = "A B tA", node10 = "A B tA" }, function(_, logs, fails)
+    setImmediate(logs("B"))
+    nextTick(fails("A"))
+  end)
+end
+
+function TestRealErrors:testRestOfTheCheckpointRunsWithNoOtherWork()
+  assertOrdersOfErrors({ node = "A tA B", node10 = "A tA B" }, function(_, logs, fails)
+    nextTick(fails("A"))
+    setTimeout(logs("B"), 50)
+  end)
+  assertOrdersOfErrors({ node = "A tA" }, function(_, _, fails) nextTick(fails("A")) end)
+end
+
+function TestRealErrors:testMicrotaskThatRaisesCutsNothing()
+  assertOrdersOfErrors({ node = "A M tA B", browser = "A M tA B" }, function(_, logs, fails)
+    setImmediate(logs("B"))
+    queueMicrotask(fails("A"))
+    queueMicrotask(logs("M"))
+  end)
+end
+
+function TestRealErrors:testLastImmediateThatRaisesStartsTheNextBatch()
+  local function scenario(_, logs, fails)
+    setImmediate(function()
+      setImmediate(logs("next"))
+      setTimeout(logs("timer"), 1)
+      block(5)
+      fails("B")()
+    end)
+  end
+  assertOrdersOfErrors({ node = "B next tB timer", node10 = "B timer tB next" }, scenario)
+  assertOrdersOfErrors({ node10 = "A B next tA tB timer" }, function(log, logs, fails)
+    setImmediate(fails("A"))
+    scenario(log, logs, fails)
+  end)
+end
+
+function TestRealErrors:testHandlerCanStillRefreshTheNextTimer()
+  assertOrdersOfErrors({ node = "A tA C B" }, function(_, logs, fails)
+    setTimeout(fails("A"), 5)
+    local b = setTimeout(logs("B"), 5)
+    setTimeout(logs("C"), 7)
+    on("uncaughtException", function() refresh(b) end)
+  end)
+end
+
+function TestRealErrors:testOnlyNode10EndsAnIntervalThatRaised()
+  local orders = { node = "A tA A tA", node10 = "A tA", browser = "A tA A tA" }
+  assertOrdersOfErrors(
+    orders,
+    function(_, _, fails) setTimeout(clearInterval, 25, setInterval(fails("A"), 10)) end
+  )
+end
+
+TestRealBlocking = {}
+
+--- Logs the times of an interval's first three runs. The loop is blocked from 90 ms to `resumeAt`.
+local function beats(resumeAt)
+  return function(log)
+    local left, id = 3, nil
+    id = setInterval(function()
+      log(tostring(loophost.now()))
+      left = left - 1
+      if left == 0 then clearInterval(id) end
+    end, 400)
+    setTimeout(block, 90, resumeAt - 90)
+  end
+end
+
+function TestRealBlocking:testOnlyChromiumKeepsALateIntervalOnItsGrid()
+  assertOrders({ node = "440 840 1240", browser = "440 800 1200" }, beats(440))
+  assertOrders({ browser = "1340 1600 2000" }, beats(1340))
+end
+
+function TestRealBlocking:testChromiumSkipsABeatThatIsTooNear()
+  assertOrders({ browser = "780 800 1200" }, beats(780))
+  assertOrders({ browser = "790 1200 1600" }, beats(790))
+end
+
+function TestRealBlocking:testChromiumQueuesATimerOnlyBetweenTasks()
+  assertOrders({ browser = "soon due later" }, function(log, logs)
+    setTimeout(logs("due"), 10)
+    block(30)
+    setTimeout(function()
+      log("soon")
+      setTimeout(logs("later"), 0)
+    end, 0)
+  end)
+end
+
 TestRealMicrotasks = {}
 
 function TestRealMicrotasks:testOnlyNodeWrapsThePromiseThatTryGets()

@@ -1,4 +1,5 @@
 -- Random programs, against the orders that `make conformance-record` took from the real runtimes.
+local grammar = require("scripts.conformance.grammar")
 local lu = require("luaunit")
 local play = require("scripts.conformance.play")
 local program = require("scripts.conformance.program")
@@ -8,7 +9,7 @@ local function check(profile)
   for line in io.lines("spec/conformance/recorded/" .. profile .. ".txt") do
     local seed, order = line:match("^(%d+):(.*)")
     if seed then
-      local tree = program.generate(profile, tonumber(seed))
+      local tree = program.generate(profile, tonumber(seed), grammar.unrecorded)
       lu.assertEquals(play(profile, tree), order, "seed " .. seed)
       lu.assertEquals(play(profile, tree, true), order, "seed " .. seed .. " as a scenario")
       count = count + 1

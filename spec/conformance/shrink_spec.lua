@@ -15,7 +15,7 @@ function TestShrink:testLeavesOnlyWhatThePropertyNeeds()
   end
   local shrunk = 0
   for seed = 1, 12 do
-    local tree = program.generate("node", seed, { rejections = true })
+    local tree = program.generate("node", seed, { rejections = true, raises = true })
     if blocks(tree) then
       lu.assertStrMatches(program.lua(shrink(tree, test)), "block%(%d+%)\n")
       shrunk = shrunk + 1

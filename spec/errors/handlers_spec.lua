@@ -20,15 +20,18 @@ TestErrorHandlers.testAnyValueArrivesUnchangedFromEveryQueue = spec.async(functi
   end
 end)
 
-TestErrorHandlers.testIntervalOutlivesItsError = s.order({ "1", "2" }, function(log)
-  loophost.on("uncaughtException", function(err) log(err) end)
-  local id, count = nil, 0
-  id = setInterval(function()
-    count = count + 1
-    if count == 2 then clearInterval(id) end
-    error(tostring(count), 0)
-  end, 5)
-end)
+TestErrorHandlers.testIntervalOutlivesItsError = s.order(
+  { node = { "1", "2" }, browser = { "1", "2" } },
+  function(log)
+    loophost.on("uncaughtException", function(err) log(err) end)
+    local id, count = nil, 0
+    id = setInterval(function()
+      count = count + 1
+      if count == 2 then clearInterval(id) end
+      error(tostring(count), 0)
+    end, 5)
+  end
+)
 
 TestErrorHandlers.testHandlersRunInOrderUntilRemoved = s.order({ "a", "b", "b" }, function(log)
   local remove = loophost.on("uncaughtException", s.say(log, "a"))

@@ -99,15 +99,18 @@ TestPhases.testCheckFollowsTimers = order(
   end
 )
 
-TestPhases.testImmediateFromCheckWaitsForTheNextTurn = order(words("a b timer c"), function(log)
-  setImmediate(function()
-    log("a")
-    setTimeout(log, 1, "timer")
-    loophost.block(2)
-    setImmediate(log, "c")
-  end)
-  setImmediate(log, "b")
-end)
+TestPhases.testImmediateFromCheckWaitsForTheNextTurn = order(
+  each("a b timer c", "a b timer c", "a b c timer"),
+  function(log)
+    setImmediate(function()
+      log("a")
+      setTimeout(log, 1, "timer")
+      loophost.block(2)
+      setImmediate(log, "c")
+    end)
+    setImmediate(log, "b")
+  end
+)
 
 TestPhases.testPollDoesNotWaitWhileAnImmediateIsQueued = order(
   each("i@1 t@50", "i@1 t@50", "i@0 t@50"),
@@ -117,17 +120,19 @@ TestPhases.testPollDoesNotWaitWhileAnImmediateIsQueued = order(
   end
 )
 
-TestPhases.testTimersPhaseReadsTheTimeOnce = order(
-  each("a immediate b", "a immediate b", "a b immediate"),
-  function(log)
-    setTimeout(function()
-      log("a")
-      loophost.block(20)
-      setImmediate(log, "immediate")
-    end, 10)
-    setTimeout(log, 15, "b")
-  end
-)
+TestPhases.testTimersPhaseReadsTheTimeOnce = order(words("a immediate b"), function(log)
+  setTimeout(function()
+    log("a")
+    loophost.block(20)
+    setImmediate(log, "immediate")
+  end, 10)
+  setTimeout(log, 15, "b")
+end)
+
+TestPhases.testErrorBeforeExitDoesNotBringItAgain = order(words("oops"), function(log)
+  loophost.on("uncaughtException", log)
+  loophost.on("beforeExit", s.raises("oops"))
+end)
 
 TestPhases.testWhereTheLoopEnds = order(each("immediate unref", "immediate"), function(log)
   setImmediate(function()
@@ -263,4 +268,15 @@ TestVirtualClock.testSpinningOnImmediatesReachesATimer = order({ "done@3" }, fun
     setImmediate(spin)
   end
   spin()
+end)
+
+TestIntervalOnAScopesClock = {}
+
+-- The browser's grid is on the loop's clock, where such an interval has no deadline.
+TestIntervalOnAScopesClock.testKeepsItsDelay = order(words("t@57 t@107 t@157"), function(log)
+  s.sleep(7)
+  local scope = loophost.scope()
+  scope:setSpeed(2)
+  scope:run(setInterval, at(log, "t"), 100)
+  setTimeout(scope.cancel, 160, scope)
 end)

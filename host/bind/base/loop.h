@@ -76,6 +76,7 @@ struct Loop {
     bool out_of_memory; // a failure for which there was no room
     bool raises;        // a call from Lua is driving it, and takes the failures
     bool said_before_exit;
+    unsigned turns_added; // for errors that a handler took
     bool ran_out; // a scenario has ended by itself, so what is still pending would never settle
     bool is_shutting_down;
     TaskRef next_frame; // the task behind nextFrame, while the schedule has begun this many frames:

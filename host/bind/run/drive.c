@@ -359,6 +359,22 @@ static void add_origin(Runtime *rt, lua_State *L, Origin origin) {
     lua_pop(L, 1);
 }
 
+// Pops the failure of the job that was running.
+static void fail_job(Runtime *rt, lua_State *L, Drive *drive) {
+    Loop *loop = drive->progress.loop;
+    TaskKind kind = drive->progress.task ? task_of(rt, drive->progress.task)->kind : TASK_FREE;
+    bool by_task = kind == TASK_TIMEOUT || kind == TASK_INTERVAL || kind == TASK_IMMEDIATE;
+    bool by_tick = !drive->progress.task && loop->schedule.draining == QUEUE_TICKS;
+    unsigned turns_added = loop->turns_added;
+    if (loop->schedule.profile.errors_end_intervals) drive->rearm_from = NEVER;
+    end_job(rt, L, drive);
+    if (by_tick || by_task) schedule_note_error(&loop->schedule);
+    report_uncaught_now(rt, L);
+    leave_scope(rt, drive);
+    if ((by_tick || by_task) && loop->turns_added != turns_added)
+        schedule_cut_checkpoint(&loop->schedule, by_tick);
+}
+
 // The failure of the job before, or two nils; whether there is one; the drive.
 static int run_jobs(lua_State *L) {
     Drive *drive = lua_touserdata(L, 4);
@@ -369,9 +385,7 @@ static int run_jobs(lua_State *L) {
         if (drive->progress.is_noted && drive->progress.note.origin)
             add_origin(rt, L, drive->progress.note.origin);
         if (rt->observer) observer_tell(rt, (Note){.kind = NOTE_FAILED, .L = L});
-        end_job(rt, L, drive);
-        report_uncaught_now(rt, L);
-        leave_scope(rt, drive);
+        fail_job(rt, L, drive);
     }
     lua_settop(L, 0);
     lua_pushcfunction(L, traceback_handler);

@@ -202,6 +202,7 @@ TaskRef clock_ring(Runtime *rt, lua_State *L, TaskRef alarm) {
         clock->pinned_turn = schedule->turn;
         timer_leave_clock(rt, ref);
         timer->state = TASK_LOOSE;
+        timer->deadline = clock_start(&schedule->clock); // an interval's grid counts from it
         schedule_count(schedule, timer, 1);
         schedule_note_running(schedule, timer);
         return ref;

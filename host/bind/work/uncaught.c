@@ -40,6 +40,21 @@ static int offer_to_scopes(lua_State *L) {
     return 1;
 }
 
+static int do_nothing(lua_State *L) {
+    (void)L;
+    return 0;
+}
+
+// Node follows a handled error with an empty immediate, so that a turn will come for what is left.
+// Not from "beforeExit", which that would bring again and again.
+static void add_turn(Runtime *rt, lua_State *L) {
+    Loop *loop = current_loop(rt);
+    if (rt->closed || !loop->schedule.profile.errors_cut || loop->said_before_exit) return;
+    lua_pushcfunction(L, do_nothing);
+    task_schedule(rt, task_new(rt, L, &loop->root, TASK_IMMEDIATE, ACTION_CALL, 1, 0), 0);
+    loop->turns_added++;
+}
+
 // value, traceback, promise or nil, runtime -> whether a handler took it
 static int offer_to_handlers(lua_State *L) {
     Runtime *rt = lua_touserdata(L, 4);
@@ -60,6 +75,7 @@ static int offer_to_handlers(lua_State *L) {
         lua_pushvalue(L, 1);
         lua_pushstring(L, is_rejection ? "unhandledRejection" : "uncaughtException");
         taken = handlers_call(rt, L, "uncaughtException", 2, false);
+        if (taken) add_turn(rt, L);
     }
     lua_pushboolean(L, taken);
     return 1;

@@ -26,6 +26,10 @@ class Run {
     this.armedAt.set(deadline, now);
   }
 
+  discard(kind) {
+    this.race = this.race || kind;
+  }
+
   // `runtime` holds the names that differ between runtimes; play.lua is the twin of the rest.
   start(source, runtime) {
     const seen = new Set();
@@ -34,10 +38,12 @@ class Run {
       ...runtime,
       timers: [],
       immediates: [],
+      frames: [],
       kept: [],
       resolvers: [],
       listeners: [null, nothing, nothing],
       observed: [null, {}, {}],
+      disconnect: [null, nothing, nothing],
       once: (label) => !seen.has(label) && seen.add(label),
       log: (label, value) => {
         this.entries.push(value === undefined ? label : `${label}=${show(value)}`);
@@ -45,6 +51,7 @@ class Run {
     };
     for (const slot of [1, 2]) names.kept[slot] = new Promise((ok) => (names.resolvers[slot] = ok));
     runtime.on("unhandledRejection", nothing);
+    runtime.on("uncaughtException", nothing);
     new Function(...Object.keys(names), source)(...Object.values(names));
   }
 
