@@ -283,6 +283,10 @@ LH_API lh_id lh_promise(lh_loop *loop, lua_State *L, const char *what, lh_callba
 LH_API bool lh_resolve(lh_loop *loop, lua_State *L, lh_id promise, int count);
 LH_API bool lh_reject(lh_loop *loop, lua_State *L, lh_id promise);
 
+// Whether all that waited for the promise has given up, as after a time-out or a cancel. A
+// rejection would then reach nobody, so a failure that matters needs lh_report.
+LH_API bool lh_is_forsaken(lh_loop *loop, lh_id promise);
+
 // As lh_resolve, for values that must not be lost, such as a line that was read. If the promise's
 // scope is cancelled before any script has seen them, `give_back.run` finds them on its stack, and
 // the promise counts as cancelled.

@@ -103,6 +103,16 @@ bool lh_lend(lh_loop *loop, lua_State *L, lh_id promise, int count, lh_callback 
     return api_submit(L, fulfil, &request, count, 0);
 }
 
+bool lh_is_forsaken(lh_loop *loop, lh_id promise) {
+    TaskRef ref = api_find(loop, promise);
+    lua_State *L = loop->main;
+    if (!promise_in(loop, ref) || !lua_checkstack(L, LUA_MINSTACK)) return false;
+    task_push(loop, L, ref);
+    bool is_forsaken = promise_is_forsaken(L, lua_gettop(L), lua_touserdata(L, -1));
+    lua_pop(L, 1);
+    return is_forsaken;
+}
+
 bool lh_reject(lh_loop *loop, lua_State *L, lh_id promise) {
     return api_submit(L, reject, &(Request){.rt = loop, .promise = promise, .is_awaited = true}, 1,
                       0);

@@ -345,3 +345,11 @@ lua_Integer promise_next_waiter(lua_State *L, int index, const Promise *promise,
     if (!is_found) lua_pop(L, 1);
     return is_found ? place : 0;
 }
+
+bool promise_is_forsaken(lua_State *L, int index, const Promise *promise) {
+    bool is_awaited = false;
+    for (lua_Integer at = 0; !is_awaited && (at = promise_next_waiter(L, index, promise, at));
+         lua_pop(L, 1))
+        is_awaited = !is_spent(L);
+    return promise->handled && !is_awaited;
+}

@@ -191,6 +191,9 @@ void promise_enlist(Runtime *rt, lua_State *L, int index, Promise *promise);
 // Pushes each of its waiters in turn: start with 0, and pass what this returns until that is 0.
 lua_Integer promise_next_waiter(lua_State *L, int index, const Promise *promise, lua_Integer last);
 
+// Whether it is pending and has had waiters, none of which would react any more.
+bool promise_is_forsaken(lua_State *L, int index, const Promise *promise);
+
 void promise_subscribe_slowly(Runtime *rt, lua_State *L, int source_index, Promise *source);
 
 // Pops a promise of the current scope, and makes it react when `source` has settled.
