@@ -1,6 +1,9 @@
 -- The loop skips the queue where a job would be the very next one. No script may be able to tell.
 local loophost = require("loophost")
+local lu = require("luaunit")
 local s = require("spec.support.scenario")
+local shell = require("spec.support.shell")
+local spec = require("loophost.spec")
 
 TestShortcuts = {}
 
@@ -40,3 +43,63 @@ TestShortcuts.testPauseHoldsTheCaller = resumedLater(function(scope, goOn)
     goOn()
   end)()
 end)
+
+--- A waiter in `scope`, or in none, on a handler's promise from another scope.
+local function staysInItsScope(scope)
+  local source = loophost.scope():run(function() return Promise.resolve():andThen(s.noop) end)
+  local function wait() return source:andThen(loophost.currentScope) end
+  lu.assertIs(await(scope and scope:run(wait) or wait()), scope)
+end
+
+TestShortcuts.testWaiterStaysInItsScope = spec.async(
+  function() staysInItsScope(loophost.scope()) end
+)
+
+TestShortcuts.testWaiterStaysOutsideEveryScope = spec.async(function() staysInItsScope(nil) end)
+
+TestShortcuts.testAwaitGivesAllItsValues = spec.async(function()
+  await(nil)
+  lu.assertEquals(table.pack(await(1, nil, 3)), table.pack(1, nil, 3))
+  lu.assertEquals(table.pack(await(Promise.resolve(1, nil, 3))), table.pack(1, nil, 3))
+  lu.assertEquals(select("#", await(Promise.resolve())), 0)
+end)
+
+TestShortcuts.testValueThatWasAwaitedDoesNotGoBack = s.order({ "first", "second" }, function(log)
+  local channel, scope = loophost.channel(2), loophost.scope()
+  channel:send("first")
+  channel:send("second")
+  scope:run(async(function()
+    s.sleep(1)
+    log(await(channel:receive()))
+    s.sleep(100)
+  end))
+  s.sleep(10)
+  scope:cancel()
+  log(await(channel:receive()))
+end)
+
+TestShortcuts.testManyArgumentsArrive = spec.async(function()
+  local fn, calls = s.spy()
+  local arguments = table.pack(("x"):rep(300):byte(1, -1))
+  nextTick(s.noop)
+  nextTick(fn, table.unpack(arguments))
+  s.drain()
+  lu.assertEquals(calls, { arguments })
+end)
+
+-- A listener's error does not unwind the job, so the loop must look up before the next one.
+for name, work in pairs({
+  Await = "await(nil) fail() await(nil) print('went on')",
+  Handler = "Promise.resolve():andThen(fail):andThen(function() print('went on') end)",
+  Tick = "nextTick(fail) nextTick(print, 'went on')",
+}) do
+  TestShortcuts["testErrorStopsTheNext" .. name] = function()
+    local out, err, status = shell.run([[
+      local target = require("loophost").events()
+      target:addEventListener("event", function() error("oops") end)
+      local function fail() target:dispatchEvent("event") end
+    ]] .. work)
+    lu.assertEquals({ out, status }, { "", 1 })
+    lu.assertStrContains(err, "oops")
+  end
+end

@@ -89,7 +89,7 @@ function call(callback) {
   } catch (error) {
     run.cutIn = turn();
     if (run.detachedIn === turn()) run.discard("detached");
-    if (IS_NODE_10 && [...live.values()].some((state) => state.isFile)) run.discard("files");
+    if ([...live.values()].some((state) => state.isFile)) run.discard("files");
     checkStale();
     throw error;
   }
