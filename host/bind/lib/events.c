@@ -90,6 +90,8 @@ static int wait_for_event(lua_State *L) {
     target_add(L, SELF, TYPE);
     lua_pushcclosure(L, stop_waiting, 1);
     promise_add_on_cancel(rt, L, PROMISE, promise);
+    // A group does not wait for the event, but for whoever does.
+    if (promise->member) task_set_idle(rt, promise->member, true);
     lua_settop(L, PROMISE);
     return 1;
 }

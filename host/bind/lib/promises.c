@@ -50,6 +50,9 @@ static int and_then(lua_State *L) {
         refuse_promise(rt, L, "p:andThen(function() return other end)");
         derive(rt, L, on_rejected ? ROLE_CATCH : ROLE_FORWARD, SLOT_ROLE, on_rejected ? 3 : 0);
     }
+    // A group waits for its handlers, whoever is to settle the promise.
+    if (UNLIKELY(rt->scope->group) && on_fulfilled && self->state == PENDING)
+        promise_enlist(rt, L, top + 1, lua_touserdata(L, top + 1));
     promise_subscribe(rt, L, 1, self, top + 1);
     return 1;
 }

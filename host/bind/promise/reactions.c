@@ -198,15 +198,19 @@ Promise *promise_react(Runtime *rt, lua_State *L, int index, Promise *promise, P
     return forward(rt, L, index, promise, source_index);
 }
 
-// Work that can be taken back, such as a read, is when the time-out was all that waited for it.
-static void take_back(Runtime *rt, lua_State *L, int index) {
+// Time-outs on time-outs go together: replaces the promise at `index` with the one that they time.
+static Promise *find_timed(lua_State *L, int index) {
     Promise *source = lua_touserdata(L, index);
-    // Time-outs on time-outs go with it.
     while (source->role == ROLE_TIMEOUT && source->state == PENDING && source->arity == ARITY_ONE) {
         lua_getiuservalue(L, index, SLOT_ROLE);
         source = lua_touserdata(L, -1);
         lua_replace(L, index);
     }
+    return source;
+}
+
+// Work that can be taken back, such as a read, is when the time-out was all that waited for it.
+static void take_back(Runtime *rt, lua_State *L, int index, Promise *source) {
     if (source->state != PENDING || source->arity != ARITY_ONE) return;
     if (source->role == ROLE_CANCELLABLE || source->role == ROLE_IN_LINE)
         promise_withdraw(rt, L, index, source);
@@ -219,8 +223,8 @@ void run_expiry(Runtime *rt, lua_State *L, int first) {
     int source_index = first + 1;
     Promise *promise = lua_touserdata(L, first);
     lua_getiuservalue(L, first, SLOT_ROLE);
-    const Promise *source = lua_touserdata(L, source_index);
     promise->role = ROLE_NONE;
+    Promise *source = find_timed(L, source_index);
     if (source->state != PENDING) return; // in time: the reaction is on its way
     lua_getiuservalue(L, first, SLOT_SECOND);
     lua_pushfstring(L, "the promise did not settle within %I ms",
@@ -233,6 +237,6 @@ void run_expiry(Runtime *rt, lua_State *L, int first) {
         return;
     }
     rt->waiters_spent++;
-    take_back(rt, L, source_index);
+    take_back(rt, L, source_index, source);
     promise_reject(rt, L, first, promise);
 }

@@ -129,6 +129,7 @@ void run_rejection_job(Runtime *rt, lua_State *L, Action action, int index) {
     }
     Schedule *schedule = &current_loop(rt)->schedule;
     bool is_fixed = schedule->profile.fixes_rejections;
+    if (promise->handled && promise->stays_group) let_group_go(rt, L, index, promise);
     if (promise->handled && !(is_fixed && action == ACTION_JUDGE)) return;
     if (action == ACTION_REPORTED) {
         promise->reported = true;
