@@ -20,7 +20,7 @@ static struct Run {
 } run;
 
 // The functions that api.lua returns, by their keys in the registry.
-enum { REACT = 1000, VALUES, TARGET, KEEP, ATTACHED, LAST_KEY = ATTACHED };
+enum { REACT = 1000, VALUES, TARGET, SCOPE, KEEP, ATTACHED, LAST_KEY = ATTACHED };
 
 static int next_byte(void) { return run.next < run.end ? *run.next++ : 0; }
 
@@ -82,10 +82,35 @@ static lh_callback new_callback(bool repeats) {
 
 static void call_host(lua_State *L);
 
+static void read_scope(const lh_scope *scope) {
+    const char *name = lh_scope_name(scope);
+    EXPECT(!name || strlen(name) < HEAP_LIMIT);
+    EXPECT(!lh_scope_data(scope) || lh_scope_data(scope) == &run);
+}
+
+static void use_scope(lh_scope *scope) {
+    int choice = next_byte() % 4;
+    if (choice == 0)
+        lh_enter(run.loop, scope, new_callback(false));
+    else if (choice == 1)
+        lh_cancel(run.loop, scope);
+    else
+        lh_set_paused(run.loop, scope, choice == 2);
+}
+
+// An allocator may ask whose memory this is.
+static void *allocate(void *heap, void *block, size_t old_size, size_t size) {
+    if (run.loop && !run.is_freed) read_scope(lh_current_scope(run.loop));
+    return heap_resize(heap, block, old_size, size);
+}
+
 static void on_error(void *user, const lh_error *error) {
     (void)user;
     EXPECT(strlen(error->message) + strlen(error->traceback) < HEAP_LIMIT);
-    if (next_byte() % 8 == 7) call_host(lh_state(run.loop));
+    read_scope(error->scope);
+    int choice = next_byte() % 8;
+    if (choice == 6) use_scope(error->scope);
+    if (choice == 7) call_host(lh_state(run.loop));
 }
 
 // Nothing ever sleeps: where a run would go on for ever, it is interrupted.
@@ -122,7 +147,8 @@ static void attach(lua_State *L) {
     lua_rawsetp(L, LUA_REGISTRYINDEX, loop);
     run.loop = loop;
     run.is_freed = false;
-    EXPECT(lh_set_backend(loop, &(lh_backend){poll_backend, wake_backend, watch_signal, 0, 0, 0}));
+    EXPECT(lh_set_backend(
+        loop, &(lh_backend){.poll = poll_backend, .wake = wake_backend, .watch = watch_signal}));
     // The back end is polled only while there is a hold.
     if (!lh_set_ref(loop, lh_hold(loop, NULL, (lh_callback){0}), false)) free_loop();
     ask_script(L, ATTACHED, 0);
@@ -153,7 +179,7 @@ static void call_function(lua_State *L, bool is_main) {
 
 static void make_call(lua_State *L) {
     int count;
-    switch (next_byte() % 32) {
+    switch (next_byte() % 40) {
     case 0: lua_pop(L, ask_script(L, REACT, 0)); break;
     case 1:
     case 2: call_function(L, true); break;
@@ -185,7 +211,7 @@ static void make_call(lua_State *L) {
     case 17: lh_advance(run.loop, next_ms()); break;
     case 18: lh_jump(run.loop, next_ms()); break;
     case 19: lh_frame(run.loop); break;
-    case 20: EXPECT(!isnan(lh_timeout(run.loop) + lh_now(run.loop))); break;
+    case 20: EXPECT(!isnan(lh_timeout(run.loop) + lh_now(run.loop) + lh_lag(run.loop))); break;
     case 21: lh_stop(run.loop); break;
     case 22: lh_interrupt(run.loop); break;
     case 23: lh_finish(run.loop, 0); break;
@@ -194,6 +220,19 @@ static void make_call(lua_State *L) {
         if (next_byte() % 4 == 3) free_loop();
         break;
     case 26: attach(L); break;
+    case 27:
+        count = ask_script(L, VALUES, 0);
+        lh_lend(run.loop, L, next_id(), count, new_callback(false));
+        break;
+    case 28: ask_script(L, KEEP, lh_push_scope(run.loop, L, "mod", &run) != NULL); break;
+    case 29:
+        push_one(L, SCOPE);
+        use_scope(lh_to_scope(run.loop, L, -1));
+        lua_pop(L, 1);
+        break;
+    case 30: use_scope(lh_current_scope(run.loop)); break;
+    case 31: lh_shutdown(run.loop, next_byte() % 4 ? 1000 : 0); break;
+    case 32: lh_report(run.loop, "report"); break;
     default: step(); break;
     }
 }
@@ -256,6 +295,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
                              .watchdog_ms = choice / 24 % 2 ? INFINITY : 0,
                              .no_globals = true};
     lua_State *L = open_state(&run.heap);
+    lua_setallocf(L, allocate, &run.heap);
     load_script(L);
     attach(L);
     // The last bytes are for the finalizers that run as the state closes.
@@ -265,6 +305,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         const char *wrong = run.is_freed ? NULL : audit(run.loop);
         if (wrong) fail(wrong);
     }
+    lua_setallocf(L, heap_resize, &run.heap);
     close_state(L, &run.heap);
     EXPECT(run.unreleased == 0);
     return 0;

@@ -12,7 +12,8 @@ local function pick(list) return list[byte() % (list.n or #list) + 1] end
 
 local kept, counts = {}, {}
 local run_once = setmetatable({}, { __mode = "k" }) -- callbacks that must not be used again
-for kind in ("Promise Scope EventTarget number function thread table"):gmatch("%a+") do
+local kinds = "Promise Scope EventTarget Channel Semaphore Permit Defer number function thread table"
+for kind in kinds:gmatch("%a+") do
   kept[kind], counts[kind] = {}, 0
 end
 
@@ -58,6 +59,7 @@ local makers = {
   function() return pick(plain) end,
   function() return old("Promise") end,
   function() return old(pick({ "Scope", "EventTarget", "function", "thread", "table" })) end,
+  function() return old(pick({ "Channel", "Semaphore", "Permit", "Defer" })) end,
   function() return Promise.resolve() end,
   function() return relay end,
   function() return { andThen = relay } end,
@@ -143,9 +145,85 @@ local events = { "uncaughtException", "unhandledRejection", "rejectionHandled", 
 events = { "exit", "SIGINT", "SIGKILL", "a", table.unpack(events) }
 local types = { "a", "b" }
 
-local actions = {
+local speeds = { 0, 0.001, 0.25, 1, 1 / 3, 2, 1000, 1e6, 1e-300 }
+
+local function scope_options()
+  local choice = byte()
+  return { name = "name", onError = choice % 2 == 1 and callback() or nil, measure = choice > 127 }
+end
+
+local function event_options() return { whilePaused = pick({ "wait", "drop" }) } end
+
+--- A promise of the kind that a function would wait for.
+local function awaited()
+  local choice = byte() % 8
+  if choice == 0 then return Promise.delay(byte() % 4) end
+  if choice == 1 then return old("Channel"):receive() end
+  if choice == 2 then return old("Semaphore"):acquire() end
+  if choice == 3 then return old("EventTarget"):wait(pick(types), event_options()) end
+  if choice == 4 then return loophost.nextFrame() end
+  if choice == 5 then return awaited():timeout(pick(times)) end
+  return choice == 6 and old("Promise") or loophost.async(relay)()
+end
+
+local function waiting()
+  react()
+  keep(loophost.await(awaited()))
+  return react()
+end
+
+local function deferring()
+  local _ <close> = loophost.defer(byte() % 2 == 1 and waiting or callback())
+  return (waiting())
+end
+
+local function body() return pick({ waiting, deferring, relay }) end
+
+local function consume(channel)
+  for message in channel:values() do
+    react(message)
+  end
+end
+
+-- Some runs take only these, which are then far more likely to meet.
+local lifetimes = {
   function() end,
   function() call(host) end,
+  function() call(loophost.scope, scope_options()) end,
+  function() method("Scope", "run", loophost.async(body())) end,
+  function() method("Scope", "run", relay) end,
+  function() method("Scope", "cancel") end,
+  function() method("Scope", "pause") end,
+  function() method("Scope", "resume") end,
+  function() method("Scope", "setSpeed", pick(speeds)) end,
+  function() method("Scope", pick({ "now", "name", "status", "usage" })) end,
+  function() call(loophost.currentScope) end,
+  function() call(loophost.group, body(), values()) end,
+  function() call(Promise.map, list(), body(), pick(table.pack(nil, 1, 2))) end,
+  function() call(deferring) end,
+  function() call(loophost.async(body())) end,
+  function() call(loophost.defer, callback()) end,
+  function() call(closing, old(pick({ "Channel", "Permit", "Defer" }))) end,
+  function() call(loophost.channel, byte() % 3, byte() % 4 == 3 and callback() or nil) end,
+  function() method("Channel", "send", values()) end,
+  function() call(loophost.async(consume), old("Channel")) end,
+  function() call(loophost.semaphore, 1 + byte() % 2) end,
+  function() call(awaited) end,
+  function() call(Promise[pick({ "all", "race" })], { select(2, pcall(awaited)), value() }) end,
+  function() call(Promise.new, function(_, _, onCancel) return react(onCancel) end) end,
+  function() call(Promise.new, function(_, _, onCancel) onCancel(once()) end) end,
+  function() method("Promise", pick({ "andThen", "finally" }), once()) end,
+  function() method("Promise", "timeout", pick(times)) end,
+  function() method("EventTarget", "dispatchEvent", pick(types), values()) end,
+  function() call(loophost[pick({ "setTimeout", "setInterval" })], callback(), byte() % 8) end,
+  function() call(loophost[pick({ "tasks", "traceback" })], old("Promise")) end,
+}
+
+local actions = {
+  function() end,
+  function() call(debug.sethook, byte() % 2 == 1 and type or nil, "l") end,
+  function() call(loophost.install, {}) end,
+  function() method("Channel", "close") end,
   function() call(loophost.setTimeout, callback(), pick(times), values()) end,
   function() call(loophost.setInterval, callback(), pick(times), values()) end,
   function() call(loophost.setImmediate, once(), values()) end,
@@ -166,7 +244,6 @@ local actions = {
   function() method("Promise", "andThen", once(), byte() % 2 == 1 and once()) end,
   function() method("Promise", "catch", once()) end,
   function() method("Promise", "finally", once()) end,
-  function() method("Promise", "timeout", pick(times)) end,
   function() call(tostring, value()) end,
   function() call(old("function"), values()) end,
   function() call(loophost.async(callback()), values()) end,
@@ -176,17 +253,15 @@ local actions = {
   function() call(invoke, loophost.scope(), "run", relay) end,
   function() method("Scope", "run", callback(), values()) end,
   function() method("Scope", "run", loophost.async(relay)) end,
-  function() method("Scope", "cancel") end,
-  function() method("Scope", "pause") end,
-  function() method("Scope", "resume") end,
   function() call(loophost.unscoped, callback(), values()) end,
   function() call(closing, byte() % 2 == 1 and old("Scope") or setmetatable({}, hostile)) end,
   function() call(loophost.events) end,
   function()
-    method("EventTarget", "addEventListener", pick(types), callback(), { once = byte() % 2 == 1 })
+    local how = event_options()
+    how.once = byte() % 2 == 1
+    method("EventTarget", "addEventListener", pick(types), callback(), how)
   end,
   function() method("EventTarget", "removeEventListener", pick(types), callback()) end,
-  function() method("EventTarget", "dispatchEvent", pick(types), values()) end,
   function() call(loophost.observe, old("table") or {}, callback()) end,
   function() call(assign, old("table"), pick({ 1, "andThen", "n" }), value()) end,
   function() call(assign, loophost, "exitCode", value()) end,
@@ -213,6 +288,8 @@ local actions = {
   end,
 }
 
+table.move(lifetimes, 2, #lifetimes, #actions + 1, actions)
+
 --- What every callback and metamethod does: a few actions, and then it returns or raises.
 function react(...)
   local choice = byte()
@@ -230,6 +307,12 @@ local function attached()
   loophost, internal = require("loophost"), require("loophost.internal")
   Promise = loophost.Promise
   keep(loophost.scope(), loophost.events(), (Promise.withResolvers()))
+  keep(loophost.channel(), loophost.semaphore(1))
+  if byte() % 2 == 1 then actions = lifetimes end
 end
 
-return react, values, function() return old("EventTarget") end, keep, attached
+local function giver(kind)
+  return function() return old(kind) end
+end
+
+return react, values, giver("EventTarget"), giver("Scope"), keep, attached

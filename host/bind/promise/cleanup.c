@@ -45,12 +45,12 @@ static int start(lua_State *L) {
     return 1;
 }
 
-// What the function has left running is its owner's from now on.
+// What the function has left running is its owner's from now on. Cannot raise.
 static void lift_shield(Runtime *rt, lua_State *L, Scope *shield) {
     shield->is_shield = false;
     if (!shield->parent->cancelled) return;
     scope_request_review(rt, shield->parent);
-    if (!scope_cancel(rt, L, shield)) report_uncaught(rt, L);
+    if (!scope_cancel(rt, L, shield)) report_uncaught_now(rt, L);
 }
 
 // Pops `start` and its arguments, and pushes the function's promise.

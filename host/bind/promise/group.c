@@ -73,12 +73,10 @@ void group_start(Runtime *rt, lua_State *L, int function, int count) {
     lua_pushvalue(L, function);
     for (int i = count; i > 0; i--) lua_pushvalue(L, index - i);
     bool succeeded = scope_call(rt, L, scope, count + 2, 0);
-    if (!succeeded) { // the caller gets the error, and no promise
-        scope->has_ended = true;
-        promise_cancel(rt, L, index, promise);
-    }
     scope_unref(rt, scope);
-    if (!succeeded) raise_failure(L, false);
+    if (succeeded) return;
+    promise_cancel(rt, L, index, promise); // the caller gets the error instead
+    raise_failure(L, false);
 }
 
 static bool is_quiet(const Runtime *rt, const Scope *scope) {

@@ -127,7 +127,7 @@ static void drive_clean_up(Runtime *rt, lua_State *L, const Scope *scope, Time g
 
 bool loop_shut_down(Runtime *rt, lua_State *L, Time grace) {
     Loop *loop = current_loop(rt);
-    REQUIRE(rt->scope == &loop->root);
+    if (rt->scope != &loop->root) return false;
     lua_pushcfunction(L, cancel_all);
     lua_pushlightuserdata(L, rt);
     Scope *scope = scope_new(rt, L);

@@ -5,7 +5,7 @@
 #include "bind/base/runtime.h"
 
 // Cancels all the work of the current loop, and drives it for `grace` of real time at most, until
-// its deferred clean-up has ended. Returns whether it has. It needs a scope that is not cancelled.
+// its deferred clean-up has ended. Returns whether it has. Inside a scope, it does nothing.
 bool loop_shut_down(Runtime *rt, lua_State *L, Time grace);
 
 // Reports the current loop's errors that no script has been given yet, and drops its ticks and

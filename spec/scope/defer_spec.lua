@@ -1,0 +1,439 @@
+local loophost = require("loophost")
+local lu = require("luaunit")
+local s = require("spec.support.scenario")
+local spec = require("loophost.spec")
+
+local defer = loophost.defer
+
+--- Clean-up that takes 10 ms, and logs when it has ended.
+local function slow(log, name)
+  return defer(function()
+    s.sleep(10)
+    log(("%s at %d"):format(name, loophost.now()))
+  end)
+end
+
+local function forever() await(s.never()) end
+
+--- Runs `fn` as an async function in a scope whose errors are logged.
+local function start(log, fn)
+  local scope = loophost.scope({ onError = function(err) log("error: " .. tostring(err)) end })
+  return scope, scope:run(async(fn), scope)
+end
+
+--- A test that cancels `fn` at its first await, and then waits for the clean-up.
+local function cancelled(expected, fn)
+  expected[#expected + 1] = "stopped"
+  return s.order(expected, function(log)
+    await(start(log, function(scope) fn(log, scope) end):cancel())
+    log("stopped")
+  end)
+end
+
+TestDefer = {}
+
+TestDefer.testRunsNewestFirstAfterAReturn = s.order(
+  { "b at 10", "plain", "a at 20", "1 2" },
+  function(log)
+    log(table.concat({
+      await(async(function()
+        local _ <close> = slow(log, "a")
+        local _ <close> = s.closer(s.say(log, "plain"))
+        local _ <close> = slow(log, "b")
+        return 1, 2
+      end)()),
+    }, " "))
+  end
+)
+
+TestDefer.testRunsAfterAnError = s.order({ "b at 10", "a at 20", "boom" }, function(log)
+  log(s.reasonOf(async(function()
+    local _ <close> = slow(log, "a")
+    local _ <close> = slow(log, "b")
+    error("boom", 0)
+  end)()))
+end)
+
+TestDefer.testEndsWithItsBlock = s.order({ "1 at 10", "2 at 20", "after" }, function(log)
+  for i = 1, 3 do
+    local _ <close> = slow(log, i)
+    if i == 2 then break end
+  end
+  log("after")
+end)
+
+TestDefer.testRunsNewestFirstAfterACancel = cancelled(
+  { "b at 10", "plain", "a at 20" },
+  function(log)
+    local _ <close> = slow(log, "a")
+    local _ <close> = s.closer(s.say(log, "plain"))
+    local _ <close> = slow(log, "b")
+    forever()
+  end
+)
+
+TestDefer.testBeginsBeforeCancelReturns = s.order({ "clean-up", "returned" }, function(log)
+  start(log, function()
+    local _ <close> = defer(s.say(log, "clean-up"))
+    forever()
+  end):cancel()
+  log("returned")
+end)
+
+local catchers = {
+  Pcall = pcall,
+  Xpcall = function(fn) return xpcall(fn, debug.traceback) end,
+  XpcallThatReplaces = function(fn) return xpcall(fn, function() return "replaced" end) end,
+  PcallOfPcall = function(fn) return pcall(pcall, fn) end,
+  PcallInALoop = function(fn)
+    while true do
+      pcall(fn)
+    end
+  end,
+}
+
+for name, catch in pairs(catchers) do
+  TestDefer["testCancelPasses" .. name] = cancelled({ "inner at 10", "outer at 20" }, function(log)
+    local _ <close> = slow(log, "outer")
+    catch(function()
+      local _ <close> = slow(log, "inner")
+      forever()
+    end)
+    log("caught")
+  end)
+
+  TestDefer["testCancelInCleanUpPasses" .. name] = cancelled({ "inner at 10" }, function(log)
+    catch(function() local _ <close> = slow(log, "inner") end)
+    log("caught")
+  end)
+end
+
+TestDefer.testPcallWorksInCleanUp = cancelled({ "deferred", "plain" }, function(log)
+  local _ <close> = s.closer(function() log(select(2, pcall(error, "plain", 0))) end)
+  local _ <close> = defer(function() log(s.reasonOf(s.rejectAfter(1, "deferred"))) end)
+  forever()
+end)
+
+TestDefer.testCoroutinesWorkInCleanUp = cancelled({ "yielded" }, function(log)
+  local _ <close> = s.closer(function() log(coroutine.wrap(coroutine.yield)("yielded")) end)
+  local _ <close> = defer(s.noop)
+  forever()
+end)
+
+TestDefer.testCallersWait = cancelled({ "callee at 10", "caller", "top at 20" }, function(log)
+  local _ <close> = slow(log, "top")
+  await(async(function()
+    local _ <close> = s.closer(s.say(log, "caller"))
+    await(async(function()
+      local _ <close> = slow(log, "callee")
+      forever()
+    end)())
+  end)())
+end)
+
+local links = {
+  All = function(p) return Promise.all({ p }) end,
+  Handler = function(p) return p:andThen(s.noop) end,
+  TimeOut = function(p) return p:timeout(1000) end,
+}
+
+for name, link in pairs(links) do
+  TestDefer["testCallerWaitsThrough" .. name] = cancelled({ "callee at 10", "caller" }, function(log)
+    local _ <close> = s.closer(s.say(log, "caller"))
+    await(link(async(function()
+      local _ <close> = slow(log, "callee")
+      forever()
+    end)()))
+  end)
+end
+
+TestDefer.testInnerScopesAndNewerFunctionsGoFirst = cancelled(
+  { "inner at 10", "new at 20", "old at 30" },
+  function(log)
+    local wait = async(function(name)
+      local _ <close> = slow(log, name)
+      forever()
+    end)
+    wait("old")
+    loophost.scope():run(wait, "inner")
+    wait("new")
+  end
+)
+
+TestDefer.testNoCancelReachesIt = s.order({ "a at 10", "stopped", "stopped" }, function(log)
+  local outer = loophost.scope()
+  local inner = outer:run(start, log, function()
+    local _ <close> = slow(log, "a")
+    forever()
+  end)
+  inner:cancel():andThen(s.say(log, "stopped"))
+  s.sleep(5)
+  inner:cancel()
+  await(outer:cancel())
+  log("stopped")
+end)
+
+TestDefer.testCancelInTheMiddleOfIt = s.order({ "b at 10", "a at 20", "stopped" }, function(log)
+  local scope = start(log, function()
+    local _ <close> = slow(log, "a")
+    do
+      local _ <close> = slow(log, "b")
+    end
+    log("never")
+  end)
+  s.sleep(5)
+  await(scope:cancel())
+  log("stopped")
+end)
+
+TestDefer.testFunctionThatCancelsItself = s.order({ "goes on", "a at 10", "stopped" }, function(log)
+  local ended
+  start(log, function(scope)
+    local _ <close> = slow(log, "a")
+    ended = scope:cancel()
+    log("goes on")
+    s.sleep(1)
+    log("never")
+  end)
+  await(ended)
+  log("stopped")
+end)
+
+TestDefer.testOpenedAfterItsOwnCancel = cancelled({ "b at 10", "a at 20" }, function(log, scope)
+  scope:cancel()
+  local _ <close> = slow(log, "a")
+  local _ <close> = slow(log, "b")
+  forever()
+end)
+
+for name, hold in pairs({
+  Paused = function(scope) scope:pause() end,
+  Still = function(scope) scope:setSpeed(0) end,
+}) do
+  TestDefer["testRunsThoughItsScopeWas" .. name] = cancelled({ "a at 10" }, function(log, scope)
+    local _ <close> = slow(log, "a")
+    hold(scope)
+    forever()
+  end)
+
+  TestDefer["testGoesOnThoughItsScopeWas" .. name] = s.order({ "a at 105" }, function(log)
+    local scope = start(log, function() local _ <close> = slow(log, "a") end)
+    s.sleep(5)
+    hold(scope)
+    s.sleep(95)
+    await(scope:cancel())
+  end)
+end
+
+TestDefer.testKeepsToAPauseFurtherOut = s.order({ "a at 110" }, function(log)
+  local world = loophost.scope()
+  local scope = world:run(start, log, function()
+    local _ <close> = slow(log, "a")
+    forever()
+  end)
+  world:pause()
+  scope:cancel()
+  setTimeout(world.resume, 100, world)
+end)
+
+TestDefer.testMayUseEverything = cancelled({ "mapped", "message", "nested at 11" }, function(log)
+  local _ <close> = defer(function()
+    local _ <close> = slow(log, "nested")
+    log(await(Promise.map({ "mapped" }, tostring))[1])
+    local channel = loophost.channel()
+    setTimeout(channel.send, 1, channel, "message")
+    log(await(channel:receive():timeout(5)))
+  end)
+  forever()
+end)
+
+TestDefer.testSeesItsOwnersScope = cancelled({ "true" }, function(log, scope)
+  local _ <close> = defer(function() log(tostring(loophost.currentScope() == scope)) end)
+  forever()
+end)
+
+TestDefer.testWhatItLeavesIsItsScopes = s.order({ "kept" }, function(log)
+  start(log, function()
+    local _ <close> = defer(function() setTimeout(log, 5, "kept") end)
+  end)
+  start(log, function()
+    local _ <close> = defer(function() setTimeout(log, 5, "dropped") end)
+    forever()
+  end):cancel()
+end)
+
+TestDefer.testItsErrorIsRaisedAtTheEndOfTheBlock = s.order({ "a at 15", "late" }, function(log)
+  log(s.reasonOf(async(function()
+    local _ <close> = slow(log, "a")
+    local _ <close> = defer(function() await(s.rejectAfter(5, "late")) end)
+  end)()))
+end)
+
+for name, fail in pairs({
+  AtOnce = s.raises("second"),
+  Later = function() await(s.rejectAfter(1, "second")) end,
+}) do
+  TestDefer["testHidesNoError" .. name] = s.order({ "error: second", "first" }, function(log)
+    local _, promise = start(log, function()
+      s.sleep(1)
+      local _ <close> = defer(fail)
+      error("first", 0)
+    end)
+    log(s.reasonOf(promise))
+  end)
+
+  TestDefer["testItsErrorAfterACancelIsUncaught" .. name] = cancelled(
+    { "error: second", "last" },
+    function(log)
+      local _ <close> = defer(s.say(log, "last"))
+      local _ <close> = defer(fail)
+      forever()
+    end
+  )
+end
+
+TestDefer.testACancelHidesNoErrorThatIsUnwinding = cancelled(
+  { "a at 10", "error: boom" },
+  function(log)
+    local _ <close> = slow(log, "a")
+    error("boom", 0)
+  end
+)
+
+TestDefer.testErrorOfAPlainCloserOnTheWay = cancelled({ "a at 10", "error: boom" }, function(log)
+  local _ <close> = slow(log, "a")
+  pcall(function()
+    local _ <close> = s.closer(s.raises("boom"))
+    forever()
+  end)
+end)
+
+TestDefer.testErrorsOfTwoPlainClosers = cancelled(
+  { "a at 10", "error: first", "error: second" },
+  function(log)
+    local _ <close> = s.closer(s.raises("second"))
+    local _ <close> = slow(log, "a")
+    local _ <close> = s.closer(s.raises("first"))
+    forever()
+  end
+)
+
+TestDefer.testWhereNothingCanWait = s.order({ "after", "b at 10", "a at 20" }, function(log)
+  setImmediate(function()
+    do
+      local _ <close> = slow(log, "a")
+      local _ <close> = slow(log, "b")
+    end
+    log("after")
+  end)
+end)
+
+TestDefer.testInAGeneratorOfACancelledFunction = cancelled({ "a at 10" }, function(log)
+  local generator = coroutine.create(function()
+    local _ <close> = slow(log, "a")
+    coroutine.yield()
+  end)
+  coroutine.resume(generator)
+  local _ <close> = s.closer(function() coroutine.close(generator) end)
+  forever()
+end)
+
+TestDefer.testMayBeReturned = s.order({ "used", "a at 11" }, function(log)
+  local open = async(function()
+    s.sleep(1)
+    return slow(log, "a")
+  end)
+  local _ <close> = await(open())
+  log("used")
+end)
+
+TestDefer.testRunsOnce = s.order({ "a at 10" }, function(log)
+  local first <close> = slow(log, "a")
+  local _ <close> = first
+end)
+
+TestDefer.testKeepsItsFunctionFromTheCollector = spec.async(function()
+  local release = setmetatable({}, { __mode = "v" })
+  local cleanUp, calls = s.spy()
+  async(function()
+    local _ <close> = defer(cleanUp)
+    await(Promise.new(function(resolve) release[1] = resolve end))
+  end)()
+  collectgarbage()
+  lu.assertEquals({ #loophost.tasks() >= 1, #calls }, { true, 0 })
+end)
+
+TestDefer.testForgottenCloseIsAnError = spec.async(function()
+  local errors <close> = s.uncaught()
+  async(function() local _ = defer(s.noop) end)()
+  setImmediate(function() defer(s.noop) end)
+  s.sleep(5)
+  lu.assertEquals(#errors, 2)
+  for _, call in ipairs(errors) do
+    lu.assertStrContains(call[1], "defer_spec%.lua:%d+: this clean%-up never ran", true)
+  end
+  s.assertBlames(function() defer(Promise.resolve()) end, "defer(function")
+end)
+
+TestCancelPromise = {}
+
+TestCancelPromise.testFulfilsWithNothingToWaitFor = spec.async(function()
+  local scope = loophost.scope()
+  s.assertFulfils(scope:cancel())
+  s.assertFulfils(scope:cancel())
+end)
+
+TestCancelPromise.testOfAnInnerScopeWaitsOnlyForThat = s.order(
+  { "inner at 10", "inner stopped", "outer at 20" },
+  function(log)
+    local inner
+    start(log, function()
+      local _ <close> = slow(log, "outer")
+      inner = start(log, function()
+        local _ <close> = slow(log, "inner")
+        forever()
+      end)
+      forever()
+    end):cancel()
+    await(inner:cancel())
+    log("inner stopped")
+  end
+)
+
+TestCancelPromise.testWaiterOutsideHearsAfterTheCleanUp = s.order(
+  { "a at 10", "true" },
+  function(log)
+    local scope, promise = start(log, function()
+      local _ <close> = slow(log, "a")
+      forever()
+    end)
+    scope:cancel()
+    log(tostring(loophost.isCancelled(s.reasonOf(promise))))
+  end
+)
+
+TestCancelPromise.testCleanUpMayCancelAndAwaitAnotherScope = cancelled(
+  { "helper at 10", "main at 20" },
+  function(log)
+    local helper = loophost.unscoped(start, log, function()
+      local _ <close> = slow(log, "helper")
+      forever()
+    end)
+    local _ <close> = slow(log, "main")
+    local _ <close> = defer(function() await(helper:cancel()) end)
+    forever()
+  end
+)
+
+TestCancelPromise.testManyFunctionsUnwindInTurn = spec.async(function()
+  local scope, count = loophost.scope(), 0
+  local wait = async(function()
+    local _ <close> = defer(function() count = count + await(1) end)
+    forever()
+  end)
+  for _ = 1, 3000 do
+    scope:run(loophost.scope):run(wait)
+  end
+  await(scope:cancel())
+  lu.assertEquals(count, 3000)
+end)
