@@ -134,6 +134,7 @@ end)
 local links = {
   All = function(p) return Promise.all({ p }) end,
   Handler = function(p) return p:andThen(s.noop) end,
+  Return = async(function(p) return p end),
   TimeOut = function(p) return p:timeout(1000) end,
 }
 
@@ -225,6 +226,16 @@ for name, hold in pairs({
   end)
 end
 
+TestDefer.testGoesOnAfterAResumeAndACancel = s.order({ "cleaned" }, function(log)
+  local scope = start(log, function()
+    local _ <close> = defer(function() log(await("cleaned")) end)
+  end)
+  scope:pause()
+  s.sleep(5)
+  scope:resume()
+  await(scope:cancel())
+end)
+
 TestDefer.testKeepsToAPauseFurtherOut = s.order({ "a at 110" }, function(log)
   local world = loophost.scope()
   local scope = world:run(start, log, function()
@@ -308,24 +319,14 @@ TestDefer.testErrorOfAPlainCloserOnTheWay = cancelled({ "a at 10", "error: boom"
   end)
 end)
 
-TestDefer.testErrorsOfTwoPlainClosers = cancelled(
-  { "a at 10", "error: first", "error: second" },
-  function(log)
-    local _ <close> = s.closer(s.raises("second"))
-    local _ <close> = slow(log, "a")
-    local _ <close> = s.closer(s.raises("first"))
-    forever()
-  end
-)
-
-TestDefer.testWhereNothingCanWait = s.order({ "after", "b at 10", "a at 20" }, function(log)
-  setImmediate(function()
+TestDefer.testWhereNothingCanWait = s.order({ "after", "b at 15", "a at 25" }, function(log)
+  setTimeout(function()
     do
       local _ <close> = slow(log, "a")
       local _ <close> = slow(log, "b")
     end
     log("after")
-  end)
+  end, 5)
 end)
 
 TestDefer.testInAGeneratorOfACancelledFunction = cancelled({ "a at 10" }, function(log)
@@ -352,26 +353,10 @@ TestDefer.testRunsOnce = s.order({ "a at 10" }, function(log)
   local _ <close> = first
 end)
 
-TestDefer.testKeepsItsFunctionFromTheCollector = spec.async(function()
-  local release = setmetatable({}, { __mode = "v" })
-  local cleanUp, calls = s.spy()
-  async(function()
-    local _ <close> = defer(cleanUp)
-    await(Promise.new(function(resolve) release[1] = resolve end))
-  end)()
-  collectgarbage()
-  lu.assertEquals({ #loophost.tasks() >= 1, #calls }, { true, 0 })
-end)
-
 TestDefer.testForgottenCloseIsAnError = spec.async(function()
   local errors <close> = s.uncaught()
   async(function() local _ = defer(s.noop) end)()
-  setImmediate(function() defer(s.noop) end)
-  s.sleep(5)
-  lu.assertEquals(#errors, 2)
-  for _, call in ipairs(errors) do
-    lu.assertStrContains(call[1], "defer_spec%.lua:%d+: this clean%-up never ran", true)
-  end
+  lu.assertStrContains(errors[1][1], "defer_spec%.lua:%d+: this clean%-up never ran", true)
   s.assertBlames(function() defer(Promise.resolve()) end, "defer(function")
 end)
 

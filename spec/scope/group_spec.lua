@@ -90,11 +90,36 @@ TestGroup.testCancelsWhatItDoesNotWaitFor = s.order({ "true nil at 0" }, functio
     group(function()
       target:addEventListener("hit", log)
       loophost.unref(setTimeout(log, 10, "unref"))
-      s.never():andThen(log)
+      s.never():catch(log)
     end)
   )
   target:dispatchEvent("hit", "listener")
   s.sleep(20)
+end)
+
+TestGroup.testEndsARaceAndLosesNothing = spec.async(function()
+  local first, second, lock = loophost.channel(1), loophost.channel(1), loophost.semaphore(1)
+  local function race()
+    return Promise.race({
+      first:receive(),
+      second:receive(),
+      loophost.channel():receive(),
+      loophost.events():wait("never"),
+      lock:acquire(),
+      lock:acquire(),
+    })
+  end
+  first:send("first")
+  second:send("second")
+  s.assertFulfils(group(race), "first")
+  s.assertFulfils(group(race), "second")
+  lu.assertEquals(lock:acquire():status(), "fulfilled")
+end)
+
+TestGroup.testWaitsForWhatItSends = s.order({ "true nil at 5" }, function(log)
+  local channel = loophost.channel()
+  setTimeout(channel.receive, 5, channel)
+  logOutcome(log, group(function() channel:send(1) end))
 end)
 
 local failures = {

@@ -167,7 +167,7 @@ static Promise *push_receiver(Runtime *rt, lua_State *L, Channel *channel) {
     } else {
         lua_getiuservalue(L, SELF, RECEIVERS);
         lua_pushvalue(L, PROMISE);
-        line_join(L, PROMISE + 1, channel->receivers, promise);
+        line_join_idly(rt, L, PROMISE + 1, channel->receivers, promise);
         lua_settop(L, PROMISE);
     }
     return promise;
@@ -194,6 +194,16 @@ static int received(lua_State *L, int status, lua_KContext context) {
     return ((const Promise *)lua_touserdata(L, 2))->locked ? 1 : return_message(L, 3);
 }
 
+// Whether a promise would adopt the value at `index`.
+static bool is_adopted(Runtime *rt, lua_State *L, int index) {
+    int type = lua_type(L, index);
+    if (type != LUA_TTABLE && type != LUA_TUSERDATA) return false;
+    if (to_promise(rt, L, index)) return true;
+    if (!push_then_method(rt, L, index)) return false;
+    lua_pop(L, 1);
+    return true;
+}
+
 // It awaits only when no message is at hand.
 static int next_message(lua_State *L) {
     Runtime *rt = runtime_of(L);
@@ -201,10 +211,14 @@ static int next_message(lua_State *L) {
     lua_pushvalue(L, lua_upvalueindex(2));
     Channel *channel = lua_touserdata(L, SELF);
     if (scope_is_active(rt->scope) && take(rt, L, channel)) {
-        from_message(L);
-        return return_message(L, 2);
+        int count = from_message(L);
+        if (!is_adopted(rt, L, 2)) return return_message(L, 2);
+        Promise *promise = promise_new(rt, L, ROLE_NONE, SLOT_ROLE);
+        lua_insert(L, 2);
+        promise_resolve(rt, L, 2, promise, count);
+    } else {
+        push_receiver(rt, L, channel);
     }
-    push_receiver(rt, L, channel);
     shelf_push(rt, L, SHELF_AWAIT);
     lua_pushvalue(L, 2);
     lua_callk(L, 1, LUA_MULTRET, 0, received);
@@ -226,8 +240,7 @@ static int close_channel(lua_State *L) {
     channel->is_closed = true;
     lua_settop(L, SELF);
     lua_getiuservalue(L, SELF, RECEIVERS);
-    for (Promise *receiver; (receiver = line_take_promise(L, 2, channel->receivers));
-         lua_pop(L, 1))
+    for (Promise *receiver; (receiver = line_take_promise(L, 2, channel->receivers)); lua_pop(L, 1))
         give_end(rt, L, 3, receiver);
     if (lua_getiuservalue(L, SELF, ON_CLOSE) == LUA_TNIL) return 0;
     clear_slot(L, SELF, ON_CLOSE);

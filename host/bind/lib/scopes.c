@@ -104,9 +104,13 @@ static int now(lua_State *L) {
     return 1;
 }
 
+// Nobody can name a group, so it goes by the name around it.
 static int name(lua_State *L) {
-    check_scope(runtime_of(L), L, "scope:name()");
-    lua_getiuservalue(L, 1, SCOPE_NAME);
+    const Scope *scope = check_scope(runtime_of(L), L, "scope:name()");
+    if (scope->group == scope)
+        lua_pushstring(L, scope->name);
+    else
+        lua_getiuservalue(L, 1, SCOPE_NAME);
     return 1;
 }
 

@@ -56,7 +56,7 @@ static int acquire(lua_State *L) {
         semaphore->free--;
         grant(rt, L, SELF, PROMISE, promise);
     } else {
-        line_join(L, LINE, semaphore->waiters, promise);
+        line_join_idly(rt, L, LINE, semaphore->waiters, promise);
     }
     return 1;
 }

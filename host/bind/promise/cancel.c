@@ -128,6 +128,18 @@ static void doom(Runtime *rt, lua_State *L, int found, bool again) {
     promise->doomed = true;
 }
 
+// Whether the member at `ref` has yet to adopt a promise, or awaits one that has yet to. That takes
+// a microtask, and until then nothing shows what it will wait for.
+static bool is_about_to_follow(Runtime *rt, lua_State *L, TaskRef ref) {
+    Promise *promise = member_promise(rt, ref);
+    if (!promise) return false;
+    if (promise->role == ROLE_NONE) return promise->number != 0; // a function that has returned
+    if (!current_loop(rt)->schedule.profile.await_wraps) return false;
+    const Promise *wrapper = async_push_awaited(rt, L, promise);
+    lua_pop(L, 1);
+    return wrapper && wrapper->state == PENDING && wrapper->role == ROLE_NONE;
+}
+
 // Dooms the functions that have a defer open, and says whether the scope has any clean-up to wait
 // for.
 static bool doom_deferring(Runtime *rt, lua_State *L, Scope *scope, int found) {
@@ -144,6 +156,11 @@ static bool doom_deferring(Runtime *rt, lua_State *L, Scope *scope, int found) {
             task_push_value(rt, L, ref);
             doom(rt, L, found, true);
         }
+    }
+    for (TaskRef ref = scope->lists[LIST_WORK].first; waits && ref; ref = task_after(rt, ref)) {
+        if (!is_about_to_follow(rt, L, ref)) continue;
+        task_push_value(rt, L, ref);
+        doom(rt, L, found, false);
     }
     if (waits && scope->group == scope) {
         scope_push(rt, L, scope);
@@ -245,8 +262,7 @@ static void sweep(Runtime *rt, lua_State *L, Scope *scope) {
                 drop_task(rt, L, ref);
         }
     }
-    if (may_wait && (scope->paused || scope->speed != 1) && (scope->lingers || rt->has_deferred))
-        scope_let_run(rt, L, scope);
+    if (may_wait && rt->has_deferred && scope_holds_work_up(scope)) scope_let_run(rt, L, scope);
 }
 
 // ---- Unwinding the rest ----

@@ -52,6 +52,11 @@ void line_join(lua_State *L, int index, Line *line, Promise *promise) {
     lua_setiuservalue(L, -2, SLOT_ROLE);
 }
 
+void line_join_idly(Runtime *rt, lua_State *L, int index, Line *line, Promise *promise) {
+    line_join(L, index, line, promise);
+    if (promise->member) task_set_idle(rt, promise->member, true);
+}
+
 Promise *line_take_promise(lua_State *L, int index, Line *line) {
     for (; line->count; lua_pop(L, 1)) {
         line_take(L, index, line);

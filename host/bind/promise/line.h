@@ -23,6 +23,10 @@ void line_take(lua_State *L, int index, Line *line);
 // Has the promise on top, of the current scope, wait in the line.
 void line_join(lua_State *L, int index, Line *line, Promise *promise);
 
+// The same, for one that only asks for something. A group does not wait for it, but for whoever
+// does.
+void line_join_idly(Runtime *rt, lua_State *L, int index, Line *line, Promise *promise);
+
 // Pushes the first promise that is not cancelled, or returns NULL.
 Promise *line_take_promise(lua_State *L, int index, Line *line);
 

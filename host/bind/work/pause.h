@@ -13,6 +13,11 @@ typedef enum ScopeChange { CHANGE_PAUSE, CHANGE_RESUME, CHANGE_SPEED } ScopeChan
 // For the scope at `index`, which needs no reference. It does nothing to one that is cancelled.
 void scope_change(Runtime *rt, lua_State *L, int index, ScopeChange change, double speed);
 
+// Whether it is paused, has a speed, or has yet to hand out what it has parked.
+static inline bool scope_holds_work_up(const Scope *scope) {
+    return scope->paused || scope->speed != 1 || scope->has_marker;
+}
+
 // For a scope that is cancelled, and whose deferred clean-up must not stand still.
 void scope_let_run(Runtime *rt, lua_State *L, Scope *scope);
 

@@ -92,6 +92,13 @@ bool timer_must_stay_frozen(Runtime *rt, TaskRef ref) {
             (clock_of(rt, ref) && scope->paused_by->depth > scope->clock->scope->depth));
 }
 
+// A group's timers fire in the order of adding, so they must have had the same time left, to the
+// microsecond. Only years ahead does that not fit in a delay's bits.
+static int64_t group_for(Time left) {
+    const int64_t exact = DELAY_NEVER / 2;
+    return left < exact ? left : exact + (left >> 16);
+}
+
 void timer_start(Runtime *rt, TaskRef ref, Time now) {
     Task *task = task_of(rt, ref);
     ScopeClock *clock = clock_of(rt, ref);
@@ -101,10 +108,10 @@ void timer_start(Runtime *rt, TaskRef ref, Time now) {
         schedule_thaw(&task_scope(rt, ref)->loop->schedule, ref, now);
         return;
     }
-    int64_t delay = time_min(task->deadline / MILLISECOND, DELAY_NEVER);
+    int64_t group = group_for(task->deadline);
     task->deadline = time_add(scope_now(clock->scope, now), task->deadline);
     task->state = TASK_CLOCKED;
-    timers_add(&clock->timers, ref, task, delay);
+    timers_add(&clock->timers, ref, task, group);
     clock_count_alive(rt, clock, task->keeps_alive);
     if (task->deadline <= clock->alarm_due) clock_set_alarm(rt, clock, now);
 }
