@@ -12,7 +12,8 @@ local function pick(list) return list[byte() % (list.n or #list) + 1] end
 
 local kept, counts = {}, {}
 local run_once = setmetatable({}, { __mode = "k" }) -- callbacks that must not be used again
-local kinds = "Promise Scope EventTarget Channel Semaphore Permit Defer number function thread table"
+local kinds =
+  "Promise Scope EventTarget Channel Semaphore Permit Defer number function thread table"
 for kind in kinds:gmatch("%a+") do
   kept[kind], counts[kind] = {}, 0
 end
@@ -210,8 +211,12 @@ local lifetimes = {
   function() call(loophost.semaphore, 1 + byte() % 2) end,
   function() call(awaited) end,
   function() call(Promise[pick({ "all", "race" })], { select(2, pcall(awaited)), value() }) end,
-  function() call(Promise.new, function(_, _, onCancel) return react(onCancel) end) end,
-  function() call(Promise.new, function(_, _, onCancel) onCancel(once()) end) end,
+  function()
+    call(Promise.new, function(_, _, onCancel) return react(onCancel) end)
+  end,
+  function()
+    call(Promise.new, function(_, _, onCancel) onCancel(once()) end)
+  end,
   function() method("Promise", pick({ "andThen", "finally" }), once()) end,
   function() method("Promise", "timeout", pick(times)) end,
   function() method("EventTarget", "dispatchEvent", pick(types), values()) end,

@@ -252,7 +252,9 @@ end)
 
 TestWait.testAListenerMayDropEventsInAPause = s.order({ "after" }, function(log)
   local target, outer = loophost.events(), loophost.scope()
-  outer:run(loophost.scope):run(target.addEventListener, target, "hit", log, { whilePaused = "drop" })
+  outer
+    :run(loophost.scope)
+    :run(target.addEventListener, target, "hit", log, { whilePaused = "drop" })
   outer:pause()
   target:dispatchEvent("hit", "during")
   outer:resume()

@@ -83,7 +83,9 @@ end)
 local catchers = {
   Pcall = pcall,
   Xpcall = function(fn) return xpcall(fn, debug.traceback) end,
-  XpcallThatReplaces = function(fn) return xpcall(fn, function() return "replaced" end) end,
+  XpcallThatReplaces = function(fn)
+    return xpcall(fn, function() return "replaced" end)
+  end,
   PcallOfPcall = function(fn) return pcall(pcall, fn) end,
   PcallInALoop = function(fn)
     while true do
@@ -139,13 +141,16 @@ local links = {
 }
 
 for name, link in pairs(links) do
-  TestDefer["testCallerWaitsThrough" .. name] = cancelled({ "callee at 10", "caller" }, function(log)
-    local _ <close> = s.closer(s.say(log, "caller"))
-    await(link(async(function()
-      local _ <close> = slow(log, "callee")
-      forever()
-    end)()))
-  end)
+  TestDefer["testCallerWaitsThrough" .. name] = cancelled(
+    { "callee at 10", "caller" },
+    function(log)
+      local _ <close> = s.closer(s.say(log, "caller"))
+      await(link(async(function()
+        local _ <close> = slow(log, "callee")
+        forever()
+      end)()))
+    end
+  )
 end
 
 TestDefer.testInnerScopesAndNewerFunctionsGoFirst = cancelled(

@@ -222,19 +222,16 @@ TestGroup.testOneErrorInSeveralPlacesIsOneFailure = s.order({ "false boom at 5" 
   )
 end)
 
-TestGroup.testTimeOutCancelsAndWaits = s.order(
-  { "cleaned", "false ETIMEDOUT at 30" },
-  function(log)
-    logOutcome(
-      log,
-      group(function()
-        local _ <close> = slowCleanUp(log, "cleaned", 20)
-        setInterval(s.noop, 3)
-        s.sleep(1000)
-      end):timeout(10)
-    )
-  end
-)
+TestGroup.testTimeOutCancelsAndWaits = s.order({ "cleaned", "false ETIMEDOUT at 30" }, function(log)
+  logOutcome(
+    log,
+    group(function()
+      local _ <close> = slowCleanUp(log, "cleaned", 20)
+      setInterval(s.noop, 3)
+      s.sleep(1000)
+    end):timeout(10)
+  )
+end)
 
 TestGroup.testTimeOutKeepsAnEarlierFailure = s.order(
   { "cleaned", "false boom at 25" },
@@ -250,9 +247,10 @@ TestGroup.testTimeOutKeepsAnEarlierFailure = s.order(
   end
 )
 
-TestGroup.testTheShorterOfTwoTimeOutsCancels = s.order({ "false ETIMEDOUT at 10" }, function(log)
-  logOutcome(log, group(setTimeout, log, 20, "never"):timeout(50):timeout(10))
-end)
+TestGroup.testTheShorterOfTwoTimeOutsCancels = s.order(
+  { "false ETIMEDOUT at 10" },
+  function(log) logOutcome(log, group(setTimeout, log, 20, "never"):timeout(50):timeout(10)) end
+)
 
 TestGroup.testInTime = s.order(
   { "true done at 5" },

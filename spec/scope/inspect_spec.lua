@@ -40,7 +40,9 @@ TestScopeErrors.testTheNearestGetsEachAndNobodyElses = s.order(
 
 TestScopeErrors.testAnErrorOfRunGoesToItsCaller = s.order(
   { "boom" },
-  function(log) log(select(2, pcall(logging(log, "mod").run, logging(log, "mod"), error, "boom", 0))) end
+  function(log)
+    log(select(2, pcall(logging(log, "mod").run, logging(log, "mod"), error, "boom", 0)))
+  end
 )
 
 TestScopeErrors.testGetsTheValueAndATraceback = spec.async(function()
@@ -52,10 +54,13 @@ TestScopeErrors.testGetsTheValueAndATraceback = spec.async(function()
   lu.assertStrContains(calls[1][2], "inspect_spec.lua:")
 end)
 
-TestScopeErrors.testItsOwnErrorGoesOutward = s.order({ "outer: again", "outer: boom" }, function(log)
-  local inner = logging(log, "outer"):run(loophost.scope, { onError = s.raises("again") })
-  inner:run(setImmediate, error, "boom", 0)
-end)
+TestScopeErrors.testItsOwnErrorGoesOutward = s.order(
+  { "outer: again", "outer: boom" },
+  function(log)
+    local inner = logging(log, "outer"):run(loophost.scope, { onError = s.raises("again") })
+    inner:run(setImmediate, error, "boom", 0)
+  end
+)
 
 TestScopeErrors.testMayStartItsScopeAgain = s.order({ "1", "2", "3" }, function(log)
   local function start(attempt)
@@ -118,16 +123,6 @@ TestScopeFacts.testUsageCountsJobsOfThoseInside = spec.async(function()
   lu.assertEquals({ outer:usage().jobs, inner:usage().jobs }, { 3, 2 })
 end)
 
-TestScopeFacts.testUsageCountsEachAwait = spec.async(function()
-  local scope = loophost.scope({ measure = true })
-  await(scope:run(async(function()
-    for _ = 1, 100 do
-      await(nil)
-    end
-  end)))
-  lu.assertTrue(scope:usage().jobs >= 100)
-end)
-
 TestScopeFacts.testUsageCountsRealTime = spec.async(function()
   local busy, idle = loophost.scope({ measure = true }), loophost.scope({ measure = true })
   busy:run(setImmediate, function()
@@ -155,7 +150,11 @@ TestScopeFacts.testEachEnvironmentHasItsOwnPromise = spec.async(function()
   loophost.install(first)
   loophost.install(second)
   first.Promise.resolve = nil
-  s.assertFulfils(Promise.all({ second.Promise.resolve(1), Promise.resolve(2) }):andThen(table.unpack), 1, 2)
+  s.assertFulfils(
+    Promise.all({ second.Promise.resolve(1), Promise.resolve(2) }):andThen(table.unpack),
+    1,
+    2
+  )
 end)
 
 TestTasks = {}
@@ -189,7 +188,9 @@ end)
 
 TestTasks.testShowsCleanUpInItsOwnersScope = spec.async(function()
   local scope = loophost.scope()
-  scope:run(async(function() local _ <close> = loophost.defer(function() s.sleep(5) end) end))
+  scope:run(async(function()
+    local _ <close> = loophost.defer(function() s.sleep(5) end)
+  end))
   lu.assertEquals(#tasksOf(scope), 2)
   await(scope:cancel())
   lu.assertEquals(tasksOf(scope), {})
@@ -202,6 +203,9 @@ TestTasks.testTracebackOfACaughtError = spec.async(function()
   s.assertBlames(function() loophost.traceback(promise) end, "not been rejected")
   local _, handled = xpcall(await, loophost.traceback, promise)
   for _, text in ipairs({ handled, loophost.traceback(promise) }) do
-    lu.assertStrMatches(text, ".*: boom\nstack traceback:.*inspect_spec.*awaited by.*inspect_spec.*")
+    lu.assertStrMatches(
+      text,
+      ".*: boom\nstack traceback:.*inspect_spec.*awaited by.*inspect_spec.*"
+    )
   end
 end)

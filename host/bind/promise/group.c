@@ -13,8 +13,7 @@ static bool is_open(const Promise *promise) {
 
 void group_fail(Runtime *rt, lua_State *L, int index) {
     pack_values(L, 2);
-    if (lua_getiuservalue(L, index, SLOT_ROLE) == LUA_TNIL &&
-        is_open(lua_touserdata(L, index))) {
+    if (lua_getiuservalue(L, index, SLOT_ROLE) == LUA_TNIL && is_open(lua_touserdata(L, index))) {
         lua_pushvalue(L, -2);
         lua_setiuservalue(L, index, SLOT_ROLE);
     }

@@ -98,9 +98,15 @@ static bool thaw_prepare(Runtime *rt, Scope *scope, ScopeClock *clock, Thaw *tha
 static void thaw_finish(Runtime *rt, Thaw *thaw, Time now) {
     if (!thaw->list) return;
     qsort(thaw->list, thaw->count, sizeof(Found), oldest_first);
-    for (size_t i = 0; i < thaw->count; i++)
-        if (task_of(rt, thaw->list[i].ref)->state == TASK_FROZEN)
-            timer_start(rt, thaw->list[i].ref, now);
+    for (size_t i = 0; i < thaw->count; i++) {
+        TaskRef ref = thaw->list[i].ref;
+        if (task_of(rt, ref)->state != TASK_FROZEN) continue;
+        if (task_of(rt, ref)->action ==
+            ACTION_ALARM) // it was rounded for the clock that it has left
+            clock_set_alarm(rt, anchored_scope(rt, ref)->own_clock, now);
+        else
+            timer_start(rt, ref, now);
+    }
     memory_free(&rt->tasks.memory, thaw->list, thaw->count * sizeof(Found));
 }
 

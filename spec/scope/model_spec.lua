@@ -1,0 +1,191 @@
+-- Random programs of channels, semaphores and event waits, which are cancelled, timed out and
+-- paused at random moments, between microtasks too. SEEDS in the environment sets how many run.
+--
+-- The model is a ledger. Every message that was accepted is seen once or is still in its channel,
+-- no more hold a permit than there are, all
+-- permits come back, and no wait outlives its waiter.
+local loophost = require("loophost")
+local lu = require("luaunit")
+local s = require("spec.support.scenario")
+local spec = require("loophost.spec")
+
+local random = math.random
+
+local function pick(list) return list[random(#list)] end
+
+--- Lets a few microtasks, a turn or a little time go by.
+local function dawdle()
+  local choice = random(8)
+  if choice == 8 then return s.sleep(random(3)) end
+  if choice == 7 then return s.drain() end
+  for _ = 4, choice do
+    await(nil)
+  end
+end
+
+local function same(...) return ... end
+local function first(list) return list[1] end
+
+-- The ways in which a script may wait for what `ask` gives. None may lose it.
+local ways = {
+  function(ask) return ask() end,
+  function(ask) return ask():timeout(random(3)) end,
+  function(ask) return ask():timeout(random(3)):timeout(random(3)) end,
+  function(ask) return ask():finally(s.noop) end,
+  function(ask)
+    return ask():finally(function() return Promise.delay(1) end)
+  end,
+  function(ask) return ask():catch(error) end,
+  function(ask)
+    return Promise.new(function(resolve) resolve(ask()) end)
+  end,
+  function(ask) return Promise.race({ ask(), s.never() }) end,
+  function(ask)
+    return Promise.any({ ask() }):catch(function(all) error(all.errors[1]) end)
+  end,
+  function(ask) return Promise.all({ ask(), Promise.delay(1) }), first end,
+  function(ask) return async(ask)() end,
+  function(ask) return loophost.group(ask) end,
+  function(ask) return loophost.group(ask):timeout(random(3)) end,
+  function(ask)
+    return loophost.group(function() return Promise.race({ ask(), ask() }) end)
+  end,
+}
+
+--- The value, or nil after a time-out.
+local function obtain(source, method, ...)
+  local argument = ...
+  local promise, unwrap = pick(ways)(function()
+    if argument then return source[method](source, argument) end
+    return source[method](source)
+  end)
+  local ok, value = pcall(await, promise)
+  if ok then return (unwrap or same)(value) end
+  if value.code ~= "ETIMEDOUT" then error(value, 0) end
+end
+
+local function newWorld()
+  local permits = random(2)
+  return {
+    channel = loophost.channel(random(0, 2)),
+    semaphore = loophost.semaphore(permits),
+    permits = permits,
+    target = loophost.events(),
+    sends = {},
+    seen = {},
+    holders = 0,
+    events = 0,
+    waits = setmetatable({}, { __mode = "k" }),
+  }
+end
+
+local function see(world, message)
+  if message == nil then return end
+  lu.assertNil(world.seen[message], "a message came twice")
+  world.seen[message] = true
+end
+
+local deeds = {
+  function(world)
+    local message = #world.sends + 1
+    world.sends[message] = world.channel:send(message)
+    pcall(await, world.sends[message]:timeout(random(4)))
+  end,
+  function(world) see(world, obtain(world.channel, "receive")) end,
+  function(world) see(world, world.channel:values()()) end,
+  function(world)
+    local permit <close> = obtain(world.semaphore, "acquire")
+    if not permit then return end
+    world.holders = world.holders + 1
+    local _ <close> = s.closer(function() world.holders = world.holders - 1 end)
+    lu.assertTrue(world.holders <= world.permits, "too many hold a permit")
+    local _ <close> = random(3) == 1 and loophost.defer(dawdle) or nil
+    dawdle()
+  end,
+  function(world)
+    local before, wait = world.events, world.target:wait("hit")
+    world.waits[wait] = true
+    local ok, number = pcall(await, wait:timeout(random(4)))
+    lu.assertEquals(ok and number or number.code, ok and before + 1 or "ETIMEDOUT")
+  end,
+  function(world)
+    world.events = world.events + 1
+    world.target:dispatchEvent("hit", world.events)
+  end,
+}
+
+local act = async(function(world)
+  local _ <close> = random(4) == 1 and loophost.defer(dawdle) or nil
+  for _ = 1, random(6) do
+    dawdle()
+    deeds[random(4) == 1 and 1 or random(#deeds)](world)
+  end
+end)
+
+local function disturb(world, scopes)
+  local scope, choice = pick(scopes), random(12)
+  if scope:status() == "cancelled" then
+    scopes[#scopes + 1] = scopes[1]:run(loophost.scope)
+  elseif choice <= 4 then
+    scope:run(act, world)
+  elseif choice == 5 then
+    scopes[#scopes + 1] = scope:run(loophost.scope)
+  elseif choice == 6 then
+    -- Outside every scope nothing is cancelled, so this one must end by itself.
+    async(deeds[pick({ 1, 5, 6 })])(world)
+  elseif choice == 7 then
+    scope:pause()
+  elseif choice <= 9 then
+    scope:resume()
+  elseif choice == 10 then
+    scope:setSpeed(pick({ 0.5, 1, 3 }))
+  elseif scope ~= scopes[1] then
+    scope:cancel()
+  end
+end
+
+local function audit(world)
+  world.channel:close()
+  for message in world.channel:values() do
+    see(world, message)
+  end
+  for message, sent in ipairs(world.sends) do
+    lu.assertEquals(
+      world.seen[message] == true,
+      sent:status() == "fulfilled",
+      "message " .. message
+    )
+  end
+  for n = 1, world.permits + 1 do
+    lu.assertEquals(
+      world.semaphore:acquire():status() == "fulfilled",
+      n <= world.permits,
+      "permits"
+    )
+  end
+  collectgarbage()
+  lu.assertNil(next(world.waits), "a listener is left")
+end
+
+local function play(seed)
+  math.randomseed(seed)
+  local world, scopes = newWorld(), { loophost.scope() }
+  for _ = 1, 150 do
+    disturb(world, scopes)
+    dawdle()
+  end
+  await(scopes[1]:cancel())
+  s.sleep(10)
+  audit(world)
+end
+
+TestRandomLifetimes = {}
+
+for _, profile in ipairs(s.profiles) do
+  TestRandomLifetimes["testLoseNothingUnder" .. profile] = function()
+    for seed = 1, tonumber(os.getenv("SEEDS") or 40) do
+      local ok, problem = pcall(spec.async(function() play(seed) end, { profile = profile }))
+      if not ok then error(("seed %d: %s"):format(seed, tostring(problem)), 0) end
+    end
+  end
+end
