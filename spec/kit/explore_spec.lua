@@ -121,6 +121,36 @@ function TestExplore:testSlipsThatCannotChangeTheOrderCostNoRuns()
   end
 end
 
+-- The timers that race here are set in ascending order, or far apart.
+function TestExplore:testSlipsAreTriedWhereTheRulesAreIrregular()
+  local function staleGroup(log)
+    local cleared
+    setTimeout(function()
+      timers(3, 7, 10)(log)
+      clearTimeout(cleared)
+    end, 4)
+    cleared = setTimeout(type, 10)
+  end
+  lu.assertEquals(orders(staleGroup, { slack = 7, runs = 100000 }), "abc acb")
+  local function earlyFirstTurn(log)
+    setImmediate(setTimeout, log, 11, "a")
+    setTimeout(setTimeout, 5, log, 6, "b")
+  end
+  lu.assertEquals(orders(earlyFirstTurn, { slack = 0 }), "ab ba")
+  local function insideInterval(log)
+    local id, isFirst = nil, true
+    id = setInterval(function()
+      if isFirst then
+        setTimeout(log, 8, "t")
+      else
+        log("i", clearInterval(id))
+      end
+      isFirst = false
+    end, 10)
+  end
+  lu.assertEquals(orders(insideInterval), "it ti")
+end
+
 -- Reading the clock makes every slip matter, so that search leaves nothing out.
 function TestExplore:testLeavingThoseSlipsOutLosesNoOrder()
   local programs, saved = require("spec.kit.keys.programs"), 0
