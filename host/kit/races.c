@@ -115,12 +115,16 @@ static bool disturb(Schedule *schedule, Moment moment) {
 }
 
 static int next_in_gap(Schedule *schedule) {
+    slips_note_task(schedule, NULL);
     slips_look_ahead(schedule);
     if (replies_take(schedule)) return NEXT_TASK;
     schedule->disturber->next = NULL;
     Next next = schedule_advance(schedule);
     schedule->disturber->next = next_in_gap;
-    if (next == NEXT_TASK) replies_note_taken(schedule);
+    if (next == NEXT_TASK) {
+        slips_note_task(schedule, schedule->taken_task);
+        replies_note_taken(schedule);
+    }
     if (next == NEXT_IDLE) count_turn(races_of(schedule), schedule);
     return (int)next;
 }

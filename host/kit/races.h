@@ -19,9 +19,10 @@ typedef struct Reply {
 
 // Written by slips.c.
 typedef struct Slips {
-    int slack;       // the milliseconds that they may still take
-    int matter;      // those at the points before this one might change the order
-    bool all_matter; // a script has used the exact time
+    int slack;        // the milliseconds that they may still take
+    int matter;       // those at the points before this one might change the order
+    bool in_interval; // whose next deadline counts from before its callback
+    bool all_matter;  // a script has used the exact time
 } Slips;
 
 // Written by replies.c. A gap lies between two tasks, and a rival is a task that is no reply.

@@ -51,8 +51,13 @@ void slips_before_turn(Schedule *schedule) {
 
 // With no other deadline, a slip would move everything alike.
 void slips_before_arming(Schedule *schedule) {
-    if (may_slip(schedule) && (schedule->timers.count || schedule->frames.due != NEVER))
-        slip(schedule, decide(schedule, 1 + races_of(schedule)->slips.slack));
+    const Slips *slips = &races_of(schedule)->slips;
+    bool has_others = schedule->timers.count || schedule->frames.due != NEVER || slips->in_interval;
+    if (may_slip(schedule) && has_others) slip(schedule, decide(schedule, 1 + slips->slack));
+}
+
+void slips_note_task(Schedule *schedule, const Task *task) {
+    races_of(schedule)->slips.in_interval = task && task->kind == TASK_INTERVAL;
 }
 
 void slips_before_frame(Schedule *schedule) {

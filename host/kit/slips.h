@@ -11,6 +11,9 @@ void slips_before_turn(Schedule *schedule);
 void slips_before_arming(Schedule *schedule);
 void slips_before_frame(Schedule *schedule);
 
+// The task that is about to run, or NULL once it has.
+void slips_note_task(Schedule *schedule, const Task *task);
+
 // Whether a slip of up to `most` milliseconds would make a timer or a frame due.
 bool slips_could_make_due(Schedule *schedule, int most);
 

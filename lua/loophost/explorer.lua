@@ -34,7 +34,7 @@ explorer.NO_CHOICE = "nothing here can go two ways: mock a reply with spec.anyti
 ---@field seed integer
 
 ---@class loophost.Course
----@field plan loophost.Plan that repeats the run
+---@field picks string the departures that it made, for explorer.planOf
 ---@field followed boolean it made every departure that was planned
 ---@field isCut boolean some outcomes were not offered
 ---@field cost number in runs
@@ -84,10 +84,9 @@ end
 function explorer.readCourse(packed)
   local effort, breadth, followed, isCut, kinds, replies, tasks, picked, points, at =
     COURSE:unpack(packed)
-  local plan = { ("I2"):rep(2 * picked):unpack(packed, at) }
-  at = table.remove(plan)
+  at = at + 4 * picked
   return {
-    plan = plan,
+    picks = packed:sub(at - 4 * picked, at - 1),
     followed = followed == 1,
     isCut = isCut == 1,
     cost = math.max(1, effort / EFFORT_PER_RUN),
@@ -97,6 +96,15 @@ function explorer.readCourse(packed)
     worth = packed:sub(at, at + 2 * points - 1),
     outcomes = packed:sub(at + 2 * points),
   }
+end
+
+--- The plan that repeats a run.
+---@param course loophost.Course
+---@return loophost.Plan
+function explorer.planOf(course)
+  local plan = { ("I2"):rep(#course.picks // 2):unpack(course.picks) }
+  plan[#plan] = nil -- where the reading ended
+  return plan
 end
 
 --- The plans that extend those of the runs that it is given, the shortest first.
@@ -150,7 +158,7 @@ end
 local function nameKinds(kinds)
   local names = {}
   for bit = 0, 4 do
-    names[#names + 1] = kinds >> bit & 1 == 1 and KINDS[bit + 1] or nil
+    if kinds >> bit & 1 == 1 then names[#names + 1] = KINDS[bit + 1] end
   end
   return names
 end
@@ -172,13 +180,14 @@ function explorer.search(search, run, hunts)
   ---@return number cost
   local function try(plan)
     local packed, result = run(plan)
-    local course = packed and explorer.readCourse(packed)
     runs, isOver = runs + 1, result == false
+    local course = packed and not isOver and explorer.readCourse(packed)
     -- Slow I/O or the program's own chance has changed the points, so this key would not repeat.
     local strayed = course and not course.followed
     if not course or course.isCut or strayed then isWhole = false end
     if result and not seen[result.text] and not strayed then
-      seen[result.text], result.key = true, keys.make(search, course and course.plan or plan)
+      seen[result.text], result.key =
+        true, keys.make(search, course and explorer.planOf(course) or plan)
       results[#results + 1] = result
     end
     if not course then return 1 end
@@ -206,7 +215,7 @@ function explorer.search(search, run, hunts)
       drawn, samples = drawn + try(randomPlan(search.seed, samples, kinds, longest)), samples + 1
     else
       spent = spent + try(plan)
-      plan = take()
+      plan = isOver and plan or take()
     end
   end
   return results,

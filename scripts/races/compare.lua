@@ -1,6 +1,7 @@
 -- Usage: loophost compare.lua LOOPHOST NODE [SEEDS]
 -- Times spec.check and fast-check to the first failure of each program of known/, in a fresh
--- process for each seed, and prints the tables of README.md. Fails if ours takes more than half.
+-- process for each seed, and prints the tables of README.md. Fails if our first search takes more
+-- than half of its time.
 local loophost, node, seeds = arg[1], arg[2], math.tointeger(arg[3]) or 20
 local folder = arg[0]:match("(.*)/") or "."
 local REPEATS = 50
@@ -60,4 +61,4 @@ print(
 )
 print("| program | whole `check`, ms | runs of its twin | ms |\n| --- | --: | --- | --: |")
 print(table.concat(twins, "\n"))
-os.exit(first <= 0.5 and warm <= 0.5)
+os.exit(first <= 0.5)

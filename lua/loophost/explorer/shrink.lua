@@ -98,7 +98,8 @@ function shrink.simplest(attempt, best)
     if #best <= 2 or spent >= BOUND then return false end
     local failed, course, races = attempt(plan)
     spent = spent + course.cost
-    if failed and #course.plan < #best then best = course.plan end
+    local taken = failed and explorer.planOf(course) or best
+    if #taken < #best then best = taken end
     return failed, course, races
   end
 

@@ -142,7 +142,9 @@ function search.run(begin, options, wantsAll)
     return course, false
   end, not wantsAll)
   if failure and runner.isVerdict(failure.problem) then scenario.raise(failure, {}) end
-  if failure then explain(setting, run, races, explorer.readCourse(failed).plan, failure) end
+  if failure then
+    explain(setting, run, races, explorer.planOf(explorer.readCourse(failed)), failure)
+  end
 
   local note = not coverage.exhaustive and explorer.describe(coverage)
   -- The clock alone is something to explore, but a check of one run has checked no race.
