@@ -6,7 +6,7 @@ local explorer = require("loophost.explorer")
 local spec = require("loophost.spec")
 
 local program = require("known." .. arg[1])
-local seed, repeats = math.tointeger(arg[2]), math.tointeger(arg[3])
+local seed, repeats = math.tointeger(arg[2]) or 1, math.tointeger(arg[3]) or 1
 
 local search, foundAt, runs, goesOn = explorer.search, 0, 0, true
 ---@diagnostic disable-next-line: duplicate-set-field

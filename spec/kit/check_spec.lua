@@ -460,3 +460,33 @@ function TestExploreScopes:testAFailedRunStillRunsWhatIsDeferred()
     end)()
   end)
 end
+
+TestRandomRuns = {}
+
+-- Random runs of every style, among timers, immediates, frames, cancels and choices.
+function TestRandomRuns:testEachHasAKeyThatRepeatsIt()
+  local out, err, status = shell.run([[
+    local spec, count = require("loophost.spec"), 0
+    for seed = 1, 30 do
+      local function scenario(log)
+        require("spec.kit.keys.programs")[seed % 2 == 0 and "pause" or "frames"](seed, log)
+        for chain = 1, 4 do
+          local scope = require("loophost").scope()
+          scope:run(async(function()
+            for step = 1, 3 do
+              log(await(spec.anytime(chain):timeout(5 * step):catch(function() return "t" end)))
+              if spec.choose({ false, false, true }) then scope:cancel() end
+            end
+          end)):catch(type)
+        end
+      end
+      local profile = ({ "node", "node10", "browser" })[1 + seed % 3]
+      local options = { runs = 60, seed = seed, profile = profile }
+      for _, result in ipairs(spec.explore(scenario, options)) do
+        spec.assertOrder(result.order, scenario, { replay = result.key })
+        count = count + 1
+      end
+    end
+    print(count > 600)]])
+  lu.assertEquals({ out, status }, { "true\n", 0 }, err)
+end

@@ -19,6 +19,7 @@ local GUIDE, MOST_GUIDED = 5, 1024
 ---@field detail string
 ---@field origin string?
 ---@field time integer
+---@field isTold boolean? by the story
 
 ---@param races userdata
 ---@return loophost.Step[]
