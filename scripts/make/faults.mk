@@ -15,7 +15,6 @@ soak: $(BUILD)/spec/c/soak_test
 coverage:
 	@mkdir -p $(BUILD)/coverage
 	@find $(BUILD)/coverage -name '*.gcda' -delete
-	@$(MAKE) test BUILD=$(BUILD)/coverage CC=gcc CFLAGS='-O0 -g --coverage -fprofile-update=atomic' \
-		LDFLAGS=-Wl,--exclude-libs,libgcov.a
+	@$(MAKE) test BUILD=$(BUILD)/coverage CC=gcc CFLAGS='-O0 -g --coverage -fprofile-update=atomic'
 	@gcov --stdout $$(find $(BUILD)/coverage/obj/host -name '*.gcno' ! -path '*/examples/*') \
 		| $(LUA) scripts/coverage.lua $(BUILD)/coverage/missed.txt

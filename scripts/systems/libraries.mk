@@ -16,6 +16,7 @@ ifeq ($(SYSTEM),windows)
 LUA_FLAGS := -DLUA_BUILD_AS_DLL
 UV_LIBS += -lws2_32 -liphlpapi -lpsapi -luserenv -ldbghelp -lole32
 CMAKE_SYSTEM := Windows
+PARTS += curl
 else ifeq ($(SYSTEM),macos)
 LUA_FLAGS := -DLUA_USE_MACOSX
 CMAKE_SYSTEM := Darwin
@@ -76,6 +77,17 @@ $(OUT)/done/libuv: $(OUT)/done/lua | $(SOURCES)/libuv1
 	cp $(OUT)/libuv/libuv_a.a $(OUT)/lib/libuv.a
 	cp -R $(SOURCES)/libuv1/include/. $(OUT)/include
 	$(call describe,libuv,$(UV_LIBS),1)
+	$(done)
+
+# HTTP alone, with Windows's own TLS.
+$(OUT)/done/curl: $(OUT)/done/lua | $(SOURCES)/curl
+	cmake -S $(SOURCES)/curl -B $(OUT)/curl -DCMAKE_SYSTEM_NAME=Windows \
+		-DCMAKE_C_FLAGS=-w -DCMAKE_FIND_ROOT_PATH=/usr/x86_64-w64-mingw32 \
+		$(foreach kind,INCLUDE LIBRARY PACKAGE,-DCMAKE_FIND_ROOT_PATH_MODE_$(kind)=ONLY) \
+		-DHTTP_ONLY=ON -DCURL_USE_SCHANNEL=ON -DBUILD_CURL_EXE=OFF -DBUILD_TESTING=OFF \
+		-DPICKY_COMPILER=OFF -DENABLE_MANUAL=OFF
+	cmake --build $(OUT)/curl
+	cp $(OUT)/curl/lib/libcurl.dll $(OUT)/bin
 	$(done)
 
 # libcurl is loaded on demand, so this machine's headers are all that a build needs.

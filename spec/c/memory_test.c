@@ -8,6 +8,9 @@
 #include <limits.h>
 #include <lualib.h>
 #include <unistd.h>
+#ifdef WITH_IO
+#include <uv.h>
+#endif
 
 #define SCENARIOS "spec/c/memory_scenarios.lua"
 #define NO_MEMORY "not enough memory"
@@ -334,6 +337,10 @@ static void load_scenarios(void) {
 int main(int argc, char **argv) {
     is_thorough = argc > 1 && strcmp(argv[1], "all") == 0;
     main_thread = system_thread_id();
+#ifdef WITH_IO
+    // libuv aborts if its own tables cannot grow, and the linker would wrap a static one's calls.
+    uv_replace_allocator(__real_malloc, __real_realloc, __real_calloc, free);
+#endif
     load_scenarios();
     close(mkstemp(path));
     RUN(attaching_fails_cleanly);

@@ -6,8 +6,8 @@ shared_name = lib$(1).so.$(ABI)
 
 CODE_FLAGS := -pthread -fPIC -fvisibility=hidden -fno-semantic-interposition -fno-plt
 LINK_FLAGS := -pthread
-SHARED_FLAGS = -shared -Wl,-soname,$(@F)
-MODULE_FLAGS := -shared -Wl,-Bsymbolic
+SHARED_FLAGS = -shared -Wl,--exclude-libs,ALL,-soname,$(@F)
+MODULE_FLAGS := -shared -Wl,--exclude-libs,ALL,-Bsymbolic
 DL_LIBS := -ldl
 
 # The command holds all of Lua and exports it, since C modules look for it there.
