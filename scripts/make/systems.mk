@@ -18,12 +18,12 @@ WINE = /usr/lib/wine/wine64
 WINE_ENV = WINEPREFIX=$(TOOLS)/wine WINEDEBUG=-all WINEDLLOVERRIDES=mscoree,mshtml= LC_ALL=C.UTF-8
 X86_LIBS = /usr/i686-linux-gnu/lib
 windows_SETTINGS = RUNNER=$(WINE) WINDRES=x86_64-w64-mingw32-windres \
-	STOCK_LUA='$(WINE) $(TOOLS)/windows/bin/lua.exe' RUNTIME_FILES=$(TOOLS)/windows/bin/lua54.dll
+	STOCK_LUA='$(WINE) $(TOOLS)/windows/bin/lua.exe' RUNTIME_FILES="$(TOOLS)/windows/bin/*.dll"
 musl_SETTINGS = STOCK_LUA=$(TOOLS)/musl/bin/lua
 x86_SETTINGS = IO=0 LDFLAGS=-Wl,-dynamic-linker,$(X86_LIBS)/ld-linux.so.2,-rpath,$(X86_LIBS) \
 	STOCK_LUA='$(X86_LIBS)/ld-linux.so.2 --library-path $(X86_LIBS) $(TOOLS)/x86/bin/lua'
 # These need signals, child processes or a C module.
-wasm_SETTINGS = IO=0 RUNNER=node LEFT_OUT='spec/cli/% spec/bench/% spec/kit/views_spec.lua'
+wasm_SETTINGS = IO=0 RUNNER=node LEFT_OUT='spec/cli/% spec/bench/% spec/trace/%'
 
 system_make = PKG_CONFIG_PATH= PKG_CONFIG_LIBDIR=$(TOOLS)/$*/lib/pkgconfig $(MAKE) BUILD=$(BUILD)/$* \
 	$($*_TOOLS) $($*_SETTINGS) CFLAGS='$(SYSTEM_CFLAGS)' ASSERTIONS=1 SYSTEM=$*
