@@ -23,7 +23,7 @@ musl_SETTINGS = STOCK_LUA=$(TOOLS)/musl/bin/lua
 x86_SETTINGS = IO=0 LDFLAGS=-Wl,-dynamic-linker,$(X86_LIBS)/ld-linux.so.2,-rpath,$(X86_LIBS) \
 	STOCK_LUA='$(X86_LIBS)/ld-linux.so.2 --library-path $(X86_LIBS) $(TOOLS)/x86/bin/lua'
 # These need signals, child processes or a C module.
-wasm_SETTINGS = IO=0 RUNNER=node LEFT_OUT='spec/cli/% spec/bench/% spec/trace/%'
+wasm_SETTINGS = IO=0 RUNNER=node LEFT_OUT='spec/cli/% spec/bench/% spec/kit/views_spec.lua spec/trace/%'
 
 system_make = PKG_CONFIG_PATH= PKG_CONFIG_LIBDIR=$(TOOLS)/$*/lib/pkgconfig $(MAKE) BUILD=$(BUILD)/$* \
 	$($*_TOOLS) $($*_SETTINGS) CFLAGS='$(SYSTEM_CFLAGS)' ASSERTIONS=1 SYSTEM=$*
