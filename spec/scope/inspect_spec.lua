@@ -123,6 +123,16 @@ TestScopeFacts.testUsageCountsJobsOfThoseInside = spec.async(function()
   lu.assertEquals({ outer:usage().jobs, inner:usage().jobs }, { 3, 2 })
 end)
 
+TestScopeFacts.testUsageCountsEachAwait = spec.async(function()
+  local scope = loophost.scope({ measure = true })
+  await(scope:run(async(function()
+    for _ = 1, 100 do
+      await(nil)
+    end
+  end)))
+  lu.assertTrue(scope:usage().jobs >= 100)
+end)
+
 TestScopeFacts.testUsageCountsRealTime = spec.async(function()
   local busy, idle = loophost.scope({ measure = true }), loophost.scope({ measure = true })
   busy:run(setImmediate, function()

@@ -91,7 +91,7 @@ static int refuse_await(const Runtime *rt, lua_State *L) {
 
 // Whether the function's continuation would be the very next job, so that it need not yield.
 ALWAYS_INLINE bool goes_on_at_once(Runtime *rt, const Activation *activation) {
-    if (UNLIKELY(activation->promise->scoped) && !scope_is_active(rt->scope)) return false;
+    if (UNLIKELY(activation->promise->scoped) && !scope_allows_shortcuts(rt->scope)) return false;
     return activation->progress && !activation->progress->loop->schedule.profile.await_wraps &&
            claim_microtask(rt, activation->progress);
 }

@@ -108,9 +108,9 @@ ALWAYS_INLINE Promise *settle(Runtime *rt, lua_State *L, int index, Promise *pro
     if (waiters == ARITY_MANY) wake_all(rt, L, index, promise);
     if (waiters != ARITY_ONE) return NULL;
     Promise *waiter = lua_touserdata(L, -1);
-    bool shares_scope = waiter->scoped
-                            ? waiter->extras->scope == rt->scope && scope_is_active(rt->scope)
-                            : !promise->scoped;
+    bool shares_scope =
+        waiter->scoped ? waiter->extras->scope == rt->scope && scope_allows_shortcuts(rt->scope)
+                       : !promise->scoped;
     if (is_last && shares_scope && waiter->role < ROLE_ALL &&
         claim_microtask(rt, rt->activation->progress))
         return waiter;

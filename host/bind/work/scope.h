@@ -39,6 +39,11 @@ static inline bool scope_is_active(const Scope *scope) {
     return !scope->cancelled && !scope->paused_by;
 }
 
+// Whether its next job may run without passing through the driver, which counts a measured scope's.
+static inline bool scope_allows_shortcuts(const Scope *scope) {
+    return scope_is_active(scope) && !scope->measured_by;
+}
+
 // Pushes a scope inside the current one.
 Scope *scope_new(Runtime *rt, lua_State *L);
 
