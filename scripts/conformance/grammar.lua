@@ -15,6 +15,7 @@ local grammar = {}
 local NODES = { node = true, node10 = true }
 local MODERN = { node = true, browser = true }
 local ALL = { node = true, node10 = true, browser = true }
+local OURS = { ours = true } -- these have no JavaScript text
 
 --- Each feature, with the profiles whose runtime has it. The order is part of what a seed means.
 grammar.features = {
@@ -38,6 +39,8 @@ grammar.features = {
   { "stalls", { browser = true } },
   { "files", NODES },
   { "frames", { browser = true } },
+  { "scopes", OURS },
+  { "channels", OURS },
 }
 
 --- A frame races with every other task, so a program that has frames has none of these.
@@ -52,6 +55,7 @@ grammar.lists = {
   body = { of = "statement", min = 0, max = 3, separator = "\n" },
   steps = { of = "step", min = 1, max = 4, separator = "\n" },
   values = { of = "value", min = 0, max = 3, separator = ", " },
+  promises = { of = "promise", min = 1, max = 4, separator = ", " },
 }
 
 ---@type table<string, conformance.Form[]>
@@ -207,6 +211,11 @@ forms.statement = {
     weight = 5,
   },
   { "disconnect[$slot]()", feature = "observers" },
+  { "inScope($slot, function()\n$statement\n$body\nend)", feature = "scopes", weight = 6 },
+  { "scopes[$slot]:pause()", feature = "scopes" },
+  { "scopes[$slot]:resume()", feature = "scopes", weight = 2 },
+  { "scopes[$slot]:cancel()", feature = "scopes" },
+  { "channel:send($label)", feature = "channels", weight = 3 },
 }
 
 forms.file = {
@@ -244,6 +253,7 @@ forms.promise = {
   { "$promise:catch($handler)", "$promise.catch($handler)", weight = 2 },
   { "$promise:finally($handler)", "$promise.finally($handler)", weight = 2 },
   { "Promise.all(table.pack($values))", "Promise.all([$values])", feature = "combinators" },
+  { "Promise.all({ $promises })", "Promise.all([$promises])", feature = "combinators" },
   { "Promise.race(table.pack($values))", "Promise.race([$values])", feature = "combinators" },
   { "Promise.any(table.pack($values))", "Promise.any([$values])", feature = "modern" },
   {
@@ -253,6 +263,10 @@ forms.promise = {
   },
   { "Promise.try($handler, $label)", feature = "modern" },
   { "async($coroutine)()", "Promise.resolve(($coroutine)())", feature = "async", weight = 2 },
+  { "inScope($slot, function() return $promise end)", feature = "scopes", weight = 2 },
+  { "loophost.group($coroutine)", feature = "scopes" },
+  { "$promise:timeout($delay)", feature = "scopes" },
+  { "channel:receive()", feature = "channels", weight = 3 },
 }
 
 -- What an executor or a thenable does with `ok` and `no`.
@@ -289,6 +303,15 @@ forms.coroutine = { { "function()\n$steps\n$result\nend", "async () => {\n$steps
 forms.step = {
   { "$statement", weight = 2 },
   { "log($label, (await($value)))", "log($label, await $value)", weight = 3 },
+  {
+    "for _ = 1, $times do log($label, (await(kept[$slot]))) end",
+    "for (let i = 0; i < $times; i++) log($label, await kept[$slot])",
+  },
+  {
+    "for i = 1, $times do log($label, (await(i))) end",
+    "for (let i = 1; i <= $times; i++) log($label, await i)",
+  },
+  { "local _ <close> = loophost.defer($coroutine)", feature = "scopes" },
   {
     "log($label, (select(2, pcall(await, $value))))",
     "try { log($label, await $value) } catch (reason) { log($label, reason) }",

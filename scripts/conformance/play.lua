@@ -23,6 +23,7 @@ end
 ---@param source string from program.lua
 ---@param write fun(entry: string)
 ---@param on function
+---@return table scopes
 local function start(source, write, on)
   local seen = {}
   local function nothing() end
@@ -45,12 +46,22 @@ local function start(source, write, on)
     listeners = { nothing, nothing },
     observed = { {}, {} },
     disconnect = { nothing, nothing },
+    scopes = { loophost.scope({ name = "a" }), loophost.scope({ name = "b" }) },
+    channel = loophost.channel(1),
   }
+  function names.inScope(slot, fn)
+    if names.scopes[slot]:status() == "cancelled" then
+      names.scopes[slot] = loophost.unscoped(loophost.scope, { name = "c" })
+    end
+    return names.scopes[slot]:run(fn)
+  end
   function names.file(call, name, text)
     return require("loophost.fs")[call](runtimes.files .. name, text):andThen(nothing, nothing)
   end
   function names.log(label, value)
-    write(value == nil and tostring(label) or label .. "=" .. show(value))
+    local scope = loophost.currentScope()
+    local entry = value == nil and tostring(label) or label .. "=" .. show(value)
+    write(scope and ("%s@%s"):format(entry, scope:name()) or entry)
   end
   function names.once(label)
     local first = not seen[label]
@@ -64,6 +75,7 @@ local function start(source, write, on)
   on("uncaughtException", nothing)
   loophost.install(names)
   assert(load(source, "=program", "t", setmetatable(names, { __index = _G })))()
+  return names.scopes
 end
 
 --- What the program logs on the virtual clock, and then any error.
@@ -76,9 +88,17 @@ return function(profile, tree, asScenario)
   local entries, ended = {}, false
   local function write(entry) entries[#entries + 1] = not ended and entry or nil end
   local function main()
-    -- What is left of the loop is then cancelled, which runs `finally` handlers.
-    on("beforeExit", function() ended = true end)
-    start(program.lua(tree), write, on)
+    local scopes = start(program.lua(tree), write, on)
+    -- What is left of a scenario is then cancelled, which runs `finally` handlers.
+    on("beforeExit", function()
+      ended = true
+      for _, scope in ipairs(scopes) do
+        if scope:status() == "paused" then
+          ended = false
+          setImmediate(scope.resume, scope)
+        end
+      end
+    end)
   end
   local ran, problem = pcall(test(main, { profile = profile, clock = "virtual" }))
   if not ran and not ended then table.insert(entries, tostring(problem)) end

@@ -42,8 +42,9 @@ end
 ---@param profile conformance.Profile
 ---@param seed integer
 ---@param without table<string, boolean>? features to leave out
+---@param withOurs boolean? adds the features that no real runtime has
 ---@return conformance.Node
-function program.generate(profile, seed, without)
+function program.generate(profile, seed, without, withOurs)
   local random = randomFrom(seed)
   local fuel, labels = 2 ^ random(7, 13), 0
 
@@ -52,7 +53,8 @@ function program.generate(profile, seed, without)
   for _, feature in ipairs(grammar.features) do
     local name, profiles = table.unpack(feature)
     local share = random(1, 4) <= density and random(1, 3) or 0
-    emphasis[name] = profiles[profile] and not (without and without[name]) and share or 0
+    local isThere = profiles[profile] or withOurs and profiles.ours
+    emphasis[name] = isThere and not (without and without[name]) and share or 0
   end
   if random(1, 4) > 1 then emphasis.frames = 0 end -- they take real time
   for _, name in ipairs(emphasis.frames > 0 and grammar.rivalsOfFrames or {}) do

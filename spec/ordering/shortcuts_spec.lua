@@ -103,3 +103,8 @@ for name, work in pairs({
     lu.assertStrContains(err, "oops")
   end
 end
+
+TestShortcuts.testIdIsSpentOnceItsImmediateRuns = s.order({ "false" }, function(log)
+  local id
+  id = setImmediate(function() log(tostring(loophost.ref(id))) end)
+end)
