@@ -10,7 +10,10 @@
 #define PARENT_KEY "loophost.worker.parent"
 #define KIT_KEY "loophost.kit" // lh_open_kit leaves its work there, so that we need not link it
 
-enum { STACK_SIZE = 8 << 20 }; // some systems give a thread too little for Lua's nesting
+enum {
+    STACK_SIZE = 8 << 20, // some systems give a thread too little for Lua's nesting
+    GRACE_MS = 5000,      // for deferred clean-up after an error, as the command allows
+};
 
 static void report(Channel *channel, RecordKind kind, const char *message, const char *traceback) {
     Bytes text = {0};
@@ -100,6 +103,9 @@ static int boot(lua_State *L) {
 
 static void run_loop(Channel *channel) {
     if (!channel->stopping && !channel->is_over) lh_run(channel->loop);
+    if (channel->is_over && !channel->stopping && !lh_shutdown(channel->loop, GRACE_MS) &&
+        !channel->stopping)
+        report(channel, RECORD_REPORT, "gave up on deferred clean-up", "");
     if (channel->stopping) return;
     int status = finish(channel, channel->has_failed);
     if (!channel->stopping) channel->status = status;

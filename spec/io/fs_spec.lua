@@ -120,7 +120,7 @@ function TestIoFiles.testAWaitOnAPipeDoesNotHoldUpTheExit()
 end
 
 function TestIoFiles.testFolders()
-  local dir, outside = shell.tempdir(), shell.tempdir()
+  local dir = shell.tempdir()
   rejects("ENOENT", fs.mkdir(dir .. "/a/b"))
   await(fs.mkdir(dir .. "/a/b/", { recursive = true }))
   await(fs.mkdir(dir .. "/a/b", { recursive = true }))
@@ -135,15 +135,10 @@ function TestIoFiles.testFolders()
   lu.assertAlmostEquals(file.mtimeMs / 1000, os.time(), 600)
   lu.assertEquals(await(fs.stat(dir)).type, "directory")
 
-  sh(
-    "touch keep; ln -s . " .. dir .. "/a/self; ln -s " .. outside .. " " .. dir .. "/a/out",
-    outside
-  )
   rejects("ENOTEMPTY", fs.remove(dir .. "/a"))
   await(fs.remove(dir .. "/a/C"))
   await(fs.remove(dir .. "/a", { recursive = true }))
   lu.assertEquals(await(fs.readdir(dir)), {})
-  lu.assertEquals(await(fs.readdir(outside)), { "keep" })
 end
 
 function TestIoFiles.testFileStreams()
@@ -369,6 +364,8 @@ function TestIoFiles.testLstatAndRemoveFollowNoLink()
   shell.skip_on("windows", "Wine shows a link as what it leads to")
   local dir = shell.tempdir()
   sh("mkdir real; touch real/kept; ln -s real link", dir)
+  sh("mkdir tree; ln -s . tree/self; ln -s ../real tree/out", dir)
+  await(fs.remove(dir .. "/tree", { recursive = true }))
   lu.assertEquals(await(fs.lstat(dir .. "/link")).type, "link")
   lu.assertEquals(await(fs.lstat(dir .. "/real")), await(fs.stat(dir .. "/link")))
   await(fs.remove(dir .. "/link/", { recursive = true }))

@@ -27,7 +27,10 @@ local function awaitOpen(server, count)
   end
 end
 
-local function fileOf(content) return await(fs.open(shell.write(shell.tempdir() .. "/f", content))) end
+local function fileOf(content)
+  local path = shell.write(shell.tempdir() .. "/file", content)
+  return await(fs.open(path))
+end
 
 TestIoHttp = support.suite()
 

@@ -57,12 +57,21 @@ function TestIoWatch.testAFileSurvivesEverySaveByRenaming()
 end
 
 function TestIoWatch.testATreeIncludesFoldersMadeLater()
+  local dir = shell.tempdir()
+  local changes <close> = await(fs.watch(dir, { recursive = true }))
+  for _, path in ipairs({ "/a", "/a/b", "/a/b/c" }) do
+    await(fs.mkdir(dir .. path))
+    upTo(changes, dir .. path)
+    drain(changes)
+  end
+end
+
+function TestIoWatch.testATreeMissesNoFolderThatIsOldOrComesFast()
+  shell.skip_on("windows", "Wine's watch of a tree does miss those")
   local dir = folder("mkdir -p a/b")
   local changes <close> = await(fs.watch(dir .. "/", { recursive = true }))
-  if shell.system ~= "windows" then -- Wine does not look into the folders that were there
-    sh("touch a/b/old", dir)
-    upTo(changes, dir .. "/a/b/old")
-  end
+  sh("touch a/b/old", dir)
+  upTo(changes, dir .. "/a/b/old")
   sh("mkdir -p x/y/z; touch x/y/z/early", dir) -- before the loop can watch any of them
   upTo(changes, dir .. "/x/y/z/early")
   sh("touch x/y/z/late", dir)

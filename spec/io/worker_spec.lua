@@ -167,7 +167,8 @@ function TestIoWorker.testEndsWithItsScope()
   await(receive(w))
   scope:cancel()
   lu.assertTrue(loophost.isCancelled(select(2, pcall(await, w:wait()))))
-  lu.assertEquals(support.descriptors(), before)
+  -- Under Wine, /proc/self is its server's.
+  if shell.system ~= "windows" then lu.assertEquals(support.descriptors(), before) end
 end
 
 function TestIoWorker.testFollowsItsParentsProfile()
@@ -296,4 +297,22 @@ end
 function TestIoWorker.testHasTheKitLikeItsParent()
   local w = start('parent:postMessage(type(require("loophost.spec").assertDeterministic))')
   lu.assertEquals(await(receive(w)), "function")
+end
+
+function TestIoWorker.testDeferredCleanUpRunsAfterAnUncaughtError()
+  local path = shell.tempdir() .. "/farewell"
+  local w = start(
+    [[
+    local path = ...
+    local _ <close> = require("loophost").defer(function()
+      await(require("loophost.fs").writeFile(path, "clean"))
+    end)
+    setTimeout(error, 1, "boom")
+    await(Promise.delay(1e6))]],
+    path
+  )
+  local failure = receive(w, "error")
+  lu.assertEquals(await(w:wait()), 1)
+  lu.assertStrContains(await(failure).message, "boom")
+  lu.assertEquals(shell.read(path), "clean")
 end
