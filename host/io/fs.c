@@ -30,7 +30,7 @@ struct Call {
     int flags;
     uv_file file; // or -1
     int system_calls, turns_taken;
-    bool shared, is_settled;
+    bool shared, is_told;
     uv_stat_t status;
     atomic_bool abandoned;
 };
@@ -62,14 +62,24 @@ static int turns_in_node(const Call *call) {
     return 2 + (int)((call->data.size + NODE_CHUNK - 1) / NODE_CHUNK);
 }
 
+// Only a wait for a pipe ends with ECANCELED.
+static void report(const Call *call) {
+    const IoJob *job = &call->job;
+    if (is_change(call) && job->error && job->error != UV_ECANCELED)
+        backend_report(job->io, job->error, job->type->what, call->path.memory);
+}
+
 static void call_settle(lua_State *L, IoJob *job) {
     Call *call = (Call *)job;
     if (++call->turns_taken < turns_in_node(call)) {
         job_queue(job, LH_POLL);
         return;
     }
-    call->is_settled = true;
     if (job->error) {
+        // After a time-out, the rejection would count as handled, though nobody hears of it.
+        if (lh_is_forsaken(job->io->loop, job->id)) report(call);
+        backend_mind_debts(job->io);
+        call->is_told = true;
         job_fail(L, job, call->path.memory);
         return;
     }
@@ -81,9 +91,7 @@ static void call_stop(IoJob *job) { ((Call *)job)->abandoned = true; }
 
 static void call_destroy(IoJob *job) {
     Call *call = (Call *)job;
-    // Only a wait for a pipe ends with ECANCELED.
-    if (is_change(call) && !call->is_settled && job->error && job->error != UV_ECANCELED)
-        backend_report(job->io, job->error, job->type->what, call->path.memory);
+    if (!call->is_told) report(call);
     descriptor_close(&call->file);
     bytes_free(&call->path);
     bytes_free(&call->data);

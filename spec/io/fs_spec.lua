@@ -371,3 +371,20 @@ function TestIoFiles.testLstatAndRemoveFollowNoLink()
   await(fs.remove(dir .. "/link/", { recursive = true }))
   lu.assertEquals(shell.exec("ls . real", { cwd = dir }), ".:\nreal\n\nreal:\nkept\n")
 end
+
+function TestIoFiles.testAFailureAfterATimeOutIsReportedUnlessItIsAwaitedAgain()
+  shell.skip_on("windows", "it has no FIFOs")
+  local source = [[
+    local written = require("loophost.fs").writeFile("pipe", ("x"):rep(1e6))
+    local reader = io.open("pipe")
+    print(select(2, pcall(await, written:timeout(1))).code)
+    reader:close()
+    if ... then print(select(2, pcall(await, written)).code) end]]
+  local dir = shell.tempdir()
+  sh("mkfifo pipe", dir)
+  local _, err, status = shell.run({ source = source, cwd = dir })
+  lu.assertStrContains(err, "EPIPE: broken pipe, writeFile 'pipe'")
+  lu.assertEquals(status, 1)
+  local results = { shell.run({ source = source, cwd = dir, args = { "again" } }) }
+  lu.assertEquals(results, { "ETIMEDOUT\nEPIPE\n", "", 0 })
+end

@@ -6,6 +6,7 @@
 local process = require("loophost.process")
 
 local HERE = arg[0]:match("^(.*/)") or "./"
+local peers = dofile(HERE .. "../peers.lua")
 local runs = math.tointeger(arg[1] or 3)
 
 local function isInstalled(program) return (pcall(await, process.run({ program, "--version" }))) end
@@ -29,30 +30,13 @@ local rows = {
 local server <close> = await(process.spawn({ "node", HERE .. "server.js" }, { stdout = "pipe" }))
 local url = ("http://127.0.0.1:%d/"):format(await(server.stdout:readLine()):match("%d+"))
 
--- Microseconds for each operation.
-local function measure(runtime, row)
-  local samples = {}
-  for i = 1, runs do
-    local result = await(process.run({ runtime[1], runtime[2], row[3], url, row[4], row[5] }))
-    assert(result.status == 0, result.stderr)
-    samples[i] = tonumber(result.stdout) * 1e6 / row[4]
-  end
-  table.sort(samples)
-  return samples[(runs + 1) // 2]
-end
-
-local function cell(format, value) return value and format:format(value) or "" end
-
-print("| workload | CPU µs for each | loophost | Node | Bun | against Node | against Bun |")
-print("| --- | --- | --- | --- | --- | --- | --- |")
+peers.printHead("Node", "Bun")
 for _, row in ipairs(rows) do
-  local cells, times = { row[1], row[2] }, {}
-  for i, runtime in ipairs(runtimes) do
-    times[i] = runtime and measure(runtime, row)
-    cells[#cells + 1] = cell("%.4g", times[i])
-  end
-  for i = 2, #runtimes do
-    cells[#cells + 1] = cell("%.2fx", times[i] and times[i] / times[1])
-  end
-  print("| " .. table.concat(cells, " | ") .. " |")
+  peers.printRow(row[1], row[2], runtimes, function(runtime)
+    return peers.median(runs, function()
+      local result = await(process.run({ runtime[1], runtime[2], row[3], url, row[4], row[5] }))
+      assert(result.status == 0, result.stderr)
+      return tonumber(result.stdout) * 1e6 / row[4]
+    end)
+  end)
 end
