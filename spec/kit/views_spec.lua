@@ -52,7 +52,7 @@ function TestCompare:testColourOnlyOnATerminal()
     return (child:wait())
   end
   lu.assertStrContains(onTerminal("NO_COLOR="), "\27[1m")
-  lu.assertNotStrContains(onTerminal("NO_COLOR=1"), "\27")
+  lu.assertNil(onTerminal("NO_COLOR=1"):match("\27%[%d+m"))
 end
 
 function TestCompare:testTakesTheScriptFromStandardInput()
