@@ -60,6 +60,7 @@ typedef struct Backend {
     } readiness;
     struct {
         void (*close)(void *data);
+        void (*list_idle)(void *data, void (*tell)(void *user, lh_id hold), void *user);
         void *data;
     } http;
 } Backend;

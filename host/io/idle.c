@@ -49,13 +49,14 @@ static void find_twin(Stream *stream, List *end) {
     }
 }
 
-static void tell_all(List *requests, void (*tell)(void *user, lh_id hold), void *user) {
+void idle_tell_all(List *requests, void (*tell)(void *user, lh_id hold), void *user) {
     for (List *link = requests->next; link != requests; link = link->next)
         tell(user, LINKED(Request, link)->job.id);
 }
 
 void idle_list(void *backend, void (*tell)(void *user, lh_id hold), void *user) {
     Backend *io = backend;
+    if (io->http.list_idle) io->http.list_idle(io->http.data, tell, user);
     for (List *link = io->doors.next; link != &io->doors; link = link->next) {
         const Door *door = LINKED(Door, link);
         if (door->accepts == door->connects) tell(user, door->server->id);
@@ -66,11 +67,11 @@ void idle_list(void *backend, void (*tell)(void *user, lh_id hold), void *user) 
         Stream *twin = stream->twin;
         if (!twin || twin->closing) continue;
         if (stream->received == twin->accepted && !twin->write_error && stream_wants_input(stream))
-            tell_all(&stream->reads, tell, user);
+            idle_tell_all(&stream->reads, tell, user);
         if (stream->keeps_alive && !request_first(&twin->reads)) {
             tell(user, stream->job.id);
-            tell_all(&stream->writes, tell, user);
-            tell_all(&stream->closes, tell, user);
+            idle_tell_all(&stream->writes, tell, user);
+            idle_tell_all(&stream->closes, tell, user);
         }
     }
 }

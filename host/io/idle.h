@@ -27,6 +27,9 @@ Ticket ticket_for_accept(Door *door);
 struct Stream;
 void ticket_give(struct Stream *stream, Ticket ticket);
 
+// Tells of each request in a list of a stream.
+void idle_tell_all(List *requests, void (*tell)(void *user, lh_id hold), void *user);
+
 // lh_backend.list_idle.
 void idle_list(void *backend, void (*tell)(void *user, lh_id hold), void *user);
 

@@ -16,5 +16,6 @@
 // Makes a socket that no child inherits, as one from libcurl would be. Returns 0 or one of libuv's
 // codes.
 int http_socket_open(int family, int type, int protocol, uv_os_sock_t *made);
+int http_socket_close(uv_os_sock_t socket);
 
 #endif

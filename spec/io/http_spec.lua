@@ -376,6 +376,30 @@ function TestIoHttp.testTheExplorerSeesRepliesRace()
   end)
 end
 
+function TestIoHttp.testVirtualTimeJumpsWhileAServerOfTheSameScenarioTakesItsTime()
+  servers.certificates()
+  require("loophost.spec").async(function()
+    local server <close> = await(require("loophost.net").listen(support.host, 0, function(peer)
+      for line in peer:lines() do
+        if line == "" then
+          await(Promise.delay(1e5))
+          peer:write("HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\no")
+          await(Promise.delay(1e5))
+          peer:write("k")
+        end
+      end
+    end))
+    for _ = 1, 2 do
+      lu.assertEquals(
+        await(loophost.group(text, ("http://%s:%d/"):format(server:address())):timeout(200500)),
+        "ok"
+      )
+      await(Promise.delay(1e5)) -- with the connection kept
+    end
+    lu.assertAlmostEquals(loophost.now(), 6e5, 1000)
+  end)()
+end
+
 function TestIoHttp.testLibcurlIsLoadedOnlyOnRequest()
   shell.skip_on("windows", "it reads the loaded libraries from /proc")
   servers.certificates()

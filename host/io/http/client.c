@@ -2,7 +2,9 @@
 
 #ifdef HAS_CURL
 
+#include "io/http/inward.h"
 #include "port/descriptor.h"
+#include "port/http.h"
 
 enum { IDLE_CONNECTIONS = 16 }; // kept beyond as many as are in use
 
@@ -84,9 +86,9 @@ static void on_ready(uv_poll_t *handle, int status, int events) {
 }
 
 static int watch_socket(CURL *easy, curl_socket_t number, int what, void *data, void *assigned) {
-    (void)easy;
     Client *client = data;
     Socket *socket = assigned;
+    inward_note_user(client, number, what == CURL_POLL_REMOVE ? NULL : easy);
     if (what == CURL_POLL_REMOVE) {
         handle_close(socket);
         return 0;
@@ -106,12 +108,31 @@ static int watch_socket(CURL *easy, curl_socket_t number, int what, void *data, 
     return uv_poll_start(&socket->poll, socket->events, on_ready) == 0 ? 0 : -1;
 }
 
+static curl_socket_t open_socket(void *data, curlsocktype purpose, struct curl_sockaddr *address) {
+    (void)purpose;
+    Exchange *exchange = data;
+    uv_os_sock_t made;
+    exchange->socket_error =
+        http_socket_open(address->family, address->socktype, address->protocol, &made);
+    if (!exchange->socket_error) inward_add(exchange->client, made, &address->addr);
+    return made;
+}
+
+static int close_socket(void *client, curl_socket_t number) {
+    inward_remove(client, number);
+    return http_socket_close(number);
+}
+
 bool client_add(Exchange *exchange) {
     Client *client = exchange->client;
     const Curl *curl = &client->curl;
     exchange->is_done = false;
     curl->multi_setopt(client->multi, CURLMOPT_MAXCONNECTS, ++client->active + IDLE_CONNECTIONS);
     curl->easy_setopt(exchange->easy, CURLOPT_PRIVATE, exchange);
+    curl->easy_setopt(exchange->easy, CURLOPT_OPENSOCKETFUNCTION, open_socket);
+    curl->easy_setopt(exchange->easy, CURLOPT_OPENSOCKETDATA, exchange);
+    curl->easy_setopt(exchange->easy, CURLOPT_CLOSESOCKETFUNCTION, close_socket);
+    curl->easy_setopt(exchange->easy, CURLOPT_CLOSESOCKETDATA, client);
     return curl->multi_add_handle(client->multi, exchange->easy) == CURLM_OK;
 }
 
@@ -169,6 +190,8 @@ Client *client_get(lua_State *L, Backend *io) {
     curl.multi_setopt(multi, CURLMOPT_SOCKETDATA, client);
     curl.multi_setopt(multi, CURLMOPT_TIMERFUNCTION, set_deadline);
     curl.multi_setopt(multi, CURLMOPT_TIMERDATA, client);
+    list_init(&client->inward);
+    io->http.list_idle = inward_list_idle;
     io->http.close = client_close;
     io->http.data = client;
     return client;

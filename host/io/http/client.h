@@ -4,6 +4,7 @@
 
 #include "io/http/library.h"
 #include "io/opening.h"
+#include "io/stream.h"
 
 #ifdef HAS_CURL
 
@@ -15,6 +16,8 @@ typedef struct Exchange {
     Client *client;
     CURL *easy;      // NULL unless it is under way
     CURLcode result; // once `is_done`
+    int socket_error;
+    Stream *body; // from the response on, until it has let go
     bool is_done, is_due;
     void (*attend)(struct Exchange *exchange);
     struct Exchange *next_due;
@@ -26,6 +29,7 @@ struct Client {
     CURLM *multi;
     uv_timer_t deadline, reminder; // libcurl's; for those that are due
     Exchange *due;
+    List inward; // see inward.h
     long active;
     int quiet, open_handles;
     bool is_inside; // of libcurl, which must not be called from its callbacks

@@ -8,7 +8,6 @@
 #include "io/http/response.h"
 #include "io/stream.h"
 #include "io/values.h"
-#include "port/http.h"
 
 #include <string.h>
 
@@ -23,7 +22,6 @@ typedef struct Transfer {
     Exchange exchange; // its anchor is the stream that it uploads
     HttpRequest request;
     Refusal failure;
-    int socket_error;
     char code[32], details[CURL_ERROR_SIZE];
 
     long status;
@@ -32,8 +30,7 @@ typedef struct Transfer {
     const char *location; // in `head`, if it is a redirect to follow
     bool has_head;
 
-    Stream *body; // from the response on, until it has let go
-    Bytes ahead;  // what it has not asked for yet
+    Bytes ahead; // what the body has not asked for yet
     bool is_paused, is_resuming;
 
     Stream *upload; // until its end
@@ -58,14 +55,6 @@ static size_t run_out_of_memory(Transfer *transfer) {
 }
 
 // ---- libcurl's callbacks ----
-
-static curl_socket_t on_socket(void *data, curlsocktype purpose, struct curl_sockaddr *address) {
-    (void)purpose;
-    uv_os_sock_t made;
-    ((Transfer *)data)->socket_error =
-        http_socket_open(address->family, address->socktype, address->protocol, &made);
-    return made;
-}
 
 static bool is_redirect(long status) {
     return (status >= 301 && status <= 303) || status == 307 || status == 308;
@@ -99,8 +88,9 @@ static size_t on_header(char *line, size_t one, size_t size, void *data) {
 static size_t on_data(char *bytes, size_t one, size_t size, void *data) {
     (void)one;
     Transfer *transfer = data;
-    if (transfer->body && transfer->ahead.size == 0 && stream_wants_input(transfer->body)) {
-        stream_feed(transfer->body, bytes, size);
+    if (transfer->exchange.body && transfer->ahead.size == 0 &&
+        stream_wants_input(transfer->exchange.body)) {
+        stream_feed(transfer->exchange.body, bytes, size);
         return size;
     }
     // libcurl then keeps the rest of one packet, which may have unpacked to 16 MiB. That is taken
@@ -146,8 +136,6 @@ static void start(Transfer *transfer) {
     curl->easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
     curl->easy_setopt(easy, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
     curl->easy_setopt(easy, CURLOPT_ERRORBUFFER, transfer->details);
-    curl->easy_setopt(easy, CURLOPT_OPENSOCKETFUNCTION, on_socket);
-    curl->easy_setopt(easy, CURLOPT_OPENSOCKETDATA, transfer);
     curl->easy_setopt(easy, CURLOPT_HEADERFUNCTION, on_header);
     curl->easy_setopt(easy, CURLOPT_HEADERDATA, transfer);
     curl->easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_data);
@@ -163,7 +151,7 @@ static const char *error_code(Transfer *transfer) {
     switch (transfer->exchange.result) {
     case CURLE_COULDNT_CONNECT:
         curl_of(transfer)->easy_getinfo(transfer->exchange.easy, CURLINFO_OS_ERRNO, &system);
-        int error = system ? uv_translate_sys_error((int)system) : transfer->socket_error;
+        int error = system ? uv_translate_sys_error((int)system) : transfer->exchange.socket_error;
         return uv_err_name_r(error ? error : UV_ECONNREFUSED, transfer->code,
                              sizeof transfer->code);
     case CURLE_COULDNT_RESOLVE_HOST:
@@ -194,7 +182,7 @@ static void note_result(Transfer *transfer) {
 
 static void feed(Transfer *transfer) {
     Bytes ahead = bytes_take(&transfer->ahead);
-    if (ahead.size > 0) stream_feed(transfer->body, ahead.memory, ahead.size);
+    if (ahead.size > 0) stream_feed(transfer->exchange.body, ahead.memory, ahead.size);
     bytes_free(&ahead);
 }
 
@@ -234,9 +222,10 @@ static void attend(Exchange *exchange) {
     Transfer *transfer = (Transfer *)exchange;
     if (transfer->location) follow(transfer);
     if (exchange->easy && exchange->is_done) note_result(transfer);
-    if (exchange->is_done || transfer->failure.code || (has_responded(transfer) && !transfer->body))
+    if (exchange->is_done || transfer->failure.code ||
+        (has_responded(transfer) && !transfer->exchange.body))
         client_remove(exchange);
-    if (transfer->body && stream_wants_input(transfer->body)) feed(transfer);
+    if (transfer->exchange.body && stream_wants_input(transfer->exchange.body)) feed(transfer);
     if (transfer->is_paused && transfer->ahead.size < READ_AHEAD) resume(transfer);
     if (!exchange->easy || (transfer->needs_outgoing && !transfer->is_reading) ||
         (transfer->has_head && !has_responded(transfer)))
@@ -254,7 +243,7 @@ static void body_read(Stream *body, void *source) {
 static int body_release(Stream *body, void *source) {
     (void)body;
     Transfer *transfer = source;
-    transfer->body = NULL;
+    transfer->exchange.body = NULL;
     if (transfer->exchange.easy) {
         if (!transfer->exchange.client->is_inside) client_remove(&transfer->exchange);
         client_remind(&transfer->exchange);
@@ -279,8 +268,8 @@ static void respond(lua_State *L, Transfer *transfer) {
         luaL_error(L, "not enough memory");
     response_push(L, transfer->status, transfer->url.memory, &transfer->head);
     bytes_free(&transfer->head);
-    transfer->body = stream_push_new(L, job_of(transfer)->io, STREAM_READS);
-    stream_drive(transfer->body, &driver, job_ref(job_of(transfer)));
+    transfer->exchange.body = stream_push_new(L, job_of(transfer)->io, STREAM_READS);
+    stream_drive(transfer->exchange.body, &driver, job_ref(job_of(transfer)));
     lua_setfield(L, -2, "body");
     opening_resolve(L, &transfer->exchange.opening);
     // At an error status libcurl sends no more, but would wait for ever on an upload that is
@@ -296,11 +285,11 @@ static void end(lua_State *L, Transfer *transfer) {
         opening_reject(L, &transfer->exchange.opening);
         return;
     }
-    if (transfer->body) feed(transfer);
-    if (transfer->body && message)
-        stream_fail(transfer->body, transfer->failure.code, message);
-    else if (transfer->body)
-        stream_end(transfer->body, UV_EOF);
+    if (transfer->exchange.body) feed(transfer);
+    if (transfer->exchange.body && message)
+        stream_fail(transfer->exchange.body, transfer->failure.code, message);
+    else if (transfer->exchange.body)
+        stream_end(transfer->exchange.body, UV_EOF);
     job_clear(L, job_of(transfer));
 }
 
@@ -319,7 +308,7 @@ static void on_outgoing(lua_State *L, void *data) {
     Transfer *transfer = data;
     transfer->is_reading = transfer->needs_outgoing = false;
     if (!transfer->upload || !job_of(transfer)->id || transfer->exchange.is_done ||
-        transfer->failure.code || (has_responded(transfer) && !transfer->body))
+        transfer->failure.code || (has_responded(transfer) && !transfer->exchange.body))
         return;
     lua_settop(L, 2);
     if (!lua_toboolean(L, 1)) {

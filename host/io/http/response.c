@@ -105,6 +105,7 @@ static int method_text(lua_State *L) {
     Backend *io = ((IoJob *)body)->io;
     Text *text = job_new(L, io, &type);
     if (!text) return 1;
+    lh_set_ref(io->loop, text->job.id, false); // that is for its read to do
     text->body = job_ref((IoJob *)body);
     lua_pushcfunction(L, stream_method_read);
     lua_pushvalue(L, 2);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <unistd.h>
 
 int http_socket_open(int family, int type, int protocol, uv_os_sock_t *made) {
 #ifdef SOCK_CLOEXEC
@@ -12,3 +13,5 @@ int http_socket_open(int family, int type, int protocol, uv_os_sock_t *made) {
 #endif
     return *made < 0 ? -errno : 0;
 }
+
+int http_socket_close(uv_os_sock_t socket) { return close(socket); }

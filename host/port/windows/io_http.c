@@ -5,3 +5,5 @@ int http_socket_open(int family, int type, int protocol, uv_os_sock_t *made) {
     *made = WSASocketW(family, type, protocol, NULL, 0, flags);
     return *made == INVALID_SOCKET ? uv_translate_sys_error(WSAGetLastError()) : 0;
 }
+
+int http_socket_close(uv_os_sock_t socket) { return closesocket(socket); }
