@@ -173,12 +173,20 @@ static inline void schedule_count(Schedule *schedule, const Task *task, int sign
 // where it counts among those that overtake or are overtaken.
 void schedule_note_cleared(Schedule *schedule, TaskRef ref);
 
-// Takes a task off the schedule for good.
-ALWAYS_INLINE void schedule_drop(Schedule *schedule, TaskRef ref, Task *task) {
-    schedule_count(schedule, task, -1);
+// Takes a task off the schedule for good. It must be no hold, and neither frozen nor parked.
+ALWAYS_INLINE void schedule_drop_counted(Schedule *schedule, TaskRef ref, Task *task) {
+    REQUIRE(!task->keeps_alive || (task->kind != TASK_HOLD && task->state < TASK_FROZEN));
+    schedule->alive -= task->keeps_alive;
     if (task->state == TASK_LOOSE) return;
     if (UNLIKELY(schedule->profile.spares_immediates)) schedule_note_cleared(schedule, ref);
     schedule_remove(schedule, ref, task);
+}
+
+// The same, for any task.
+static inline void schedule_drop(Schedule *schedule, TaskRef ref, Task *task) {
+    schedule_count(schedule, task, -1);
+    task->keeps_alive = false;
+    schedule_drop_counted(schedule, ref, task);
 }
 
 // Whether poll must ask the driver for news from outside even while work is ready.

@@ -15,7 +15,7 @@ static void check_listener_call(Runtime *rt, lua_State *L, const char *usage) {
     lua_settop(L, OPTIONS);
 }
 
-// Pushes the function's listeners by scope, and that of the current scope; either may be nil. So
+// Pushes the function's entry in the set, and the current scope's listener; either may be nil. So
 // that one scope's end cannot take another's listener, a function is a duplicate only within a
 // scope.
 static bool find_listener(const Runtime *rt, lua_State *L) {
@@ -25,8 +25,13 @@ static bool find_listener(const Runtime *rt, lua_State *L) {
         lua_rawget(L, -2);
     }
     if (lua_istable(L, -1)) return lua_rawgetp(L, -1, rt->scope) != LUA_TNIL;
-    lua_pushnil(L);
-    return false;
+    const Listener *only = lua_touserdata(L, -1);
+    bool is_found = only && only->scope == rt->scope;
+    if (is_found)
+        lua_pushvalue(L, -1);
+    else
+        lua_pushnil(L);
+    return is_found;
 }
 
 // Whether the options at `index` say that events during a pause are dropped.
@@ -102,6 +107,8 @@ static int remove_event_listener(lua_State *L) {
     check_listener_call(rt, L, "target:removeEventListener(type, fn)");
     if (find_listener(rt, L)) {
         listener_remove(L, lua_gettop(L));
+    } else if (lua_isuserdata(L, -2)) {
+        listener_remove(L, lua_gettop(L) - 1);
     } else if (lua_istable(L, -2)) {
         for (; lua_next(L, -2); lua_pop(L, 1))
             if (lua_isuserdata(L, -1)) listener_remove(L, lua_gettop(L));

@@ -68,15 +68,17 @@ typedef struct Promise {
     TaskRef
         member; // its TASK_MEMBER, if its scope must tell it of a cancellation; then its TASK_LOAN
     uint32_t number;
-    uint32_t origin : 20;     // of its reaction
-    uint32_t locked : 1;      // its first resolve or reject has been called
-    uint32_t reported : 1;    // as an unhandled rejection
-    uint32_t seen : 1;        // a script has been given its reason, or it was reported
-    uint32_t is_main : 1;     // its rejection is an uncaught error
-    uint32_t fails_group : 1; // its rejection is its group's, at once
-    uint32_t stays_group : 1; // its group waits until its rejection is handled or judged
-    uint32_t exposed : 1;     // a script has seen its coroutine
-    uint32_t is_kept : 1;     // a host may have
+    uint32_t origin : 20;      // of its reaction
+    uint32_t locked : 1;       // its first resolve or reject has been called
+    uint32_t reported : 1;     // as an unhandled rejection
+    uint32_t seen : 1;         // a script has been given its reason, or it was reported
+    uint32_t has_notice : 1;   // an ACTION_NOTICE for it is queued,
+    uint32_t skips_notice : 1; // or one from before it got a handler
+    uint32_t is_main : 1;      // its rejection is an uncaught error
+    uint32_t fails_group : 1;  // its rejection is its group's, at once
+    uint32_t stays_group : 1;  // its group waits until its rejection is handled or judged
+    uint32_t exposed : 1;      // a script has seen its coroutine
+    uint32_t is_kept : 1;      // a host may have
     uint32_t has_defers : 1;
     uint32_t doomed : 1; // it is cancelled, but waits for deferred clean-up
     uint16_t place;      // in the list of the combinator that is its waiter: see combinators.h

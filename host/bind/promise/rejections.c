@@ -61,6 +61,7 @@ void rejection_track(Runtime *rt, lua_State *L, int index, Promise *promise) {
             report_uncaught(rt, L);
     } else if (!promise->fails_group || !fail_group(rt, L, index, promise)) {
         queue_for(rt, L, index, QUEUE_REJECTIONS, ACTION_NOTICE);
+        promise->has_notice = true;
         Scope *group = open_group(promise);
         if (!group || promise->stays_group || promise->handled) return;
         promise->stays_group = true;
@@ -96,19 +97,13 @@ void rejection_report(Runtime *rt, lua_State *L, int index, Promise *promise) {
     report(rt, L, index, promise);
 }
 
-void rejection_retract(Runtime *rt, lua_State *L, int index, Promise *promise) {
-    if (promise->stays_group) let_group_go(rt, L, index, promise);
-    if (promise->reported) {
-        promise->reported = false;
-        queue_for(rt, L, index, rejections_wait(rt) ? IN_A_TASK : QUEUE_HANDLED, ACTION_HANDLED);
-        return;
-    }
-    // Most are handled at once, or a list of them in order. Forgetting those keeps a long
-    // checkpoint from holding them all.
+// Most are handled at once, or a list of them in order. Forgetting those keeps a long
+// checkpoint from holding them all.
+static bool drop_notice(Runtime *rt, lua_State *L, const Promise *promise) {
     Loop *loop = current_loop(rt);
     Ring *ring = &loop->schedule.rings[QUEUE_REJECTIONS];
     ValueQueue *values = &loop->values[QUEUE_REJECTIONS];
-    if (ring->added <= loop->schedule.judged_until || rt->observer) return;
+    if (ring->added <= loop->schedule.judged_until || rt->observer) return false;
     if (values_drop_last(values, promise)) {
         ring_drop_last(ring);
     } else if (ring->taken >= loop->schedule.judged_until && values_start_with(values, promise)) {
@@ -116,9 +111,22 @@ void rejection_retract(Runtime *rt, lua_State *L, int index, Promise *promise) {
         lua_pop(L, 1);
         ring_take(ring);
     } else {
-        return;
+        return false;
     }
     scope_unref(rt, &loop->root);
+    return true;
+}
+
+void rejection_retract(Runtime *rt, lua_State *L, int index, Promise *promise) {
+    if (promise->stays_group) let_group_go(rt, L, index, promise);
+    if (promise->reported) {
+        promise->reported = false;
+        queue_for(rt, L, index, rejections_wait(rt) ? IN_A_TASK : QUEUE_HANDLED, ACTION_HANDLED);
+        return;
+    }
+    if (!promise->has_notice) return;
+    promise->has_notice = false;
+    if (!drop_notice(rt, L, promise)) promise->skips_notice = true;
 }
 
 void run_rejection_job(Runtime *rt, lua_State *L, Action action, int index) {
@@ -127,10 +135,15 @@ void run_rejection_job(Runtime *rt, lua_State *L, Action action, int index) {
         handlers_call(rt, L, "rejectionHandled", 1, true);
         return;
     }
+    if (action == ACTION_NOTICE && promise->skips_notice) {
+        promise->skips_notice = false;
+        return;
+    }
+    if (action == ACTION_NOTICE) promise->has_notice = false;
     Schedule *schedule = &current_loop(rt)->schedule;
     bool is_fixed = schedule->profile.fixes_rejections;
     if (promise->handled && promise->stays_group) let_group_go(rt, L, index, promise);
-    if (promise->handled && !(is_fixed && action == ACTION_JUDGE)) return;
+    if (promise->handled && !(is_fixed && action == ACTION_JUDGE && !promise->seen)) return;
     if (action == ACTION_REPORTED) {
         promise->reported = true;
     } else if (promise->stays_group || (promise->seen && !promise->handled)) {

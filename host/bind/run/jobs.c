@@ -127,7 +127,7 @@ ALWAYS_INLINE void call_task(Runtime *rt, lua_State *L, Runner *runner, TaskRef 
     } else if (kind != TASK_TIMEOUT) {
         ids_remove(&rt->ids, &rt->tasks, task);
     }
-    int count = task_push(rt, L, ref);
+    int count = task_push_at(rt, L, ref, task);
     if (kind == TASK_FRAME && (task->action == ACTION_CALL || task->action == ACTION_RESOLVE))
         count += push_frame_times(rt, L);
     run_action(rt, L, task->action, count, false);

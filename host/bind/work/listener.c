@@ -39,32 +39,49 @@ static lua_Integer add_to_count(lua_State *L, int table, int change) {
     return count;
 }
 
+// Pops a listener into the table of listeners by scope.
+static void add_by_scope(lua_State *L, int table) {
+    const Scope *scope = ((const Listener *)lua_touserdata(L, -1))->scope;
+    bool is_new = lua_rawgetp(L, table, scope) == LUA_TNIL;
+    lua_pushvalue(L, -2);
+    lua_rawsetp(L, table, scope);
+    add_to_count(L, table, is_new);
+    lua_pop(L, 3);
+}
+
 void listener_join(lua_State *L, int index, int set) {
-    const Listener *listener = lua_touserdata(L, index);
-    int fresh = lua_gettop(L) + 1, table = fresh + 2;
-    lua_createtable(L, 1, 1);
-    if (listener->scope) {
-        lua_getiuservalue(L, index, LISTENER_FUNCTION);
-        lua_pushvalue(L, -1);
-        if (lua_rawget(L, set) == LUA_TNIL) lua_copy(L, fresh, table);
-        bool is_new = lua_rawgetp(L, table, listener->scope) == LUA_TNIL;
+    int function = lua_gettop(L) + 1, entry = function + 1;
+    lua_getiuservalue(L, index, LISTENER_FUNCTION);
+    lua_pushvalue(L, function);
+    int type = lua_rawget(L, set);
+    if (type == LUA_TUSERDATA) {
+        lua_createtable(L, 1, 2);
+        lua_pushvalue(L, function);
+        type = lua_rawget(L, set); // as a finalizer may have left it
+        if (type == LUA_TUSERDATA) add_by_scope(L, entry + 1);
+        lua_replace(L, entry);
+    }
+    if (((const Listener *)lua_touserdata(L, index))->scope) {
+        lua_settop(L, type == LUA_TNIL ? function : entry);
         lua_pushvalue(L, index);
-        lua_rawsetp(L, table, listener->scope);
-        add_to_count(L, table, is_new);
-        lua_settop(L, table);
+        if (type != LUA_TNIL) add_by_scope(L, entry);
         lua_rawset(L, set);
         lua_pushvalue(L, set);
         lua_setiuservalue(L, index, LISTENER_SET);
     }
-    lua_pop(L, 1);
+    lua_settop(L, function - 1);
 }
 
 static void leave_set(lua_State *L, int index, const Scope *scope) {
     int set = lua_gettop(L);
     lua_getiuservalue(L, index, LISTENER_FUNCTION);
     lua_pushvalue(L, -1);
-    if (lua_rawget(L, set) == LUA_TTABLE && lua_rawgetp(L, -1, scope) &&
-        lua_rawequal(L, -1, index)) {
+    int type = lua_rawget(L, set);
+    if (type == LUA_TUSERDATA && lua_rawequal(L, -1, index)) {
+        lua_pop(L, 1);
+        lua_pushnil(L);
+        lua_rawset(L, set);
+    } else if (type == LUA_TTABLE && lua_rawgetp(L, -1, scope) && lua_rawequal(L, -1, index)) {
         bool is_last = add_to_count(L, set + 2, -1) == 0;
         lua_settop(L, is_last ? set + 1 : set + 2);
         lua_pushnil(L);

@@ -5,8 +5,9 @@
 
 #include "bind/work/work.h"
 
-// User values. LISTENER_SET loses this listener when it is removed. It maps each function to a
-// table of its listeners by scope, which has their count at 1.
+// User values. LISTENER_SET loses this listener when it is removed. It maps each function to its
+// listener or, once a second scope has added it, to a table of its listeners by scope, which has
+// their count at 1.
 enum { LISTENER_FUNCTION = 1, LISTENER_SCOPE, LISTENER_SET, LISTENER_CHANGES };
 
 typedef struct Listener {
@@ -26,7 +27,7 @@ static inline bool listener_is_live(const Listener *listener) {
     return listener->scope && !scope_is_cancelled(listener->scope);
 }
 
-// Enters it in the set at `set`.
+// Enters it in the set at `set`, which has none of its function and scope.
 void listener_join(lua_State *L, int index, int set);
 
 void listener_remove(lua_State *L, int index);

@@ -106,7 +106,7 @@ void member_drop(Runtime *rt, TaskRef ref) {
     Scope *scope = extra->owner;
     scope->idle_refs -= extra->is_idle;
     scope_unlink(rt, ref);
-    task_give_slot(rt, ref);
+    task_give_slot(rt, ref, task_of(rt, ref));
     scope_unref(rt, scope);
 }
 
@@ -193,7 +193,6 @@ void task_drop(Runtime *rt, TaskRef ref) {
         task_set_idle(rt, ref, false);
     }
     if (task->running) {
-        task->keeps_alive = false;
         task->state = TASK_CLEARED;
         return;
     }
@@ -205,7 +204,7 @@ void task_drop(Runtime *rt, TaskRef ref) {
     } else if (UNLIKELY(task->action == ACTION_NATIVE)) {
         native = lua_touserdata(task_store(rt, ref), task_slot(ref));
     }
-    task_give_slot(rt, ref);
+    task_give_slot(rt, ref, task);
     if (has_extra) scope_unref(rt, scope);
     if (native) native_free(&rt->natives, native);
 }

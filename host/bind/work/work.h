@@ -128,15 +128,21 @@ static inline int task_second_slot(TaskRef ref) { return NIL_SLOT + task_slot(re
 
 // Pops one value, or a pair.
 ALWAYS_INLINE void task_set_values(lua_State *store, lua_State *L, TaskRef ref, bool is_pair) {
-    lua_xmove(L, store, 1 + is_pair);
-    if (is_pair) lua_copy(store, -1, task_second_slot(ref));
-    lua_copy(store, -1 - is_pair, task_slot(ref));
-    lua_pop(store, 1 + is_pair);
+    if (UNLIKELY(is_pair)) {
+        lua_xmove(L, store, 2);
+        lua_copy(store, -1, task_second_slot(ref));
+        lua_copy(store, -2, task_slot(ref));
+        lua_pop(store, 2);
+    } else {
+        lua_xmove(L, store, 1);
+        lua_replace(store, task_slot(ref));
+    }
 }
 
-ALWAYS_INLINE void task_give_slot(Runtime *rt, TaskRef ref) {
-    lua_copy(task_store(rt, ref), NIL_SLOT, task_slot(ref));
-    if (task_of(rt, ref)->paired) lua_copy(task_store(rt, ref), NIL_SLOT, task_second_slot(ref));
+ALWAYS_INLINE void task_give_slot(Runtime *rt, TaskRef ref, const Task *task) {
+    lua_State *store = task_store(rt, ref);
+    if (UNLIKELY(task->paired)) lua_copy(store, NIL_SLOT, task_second_slot(ref));
+    lua_copy(store, NIL_SLOT, task_slot(ref));
     tasks_free(&rt->tasks, ref);
 }
 
@@ -182,9 +188,8 @@ ALWAYS_INLINE void task_rearm(Runtime *rt, TaskRef ref, Task *task, Time start) 
 }
 
 // Pushes its values, and returns their count.
-ALWAYS_INLINE int task_push(Runtime *rt, lua_State *L, TaskRef ref) {
-    const Task *task = task_of(rt, ref);
-    if (!task->paired) {
+ALWAYS_INLINE int task_push_at(Runtime *rt, lua_State *L, TaskRef ref, const Task *task) {
+    if (LIKELY(!task->paired)) {
         bool packed = task->packed;
         task_push_value(rt, L, ref);
         return packed ? unpack_values(L) : 1;
@@ -196,6 +201,10 @@ ALWAYS_INLINE int task_push(Runtime *rt, lua_State *L, TaskRef ref) {
     return 2;
 }
 
+static inline int task_push(Runtime *rt, lua_State *L, TaskRef ref) {
+    return task_push_at(rt, L, ref, task_of(rt, ref));
+}
+
 // task_drop, for the hot paths.
 ALWAYS_INLINE void task_drop_at(Runtime *rt, TaskRef ref, Task *task) {
     if (UNLIKELY(task->has_extra) || UNLIKELY(task->running) ||
@@ -203,9 +212,9 @@ ALWAYS_INLINE void task_drop_at(Runtime *rt, TaskRef ref, Task *task) {
         task_drop(rt, ref);
         return;
     }
-    schedule_drop(&rt->base.schedule, ref, task);
+    schedule_drop_counted(&rt->base.schedule, ref, task);
     ids_remove(&rt->ids, &rt->tasks, task);
-    task_give_slot(rt, ref);
+    task_give_slot(rt, ref, task);
 }
 
 static inline TaskRef task_find(const Runtime *rt, lh_id id) {
