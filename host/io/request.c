@@ -58,6 +58,12 @@ void request_settle(lua_State *L, IoJob *job) {
     } else {
         push_system_error(L, job->error, job->type->what, stream->name.memory);
     }
-    stream->is_told |= job->error == stream->failure;
+    if (job->error == stream->failure) {
+        // After a time-out, the rejection would count as handled, though nobody hears of it.
+        bool is_heard = !(stream->flags & STREAM_FILE) || !lh_is_forsaken(job->io->loop, job->id);
+        if (!is_heard) stream_report(stream);
+        stream->is_told = true;
+        backend_mind_debts(job->io);
+    }
     request_reject(L, request);
 }

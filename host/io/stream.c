@@ -211,10 +211,10 @@ static bool is_spent(const Stream *stream) {
 }
 
 static void finish_closing(Stream *stream) {
+    int failure = stream->failure;
     release(stream, false);
     close_now(stream);
-    if (!request_first(&stream->closes) && stream->accepted > 0 && !stream->write_error)
-        stream_report(stream); // the system's close has failed
+    if (stream->failure != failure && !request_first(&stream->closes)) stream_report(stream);
     requests_finish(&stream->closes, stream->failure, LH_CLOSE);
 }
 

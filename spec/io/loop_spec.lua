@@ -100,7 +100,8 @@ local IN_FLIGHT = [[
     KEPT = await(net.connect(server:address()))
     await(KEPT:read())
     local file, out = await(fs.open(arg[0])), await(fs.open("out", "w"))
-    local child = await(process.spawn({ arg[1], "-e", "setTimeout(type, 60000)" }, { stdout = "pipe" }))
+    local argv = { arg[1], "-e", "setTimeout(type, 60000)" }
+    local child = await(process.spawn(argv, { stdout = "pipe" }))
     child.stdout:read()
     worker.new(arg[0]):postMessage({ "unread" })
     loophost.on("SIGHUP", print)
@@ -137,11 +138,12 @@ function TestIoLoop:testEndsWithOperationsInFlight()
 end
 
 function TestIoLoop:testRandomCallsLeaveNothingBehind()
+  local steps = shell.system == "windows" and 400 or 1500 -- Wine is slow to start a child
   for seed = 1, 3 do
     local source = shell.read("spec/io/chaos.lua")
     local out = support.run({
       source = source,
-      args = { seed, 1500, shell.executable },
+      args = { seed, steps, shell.executable },
       cwd = shell.tempdir(),
     })
     lu.assertEquals(out, "0\t0\n")

@@ -36,7 +36,8 @@ end
 function TestIoLosses.testGarbageNeverTakesAllTheDescriptors()
   shell.skip_on("windows", "it has no ulimit")
   local command = support.command([[
-    local fs, net, process = require("loophost.fs"), require("loophost.net"), require("loophost.process")
+    local fs, net = require("loophost.fs"), require("loophost.net")
+    local process = require("loophost.process")
     collectgarbage("stop")
     local kept = {}
     for i = 1, tonumber(arg[1]) do kept[i] = assert(io.open(arg[0])) end
@@ -127,8 +128,10 @@ function TestIoLosses.testAFailureThatOutlivesItsPromiseIsReported()
     { "loophost.scope()", "scope:run(file.write, file, 'x') scope:cancel()" },
     {
       "scope",
-      "scope:run(file.write, file, 'x') scope:pause() await(loophost.Promise.delay(50)) scope:cancel()",
+      "scope:run(file.write, file, 'x') scope:pause()"
+        .. " await(loophost.Promise.delay(50)) scope:cancel()",
     },
+    { "scope", "loophost.Promise.race({ file:write('x'), 1 })" },
     { "scope", "file:write('x') os.exit(0)" },
     { "scope", "file:write('x') exit(0)", stock = true },
   }) do

@@ -11,7 +11,8 @@ local rejects = support.assertRejects
 -- Starts a chain of `depth` more like itself. Each keeps a connection for as long as it lives.
 local CHAIN = [[
   local executable, port, depth = arg[1], arg[2], math.tointeger(arg[3])
-  if depth > 0 then require("loophost.process").spawn({ executable, arg[0], executable, port, depth - 1 }) end
+  local argv = { executable, arg[0], executable, port, depth - 1 }
+  if depth > 0 then require("loophost.process").spawn(argv) end
   await(await(require("loophost.net").connect("127.0.0.1", port)):read())]]
 
 -- `start` gets the chain's arguments, and returns the function that must stop all of it.

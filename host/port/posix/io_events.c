@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 bool events_wait(uv_loop_t *uv, double ms) {
     struct pollfd events = {.fd = uv_backend_fd(uv), .events = POLLIN};
@@ -30,6 +31,7 @@ struct ExitHook {
     void (*run)(void *data);
     void *_Atomic data; // NULL once it is removed
     pthread_t thread;
+    pid_t process; // the child of a fork has none of our threads and children
 };
 
 // atexit with an argument, from the C++ ABI, which every C library here has.
@@ -41,7 +43,7 @@ extern void *__dso_handle __attribute__((visibility("hidden")));
 static void run_hook(void *argument) {
     ExitHook *hook = argument;
     void *data = hook->data;
-    bool is_ours = pthread_equal(hook->thread, pthread_self());
+    bool is_ours = pthread_equal(hook->thread, pthread_self()) && hook->process == getpid();
     if (data && is_ours) hook->run(data);
     if (!data || is_ours) free(hook);
 }
@@ -49,7 +51,7 @@ static void run_hook(void *argument) {
 ExitHook *exit_hook_add(void (*run)(void *data), void *data) {
     ExitHook *hook = malloc(sizeof *hook);
     if (!hook) return NULL;
-    *hook = (ExitHook){run, data, pthread_self()};
+    *hook = (ExitHook){run, data, pthread_self(), getpid()};
     if (__cxa_atexit(run_hook, hook, &__dso_handle) == 0) return hook;
     free(hook);
     return NULL;

@@ -9,12 +9,13 @@ local net = require("loophost.net")
 local process = require("loophost.process")
 
 local HERE = arg[0]:match("^(.*/)") or "./"
+local peers = dofile(HERE .. "../peers.lua")
 local pattern, runs = arg[1] or "", math.tointeger(arg[2] or 3)
 local MB = 1 << 20
 
 local function output(argv)
-  local ok, child = pcall(await, process.spawn(argv, { stdout = "pipe", stderr = "ignore" }))
-  return ok and await(child.stdout:readAll()) or ""
+  local ok, result = pcall(await, process.run(argv))
+  return ok and result.stdout or ""
 end
 
 local runtimes = {
@@ -112,23 +113,16 @@ local rows = {
 -- Microseconds for each operation, or nil if the runtime has no such workload.
 local function measure(runtime, row, path)
   local argv = { runtime[1], runtime[2], row[3], row[4], path }
-  local samples = {}
-  for i = 1, runs do
+  return peers.median(runs, function()
     local child = await(process.spawn(argv, { stdout = "pipe" }))
     local operations = row.load and row.load(await(child.stdout:readLine())) or row.per or row[4]
     local seconds = tonumber(await(child.stdout:readAll()))
     assert(await(child:wait()).status == 0, runtime[2] .. " failed")
-    if not seconds then return nil end
-    samples[i] = seconds * 1e6 / operations
-  end
-  table.sort(samples)
-  return samples[(runs + 1) // 2]
+    return seconds and seconds * 1e6 / operations
+  end)
 end
 
-local function cell(format, value) return value and format:format(value) or "" end
-
-print("| workload | CPU µs for each | loophost | Node | luv | against Node | against luv |")
-print("| --- | --- | --- | --- | --- | --- | --- |")
+peers.printHead("Node", "luv")
 for _, row in ipairs(rows) do
   if row[1]:find(pattern) and (not row.needs or output({ row.needs, "-v" }) ~= "") then
     local folder = output({ "mktemp", "-d" }):match("[^\n]+")
@@ -136,14 +130,11 @@ for _, row in ipairs(rows) do
       __close = function() await(fs.remove(folder, { recursive = true })) end,
     })
     if row.make then row.make(folder .. "/data") end
-    local cells, times = { row[1], row[2] }, {}
-    for i, runtime in ipairs(runtimes) do
-      times[i] = runtime and measure(runtime, row, folder .. "/data")
-      cells[#cells + 1] = cell("%.4g", times[i])
-    end
-    for i = 2, #runtimes do
-      cells[#cells + 1] = cell("%.2fx", times[i] and times[i] / times[1])
-    end
-    print("| " .. table.concat(cells, " | ") .. " |")
+    peers.printRow(
+      row[1],
+      row[2],
+      runtimes,
+      function(runtime) return measure(runtime, row, folder .. "/data") end
+    )
   end
 end
