@@ -158,7 +158,7 @@ $(MODULE): $(LIBRARY_OBJECTS)
 # launcher, named as it would be here.
 define link
 @mkdir -p $(@D)
-@$(LINK) $(inputs) $(1) -o $@
+@$(LINK) $(inputs) $(if $(findstring thread,$(SANITIZE)),spec/c/thread_sanitizer.c) $(1) -o $@
 @$(if $(RUNTIME_FILES),ln -sf $(RUNTIME_FILES) $(@D))
 @$(if $(RUNNER),printf '#!/bin/sh\nexec env %s %s "%s" "$$@"\n' '$(RUNNER_ENV)' '$(RUNNER)' \
 	'$(abspath $@)' > $(basename $@) && chmod +x $(basename $@))

@@ -1,5 +1,5 @@
 # Builds what loophost and its specs need on another system, into $(TOOLS)/$(SYSTEM): Lua, libuv
-# and lua-cjson, from Debian's source packages. scripts/make/systems.mk runs it, and names CC and AR.
+# and some C modules, from Debian's source packages. scripts/make/systems.mk runs it, and names CC and AR.
 
 OUT := $(TOOLS)/$(SYSTEM)
 SOURCES := $(TOOLS)/sources
@@ -10,13 +10,18 @@ LUA_FLAGS := -DLUA_USE_LINUX
 LUA_LIBS := -llua -lm
 UV_LIBS := -luv
 CMAKE_SYSTEM := Linux
-PARTS := lua libuv headers interpreter
+PARTS := lua libuv headers interpreter cjson socket
+MODULE := so
+SOCKETS := usocket
 
 ifeq ($(SYSTEM),windows)
 LUA_FLAGS := -DLUA_BUILD_AS_DLL
 UV_LIBS += -lws2_32 -liphlpapi -lpsapi -luserenv -ldbghelp -lole32
 CMAKE_SYSTEM := Windows
 PARTS += curl
+MODULE := dll
+MODULE_LIBS := $(OUT)/lib/liblua.dll.a -lws2_32
+SOCKETS := wsocket
 else ifeq ($(SYSTEM),macos)
 LUA_FLAGS := -DLUA_USE_MACOSX
 CMAKE_SYSTEM := Darwin
@@ -27,7 +32,7 @@ PARTS := lua
 else ifeq ($(SYSTEM),x86)
 # This is also the build in which Lua checks each use of its API.
 LUA_FLAGS += -DLUA_USE_APICHECK
-PARTS := lua interpreter
+PARTS := lua interpreter cjson
 endif
 
 .DELETE_ON_ERROR:
@@ -55,17 +60,25 @@ endif
 	$(call describe,lua5.4,$(LUA_LIBS),5.4)
 	$(done)
 
-# The stock interpreter, and a C module that the specs use.
-CJSON = $(CC) $(FLAGS) -w -shared -I$(OUT)/include \
-	$(addprefix $(SOURCES)/lua-cjson/,lua_cjson.c strbuf.c fpconv.c)
-$(OUT)/done/interpreter: $(OUT)/done/lua | $(SOURCES)/lua-cjson
+$(OUT)/done/interpreter: $(OUT)/done/lua
 ifeq ($(SYSTEM),windows)
 	$(CC) $(FLAGS) $(LUA_SRC)/lua.c $(OUT)/lib/liblua.dll.a -o $(OUT)/bin/lua.exe
-	$(CJSON) $(OUT)/lib/liblua.dll.a -o $(OUT)/lib/cjson.dll
 else
 	$(CC) $(FLAGS) $(LUA_FLAGS) $(LUA_SRC)/lua.c $(OUT)/lua/*.o -Wl,-E -lm -o $(OUT)/bin/lua
-	$(CJSON) -o $(OUT)/lib/cjson.so
 endif
+	$(done)
+
+# Builds the C module $(1) from the files $(3) of the folder $(2).
+module = mkdir -p $(dir $(OUT)/lib/$(1)) && $(CC) $(FLAGS) -w -shared -I$(OUT)/include \
+	$(patsubst %,$(SOURCES)/$(2)/%.c,$(3)) $(MODULE_LIBS) -o $(OUT)/lib/$(1).$(MODULE)
+
+$(OUT)/done/cjson: $(OUT)/done/lua | $(SOURCES)/lua-cjson
+	$(call module,cjson,lua-cjson,lua_cjson strbuf fpconv)
+	$(done)
+
+$(OUT)/done/socket: $(OUT)/done/lua | $(SOURCES)/luasocket
+	$(call module,socket/core,luasocket/src,auxiliar buffer compat except inet io luasocket options \
+		select tcp timeout udp $(SOCKETS))
 	$(done)
 
 $(OUT)/done/libuv: $(OUT)/done/lua | $(SOURCES)/libuv1

@@ -29,6 +29,7 @@ local function needs_io(source)
 end
 
 local function check(source, expected)
+  if source:find("process%.%a+%({") then shell.skip_on("windows", "it runs Unix's programs") end
   local folder = shell.tempdir()
   shell.write(folder .. "/script.lua", source)
   local out, _, status =
