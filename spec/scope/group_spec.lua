@@ -34,7 +34,7 @@ TestGroup.testRunsAtOnceInAScopeOfItsOwn = spec.async(function()
   lu.assertEquals(inside:status(), "cancelled")
 end)
 
-for _, name in ipairs({ "Timeout", "Immediate", "Tick", "Microtask", "Frame", "Delay", "Interval" }) do
+for name in ("Timeout Immediate Tick Microtask Frame Delay Interval"):gmatch("%a+") do
   for depth = 0, 2 do
     TestGroup["testWaitsFor" .. name .. depth] = s.order({ "work", "ended" }, function(log)
       await(group(function()

@@ -7,7 +7,6 @@
 #include <stdlib.h>
 
 #define CLOSING_TIME SECOND
-#define MOST_STRIKES 3
 
 static void hook(lua_State *L, lua_Debug *event);
 
@@ -24,13 +23,6 @@ void watchdog_condemn(Runtime *rt, lua_State *L) {
     rt->watchdog.is_condemned = true;
     call_attention(rt);
     watchdog_alert(L);
-}
-
-bool watchdog_strikes_out(Watchdog *watchdog, Task *interval) {
-    interval->strikes = watchdog->abort == ABORT_WATCHDOG ? interval->strikes + 1 : 0;
-    if (interval->strikes < MOST_STRIKES) return false;
-    watchdog->abort = ABORT_INTERVAL;
-    return true;
 }
 
 void watchdog_start(Runtime *rt, double limit_ms) {

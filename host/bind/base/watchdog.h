@@ -4,11 +4,11 @@
 #define BIND_BASE_WATCHDOG_H
 
 #include "bind/base/common.h"
-#include "core/tasks.h"
 
 #include <stdatomic.h>
 
 #define INSTRUCTIONS_PER_CHECK 1000
+#define MOST_STRIKES 3 // against an interval
 
 typedef enum Abort {
     ABORT_NONE,
@@ -21,10 +21,10 @@ typedef enum Abort {
 
 // How long the checkpoint has gone on: see run/runaway.c.
 typedef struct Runaway {
-    uint64_t rounds, round_end, rounds_allowed, stops;
+    uint64_t rounds, round_end;
     Time spent, looked_at; // real time, in steps
     Time host_time;        // as it began
-    int ring;              // whose jobs are stopped,
+    uint64_t stops;        // how many rounds were last stopped,
     uint64_t stop_until;   // up to this one
 } Runaway;
 
@@ -39,6 +39,8 @@ typedef struct Watchdog {
     uint64_t interrupts;         // that have struck
     Scope *culprit;              // that was running as the watchdog struck, with a reference
     Runaway runaway;
+    lh_id suspect; // the interval whose callback or checkpoint is running
+    unsigned suspects_strikes;
 } Watchdog;
 
 void watchdog_start(Runtime *rt, double limit_ms);
@@ -61,10 +63,6 @@ bool is_watchdog_hook(lua_Hook hook);
 
 // Stops the job that is about to run on L, at its first instruction.
 void watchdog_condemn(Runtime *rt, lua_State *L);
-
-// As an interval's callback has ended: whether it has been stopped so often that it must be
-// cleared.
-bool watchdog_strikes_out(Watchdog *watchdog, Task *interval);
 
 // Whether a script that starts now must stop.
 static inline bool watchdog_is_due(Watchdog *watchdog) {

@@ -111,7 +111,7 @@ static int push_frame(Runtime *rt, lua_State *L, int index, const Promise *promi
     Loop *loop = current_loop(rt);
     if (loop->is_frame_late) {
         loop->is_frame_late = false;
-        return push_frame_times(rt, L);
+        return push_frame_times(L, rt->scope);
     }
     int count = promise_peek_values(L, index, promise);
     if (UNLIKELY(rt->scope->clock)) {
@@ -119,6 +119,17 @@ static int push_frame(Runtime *rt, lua_State *L, int index, const Promise *promi
         lua_replace(L, -2);
     }
     return count;
+}
+
+int promise_carry_frame(Runtime *rt, lua_State *L, int index, const Promise *promise,
+                        Promise *carrier) {
+    Loop *loop = current_loop(rt);
+    bool is_late = loop->is_frame_late;
+    loop->is_frame_late = false;
+    carrier->role = ROLE_FRAME;
+    carrier->number = is_late ? (uint32_t)loop->schedule.frames.count : promise->number;
+    if (!is_late) return promise_peek_values(L, index, promise);
+    return push_frame_times(L, &loop->root);
 }
 
 int promise_take_rare_values(lua_State *L, int index, Promise *promise) {

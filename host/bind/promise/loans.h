@@ -30,4 +30,8 @@ static inline int promise_take_values(lua_State *L, int index, Promise *promise)
 // The same, for the promise of the current scope at `carrier`, which will be fulfilled with them.
 int promise_carry_values(Runtime *rt, lua_State *L, int index, Promise *promise, int carrier);
 
+// The same for a promise of ROLE_FRAME, which the carrier becomes too.
+int promise_carry_frame(Runtime *rt, lua_State *L, int index, const Promise *promise,
+                        Promise *carrier);
+
 #endif

@@ -114,6 +114,9 @@ void run_adoption(Runtime *rt, lua_State *L, int first) {
 // The reactions are the last thing in their job, so they return what promise_resolve_last does.
 static Promise *forward(Runtime *rt, lua_State *L, int index, Promise *promise, int source_index) {
     Promise *source = lua_touserdata(L, source_index);
+    if (UNLIKELY(source->role == ROLE_FRAME) && source->state == FULFILLED)
+        return promise_resolve_last(rt, L, index, promise,
+                                    promise_carry_frame(rt, L, source_index, source, promise));
     if (source->state == FULFILLED)
         return promise_resolve_last(rt, L, index, promise,
                                     promise_carry_values(rt, L, source_index, source, index));

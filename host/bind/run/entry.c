@@ -3,6 +3,7 @@
 #include "bind/base/failures.h"
 #include "bind/base/traceback.h"
 #include "bind/promise/async.h"
+#include "bind/run/runaway.h"
 
 // runtime, abort -> failure
 static int describe_abort(lua_State *L) {
@@ -41,6 +42,7 @@ static void tell_scopes(Runtime *rt, lua_State *L) {
 }
 
 void abort_finish(Runtime *rt, lua_State *L) {
+    runaway_strike(rt);
     Abort abort = watchdog_end_abort(&rt->watchdog);
     lua_pushcfunction(L, describe_abort);
     lua_pushlightuserdata(L, rt);

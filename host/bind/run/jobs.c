@@ -7,6 +7,7 @@
 #include "bind/promise/prefetch.h"
 #include "bind/promise/reactions.h"
 #include "bind/promise/rejections.h"
+#include "bind/run/runaway.h"
 #include "bind/work/callbacks.h"
 #include "bind/work/changes.h"
 #include "bind/work/dispatch.h"
@@ -80,8 +81,7 @@ static void rearm(Runtime *rt, lua_State *L, Runner *runner, Task *task) {
 
 ALWAYS_INLINE void finish_task(Runtime *rt, lua_State *L, Runner *runner, TaskRef ref, Task *task) {
     if (task->kind == TASK_INTERVAL) {
-        if (UNLIKELY(rt->watchdog.limit) && watchdog_strikes_out(&rt->watchdog, task))
-            task_drop(rt, ref);
+        if (UNLIKELY(rt->watchdog.limit)) runaway_suspect(&rt->watchdog, task);
         if (runner->rearm_from != NEVER) rearm(rt, L, runner, task);
     }
     task->running = false;
@@ -129,7 +129,7 @@ ALWAYS_INLINE void call_task(Runtime *rt, lua_State *L, Runner *runner, TaskRef 
     }
     int count = task_push_at(rt, L, ref, task);
     if (kind == TASK_FRAME && (task->action == ACTION_CALL || task->action == ACTION_RESOLVE))
-        count += push_frame_times(rt, L);
+        count += push_frame_times(L, rt->scope);
     run_action(rt, L, task->action, count, false);
 }
 
@@ -219,7 +219,8 @@ static void run_microjob_slowly(Runtime *rt, lua_State *L, Runner *runner, Micro
         return;
     }
     int count = job.packed ? unpack_values(L) : job.value_count;
-    if (!scope_is_active(scope)) {
+    // Following a promise runs no script, and a pause must not make it miss a frame.
+    if (is_cancelled || (scope->paused_by && !(job.action == ACTION_ADOPT && count == 2))) {
         if (rt->observer) rt->observer->note(rt, &note);
         if (is_cancelled) microjob_abandon(rt, L, job.action, FIRST);
         microjob_park(rt, L, queue, job, count,

@@ -1,10 +1,11 @@
 #include "bind/run/runaway.h"
 
-#include "core/phases.h"
+#include "bind/work/work.h"
 
 // A round is the jobs that were queued when the round before ended. A burst has few rounds, however
 // long it takes, so time alone does not decide.
 #define FEW_ROUNDS 16
+#define ROUNDS_TO_END 64
 #define MANY_ROUNDS 1000
 #define ENDLESS_ROUNDS 20000
 #define PATIENCE 8 // times the limit, for few rounds
@@ -12,7 +13,7 @@
 static bool is_runaway(const Watchdog *watchdog, const Clock *clock) {
     const Runaway *runaway = &watchdog->runaway;
     Time limit = watchdog->limit;
-    if (runaway->stops) return runaway->rounds > runaway->rounds_allowed;
+    if (runaway->stops) return runaway->rounds > runaway->stop_until + ROUNDS_TO_END;
     // Under a small budget it takes little time, but the other scripts stand still for long.
     if (runaway->rounds >= ENDLESS_ROUNDS && clock->kind == HOST_CLOCK &&
         clock->ceiling - runaway->host_time >= limit)
@@ -21,13 +22,16 @@ static bool is_runaway(const Watchdog *watchdog, const Clock *clock) {
 }
 
 // By then the others' jobs have drained, so a whole round is stopped. Whoever awaited those jobs
-// gets some rounds to end, and their number varies, so that a caller which always tries again is
-// hit too.
-static void stop_round(Runaway *runaway, const Schedule *schedule, RingKind ring) {
-    runaway->ring = (int)ring;
-    runaway->stop_until = schedule->rings[ring].added;
-    runaway->stops++;
-    runaway->rounds_allowed = runaway->rounds + 4 * FEW_ROUNDS + runaway->stops;
+// gets some rounds to end. If the checkpoint still goes on, twice as many rounds are stopped, which
+// in the end reaches a caller that always tries again.
+static void stop_rounds(Runaway *runaway) {
+    runaway->stops = runaway->stops ? 2 * runaway->stops : 1;
+    runaway->stop_until = runaway->rounds + runaway->stops;
+}
+
+// The onError of the scope that was stopped must get its turn.
+static bool is_report(const Ring *ring) {
+    return ring_at(ring, ring->taken)->action == ACTION_REPORT;
 }
 
 void runaway_watch(Runtime *rt, lua_State *L, bool is_fresh) {
@@ -41,6 +45,7 @@ void runaway_watch(Runtime *rt, lua_State *L, bool is_fresh) {
         if (!ring_count(&schedule->rings[schedule->draining]) && ring_count(&schedule->rings[ring]))
             next = ring;
     }
+    if (added == taken) rt->watchdog.suspect = 0;
     if (added == taken || !runaway->rounds) {
         if (runaway->rounds || added != taken)
             *runaway = (Runaway){
@@ -55,8 +60,31 @@ void runaway_watch(Runtime *rt, lua_State *L, bool is_fresh) {
     Time now = system_time();
     if (!is_fresh && runaway->looked_at) runaway->spent += now - runaway->looked_at;
     runaway->looked_at = now;
-    if (is_new_round && is_runaway(&rt->watchdog, &schedule->clock))
-        stop_round(runaway, schedule, next);
-    if ((int)next == runaway->ring && schedule->rings[next].taken < runaway->stop_until)
+    if (is_new_round && is_runaway(&rt->watchdog, &schedule->clock)) stop_rounds(runaway);
+    if (runaway->rounds < runaway->stop_until && !is_report(&schedule->rings[next]))
         watchdog_condemn(rt, L);
+}
+
+void runaway_suspect(Watchdog *watchdog, Task *interval) {
+    watchdog->suspect = (lh_id)interval->id;
+    watchdog->suspects_strikes = interval->strikes;
+    interval->strikes = 0;
+}
+
+// A game's interval is not to blame for the listener of a mod.
+static bool is_own_work(const Scope *culprit, const Scope *scope) {
+    while (culprit != scope && culprit->parent &&
+           (culprit->group == culprit || culprit->shown_as != culprit))
+        culprit = culprit->parent;
+    return culprit == scope;
+}
+
+void runaway_strike(Runtime *rt) {
+    Watchdog *watchdog = &rt->watchdog;
+    TaskRef ref = task_find(rt, watchdog->suspect);
+    if (!ref || !watchdog->culprit || !is_own_work(watchdog->culprit, task_scope(rt, ref))) return;
+    task_of(rt, ref)->strikes = watchdog->suspects_strikes + 1;
+    if (task_of(rt, ref)->strikes < MOST_STRIKES) return;
+    task_drop(rt, ref);
+    if (watchdog->abort != ABORT_INTERRUPT) watchdog->abort = ABORT_INTERVAL;
 }

@@ -9,4 +9,10 @@
 // that the drive has just begun.
 void runaway_watch(Runtime *rt, lua_State *L, bool is_fresh);
 
+// As an interval's callback ends. Until its checkpoint has ended too, a stop counts against it.
+void runaway_suspect(Watchdog *watchdog, Task *interval);
+
+// As an abort ends: clears that interval if it has been stopped too often in a row.
+void runaway_strike(Runtime *rt);
+
 #endif

@@ -225,9 +225,9 @@ TaskRef clock_ring(Runtime *rt, lua_State *L, TaskRef alarm) {
     return 0;
 }
 
-int push_frame_times(Runtime *rt, lua_State *L) {
-    const Schedule *schedule = &current_loop(rt)->schedule;
+int push_frame_times(lua_State *L, const Scope *scope) {
+    const Schedule *schedule = &scope->loop->schedule;
     push_time(L, &schedule->clock, schedule->phase_time);
-    lua_pushnumber(L, (double)schedule->frames.gap / MILLISECOND * scope_speed(rt->scope));
+    lua_pushnumber(L, (double)schedule->frames.gap / MILLISECOND * scope_speed(scope));
     return 2;
 }

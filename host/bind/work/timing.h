@@ -17,8 +17,8 @@ Time scope_now(Scope *scope, Time now);
 // How fast the scope's time runs against the loop's, pauses apart.
 double scope_speed(const Scope *scope);
 
-// Pushes the time of the running frame, and the current scope's time since the one before.
-int push_frame_times(Runtime *rt, lua_State *L);
+// Pushes the time of the running frame, and the scope's time since the one before.
+int push_frame_times(lua_State *L, const Scope *scope);
 
 // Comes before any change to a scope's `speed` or `paused`. It takes any scope.
 void scope_mark_time(Scope *scope, Time now);
