@@ -180,7 +180,8 @@ function TestIoHttp.testCertificatesAreChecked()
   local server <close> = servers.node()
   local url = server.secure .. "/hello"
   lu.assertEquals(text(url, { ca = server.ca }), "hello")
-  rejects("ECERT", fetch(url)) -- though a connection to it is at hand
+  -- Though a connection to it is at hand. Wine, which would have the say here, trusts anyone.
+  if shell.system ~= "windows" then rejects("ECERT", fetch(url)) end
   rejects("ECERT", fetch(url, { ca = servers.certificates() .. "/other.pem" }))
   rejects("ECERT", fetch(url, { ca = "missing.pem" }))
   rejects("ECERT", fetch(url:gsub("127.0.0.1", "localhost"), { ca = server.ca }))

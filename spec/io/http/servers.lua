@@ -20,11 +20,12 @@ function servers.certificates()
   if certificates then return certificates end
   local new = need("openssl") .. " req -x509 -days 2 -nodes -newkey ec -pkeyopt group:P-256 "
   local folder = shell.tempdir()
+  -- An older libcurl on Windows looks for an address only among the names.
   local _, err, status = shell.exec(table.concat({
     new .. "-subj /CN=authority -keyout ca.key -out ca.pem",
     new .. "-subj /CN=stranger -keyout other.key -out other.pem",
     new .. "-subj /CN=server -keyout server.key -out server.pem -CA ca.pem -CAkey ca.key",
-  }, " && ") .. " -addext subjectAltName=IP:127.0.0.1", { cwd = folder })
+  }, " && ") .. " -addext subjectAltName=IP:127.0.0.1,DNS:127.0.0.1", { cwd = folder })
   lu.assertEquals(status, 0, err)
   certificates = folder
   return folder
