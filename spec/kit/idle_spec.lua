@@ -22,6 +22,11 @@ local function listen(ms, path)
   return await(path and net.listen(path, answer) or net.listen("127.0.0.1", 0, answer))
 end
 
+local function sleep(ms)
+  local code = ("setTimeout(type, %d, 0)"):format(ms)
+  return require("loophost.process").spawn({ shell.executable, "-e", code })
+end
+
 local function ask(client, line)
   client:write(line .. "\n")
   return client:readLine()
@@ -44,6 +49,7 @@ TestIdleIo = {}
 TestIdleIo.testTimeJumpsWhileBothEndsWait = spec.async(function() backOff() end)
 
 function TestIdleIo:testAlsoOnAUnixSocket()
+  shell.skip_on("windows", "its local sockets have no paths")
   spec.async(function() backOff(shell.tempdir() .. "/socket") end)()
 end
 
@@ -70,7 +76,7 @@ end)
 
 TestIdleIo.testTimeKeepsItsRealSpeedForAChild = spec.async(function()
   local server <close> = listen()
-  local child = await(require("loophost.process").spawn({ "sleep", "0.05" }))
+  local child = await(sleep(50))
   lu.assertEquals(await(child:wait():timeout(HOUR)).status, 0)
   lu.assertNotNil(server:address())
 end)
@@ -92,7 +98,7 @@ TestIdleIo.testAdvanceWaitsForWhatIsInFlight = spec.async(function()
 end)
 
 TestIdleIo.testAdvanceGoesOnPastWhatNeverEnds = spec.async(function()
-  local child <close> = await(require("loophost.process").spawn({ "sleep", "100" }))
+  local child <close> = await(sleep(100000))
   local timed = child:wait():timeout(5000):catch(function(problem) return problem.code end)
   for _ = 1, 5000 do
     spec.advance(1)

@@ -42,14 +42,15 @@ end
 ---@param lines string[]
 local function addKey(key, lines)
   lines[#lines + 1] = ("Repeat it with { replay = %q }."):format(key)
-  local script = type(arg) == "table" and not package.loaded.busted and arg[0]
-  if type(script) ~= "string" then return end
+  -- With no script, as under -e, arg[0] is the interpreter.
+  if type(arg) ~= "table" or not (arg[0] and arg[-1]) or package.loaded.busted then return end
   local test = runner.testName()
-  lines[#lines + 1] = ("See it as a page: loophost --replay=%s --trace=race.html %s%s"):format(
-    key,
-    forShell(script),
-    test and " " .. forShell(test) or ""
-  )
+  local words = test and { arg[0], test } or { table.unpack(arg, 0) }
+  for i, word in ipairs(words) do
+    words[i] = forShell(tostring(word))
+  end
+  local command = "See it as a page: loophost --replay=%s --trace=race.html %s"
+  lines[#lines + 1] = command:format(key, table.concat(words, " "))
 end
 
 --- Shrinks a failure, and raises it.
