@@ -174,6 +174,7 @@ function TestAnytime:testWhatGoesOnUntilAReplyComesDoesEnd()
 end
 
 function TestAnytime:testTheCommandExploresAndReplaysThem()
+  shell.skip_on("wasm", "it cannot start a process")
   local source = [[
     local spec = require("loophost.spec")
     for i = 1, tonumber(arg[1]) do spec.anytime(i):andThen(io.write) end]]

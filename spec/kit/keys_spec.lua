@@ -16,6 +16,7 @@ local function replay(kind, seed, key)
 end
 
 local function check(kind)
+  if kind == "sockets" then shell.skip_on("windows", "no key of version 1 was made there") end
   local count = 0
   for line in io.lines("spec/kit/keys/recorded.txt") do
     local seed, key, expected = line:match("^" .. kind .. " (%d+) (%S+) (.*)")

@@ -186,7 +186,8 @@ describe("the kit", function()
 end)]]
 
 function TestBusted:testFailuresAreFailuresAndPendingIsPending()
-  lu.skipIf(not package.searchpath("busted.runner", package.path), "busted is not installed")
+  local isInstalled = package.searchpath("busted.runner", package.path) and pcall(require, "system")
+  lu.skipIf(not isInstalled, "busted is not installed for this Lua")
   local folder = shell.tempdir()
   shell.write(folder .. "/a_spec.lua", BUSTED)
   shell.write(folder .. "/main.lua", 'require("busted.runner")({ standalone = false })')
