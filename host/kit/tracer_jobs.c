@@ -93,14 +93,16 @@ static void unwrap(lua_State *L) {
     }
 }
 
-const char *job_push_function(Runtime *rt, lua_State *L, const Note *note) {
+const char *job_push_subject(Runtime *rt, lua_State *L, const Note *note) {
     int top = lua_gettop(L);
     push_values(rt, L, note);
-    const char *kind = describe(L, (Action)note->action);
+    bool is_reply =
+        note->action == ACTION_RESOLVE && note->task && task_of(rt, note->task)->kind == TASK_POLL;
+    if (is_reply) lua_pushvalue(L, -1);
+    const char *kind = is_reply ? "reply" : describe(L, (Action)note->action);
     lua_settop(L, top + 3);
     unwrap(L);
     lua_replace(L, top + 1);
     lua_settop(L, top + 1);
-    const Task *task = note->task ? task_of(rt, note->task) : NULL;
-    return task && task->kind == TASK_POLL && task->source < 0 ? "reply" : kind;
+    return kind;
 }

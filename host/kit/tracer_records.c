@@ -5,12 +5,13 @@
 
 #include <string.h>
 
+#define MOST_NAME_BYTES 40  // of a value by which a reply is called
 #define SPEED_PARTS 1000000 // a listener gets no floats, which a locale could spoil
 
 // Its three texts are its own copies; the other strings are constants. Any may be NULL.
 typedef struct Record {
     const char *kind, *profile, *queue, *does, *change, *error_kind;
-    char *file, *message, *traceback; // `file` has the function, and `message` a scope's name too
+    char *file, *message, *traceback; // `file` has the function, and `message` may be a name
     const void *address;              // of a function that no script has
     const void *awaiter;              // the promise of an async function
     int64_t id, new_id, speed;
@@ -77,16 +78,19 @@ static void add_wait(Runtime *rt, Record *record, const Note *note) {
     }
 }
 
-static void add_function(Runtime *rt, lua_State *L, Records *records, Record *record,
-                         const Note *note) {
+static void add_subject(Runtime *rt, lua_State *L, Records *records, Record *record,
+                        const Note *note) {
     int top = lua_gettop(L);
     if (!lua_checkstack(L, LUA_MINSTACK) || (note->L && !lua_checkstack(note->L, 1))) {
         records->has_lost = true;
         return;
     }
-    record->does = job_push_function(rt, L, note);
-    record->awaiter = lua_touserdata(L, -1);
-    if (lua_isfunction(L, -1)) {
+    record->does = job_push_subject(rt, L, note);
+    if (note->action == ACTION_RESUME) record->awaiter = lua_touserdata(L, -1);
+    if (note->action == ACTION_RESOLVE) {
+        if (lua_type(L, -1) == LUA_TSTRING && lua_rawlen(L, -1) <= MOST_NAME_BYTES)
+            record->message = copy_text(rt, records, lua_tostring(L, -1));
+    } else if (lua_isfunction(L, -1)) {
         lua_Debug function;
         const void *address = lua_topointer(L, -1);
         lua_getinfo(L, ">S", &function);
@@ -155,7 +159,7 @@ void records_add(Runtime *rt, lua_State *scratch, Records *records, const Note *
     if (!record) return;
     switch (note->kind) {
     case NOTE_SCHEDULED:
-    case NOTE_RUNNING: add_function(rt, scratch, records, record, note); // fall through
+    case NOTE_RUNNING: add_subject(rt, scratch, records, record, note); // fall through
     case NOTE_DROPPED:
         record->queue = job_queue_name(rt, note);
         add_wait(rt, record, note);
@@ -214,7 +218,7 @@ void records_push(Runtime *rt, lua_State *L, const Records *records, size_t inde
     set_integer(L, "left", record.left);
     set_text(L, "change", record.change);
     set_text(L, "errorKind", record.error_kind);
-    set_text(L, record.change ? "name" : "message", record.message);
+    set_text(L, record.error_kind ? "message" : "name", record.message);
     set_text(L, "trace", record.traceback);
     origin_push(rt, L, record.origin);
     lua_setfield(L, -2, "origin");

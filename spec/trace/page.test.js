@@ -341,6 +341,19 @@ test("a group's failure leads past its cancel and clean-up to the job that faile
   match(await textOf(".clock"), / 5 ms/);
 });
 
+test("mocked replies stand in the order of a replayed schedule", async () => {
+  await visit([
+    'local spec = require("loophost.spec")',
+    "spec.async(function()",
+    "  await(Promise.all({ spec.anytime('old'), spec.anytime('new') }))",
+    "end, { replay = 'v2n4-1.1' })()",
+  ]);
+  await stepTo("The mocked reply (new) from line 3 joins");
+  equal(await row("Poll"), "reply (new)|reply (old)");
+  await stepTo("The mocked reply (new) from line 3 arrives.");
+  match(await textOf(".clock"), /^scenario/);
+});
+
 test("in the recorded programs, each job that runs stood first in its row", async () => {
   for (const profile of ["node", "node10", "browser"]) {
     for (const number of ["01", "02", "03"]) {

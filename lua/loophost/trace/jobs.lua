@@ -22,7 +22,7 @@
 ---@field paused boolean?
 ---@field left integer? of a timer whose scope's clock stands still
 ---@field change string? of a scope: "pause", "resume", "speed" or "cancel"
----@field name string? of that scope
+---@field name string? of that scope, or of a mocked reply
 ---@field isGroup boolean?
 ---@field speed integer? in millionths
 ---@field trace string? of a failure or an error
@@ -105,7 +105,7 @@ return function(writer)
       origin = note.origin,
       callback = note.callback,
       lastLine = note.lastLine,
-      name = nameOf(note.address),
+      name = note.name or nameOf(note.address),
     }
   end
 

@@ -56,6 +56,7 @@ export function jobName(trace, job) {
 export function waitLabel(trace, { job, due, left, paused }, step) {
   const isPlain = (job.does === "call" || job.does === "settle") && !paused;
   const isImmediate = job.queue === "immediate";
+  if (job.does === "reply" && job.name) return `reply (${job.name})`;
   const place = job.does === "handler" ? placeOfJob(job) : (job.origin ?? job.callback);
   const isNamed = !place || !isPlain || (isImmediate && step.profile === "browser");
   const noun = isNamed && job.does !== "handler" && nounOf(job).replace("resume after ", "");
@@ -158,7 +159,7 @@ export function errorSummary(trace, { errorKind, failed, message, place }) {
   const [, file, line, rest] = /^([^\n]*?):(\d+): (.*)/s.exec(message) ?? [];
   const isPlace = Number(line) === place?.line && place?.file.endsWith(file.replace(/^\.{3}/, ""));
   const text = isPlace ? `${placeName(trace, place)}: ${rest}` : message;
-  return `${ERRORS[errorKind]}${where}: ${text.slice(0, 500)}`;
+  return `${ERRORS[errorKind]}${where}: ${text.split("\nstack traceback:")[0].slice(0, 500)}`;
 }
 
 function ending(trace, { isAbrupt, signal, error }) {
