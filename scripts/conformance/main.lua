@@ -19,7 +19,7 @@ local function words(name, default) return (os.getenv(name) or default):gmatch("
 
 --- Calls `visit` with the first `count` race-free programs from `seed` on.
 ---@param profile conformance.Profile
----@param visit fun(seed: integer, tree: conformance.Node, real: string, ours: string)
+---@param visit fun(seed: integer, tree: conformance.Node, order: string)
 ---@return table<string, integer> races how many programs of each kind were discarded on the way
 local function eachRaceFree(profile, seed, count, without, visit)
   local races = {}
@@ -30,13 +30,8 @@ local function eachRaceFree(profile, seed, count, without, visit)
     end
     for i, real in ipairs(runtimes.run(profile, trees)) do
       if count == 0 then break end
-      local order = real.order and play(profile, trees[i])
-      -- Node's own background tasks bring checkpoints, at moments that vary from run to run.
-      if order ~= real.order and runtimes.run(profile, { trees[i] })[1].order ~= real.order then
-        real = { race = "unsteady" }
-      end
       if real.order then
-        visit(seed, trees[i], real.order, order)
+        visit(seed, trees[i], real.order)
         count = count - 1
       else
         races[real.race] = (races[real.race] or 0) + 1
@@ -82,9 +77,9 @@ function commands.compare(profile, version)
     integer("SEED", 1),
     count,
     without,
-    function(seed, tree, order, ours)
+    function(seed, tree, order)
       entries = entries + select(2, order:gsub("%S+", ""))
-      if ours == order then return end
+      if play(profile, tree) == order then return end
       table.insert(disagreements, { seed = seed, tree = tree, size = #program.lua(tree) })
     end
   )

@@ -66,8 +66,9 @@ local function inNode(profile, trees)
   local preload = "LD_PRELOAD=" .. shell.quote(shell.build .. "/conformance/frozen_clock.so")
   shell.write(orders, "")
   local arguments = { shell.quote(path), shell.quote(orders), shell.quote(runtimes.files) }
-  -- On a frozen clock, the steps of an incremental collection can go on for ever.
-  local flags = "--no-warnings --no-incremental-marking"
+  -- V8's own tasks would bring checkpoints at any time, and on a frozen clock some never end.
+  local flags = "--no-warnings --no-incremental-marking --no-memory-reducer"
+    .. (profile == "node" and " --no-minor-gc-task" or "")
   execute({ preload, binary(profile), flags, table.unpack(arguments) })
   return shell.read(orders)
 end

@@ -108,3 +108,18 @@ TestShortcuts.testIdIsSpentOnceItsImmediateRuns = s.order({ "false" }, function(
   local id
   id = setImmediate(function() log(tostring(loophost.ref(id))) end)
 end)
+
+TestShortcuts.testRejectionThatLosesItsHandlerIsReportedOnce = s.order(
+  { "a", "c", "b" },
+  function(log)
+    loophost.on("unhandledRejection", function(reason, promise)
+      log(reason)
+      promise:catch(s.noop)
+    end)
+    Promise.reject("a")
+    local promise, scope = Promise.reject("b"), loophost.scope()
+    Promise.reject("c")
+    scope:run(promise.catch, promise, s.noop)
+    scope:cancel()
+  end
+)

@@ -170,6 +170,7 @@ function guarded(callback) {
 
 // Node 10's promises of files are experimental, and take other turns than its callbacks.
 function file(call, name, ...text) {
+  if (run.cutIn === turn()) run.discard("files");
   const path = process.argv[3] + name;
   const done = IS_NODE_10
     ? new Promise((resolve) => fs[call](path, ...text, resolve))
