@@ -3,6 +3,7 @@ local lu = require("luaunit")
 local shell = require("spec.support.shell")
 
 local function bench(script, env)
+  shell.skip_on("windows", "the benchmarks' host is not built for it")
   lu.skipIf(not shell.has_io, "the benchmark needs I/O")
   env.SIZES, env.RUNS, env.LUA = 10, 1, os.getenv("LOOPHOST_LUA")
   env.ROWS = env.ROWS or "headline programs more scopes others"
@@ -62,6 +63,7 @@ end
 
 -- Bytes are counted, not timed, so these limits hold on any machine.
 function TestBench:testPendingWorkIsSmall()
+  shell.skip_on("windows", "the benchmarks' host is not built for it")
   for name, limit in pairs({ timer = 64, promise = 128, async = 1300, burst = 2048 }) do
     local out, err = shell.exec(
       ("%s/bench/host --profile=node scripts/bench/costs.lua %s 30000"):format(

@@ -79,11 +79,17 @@ static int *count_in(Log *log, const char *text) {
     abort();
 }
 
+// If luaL_error has no memory for its message, Lua 5.5.0 joins the place to the value before it.
+static bool is_half_a_message(const char *text) {
+    size_t size = strlen(text);
+    return LUA_VERSION_NUM >= 505 &&
+           (strstr(text, "attempt to concatenate") || (size > 2 && !strcmp(text + size - 2, ": ")));
+}
+
 static void log_text(const char *text) {
-    // Lua's own words for a stack that could not grow, and 5.5's for a message that luaL_error
-    // could not format.
+    // Lua's own words for a stack that could not grow.
     if (strstr(text, NO_MEMORY) || strstr(text, "stack overflow") || strstr(text, "ENOMEM") ||
-        (LUA_VERSION_NUM >= 505 && strstr(text, "attempt to concatenate")))
+        is_half_a_message(text))
         trial.log.says_no_memory = true;
     else
         ++*count_in(&trial.log, text);

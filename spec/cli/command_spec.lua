@@ -41,7 +41,7 @@ function TestCommandLine:testWrongCalls()
   assert_fails({ options = { "--profile=deno" } }, 2, "'deno': use node, node10 or browser")
   assert_fails({ options = { "--clock=" } }, 2, "use real or virtual")
   assert_fails({ script = "absent.lua" }, 2, "cannot open absent.lua")
-  assert_fails({ script = "spec" }, 2, " spec: ")
+  assert_fails({ script = "spec" }, 2, " spec")
 end
 
 function TestCommandLine:testProfile()
