@@ -162,6 +162,124 @@ function scenarios.pause()
   scope:resume()
 end
 
+local function deferred(text)
+  return loophost.defer(function() log(await(Promise.delay(1, text))) end)
+end
+
+local function log_text(reason) log(tostring(reason)) end
+
+local function wait_long(text)
+  return async(function()
+    local _ <close> = deferred(text)
+    await(Promise.delay(50))
+  end)()
+end
+
+function scenarios.groups()
+  expect(loophost.group(Promise.delay, 1, many()), "group")
+  expect(Promise.map(table.pack(1, nil, 3), Promise.delay, 2), "map")
+  loophost.group(wait_long, "after a time-out"):timeout(2):catch(log_text)
+  loophost.group(function() loophost.nextFrame():andThen(logs("frame"), log) end):catch(log)
+  loophost
+    .group(function()
+      wait_long("after a failure")
+      Promise.reject("failure")
+    end)
+    :catch(function(reason) log(reason == "failure" and "failed" or reason) end)
+end
+
+function scenarios.defer()
+  setImmediate(function() local _ <close> = deferred("detached") end)
+  do
+    local _ <close> = deferred("after a return")
+  end
+  log(select(2, pcall(function()
+    local _ <close> = deferred("after an error")
+    error("raised", 0)
+  end)))
+  local scope = loophost.scope()
+  scope:run(loophost.scope):run(wait_long, "inner")
+  scope:run(async(function()
+    local _ <close> = setmetatable({}, { __close = logs("caller") })
+    host("promise", "taken back")
+    log(select(2, pcall(await, wait_long("callee"))))
+  end))
+  scope:pause()
+  await(scope:cancel())
+  log("stopped")
+end
+
+function scenarios.channels()
+  local channel, scope = loophost.channel(1, logs("closed")), loophost.scope()
+  scope:run(function() return Promise.race({ channel:receive():timeout(5) }) end)
+  expect(channel:send("given back", many()), "handed over")
+  expect(channel:send("stored"), "was stored")
+  expect(channel:send("waited"), "has waited")
+  channel:send("withdrawn"):timeout(1):catch(log_text)
+  await(Promise.delay(2))
+  scope:cancel()
+  channel:close()
+  channel:send("late"):catch(log_text)
+  for message in channel:values() do
+    log(message)
+  end
+end
+
+function scenarios.semaphores()
+  local lock, scope, target = loophost.semaphore(1), loophost.scope(), loophost.events()
+  local hold = async(function()
+    local _ <close> = await(lock:acquire())
+    log(await(target:wait("ping"):timeout(3)))
+  end)
+  scope:run(hold)
+  scope:run(Promise.new, function(_, _, onCancel) onCancel(logs("taken back")) end)
+  scope:run(host, "lend", "given back")
+  expect(hold(), "released")
+  hold():catch(function(reason) log(reason.code or reason) end)
+  scope:cancel()
+  await(Promise.delay(1))
+  target:dispatchEvent("ping", "event")
+end
+
+function scenarios.clocks()
+  local outer = loophost.scope({ name = "outer", measure = true, onError = log })
+  local inner = outer:run(loophost.scope)
+  for ms = 1, 20 do -- past the first size of a clock's heap
+    inner:run(setTimeout, log, ms, "timer")
+  end
+  inner:run(requestAnimationFrame, logs("frame"))
+  inner:run(async(function() log(await(loophost.nextFrame()) and "next frame") end))
+  inner:setSpeed(2)
+  outer:setSpeed(0.25)
+  loophost.refresh(inner:run(setTimeout, error, 1, "to onError", 0))
+  await(Promise.delay(3))
+  outer:pause()
+  log(outer:name() .. " " .. type(outer:usage()) .. " " .. type(loophost.tasks()))
+  await(Promise.delay(20))
+  outer:resume()
+  local failed = Promise.reject("traced")
+  failed:catch(noop)
+  log(loophost.traceback(failed):find("traced") and "has a trace" or "not enough memory")
+  loophost.install({})
+end
+
+function scenarios.mods()
+  host("mod", function()
+    setTimeout(log, 50, "cancelled timer")
+    wait_long("mod's clean-up")
+  end)
+  log("turned off")
+end
+
+-- The host shuts down after a scenario of this name has started.
+function scenarios.shutdown()
+  local _ <close> = deferred("main")
+  setTimeout(noop, 50)
+  loophost.scope():run(wait_long, "scope")
+  loophost.group(wait_long, "group")
+  await(wait_long("callee"))
+end
+
 function scenarios.events()
   local target = loophost.events()
   for _ = 1, 20 do
@@ -224,8 +342,6 @@ end
 -- The scenarios with I/O may leave a socket or a child open, so they stop at the first error.
 local has_io = package.preload["loophost.fs"]
 
-local function log_text(reason) log(tostring(reason)) end
-
 local function catching(fn)
   return has_io and function() async(fn)():catch(log_text) end
 end
@@ -283,10 +399,17 @@ end
 
 function meddlers.cancel(scope) scope:cancel() end
 
+function meddlers.pause(scope)
+  scope:setSpeed(2)
+  scope:pause()
+  scope:resume()
+end
+
 function meddlers.clear()
   for id = 1, 40 do
     clearTimeout(id)
   end
 end
 
+if os.getenv("ONLY") then for k in pairs(scenarios) do if not os.getenv("ONLY"):find(k) then scenarios[k] = nil end end end --DEBUG
 return scenarios, meddlers

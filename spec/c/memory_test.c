@@ -128,9 +128,26 @@ static lh_id need(lh_id result) {
     return result;
 }
 
+static void start_mod(lua_State *L, void *data) {
+    (void)data;
+    lua_rawgetp(L, LUA_REGISTRYINDEX, &trial);
+    lua_call(L, 0, 0);
+}
+
+// Runs the function on top in a new scope, and turns that off.
+static void use_mod(lua_State *L) {
+    lua_rawsetp(L, LUA_REGISTRYINDEX, &trial);
+    if (!need(lh_push_scope(trial.loop, L, "mod", NULL) != NULL)) return;
+    lh_scope *scope = lh_to_scope(trial.loop, L, -1);
+    if (!need(scope != NULL)) return;
+    need(lh_enter(trial.loop, scope, (lh_callback){.run = start_mod}));
+    need(lh_set_paused(trial.loop, scope, true));
+    need(lh_cancel(trial.loop, scope));
+}
+
 static int call_host(lua_State *L) {
     static const char *const names[] = {"callbacks", "call",     "promise", "resolve",
-                                        "path",      "dispatch", 0};
+                                        "path", "lend", "mod", "dispatch", 0};
     lh_loop *loop = trial.loop;
     switch (luaL_checkoption(L, 1, NULL, names)) {
     case 0:
@@ -150,6 +167,12 @@ static int call_host(lua_State *L) {
         return 2;
     case 3: need(lh_resolve(loop, L, lua_tointeger(L, 2), lua_gettop(L) - 2)); return 0;
     case 4: lua_pushstring(L, path); return 1;
+    case 5: {
+        lh_id promise = need(lh_promise(loop, L, "promise", (lh_callback){0}));
+        need(lh_lend(loop, L, promise, 0, note("given back")));
+        return 0;
+    }
+    case 6: use_mod(L); return 0;
     default:
         lua_pushvalue(L, 1);
         need(lh_dispatch(loop, L, 2, "ping", 1));
@@ -246,6 +269,8 @@ static bool run_trial(const char *name, lh_profile profile, Fault fault, long at
     trial.heap.refusals = at < 0 ? 0 : fault.refusals;
 
     need(lh_main(trial.loop, L, 0));
+    double grace_ms = fault.refusals == LONG_MAX && at >= 0 ? 0.1 : 60000; // it keeps trying
+    if (strcmp(name, "shutdown") == 0) need(lh_shutdown(trial.loop, grace_ms));
     run_to_end();
     lh_finish(trial.loop, 0);
     bool has_struck = trial.heap.refused || trial.has_meddled;
@@ -302,6 +327,7 @@ static void the_report_fails_too(void) { sweep_all((Fault){.refusals = 6}); }
 static void every_later_allocation_fails(void) { sweep_all((Fault){.refusals = LONG_MAX}); }
 static void a_finalizer_adds_work(void) { sweep_all((Fault){.meddler = "crowd"}); }
 static void a_finalizer_cancels(void) { sweep_all((Fault){0, "cancel", true}); }
+static void a_finalizer_pauses(void) { sweep_all((Fault){0, "pause", true}); }
 static void a_finalizer_clears_timers(void) { sweep_all((Fault){0, "clear", true}); }
 
 static void attaching_fails_cleanly(void) {
@@ -356,6 +382,7 @@ int main(int argc, char **argv) {
     RUN(every_later_allocation_fails);
     RUN(a_finalizer_adds_work);
     RUN(a_finalizer_cancels);
+    RUN(a_finalizer_pauses);
     RUN(a_finalizer_clears_timers);
     lua_close(names);
     unlink(path);
