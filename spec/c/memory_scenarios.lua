@@ -193,10 +193,13 @@ function scenarios.defer()
   do
     local _ <close> = deferred("after a return")
   end
-  log(select(2, pcall(function()
-    local _ <close> = deferred("after an error")
-    error("raised", 0)
-  end)))
+  log(select(
+    2,
+    pcall(function()
+      local _ <close> = deferred("after an error")
+      error("raised", 0)
+    end)
+  ))
   local scope = loophost.scope()
   scope:run(loophost.scope):run(wait_long, "inner")
   scope:run(async(function()
@@ -411,5 +414,4 @@ function meddlers.clear()
   end
 end
 
-if os.getenv("ONLY") then for k in pairs(scenarios) do if not os.getenv("ONLY"):find(k) then scenarios[k] = nil end end end --DEBUG
 return scenarios, meddlers

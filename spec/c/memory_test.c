@@ -146,8 +146,8 @@ static void use_mod(lua_State *L) {
 }
 
 static int call_host(lua_State *L) {
-    static const char *const names[] = {"callbacks", "call",     "promise", "resolve",
-                                        "path", "lend", "mod", "dispatch", 0};
+    static const char *const names[] = {"callbacks", "call", "promise",  "resolve", "path",
+                                        "lend",      "mod",  "dispatch", 0};
     lh_loop *loop = trial.loop;
     switch (luaL_checkoption(L, 1, NULL, names)) {
     case 0:

@@ -24,6 +24,10 @@ return {
   Race = function() Promise.race({ never(), fail() }) end,
   Group = function() require("loophost").group(error, "boom", 0) end,
   GroupChild = function() require("loophost").group(function() fail() end) end,
+  GroupInAGroup = function()
+    local loophost = require("loophost")
+    loophost.group(function() loophost.scope():run(loophost.group, loophost.group, fail) end)
+  end,
   Map = function() Promise.map({ 1 }, fail) end,
   CleanUp = function()
     async(function()
@@ -81,7 +85,7 @@ for name, start in pairs(onItsWay) do
       check("soon(os.exit)", { options = options })
       check("scope:run(start) scope:pause()", { options = options })
     end
-    check("start() os.exit(3, true)", {}, 3)
+    check("start() os.exit(0, true)", {})
     check("loophost.on('exit', start)", {})
     check("start()", { stock = true }, 0)
     check("loophost.run(function() start() os.exit(true) end)", { stock = true })

@@ -134,3 +134,28 @@ TestCombinators.testTheResultIsAnOrdinaryListThatKnowsItsLength = spec.async(fun
   lu.assertEquals({ holes, holes.n, await(Promise.allSettled(holes)).n }, { { 1 }, 3, 3 })
   lu.assertEquals(await(Promise.all({})).n, 0)
 end)
+
+TestResultLists = {}
+
+TestResultLists.testAreOrdinaryListsThatHaveN = spec.async(function()
+  local lists = {
+    await(Promise.all({ "a", Promise.delay(1, "b") })),
+    await(Promise.map({ "a", "b" }, tostring)),
+    s.reasonOf(Promise.any({ Promise.reject("a"), Promise.reject("b") })).errors,
+  }
+  for _, list in ipairs(lists) do
+    lu.assertEquals({ list, list.n, rawget(list, "n") }, { { "a", "b" }, 2 })
+    table.insert(list, "c")
+    lu.assertEquals({ list.n, await(Promise.all(list)) }, { 3, { "a", "b", "c" } })
+    table.remove(list, 1)
+    lu.assertEquals(list.n, 2)
+  end
+  lu.assertEquals(await(Promise.allSettled({ 1 })), { { status = "fulfilled", value = 1 } })
+  lu.assertNil(next(await(Promise.all({}))))
+end)
+
+TestResultLists.testKeepTheirHolesWhenPassedOn = spec.async(function()
+  local list = await(Promise.all({ Promise.resolve(), 2, Promise.delay(1) }))
+  lu.assertEquals({ list, list.n }, { { nil, 2 }, 3 })
+  lu.assertEquals(await(Promise.map(list, tostring)), { "nil", "2", "nil" })
+end)

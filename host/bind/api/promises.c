@@ -96,10 +96,12 @@ bool lh_resolve(lh_loop *loop, lua_State *L, lh_id promise, int count) {
 bool lh_lend(lh_loop *loop, lua_State *L, lh_id promise, int count, lh_callback give_back) {
     Request request = {.rt = loop, .promise = promise, .is_awaited = true};
     const Promise *lent = promise_in(loop, api_find(loop, promise));
-    if (lent && lent->scoped)
+    if (lent && lent->scoped) {
         request.native = native_new(&loop->natives, give_back);
-    else if (give_back.release)
+        if (!request.native) report_no_memory(loop);
+    } else if (give_back.release) {
         give_back.release(give_back.data);
+    }
     return api_submit(L, fulfil, &request, count, 0);
 }
 

@@ -34,6 +34,14 @@ static void on_return(Runtime *rt, Activation *activation, lua_State *L, lua_Deb
     lua_setlocal(L, event, event->ftransfer);
 }
 
+// A debugger or a coverage tool still hears of the lines that <close> handlers run.
+static int line_mask(const Runtime *rt) { return lua_gethookmask(rt->main) & LUA_MASKLINE; }
+
+static void on_line(const Runtime *rt, lua_State *L, lua_Debug *event) {
+    lua_Hook other = lua_gethook(rt->main); // an interrupt may replace it at any moment
+    if (other && line_mask(rt)) other(L, event);
+}
+
 static void hook(lua_State *L, lua_Debug *event) {
     Runtime *rt = runtime_push(L);
     lua_pop(L, 1);
@@ -42,6 +50,8 @@ static void hook(lua_State *L, lua_Debug *event) {
         watchdog_alert(L); // a coroutine that has only inherited this hook
     else if (event->event == LUA_HOOKCOUNT)
         watchdog_check(rt, L);
+    else if (event->event == LUA_HOOKLINE)
+        on_line(rt, L, event);
     else if (event->event == LUA_HOOKRET)
         on_return(rt, activation, L, event);
     else
@@ -55,7 +65,8 @@ void unwind_raise(Runtime *rt, lua_State *L) {
     activation->in_message_handler = true;
     lua_pushvalue(L, -1);
     shelf_set(rt, L, SHELF_UNWINDING);
-    lua_sethook(L, hook, LUA_MASKCALL | LUA_MASKRET | LUA_MASKCOUNT, INSTRUCTIONS_PER_CHECK);
+    lua_sethook(L, hook, LUA_MASKCALL | LUA_MASKRET | LUA_MASKCOUNT | line_mask(rt),
+                INSTRUCTIONS_PER_CHECK);
     lua_error(L);
     abort();
 }

@@ -33,6 +33,13 @@ static void set_hook_of(Runtime *rt, lua_State *L, int count) {
     if (!lua_gethook(thread)) watchdog_relax(rt, thread);
 }
 
+// Not if the script has made the coroutine itself.
+static bool is_the_loops(const Runtime *rt, const lua_State *L) {
+    const Activation *activation = rt->activation;
+    return L == rt->main || own_activation(rt, L) ||
+           (activation && !activation->thread && activation->from == L);
+}
+
 // A script is one thread to its author. So a hook that it sets for itself, as a coverage tool or a
 // debugger does, goes to its callbacks and async functions too.
 static int set_hook(lua_State *L) {
@@ -41,9 +48,7 @@ static int set_hook(lua_State *L) {
     Runtime *rt = runtime_push(L);
     lua_pop(L, 1);
     lua_pushvalue(L, lua_upvalueindex(1));
-    bool is_for_all =
-        rt && !rt->closed && !lua_isthread(L, 1) && (L == rt->main || own_activation(rt, L));
-    if (!is_for_all) {
+    if (!rt || rt->closed || lua_isthread(L, 1) || !is_the_loops(rt, L)) {
         lua_insert(L, 1);
         lua_call(L, count, 0);
         return 0;

@@ -20,6 +20,7 @@ bool promise_lend(Runtime *rt, lua_State *L, int index, Promise *promise, int co
     if (!scope->cancelled) {
         lua_pushvalue(L, index);
         promise->member = task_new_quietly(rt, L, scope, TASK_LOAN, ACTION_NONE);
+        if (!promise->member) report_no_memory(rt);
     }
     if (promise->member) {
         task_set_idle(rt, promise->member, true);

@@ -33,7 +33,7 @@ ALWAYS_INLINE void add_job(Runtime *rt, lua_State *L, int index, const Promise *
 }
 
 void promise_enlist(Runtime *rt, lua_State *L, int index, Promise *promise) {
-    Scope *scope = promise->extras->scope;
+    Scope *scope = promise_scope(rt, promise);
     bool is_current = scope == rt->scope;
     if (is_current) {
         tasks_make_room(rt, L, 1);

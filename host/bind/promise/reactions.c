@@ -160,7 +160,8 @@ static void call_finally(Runtime *rt, lua_State *L, int index, Promise *promise)
     replay->origin = promise->origin;
     lua_pushvalue(L, source_index);
     lua_setiuservalue(L, replay_index, SLOT_ROLE);
-    if (source->state == REJECTED && replay->scoped) promise_enlist(rt, L, replay_index, replay);
+    // So that neither a cancel nor the end of the program hides the error.
+    if (source->state == REJECTED) promise_enlist(rt, L, replay_index, replay);
     promise_subscribe(rt, L, result_index, result, replay_index);
     promise_resolve(rt, L, index, promise, 1);
 }

@@ -1,5 +1,6 @@
 #include "bind/run/shutdown.h"
 
+#include "bind/base/errors.h"
 #include "bind/base/failures.h"
 #include "bind/base/traceback.h"
 #include "bind/promise/cancel.h"
@@ -146,11 +147,51 @@ bool loop_shut_down(Runtime *rt, lua_State *L, Time grace) {
 
 // ---- Errors ----
 
+// Pops the promise of an async function or a group. Reports the failure that it keeps until its
+// clean-up has ended, and says whether there was one.
+static bool report_kept(Runtime *rt, lua_State *L) {
+    int index = lua_gettop(L);
+    const Promise *promise = lua_touserdata(L, index);
+    bool has_kept = promise && promise->state == PENDING &&
+                    (promise->role == ROLE_ASYNC || promise->role == ROLE_GROUP) &&
+                    lua_getiuservalue(L, index, SLOT_ROLE) == LUA_TUSERDATA;
+    if (has_kept) {
+        unpack_values(L);
+        clear_slot(L, index, SLOT_ROLE);
+        lua_getiuservalue(L, index, SLOT_SCOPE);
+        if (!is_loop_refusal(rt, L, -3)) report_uncaught_in(rt, L);
+    }
+    lua_settop(L, index - 1);
+    return has_kept;
+}
+
+static void report_unwinding(Runtime *rt, lua_State *L, const Loop *loop) {
+    lua_Integer count = census_push(rt, L, loop);
+    for (lua_Integer i = 1; i <= count && !rt->closed; i++) {
+        lua_rawgeti(L, -1, i);
+        report_kept(rt, L);
+    }
+    lua_pop(L, 1);
+}
+
+// Pops a scope. The failure of a group becomes that of the group around it, so this goes outward.
+static void report_groups(Runtime *rt, lua_State *L) {
+    for (; !rt->closed && !lua_isnil(L, -1); lua_remove(L, -2)) {
+        const Scope *scope = lua_touserdata(L, -1);
+        lua_getiuservalue(L, -1, SCOPE_PROMISE);
+        if (!report_kept(rt, L) && (scope->group == scope || !scope->group)) break;
+        lua_getiuservalue(L, -1, SCOPE_PARENT);
+    }
+    lua_pop(L, 1);
+}
+
 static void abandon(Runtime *rt, lua_State *L, Action action, int first) {
     if (action == ACTION_NATIVE)
         native_free(&rt->natives, lua_touserdata(L, first));
     else if (action == ACTION_REPORT)
         run_report(rt, L);
+    else if (action == ACTION_REVIEW)
+        report_groups(rt, L);
     else if (action == ACTION_NOTICE || action == ACTION_JUDGE)
         rejection_report(rt, L, first, lua_touserdata(L, first));
     else
@@ -172,19 +213,36 @@ static size_t drain(Runtime *rt, lua_State *L, Loop *loop, RingKind queue) {
     return count;
 }
 
+// The values of a task that will never run, or a `finally` that has yet to pass an error on.
+static void abandon_task(Runtime *rt, lua_State *L, TaskRef ref) {
+    int first = lua_gettop(L) + 1;
+    Action action = task_of(rt, ref)->action;
+    if (task_of(rt, ref)->kind == TASK_MEMBER) {
+        task_push(rt, L, ref);
+        if (((const Promise *)lua_touserdata(L, first))->role == ROLE_REPLAY) {
+            lua_getiuservalue(L, first, SLOT_ROLE);
+            rejection_orphan(rt, L, first + 1, lua_touserdata(L, -1));
+        }
+    } else if (action == ACTION_JUDGE || action == ACTION_REACT || action == ACTION_RESUME) {
+        task_push(rt, L, ref);
+        abandon(rt, L, action, first);
+    }
+    lua_settop(L, first - 1);
+}
+
 size_t loop_report_lost_errors(Runtime *rt, lua_State *L) {
     Loop *loop = current_loop(rt);
     luaL_checkstack(L, LUA_MINSTACK, NULL);
     size_t dropped = drain(rt, L, loop, QUEUE_TICKS) + drain(rt, L, loop, QUEUE_MICROTASKS);
-    for (TaskRef ref = 0; !rt->closed && (ref = tasks_after(&rt->tasks, ref));) {
-        const Task *task = task_of(rt, ref);
-        Action action = task->action;
-        bool may_fail = action == ACTION_JUDGE || action == ACTION_REACT || action == ACTION_RESUME;
-        if (task->kind >= TASK_MEMBER || !may_fail || task_scope(rt, ref)->loop != loop) continue;
-        int first = lua_gettop(L) + 1;
-        task_push(rt, L, ref);
-        abandon(rt, L, action, first);
-    }
+    for (TaskRef ref = 0; !rt->closed && (ref = tasks_after(&rt->tasks, ref));)
+        if (task_of(rt, ref)->kind <= TASK_MEMBER && task_scope(rt, ref)->loop == loop)
+            abandon_task(rt, L, ref);
     drain(rt, L, loop, QUEUE_REJECTIONS);
+    if (!rt->closed) report_unwinding(rt, L, loop);
+    for (TaskRef ref = 0; !rt->closed && (ref = tasks_after(&rt->tasks, ref));) {
+        if (task_of(rt, ref)->kind != TASK_SCOPE || anchored_scope(rt, ref)->loop != loop) continue;
+        task_push_value(rt, L, ref);
+        report_groups(rt, L);
+    }
     return dropped;
 }
