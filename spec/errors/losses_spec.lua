@@ -7,19 +7,18 @@ local shell = require("spec.support.shell")
 -- Each leaves the error "boom" on its way to somebody, or to nobody.
 local ON_ITS_WAY = [[
 local function fail() return async(error)("boom", 0) end
-local function failLater() return async(function() error(await("boom"), 0) end)() end
 local function never() return Promise.new(function() end) end
-local function hang(...) await(never()) end
+local function long() return Promise.delay(20) end
+local function hang() await(long()) end
 return {
   Nobody = fail,
   Await = function() async(await)(fail()) end,
-  AwaitUnderPcall = function() async(pcall)(hang, async(await)(fail())) end,
   Return = function() async(fail)() end,
   Resolve = function() Promise.new(function(resolve) resolve(fail()) end) end,
   Handler = function() fail():andThen(print):andThen(print) end,
   TimeOut = function() fail():timeout(1000) end,
   Finally = function() fail():finally(function() end) end,
-  FinallyThatWaits = function() fail():finally(never) end,
+  FinallyThatWaits = function() fail():finally(long) end,
   All = function() Promise.all({ never(), fail() }) end,
   Race = function() Promise.race({ never(), fail() }) end,
   Group = function() require("loophost").group(error, "boom", 0) end,

@@ -147,12 +147,18 @@ bool loop_shut_down(Runtime *rt, lua_State *L, Time grace) {
 
 // ---- Errors ----
 
+// Whether what the promise waits for might still have come. As in JavaScript, an error behind a
+// wait that can never end is not raised at all.
+static bool is_cut_short(Runtime *rt, const Promise *promise, bool has_work) {
+    return has_work || scope_paused_by(promise_scope(rt, promise));
+}
+
 // Pops the promise of an async function or a group. Reports the failure that it keeps until its
 // clean-up has ended, and says whether there was one.
-static bool report_kept(Runtime *rt, lua_State *L) {
+static bool report_kept(Runtime *rt, lua_State *L, bool has_work) {
     int index = lua_gettop(L);
     const Promise *promise = lua_touserdata(L, index);
-    bool has_kept = promise && promise->state == PENDING &&
+    bool has_kept = promise && promise->state == PENDING && is_cut_short(rt, promise, has_work) &&
                     (promise->role == ROLE_ASYNC || promise->role == ROLE_GROUP) &&
                     lua_getiuservalue(L, index, SLOT_ROLE) == LUA_TUSERDATA;
     if (has_kept) {
@@ -165,21 +171,21 @@ static bool report_kept(Runtime *rt, lua_State *L) {
     return has_kept;
 }
 
-static void report_unwinding(Runtime *rt, lua_State *L, const Loop *loop) {
+static void report_unwinding(Runtime *rt, lua_State *L, const Loop *loop, bool has_work) {
     lua_Integer count = census_push(rt, L, loop);
     for (lua_Integer i = 1; i <= count && !rt->closed; i++) {
         lua_rawgeti(L, -1, i);
-        report_kept(rt, L);
+        report_kept(rt, L, has_work);
     }
     lua_pop(L, 1);
 }
 
 // Pops a scope. The failure of a group becomes that of the group around it, so this goes outward.
-static void report_groups(Runtime *rt, lua_State *L) {
+static void report_groups(Runtime *rt, lua_State *L, bool has_work) {
     for (; !rt->closed && !lua_isnil(L, -1); lua_remove(L, -2)) {
         const Scope *scope = lua_touserdata(L, -1);
         lua_getiuservalue(L, -1, SCOPE_PROMISE);
-        if (!report_kept(rt, L) && (scope->group == scope || !scope->group)) break;
+        if (!report_kept(rt, L, has_work) && (scope->group == scope || !scope->group)) break;
         lua_getiuservalue(L, -1, SCOPE_PARENT);
     }
     lua_pop(L, 1);
@@ -191,7 +197,7 @@ static void abandon(Runtime *rt, lua_State *L, Action action, int first) {
     else if (action == ACTION_REPORT)
         run_report(rt, L);
     else if (action == ACTION_REVIEW)
-        report_groups(rt, L);
+        report_groups(rt, L, true);
     else if (action == ACTION_NOTICE || action == ACTION_JUDGE)
         rejection_report(rt, L, first, lua_touserdata(L, first));
     else
@@ -214,12 +220,13 @@ static size_t drain(Runtime *rt, lua_State *L, Loop *loop, RingKind queue) {
 }
 
 // The values of a task that will never run, or a `finally` that has yet to pass an error on.
-static void abandon_task(Runtime *rt, lua_State *L, TaskRef ref) {
+static void abandon_task(Runtime *rt, lua_State *L, TaskRef ref, bool has_work) {
     int first = lua_gettop(L) + 1;
     Action action = task_of(rt, ref)->action;
     if (task_of(rt, ref)->kind == TASK_MEMBER) {
         task_push(rt, L, ref);
-        if (((const Promise *)lua_touserdata(L, first))->role == ROLE_REPLAY) {
+        const Promise *promise = lua_touserdata(L, first);
+        if (promise->role == ROLE_REPLAY && is_cut_short(rt, promise, has_work)) {
             lua_getiuservalue(L, first, SLOT_ROLE);
             rejection_orphan(rt, L, first + 1, lua_touserdata(L, -1));
         }
@@ -234,15 +241,16 @@ size_t loop_report_lost_errors(Runtime *rt, lua_State *L) {
     Loop *loop = current_loop(rt);
     luaL_checkstack(L, LUA_MINSTACK, NULL);
     size_t dropped = drain(rt, L, loop, QUEUE_TICKS) + drain(rt, L, loop, QUEUE_MICROTASKS);
+    bool has_work = dropped || loop->reviews || loop->schedule.alive || loop->schedule.awaited;
     for (TaskRef ref = 0; !rt->closed && (ref = tasks_after(&rt->tasks, ref));)
         if (task_of(rt, ref)->kind <= TASK_MEMBER && task_scope(rt, ref)->loop == loop)
-            abandon_task(rt, L, ref);
+            abandon_task(rt, L, ref, has_work);
     drain(rt, L, loop, QUEUE_REJECTIONS);
-    if (!rt->closed) report_unwinding(rt, L, loop);
+    if (!rt->closed) report_unwinding(rt, L, loop, has_work);
     for (TaskRef ref = 0; !rt->closed && (ref = tasks_after(&rt->tasks, ref));) {
         if (task_of(rt, ref)->kind != TASK_SCOPE || anchored_scope(rt, ref)->loop != loop) continue;
         task_push_value(rt, L, ref);
-        report_groups(rt, L);
+        report_groups(rt, L, has_work);
     }
     return dropped;
 }
