@@ -6,7 +6,10 @@
 #include "port/descriptor.h"
 #include "port/http.h"
 
-enum { IDLE_CONNECTIONS = 16 }; // kept beyond as many as are in use
+enum {
+    IDLE_CONNECTIONS = 16, // kept beyond as many as are in use
+    IDLE_MS = 4000,        // until they are closed, as in Node
+};
 
 // Some of libcurl's TLS libraries write in a way that raises SIGPIPE.
 static void enter(Client *client) {
@@ -123,11 +126,37 @@ static int close_socket(void *client, curl_socket_t number) {
     return http_socket_close(number);
 }
 
+static bool open_multi(Client *client) {
+    const Curl *curl = &client->curl;
+    CURLM *multi = client->multi = curl->multi_init();
+    if (!multi) return false;
+    curl->multi_setopt(multi, CURLMOPT_SOCKETFUNCTION, watch_socket);
+    curl->multi_setopt(multi, CURLMOPT_SOCKETDATA, client);
+    curl->multi_setopt(multi, CURLMOPT_TIMERFUNCTION, set_deadline);
+    curl->multi_setopt(multi, CURLMOPT_TIMERDATA, client);
+    return true;
+}
+
+// libcurl has no other way to close the connections that it keeps.
+static void close_multi(Client *client) {
+    if (!client->multi) return;
+    enter(client);
+    client->curl.multi_cleanup(client->multi);
+    leave(client);
+    client->multi = NULL;
+    uv_timer_stop(&client->deadline);
+}
+
+static void on_expiry(uv_timer_t *timer) { close_multi(timer->data); }
+
 bool client_add(Exchange *exchange) {
     Client *client = exchange->client;
     const Curl *curl = &client->curl;
     exchange->is_done = false;
-    curl->multi_setopt(client->multi, CURLMOPT_MAXCONNECTS, ++client->active + IDLE_CONNECTIONS);
+    client->active++;
+    uv_timer_stop(&client->expiry);
+    if (!client->multi && !open_multi(client)) return false;
+    curl->multi_setopt(client->multi, CURLMOPT_MAXCONNECTS, client->active + IDLE_CONNECTIONS);
     curl->easy_setopt(exchange->easy, CURLOPT_PRIVATE, exchange);
     curl->easy_setopt(exchange->easy, CURLOPT_OPENSOCKETFUNCTION, open_socket);
     curl->easy_setopt(exchange->easy, CURLOPT_OPENSOCKETDATA, exchange);
@@ -140,11 +169,11 @@ void client_remove(Exchange *exchange) {
     if (!exchange->easy) return;
     Client *client = exchange->client;
     enter(client);
-    client->curl.multi_remove_handle(client->multi, exchange->easy);
+    if (client->multi) client->curl.multi_remove_handle(client->multi, exchange->easy);
     client->curl.easy_cleanup(exchange->easy);
     leave(client);
     exchange->easy = NULL;
-    client->active--;
+    if (--client->active == 0) uv_timer_start(&client->expiry, on_expiry, IDLE_MS, 0);
 }
 
 void client_pause(Exchange *exchange, int what) {
@@ -163,9 +192,8 @@ static void on_closed(uv_handle_t *timer) {
 static void client_close(void *data) {
     Client *client = data;
     attend_all(client);
-    enter(client);
-    client->curl.multi_cleanup(client->multi);
-    leave(client);
+    close_multi(client);
+    uv_close((uv_handle_t *)&client->expiry, on_closed);
     uv_close((uv_handle_t *)&client->deadline, on_closed);
     uv_close((uv_handle_t *)&client->reminder, on_closed);
 }
@@ -176,20 +204,15 @@ Client *client_get(lua_State *L, Backend *io) {
     Curl curl;
     curl_load(L, &curl);
     Client *client = malloc(sizeof *client);
-    CURLM *multi = client ? curl.multi_init() : NULL;
-    if (!multi) {
-        free(client);
+    if (!client) {
         luaL_error(L, "not enough memory");
         return NULL;
     }
-    *client = (Client){.curl = curl, .io = io, .multi = multi, .open_handles = 2};
+    *client = (Client){.curl = curl, .io = io, .open_handles = 3};
     uv_timer_init(&io->uv, &client->deadline);
     uv_timer_init(&io->uv, &client->reminder);
-    client->deadline.data = client->reminder.data = client;
-    curl.multi_setopt(multi, CURLMOPT_SOCKETFUNCTION, watch_socket);
-    curl.multi_setopt(multi, CURLMOPT_SOCKETDATA, client);
-    curl.multi_setopt(multi, CURLMOPT_TIMERFUNCTION, set_deadline);
-    curl.multi_setopt(multi, CURLMOPT_TIMERDATA, client);
+    uv_timer_init(&io->uv, &client->expiry);
+    client->deadline.data = client->reminder.data = client->expiry.data = client;
     list_init(&client->inward);
     io->http.list_idle = inward_list_idle;
     io->http.close = client_close;

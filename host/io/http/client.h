@@ -26,8 +26,9 @@ typedef struct Exchange {
 struct Client {
     Curl curl;
     Backend *io;
-    CURLM *multi;
+    CURLM *multi;                  // NULL while it has no connections
     uv_timer_t deadline, reminder; // libcurl's; for those that are due
+    uv_timer_t expiry;             // of the kept connections, while none is in use
     Exchange *due;
     List inward; // see inward.h
     long active;
