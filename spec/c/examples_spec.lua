@@ -28,8 +28,26 @@ function TestEmbeddingExamples:testPollLoopReportsAFailure()
   lu.assertEquals(status, 1)
 end
 
+function TestEmbeddingExamples:testMods()
+  local folder = shell.tempdir()
+  for name, source in pairs({
+    good = 'local _ <close> = require("loophost").defer(function()\n'
+      .. 'print(await(Promise.delay(1, "saved"))) end) setTimeout(print, 900, "goes on")\n'
+      .. "await(Promise.delay(math.huge))",
+    bad = 'setInterval(print, 20, "never") setTimeout(error, 10, "boom", 0)',
+    stuck = "while true do await(nil) end",
+  }) do
+    shell.write(("%s/%s.lua"):format(folder, name), source)
+  end
+  local out, err = shell.exec(example("mods") .. " good.lua bad.lua stuck.lua", { cwd = folder })
+  lu.assertEquals(out, "goes on\nsaved\n")
+  lu.assertStrMatches(err, "stuck.lua: the watchdog [^\n]*\nbad.lua: boom\n")
+  shell.exec(example("mods") .. " good.lua", { cwd = folder, env = { TRACE = "page.html" } })
+  lu.assertStrContains(shell.read(folder .. "/page.html"), "good.lua")
+end
+
 -- The command stands in for the engine, so this needs no SDL.
-function TestEmbeddingExamples:testTheGamePausesAndReloads()
+function TestEmbeddingExamples:testTheGame()
   local out, err, status = shell.run({
     options = { "--clock=virtual" },
     source = [[
@@ -56,11 +74,33 @@ function TestEmbeddingExamples:testTheGamePausesAndReloads()
       changes("P", 500)
       changes("P", 500)
       changes("R", 500)
+
+      local function panel(title)
+        for sprite in pairs(sprites) do
+          if (sprite.text or ""):find(title) then return sprite.text end
+        end
+      end
+      local function press(ms, ...)
+        for _, key in ipairs({ ... }) do
+          input:dispatchEvent("keydown", key)
+          await(Promise.delay(0))
+        end
+        await(Promise.delay(ms))
+      end
+      press(2200, "P", "Down", "Return", "Down", "Return")
+      print(panel("paused for"):match("for %d s"), panel("tasks"):match("level: [^\n]*"))
+      press(4100, "Up", "Up", "Return")
+      print(panel("paused for"), panel("tasks"):match("level: [^\n]*"))
+      print(tonumber(panel("tasks"):match("(%d+) level%.lua")) >= 140)
       os.exit(0)
     ]],
   })
   lu.assertEquals({ err, status }, { "", 0 })
-  lu.assertEquals(out, "Space\tmoved\tkept\nP\tstill\tkept\nP\tmoved\tkept\nR\tstill\treplaced\n")
+  lu.assertEquals(
+    out,
+    "Space\tmoved\tkept\nP\tstill\tkept\nP\tmoved\tkept\nR\tstill\treplaced\n"
+      .. "for 2 s\tlevel: paused, 0.5 s\nnil\tlevel: active, 1.5 s\ntrue\n"
+  )
 end
 
 function TestEmbeddingExamples:testTheGuideQuotesTheExamples()

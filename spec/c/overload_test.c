@@ -266,6 +266,25 @@ static void but_not_for_the_fault_of_another_scope(void) {
     CLOSE(h);
 }
 
+static void what_was_stopped_still_cleans_up(void) {
+    static const char *const hangs[] = {"while true do end", "while true do await(nil) end"};
+    for (size_t i = 0; i < sizeof hangs / sizeof *hangs; i++) {
+        host *h = open_guarded(LH_PROFILE_NODE, 20);
+        push_chunk(h, "local hang, lock = ..., loophost.semaphore(1)\n"
+                      "log(pcall(await, loophost.group(function()\n"
+                      "  local _ <close> = await(lock:acquire())\n"
+                      "  local _ <close> = loophost.defer(function()\n"
+                      "    log(await(Promise.delay(1, 'cleaned'))) end)\n"
+                      "  setInterval(log, 5, 'never') hang()\n"
+                      "end)), lock:acquire():status())");
+        push_chunk(h, hangs[i]);
+        lh_main(h->loop, h->L, 1);
+        for (int frame = 0; frame < 1000 && play(h, FRAME_MS) != LH_IDLE;) frame++;
+        CHECK_LOG(h, "WATCHDOG | cleaned | false fulfilled");
+        CLOSE(h);
+    }
+}
+
 int main(void) {
     RUN(overload_is_slow_motion);
     RUN(a_jump_ends_the_lag);
@@ -278,5 +297,6 @@ int main(void) {
     RUN(an_interval_is_cleared_after_three_strikes_in_a_row);
     RUN(so_is_one_that_starts_runaways);
     RUN(but_not_for_the_fault_of_another_scope);
+    RUN(what_was_stopped_still_cleans_up);
     return report();
 }

@@ -213,3 +213,23 @@ for name, case in pairs({
 }) do
   TestReports["test" .. name] = function() check(case) end
 end
+
+function TestReports:testAStalledScriptListsTheOthersThatWait()
+  local _, err, status = shell.run([[
+    local loophost = require("loophost")
+    local scope, lock = loophost.scope(), loophost.semaphore(1)
+    scope:run(async(function() await(Promise.delay(1)) end))
+    scope:pause()
+    local function enter() await(lock:acquire()) end
+    for _ = 1, 20 do async(enter)() end
+    await(loophost.channel():receive())]])
+  lu.assertStrContains(err, "script.lua:7: this await can never finish")
+  lu.assertStrMatches(err, ".*also waiting:\n[^\n]*:3 %(paused%)\n[^\n]*:5\n.*\n\t%.%.%.\n")
+  lu.assertEquals({ select(2, err:gsub(":5\n", "")), status ~= 0 }, { 9, true })
+end
+
+function TestReports:testADeferThatACallbackForgets()
+  local _, err, status = shell.run('setImmediate(function()\nrequire("loophost").defer(print) end)')
+  lu.assertStrContains(err, "script.lua:2: this clean-up never ran")
+  lu.assertEquals(status, 1)
+end

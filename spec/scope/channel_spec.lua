@@ -87,6 +87,17 @@ TestChannel.testCloseKeepsWhatWasSent = spec.async(function()
   s.assertFulfils(channel:receive(), nil)
 end)
 
+TestChannel.testCloseStopsASenderThatNobodyHears = spec.async(function()
+  local channel = loophost.channel()
+  local producer = async(function()
+    while true do
+      await(channel:send("more"))
+    end
+  end)()
+  channel:close()
+  lu.assertEquals(s.reasonOf(producer).code, "ECLOSED")
+end)
+
 TestChannel.testCloseEndsThoseWhoWait = spec.async(function()
   local onClose, calls = s.spy()
   local first, second

@@ -278,6 +278,21 @@ TestDefer.testWhatItLeavesIsItsScopes = s.order({ "kept" }, function(log)
   end):cancel()
 end)
 
+TestDefer.testMayStartItsFunctionAgainAndAgain = spec.async(function()
+  local scope, lives, live = loophost.scope(), 0, nil
+  live = async(function()
+    local _ <close> = defer(function()
+      s.sleep(1)
+      lives = lives + 1
+      setTimeout(live, 1)
+    end)
+  end)
+  scope:run(live)
+  s.sleep(2500)
+  await(scope:cancel())
+  lu.assertAlmostEquals(lives, 1250, 1)
+end)
+
 TestDefer.testItsErrorIsRaisedAtTheEndOfTheBlock = s.order({ "a at 15", "late" }, function(log)
   log(s.reasonOf(async(function()
     local _ <close> = slow(log, "a")

@@ -1,5 +1,6 @@
 // The C API: refs, promises, and calls of Lua functions that may await.
 #include "bind/api/protect.h"
+#include "bind/base/failures.h"
 #include "bind/promise/async.h"
 #include "bind/promise/loans.h"
 #include "bind/run/entry.h"

@@ -239,6 +239,8 @@ static int close_channel(lua_State *L) {
     Channel *channel = check_self(rt, L, SHELF_CHANNEL_META, "channel", "channel:close()");
     channel->is_closed = true;
     lua_settop(L, SELF);
+    while (take_from_sender(rt, L, channel))
+        store(L, channel, false); // or they might wait for ever
     lua_getiuservalue(L, SELF, RECEIVERS);
     for (Promise *receiver; (receiver = line_take_promise(L, 2, channel->receivers)); lua_pop(L, 1))
         give_end(rt, L, 3, receiver);

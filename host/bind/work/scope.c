@@ -10,8 +10,15 @@
 // such chain is kept for the next job.
 #define WARM_DEPTH 8
 
+// A shield that is lifted only holds what its clean-up has left. Nesting in it, a function that
+// starts itself again from its clean-up would go deeper each time.
+static bool is_lifted_shield(const Scope *scope) {
+    return scope->depth && scope->shown_as != scope && !scope->is_shield && !scope->cancelled;
+}
+
 Scope *scope_new(Runtime *rt, lua_State *L) {
     Scope *parent = rt->scope;
+    while (is_lifted_shield(parent)) parent = parent->parent;
     if (parent->depth >= MOST_DEPTH)
         luaL_error(L,
                    "scopes nest %d deep at most; make this one with "

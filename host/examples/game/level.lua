@@ -94,7 +94,7 @@ local function turret(x, sides, color)
   spawn(function()
     while true do
       local seconds = frame()
-      body.y = body.y + (height - body.y) * 2 * seconds
+      body.y = body.y + (height - body.y) * (1 - math.exp(-2 * seconds))
       body.angle = body.angle + spin * seconds
     end
   end)

@@ -1,8 +1,9 @@
-// The engine of a small game: a window, keys and glowing polygons. All the rest is in Lua.
+// The engine of a small game: a window, keys, text and glowing polygons. All the rest is in Lua.
 //
 //     make game
 #include <SDL.h>
 #include <loophost.h>
+#include <string.h>
 
 enum { WIDTH = 960, HEIGHT = 600, MAX_SIDES = 32 };
 enum { INPUT = 1, SPRITES }; // what stays on the Lua stack
@@ -49,14 +50,60 @@ static void draw_sprite(SDL_Renderer *renderer, lua_State *L) {
     draw_fan(renderer, at, radius / 2, sides, angle, 0xffffff, light, 0.2 * light);
 }
 
+// A glyph is three dots wide, and each octal digit is one of its five rows.
+static int glyph_of(char letter) {
+    static const char letters[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.,:>";
+    static const int glyphs[] = {025755, 065656, 034443, 065556, 074647, 074644, 034553, 055755,
+                                 072227, 011152, 055655, 044447, 057755, 065555, 025552, 065644,
+                                 025563, 065655, 034216, 072222, 055557, 055552, 055775, 055255,
+                                 055222, 071247, 075557, 026227, 071747, 071717, 055711, 074717,
+                                 074757, 071111, 075757, 075717, 000002, 000024, 002020, 046764};
+    const char *found = strchr(letters, SDL_toupper((unsigned char)letter));
+    return found ? glyphs[found - letters] : 0;
+}
+
+// The sprite's text, on a dark panel.
+static void draw_text(SDL_Renderer *renderer, lua_State *L, const char *text) {
+    int x = field(L, "x", 0, WIDTH), y = field(L, "y", 0, HEIGHT), dot = field(L, "radius", 1, 16);
+    Uint32 rgb = field(L, "color", 0, 0xffffff);
+    SDL_Rect panel = {x - 6 * dot, y - 6 * dot, 0, 10 * dot};
+    for (const char *line = text; *line; line += *line == '\n', panel.h += 7 * dot) {
+        int length = strcspn(line, "\n");
+        panel.w = SDL_max(panel.w, (4 * SDL_min(length, WIDTH) + 11) * dot);
+        line += length;
+    }
+    SDL_SetRenderDrawColor(renderer, 10, 12, 32, 215);
+    SDL_RenderFillRect(renderer, &panel);
+    SDL_SetRenderDrawColor(renderer, rgb >> 16, rgb >> 8 & 255, rgb & 255, 255);
+    for (int left = x; *text; text++) {
+        for (int glyph = glyph_of(*text), i = 0; i < 15; i++) {
+            SDL_Rect square = {left + i % 3 * dot, y + i / 3 * dot, dot, dot};
+            if (glyph >> (14 - i) & 1) SDL_RenderFillRect(renderer, &square);
+        }
+        left = *text == '\n' ? x : left + 4 * dot;
+        if (*text == '\n') y += 7 * dot;
+    }
+}
+
+// Draws the sprites that have a text, or those that have none.
+static void draw_layer(SDL_Renderer *renderer, lua_State *L, bool has_text) {
+    SDL_SetRenderDrawBlendMode(renderer, has_text ? SDL_BLENDMODE_BLEND : SDL_BLENDMODE_ADD);
+    for (lua_pushnil(L); lua_next(L, SPRITES);) {
+        lua_pop(L, 1);
+        if (!lua_istable(L, -1)) continue;
+        lua_pushliteral(L, "text");
+        const char *text = lua_rawget(L, -2) == LUA_TSTRING ? lua_tostring(L, -1) : NULL;
+        lua_pop(L, 1); // the sprite keeps it
+        if (text && has_text) draw_text(renderer, L, text);
+        if (!text && !has_text) draw_sprite(renderer, L);
+    }
+}
+
 static void draw(SDL_Renderer *renderer, lua_State *L) {
     SDL_SetRenderDrawColor(renderer, 6, 7, 20, 255);
     SDL_RenderClear(renderer);
-    SDL_SetRenderDrawBlendMode(renderer, SDL_BLENDMODE_ADD);
-    for (lua_pushnil(L); lua_next(L, SPRITES);) {
-        lua_pop(L, 1);
-        if (lua_istable(L, -1)) draw_sprite(renderer, L);
-    }
+    draw_layer(renderer, L, false);
+    draw_layer(renderer, L, true);
     SDL_RenderPresent(renderer);
 }
 
@@ -76,7 +123,8 @@ static void play(lh_loop *loop, lua_State *L, SDL_Renderer *renderer) {
     Uint64 last = SDL_GetTicks64();
     while (deliver_keys(loop, L)) {
         Uint64 now = SDL_GetTicks64();
-        lh_advance(loop, SDL_min(now - last, 100)); // a hitch slows the game instead of skipping
+        if (lh_lag(loop) > 500) lh_jump(loop, 0); // too far behind to catch up
+        lh_advance(loop, now - last);
         lh_frame(loop);
         lh_step(loop, &four_ms);
         last = now;
@@ -103,7 +151,8 @@ int main(int argc, char **argv) {
     SDL_SetHint(SDL_HINT_RENDER_VSYNC, "1");
     if (SDL_CreateWindowAndRenderer(WIDTH, HEIGHT, 0, &window, &renderer))
         return fail(SDL_GetError());
-    SDL_SetWindowTitle(window, "Arrows: steer    P: pause    R: reload the level");
+    SDL_SetWindowTitle(window,
+                       "Arrows: steer    P: menu    S: slow motion    T: tasks    R: reload");
 
     lua_State *L = luaL_newstate();
     luaL_openlibs(L);
