@@ -62,11 +62,11 @@ local function toggleSlowMotion()
   level:setSpeed(speed)
 end
 
----Counts the functions that wait, by the line of the level on which they do.
+---Counts the functions that wait, by their outermost line in the level.
 local function describeTasks()
   local counts, lines = {}, {}
   for _, task in ipairs(loophost.tasks()) do
-    local place = task.traceback:match("level%.lua:%d+") or task.where:match("[^/\\]*$")
+    local place = task.traceback:match(".*(level%.lua:%d+):") or task.where:match("[^/\\]*$")
     counts[place] = (counts[place] or 0) + 1
   end
   for place, count in pairs(counts) do
