@@ -54,3 +54,12 @@ TestThenable.testMethodRunsInAJobOfItsOwn = s.order({ "script", "andThen", "next
   queueMicrotask(s.say(log, "next"))
   log("script")
 end)
+
+TestLateThenables = {}
+
+TestLateThenables.testTimeOutOfATimeOutThatFollowsOne = spec.async(function()
+  local value = {}
+  local promise = Promise.resolve(value):timeout(50):timeout(10)
+  value.andThen = s.noop
+  lu.assertEquals(s.reasonOf(promise).code, "ETIMEDOUT")
+end)

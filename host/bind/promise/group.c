@@ -106,6 +106,7 @@ static int end_group(lua_State *L) {
         promise_take_failure(L, BODY, body);
         promise_reject(rt, L, PROMISE, promise);
     } else {
+        promise->role = ROLE_NONE;
         promise_resolve(rt, L, PROMISE, promise, promise_carry_values(rt, L, BODY, body, PROMISE));
     }
     clear_slot(L, PROMISE, SLOT_SECOND);

@@ -196,7 +196,10 @@ Promise *promise_react(Runtime *rt, lua_State *L, int index, Promise *promise, P
     case ROLE_REPLAY:
         lua_getiuservalue(L, index, SLOT_ROLE);
         return forward(rt, L, index, promise, source_index + (source->state == FULFILLED));
-    case ROLE_TIMEOUT: task_drop(rt, promise->number); break;
+    case ROLE_TIMEOUT:
+        promise->role = ROLE_NONE; // it stays pending if the value has become a thenable
+        task_drop(rt, promise->number);
+        break;
     default: break;
     }
     return forward(rt, L, index, promise, source_index);
@@ -235,8 +238,8 @@ void run_expiry(Runtime *rt, lua_State *L, int first) {
                     (lua_Integer)task_of(rt, promise->number)->delay);
     push_error(rt, L, "ETIMEDOUT", lua_tostring(L, -1));
     traceback_push_line(L, lua_tostring(L, -3), role_extra(promise)->line, "timed out here");
-    if (source->role == ROLE_GROUP &&
-        source->state == PENDING) { // which passes the error on when its clean-up has ended
+    // A group passes the error on when its clean-up has ended.
+    if (source->role == ROLE_GROUP && source->state == PENDING) {
         group_fail(rt, L, source_index);
         return;
     }
