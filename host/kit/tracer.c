@@ -9,7 +9,8 @@
 #define RECENT_ORIGINS 64
 
 // The listener runs on a thread of its own, which no hook reaches: a watchdog or a Ctrl-C must stop
-// the script, and not the trace of that. It is the tracer's user value, and has the listener at 1.
+// the script, and not the trace of that. Both are the tracer's user values. The thread's stack
+// stays empty, so that a listener which has seen it cannot resume it.
 typedef struct Tracer {
     Observer observer;
     Runtime *rt;
@@ -61,7 +62,8 @@ static void flush(Runtime *rt, lua_State *L) {
         return;
     lua_State *thread = tracer->thread;
     lua_pushcfunction(thread, deliver);
-    lua_pushvalue(thread, 1);
+    lua_getiuservalue(rt->shelf, SHELF_TRACER, 2);
+    lua_xmove(rt->shelf, thread, 1);
     lua_pushlightuserdata(thread, tracer);
     tracer->flushing = true;
     bool succeeded = call_guarded(rt, thread, 2, 0);
@@ -83,7 +85,7 @@ static int collect_tracer(lua_State *L) {
 // Making it may run a finalizer that makes one first.
 static Tracer *tracer_of(Runtime *rt, lua_State *L) {
     if (lua_isnil(rt->shelf, SHELF_TRACER)) {
-        *(Tracer *)lua_newuserdatauv(L, sizeof(Tracer), 1) = (Tracer){{take_note, flush}, .rt = rt};
+        *(Tracer *)lua_newuserdatauv(L, sizeof(Tracer), 2) = (Tracer){{take_note, flush}, .rt = rt};
         lua_createtable(L, 0, 1);
         lua_pushcfunction(L, collect_tracer);
         lua_setfield(L, -2, "__gc");
@@ -132,13 +134,15 @@ static int set_listener(lua_State *L) {
         stop_listening(tracer);
         return 0;
     }
+    // As the state closes, nothing would be left to free its records.
+    if (lua_gc(L, LUA_GCISRUNNING) < 0) return luaL_error(L, "a finalizer cannot start a trace");
     shelf_push(rt, L, SHELF_TRACER);
     lua_State *thread = lua_newthread(L);
     if (tracer->listens || tracer->flushing) return luaL_error(L, "the loop has a trace already");
     lua_sethook(thread, NULL, 0, 0);
     lua_setiuservalue(L, -2, 1);
-    lua_settop(L, 1);
-    lua_xmove(L, thread, 1);
+    lua_pushvalue(L, 1);
+    lua_setiuservalue(L, -2, 2);
     tracer->thread = thread;
     tracer->listens = true;
     tracer_ref(rt, L);
