@@ -29,12 +29,14 @@ const char *job_queue_name(const Runtime *rt, const Note *note) {
 // Pushes the job's first two values; nil stands for one that it lacks.
 static void push_values(Runtime *rt, lua_State *L, const Note *note) {
     int top = lua_gettop(L), first = note->task ? 0 : lua_gettop(note->L) - note->count + 1;
-    if (note->task) task_push_value(rt, L, note->task);
+    bool is_packed = note->task ? task_of(rt, note->task)->packed : note->packed;
+    if (note->task && is_packed) task_push_value(rt, L, note->task); // unpacking could raise
+    if (note->task && !is_packed) task_push(rt, L, note->task);
     for (int i = 0; !note->task && i < note->count && i < 2; i++) {
         lua_pushvalue(note->L, first + i);
         lua_xmove(note->L, L, 1);
     }
-    if (note->task ? task_of(rt, note->task)->packed : note->packed) {
+    if (is_packed) {
         lua_getiuservalue(L, top + 1, 1);
         lua_getiuservalue(L, top + 1, 2);
         lua_remove(L, top + 1);

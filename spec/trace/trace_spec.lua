@@ -204,6 +204,14 @@ function TestTrace:testEachJobSaysWhatItRuns()
   )
 end
 
+function TestTrace:testAMockedReplyIsCalledByItsFirstValue()
+  local data = page([[
+    local spec = require("loophost.spec")
+    spec.async(function() spec.anytime("a") spec.anytime("b", 1, 2) spec.anytime({}) end)()
+  ]])
+  lu.assertEquals(field(data.job, "name"), { "a", "b", "-" })
+end
+
 --- The origin of the job that each error is put down to, and the error's own line.
 local function blamed(source, options)
   local data, jobs, found = page(source, options), {}, {}
