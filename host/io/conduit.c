@@ -229,7 +229,8 @@ static const StreamDriver driver = {start_reading, release, try_write, start_wri
                                     send_end,      lingers, catch_up};
 
 AnyStream *conduit_new(Backend *io, uv_handle_type type) {
-    AnyStream *any = calloc(1, sizeof(Conduit));
+    Conduit *conduit = calloc(1, sizeof *conduit);
+    AnyStream *any = (AnyStream *)conduit;
     if (any && type == UV_TCP) uv_tcp_init(&io->uv, &any->tcp);
     if (any && type == UV_NAMED_PIPE) uv_pipe_init(&io->uv, &any->pipe, false);
     return any;
@@ -237,7 +238,10 @@ AnyStream *conduit_new(Backend *io, uv_handle_type type) {
 
 Stream *conduit_push(lua_State *L, Backend *io, AnyStream **socket, int flags) {
     Stream *stream = stream_push_new(L, io, flags | STREAM_READS | STREAM_WRITES | STREAM_SOCKET);
-    if (!*socket || stream->closed) luaL_error(L, "a finalizer has closed the socket");
+    if (!*socket || stream->closed) { // a finalizer has closed the server, or cancelled the scope
+        stream->read_error = stream->write_error = UV_ECONNABORTED;
+        return stream;
+    }
     (*socket)->handle.data = stream;
     stream_drive(stream, &driver, *socket);
     *socket = NULL;

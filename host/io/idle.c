@@ -33,7 +33,7 @@ Ticket ticket_for_accept(Door *door) {
 
 void ticket_give(Stream *stream, Ticket ticket) {
     stream->ticket = ticket;
-    if (ticket.server) list_add_before(&stream->job.io->paired, &stream->link);
+    if (ticket.server && stream->driver) list_add_before(&stream->job.io->paired, &stream->link);
 }
 
 // Only a spec comes here, so other programs never search. A ticket is used once.

@@ -247,8 +247,9 @@ static void advance(Stream *stream, lh_queue_kind queue) {
         lh_set_ref(stream->job.io->loop, stream->job.id, stream->keeps_alive);
     }
     reading_advance(stream, queue);
-    if (stream->driver && stream->sent != stream->accepted) driver->write(stream, stream->source);
-    if (stream->driver && stream_wants_input(stream)) driver->read(stream, stream->source);
+    if (stream->driver && stream->sent != stream->accepted)
+        stream->driver->write(stream, stream->source);
+    if (stream->driver && stream_wants_input(stream)) stream->driver->read(stream, stream->source);
 }
 
 void stream_advance(Stream *stream, lh_queue_kind queue) {

@@ -10,7 +10,7 @@ local function run(command)
   local running = process.run({ "sh", "-c", command }, { stderr = "stdout" })
   local ok, result = pcall(await, running:timeout(limit))
   if result.status ~= 0 then require("loophost").exitCode = 1 end
-  local outcome = ok and (result.signal or "status " .. result.status) or result.code
+  local outcome = ok and (result.signal or ("status " .. result.status)) or result.code
   return ("[%s] %s\n%s"):format(outcome, command, result.stdout or "")
 end
 
