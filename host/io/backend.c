@@ -219,7 +219,7 @@ int backend_push(lua_State *L) {
     if (!loop) return luaL_error(L, "the loop has been freed");
 
     Backend *io = lua_newuserdatauv(L, sizeof *io, 1);
-    *io = (Backend){0};
+    *io = (Backend){.nursery = {&io->uv, &io->debts, NULL}};
     list_init(&io->doors);
     list_init(&io->paired);
     lua_insert(L, -2);

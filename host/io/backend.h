@@ -9,6 +9,7 @@
 #include "io/list.h"
 #include "io/lookout.h"
 #include "loophost.h"
+#include "port/child.h"
 #include "port/events.h"
 
 #include <lauxlib.h>
@@ -36,6 +37,7 @@ typedef struct Backend {
     char *scratch; // where every socket and pipe is read to
     Bytes encoded; // where every message is made
     struct SignalWatch *signals;
+    Nursery nursery;
     Lookout lookout;
     ExitHook *exit_hook;
 

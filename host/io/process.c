@@ -172,10 +172,9 @@ static int try_launch(Child *child, Command command) {
     }
     command.options.stdio = stdio;
     command.options.stdio_count = STANDARD_STREAMS;
-    Backend *io = child->job.io;
     fflush(stdout); // what io.write has buffered comes before the child's output
     if (!error)
-        error = family_start(&io->uv, command.options, on_child_exit, child, &io->debts,
+        error = family_start(&child->job.io->nursery, command.options, on_child_exit, child,
                              &child->family);
     close_all(theirs);
     if (error)

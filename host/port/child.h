@@ -8,12 +8,20 @@
 
 typedef struct Family Family;
 
+// What the children of one loop share.
+typedef struct Nursery {
+    uv_loop_t *uv;
+    // Counts what uv_run has still to finish before the loop may close. Once every family is
+    // stopped, that takes a limited time.
+    int *busy;
+    struct Reaper *reaper; // NULL at first
+} Nursery;
+
 // One of `status` and `signal` counts. A negative status is an error: the exit is not known.
 typedef void (*OnExit)(void *data, int64_t status, int signal);
 
-// `on_exit` is called once, from uv_run, unless this fails. `*busy` counts what uv_run has still
-// to finish before its loop may close; once the family is stopped, that takes a limited time.
-int family_start(uv_loop_t *uv, uv_process_options_t options, OnExit on_exit, void *data, int *busy,
+// `on_exit` is called once, from uv_run, unless this fails.
+int family_start(Nursery *nursery, uv_process_options_t options, OnExit on_exit, void *data,
                  Family **result);
 
 int family_pid(const Family *family);

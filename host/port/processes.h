@@ -19,7 +19,8 @@ bool process_look_up(pid_t pid, Process *process);
 // than a second ago: those that are older may then be left out, which saves most of the time.
 Process *processes_list(pid_t after, size_t *count);
 
-// Whether it was started with this "NAME=value" in its environment.
-bool process_has_variable(pid_t pid, const char *variable);
+// Those "NAME=value" of its first environment that begin with `prefix`, joined, from malloc; or
+// NULL.
+char *process_variables(pid_t pid, const char *prefix);
 
 #endif

@@ -102,6 +102,17 @@ function TestIoStop.testFindsOrphansAndThoseWithAnotherEnvironment()
   end
 end
 
+function TestIoStop.testManyAtOnce()
+  local scope, pids = loophost.scope(), {}
+  for i = 1, 20 do
+    pids[i] = await(await(scope:run(sh, "sleep 60 & echo $!; wait")).stdout:readLine())
+  end
+  scope:cancel()
+  for _, pid in ipairs(pids) do
+    awaitGone(pid)
+  end
+end
+
 function TestIoStop.testLeavesOthersAlone()
   local sibling = await(sh("exec sleep 60"))
   local daemon = await(process.run({ "sh", "-c", "sleep 60 >/dev/null 2>&1 & echo $!" })).stdout

@@ -22,28 +22,46 @@
 
 enum { LONGEST_NAP_MS = 20, MOST_KILLS = 8, MILLISECOND = 1000000, SECOND = 1000 * MILLISECOND };
 
-// A thread that does one thing, and tells the loop.
+#define MARK_PREFIX "LOOPHOST_CHILD_"
+
+// A thread that does one thing, and tells the loop. It is the start of a block from malloc.
 typedef struct Errand {
-    uv_async_t done;
+    uv_async_t done; // its `data` is the nursery
     uv_thread_t thread;
-    Family *family;
-    void (*run)(Family *family);
-    void (*finish)(Family *family); // optional, on the loop's thread
+    void (*run)(struct Errand *errand);
+    void (*finish)(struct Errand *errand); // on the loop's thread
 } Errand;
 
+typedef struct Waiter {
+    Errand errand;
+    Family *family;
+} Waiter;
+
+// One for all the families that are being stopped, so that they share each look at the processes.
+typedef struct Reaper {
+    Errand errand;
+    Family *_Atomic arrivals; // the reaper's own address once it takes no more
+} Reaper;
+
 struct Family {
-    uv_loop_t *uv;
-    int refs, *busy;
+    Nursery *nursery;
+    atomic_int refs;
     OnExit on_exit;
     void *data;
     pid_t pid;
     uint64_t started;
     char mark[80];
-    Errand *waiter; // NULL once `on_exit` has been called
+    Waiter *waiter; // until `on_exit` is called
     atomic_bool exited;
-    int status, error;
+    int status;
+    atomic_int error;
     bool is_stopped;
-    int grace_ms, input;
+
+    // Once it is stopped, these are the reaper's.
+    Family *next;
+    int grace_ms, input, kills;
+    uint64_t deadline; // 0 before the first signal
+    bool is_due;
     Process *members; // those that have been sent a signal, and may still live
     size_t count;
 };
@@ -56,7 +74,7 @@ static void free_handle(uv_handle_t *handle) { free(handle); }
 
 static void run_errand(void *data) {
     Errand *errand = data;
-    errand->run(errand->family);
+    errand->run(errand);
     uv_async_send(&errand->done);
 }
 
@@ -64,23 +82,18 @@ static void end_errand(uv_async_t *done) {
     Errand *errand = (Errand *)done;
     uv_thread_join(&errand->thread);
     uv_close((uv_handle_t *)done, free_handle);
-    --*errand->family->busy;
-    if (errand->finish) errand->finish(errand->family);
-    family_free(errand->family);
+    --*((Nursery *)done->data)->busy;
+    errand->finish(errand);
 }
 
-static Errand *start_errand(Family *family, void (*run)(Family *), void (*finish)(Family *)) {
-    Errand *errand = malloc(sizeof *errand);
-    if (!errand) return NULL;
-    *errand = (Errand){.family = family, .run = run, .finish = finish};
-    uv_async_init(family->uv, &errand->done, end_errand);
-    if (thread_start_deaf(&errand->thread, run_errand, errand) != 0) {
-        uv_close((uv_handle_t *)errand, free_handle);
-        return NULL;
-    }
-    family->refs++;
-    ++*family->busy;
-    return errand;
+// Frees it if it fails.
+static bool start_errand(Nursery *nursery, Errand *errand) {
+    uv_async_init(nursery->uv, &errand->done, end_errand);
+    errand->done.data = nursery;
+    bool runs = thread_start_deaf(&errand->thread, run_errand, errand) == 0;
+    if (!runs) uv_close((uv_handle_t *)errand, free_handle);
+    *nursery->busy += runs;
+    return runs;
 }
 
 // ---- Starting and waiting ----
@@ -94,16 +107,27 @@ static void wait_for_exit(Family *family) {
     family->error = waitpid(family->pid, &family->status, 0) < 0 ? -errno : 0;
 }
 
-static void tell_exit(Family *family) {
-    family->waiter = NULL;
-    int status = family->status, signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
-    family->on_exit(family->data, family->error ? family->error : WEXITSTATUS(status), signal);
+static void run_waiter(Errand *errand) { wait_for_exit(((Waiter *)errand)->family); }
+
+static void tell_exit(Errand *errand) {
+    Family *family = ((Waiter *)errand)->family;
+    int status = family->status, error = family->error;
+    family->on_exit(family->data, error ? error : WEXITSTATUS(status),
+                    WIFSIGNALED(status) ? WTERMSIG(status) : 0);
+    family_free(family);
+}
+
+static bool start_waiter(Family *family) {
+    family->waiter = malloc(sizeof *family->waiter);
+    if (!family->waiter) return false;
+    *family->waiter = (Waiter){{.run = run_waiter, .finish = tell_exit}, family};
+    return start_errand(family->nursery, &family->waiter->errand);
 }
 
 // Our own environment and the mark, from malloc. The name is new, so that the marks of the
 // programs above us stay.
 static char **marked_environment(Family *family) {
-    snprintf(family->mark, sizeof family->mark, "LOOPHOST_CHILD_%x_%llx_%llx=1", (unsigned)getpid(),
+    snprintf(family->mark, sizeof family->mark, MARK_PREFIX "%x_%llx_%llx=1", (unsigned)getpid(),
              (unsigned long long)family->started, (unsigned long long)(uintptr_t)family & 0xffffff);
     size_t count = 0;
     while (environ && environ[count]) count++;
@@ -121,7 +145,7 @@ static int spawn(Family *family, const uv_process_options_t *options) {
     if (!process) return UV_ENOMEM;
     struct sigaction before, after;
     sigaction(SIGCHLD, NULL, &before);
-    int error = uv_spawn(family->uv, process, options);
+    int error = uv_spawn(family->nursery->uv, process, options);
     if (!error) family->pid = process->pid;
     uv_close((uv_handle_t *)process, free_handle);
     sigaction(SIGCHLD, NULL, &after);
@@ -133,16 +157,15 @@ static int spawn(Family *family, const uv_process_options_t *options) {
     return error;
 }
 
-int family_start(uv_loop_t *uv, uv_process_options_t options, OnExit on_exit, void *data, int *busy,
+int family_start(Nursery *nursery, uv_process_options_t options, OnExit on_exit, void *data,
                  Family **result) {
     Family *family = malloc(sizeof *family);
     if (!family) return UV_ENOMEM;
-    *family = (Family){uv, 1, NULL, on_exit, data, .started = uv_hrtime(), .input = -1};
-    family->busy = busy;
+    *family = (Family){nursery, 2, on_exit, data, .started = uv_hrtime(), .input = -1};
     char **marked = options.env ? NULL : (options.env = marked_environment(family));
     int error = options.env ? spawn(family, &options) : UV_ENOMEM;
     free((void *)marked);
-    if (!error && !(family->waiter = start_errand(family, wait_for_exit, tell_exit))) {
+    if (!error && !start_waiter(family)) {
         if (kill(family->pid, SIGKILL) == 0) wait_for_exit(family);
         error = UV_EAGAIN;
     }
@@ -161,74 +184,153 @@ bool family_signal(Family *family, int signal) {
 
 // ---- Stopping ----
 
-static bool is_among(const Process *list, size_t count, pid_t pid) {
-    while (count > 0 && list[count - 1].pid != pid) count--;
-    return count > 0;
+// One look at the system's processes.
+typedef struct Census {
+    Process *all;
+    char **marks;   // of each
+    size_t *chosen; // the indexes of one family's members
+    size_t count;
+} Census;
+
+static Census take_census(pid_t after) {
+    Census census = {0};
+    census.all = processes_list(after, &census.count);
+    census.marks = (char **)calloc(census.count + 1, sizeof *census.marks);
+    census.chosen = calloc(census.count + 1, sizeof *census.chosen);
+    if (!census.marks || !census.chosen) census.count = 0;
+    for (size_t i = 0; i < census.count; i++)
+        census.marks[i] = process_variables(census.all[i].pid, MARK_PREFIX);
+    return census;
 }
 
-static bool is_member(const Family *family, const Process *process) {
+static void free_census(Census census) {
+    for (size_t i = 0; i < census.count; i++) free(census.marks[i]);
+    free((void *)census.marks);
+    free(census.chosen);
+    free(census.all);
+}
+
+static bool is_member(const Family *family, const Process *process, const char *marks) {
     for (size_t i = 0; i < family->count; i++) {
         const Process *known = &family->members[i];
         if (known->pid == process->pid && known->birth == process->birth) return true;
     }
     return (process->pid == family->pid && !family->exited) ||
-           (family->mark[0] && process_has_variable(process->pid, family->mark));
+           (marks && family->mark[0] && strstr(marks, family->mark));
 }
 
-static void swap(Process *left, Process *right) {
-    Process kept = *left;
-    *left = *right;
-    *right = kept;
-}
-
-// Finds the members anew, and sends each the signal. Those that we may not signal are left out.
-static void signal_members(Family *family, int signal) {
-    size_t total, count = 0;
-    Process *all = processes_list(uv_hrtime() - family->started < SECOND ? family->pid : 0, &total);
-    for (size_t i = 0; i < total; i++) {
-        if (is_member(family, &all[i])) swap(&all[i], &all[count++]);
-    }
+// Moves the members to the front of `chosen`, and returns their count.
+static size_t choose_members(const Family *family, const Census *census) {
+    size_t count = 0, rest = census->count, *chosen = census->chosen;
+    for (size_t i = 0; i < census->count; i++)
+        chosen[is_member(family, &census->all[i], census->marks[i]) ? count++ : --rest] = i;
     for (size_t parent = 0; parent < count; parent++) {
-        for (size_t i = count; i < total; i++) {
-            if (all[i].parent == all[parent].pid) swap(&all[i], &all[count++]);
+        for (size_t i = count; i < census->count; i++) {
+            size_t index = chosen[i];
+            if (census->all[index].parent != census->all[chosen[parent]].pid) continue;
+            chosen[i] = chosen[count];
+            chosen[count++] = index;
         }
     }
-    // Even with no table of processes, the child itself is known.
-    if (!is_among(all, count, family->pid) && family_signal(family, signal))
-        family_signal(family, SIGCONT);
+    return count;
+}
+
+// Those that we may not signal are no members any more.
+static void signal_members(Family *family, const Census *census, int signal) {
+    size_t count = choose_members(family, census);
     free(family->members);
-    family->members = all;
+    family->members = calloc(count + 1, sizeof *family->members);
     family->count = 0;
+    bool has_child = false;
     for (size_t i = 0; i < count; i++) {
-        if (kill(all[i].pid, signal) == 0) all[family->count++] = all[i];
+        const Process *member = &census->all[census->chosen[i]];
+        has_child |= member->pid == family->pid;
+        if (kill(member->pid, signal) == 0 && family->members)
+            family->members[family->count++] = *member;
     }
-    for (size_t i = 0; i < family->count; i++) kill(all[i].pid, SIGCONT);
+    if (!has_child) family_signal(family, signal); // it is known even with no table of processes
+    family_signal(family, SIGCONT);
+    for (size_t i = 0; i < family->count; i++) kill(family->members[i].pid, SIGCONT);
 }
 
 static bool has_survivor(Family *family) {
+    if (family_signal(family, 0)) return true;
     for (size_t i = 0; i < family->count; i++) {
         Process now;
         const Process *member = &family->members[i];
         if (process_look_up(member->pid, &now) && now.birth == member->birth) return true;
     }
-    return family_signal(family, 0);
+    return false;
 }
 
-// What a member starts as it cleans up is left alone until the members before it have gone.
-static void stop_members(Family *family) {
-    uint64_t deadline = uv_hrtime() + (uint64_t)family->grace_ms * MILLISECOND;
-    do {
-        signal_members(family, SIGTERM);
-        for (unsigned nap = 1; has_survivor(family) && uv_hrtime() < deadline;
-             nap += nap < LONGEST_NAP_MS)
-            uv_sleep(nap);
-    } while (family->count > 0 && uv_hrtime() < deadline);
-    for (int i = 0; i < MOST_KILLS && (family->count > 0 || family_signal(family, 0)); i++) {
-        signal_members(family, SIGKILL);
-        uv_sleep(1);
+// Signals the families that are new, out of time, or seem to be gone, and returns the list of those
+// that are not done. What a member starts as it cleans up is left alone while that member lives.
+static Family *sweep(Family *families) {
+    uint64_t now = uv_hrtime();
+    const Family *eldest = NULL;
+    for (Family *family = families; family; family = family->next) {
+        family->is_due = now >= family->deadline || !has_survivor(family);
+        if (family->is_due && (!eldest || family->started < eldest->started)) eldest = family;
     }
-    free(family->members);
-    descriptor_close(&family->input);
+    if (!eldest) return families;
+    Census census = take_census(now - eldest->started < SECOND ? eldest->pid : 0);
+    for (Family **link = &families, *family; (family = *link);) {
+        if (family->is_due) {
+            family->kills += family->deadline && now >= family->deadline;
+            signal_members(family, &census, family->kills ? SIGKILL : SIGTERM);
+            if (!family->deadline)
+                family->deadline = uv_hrtime() + (uint64_t)family->grace_ms * MILLISECOND;
+        }
+        bool is_gone = family->is_due && family->count == 0 && !family_signal(family, 0);
+        if (!is_gone && family->kills < MOST_KILLS) {
+            link = &family->next;
+            continue;
+        }
+        *link = family->next;
+        free(family->members);
+        descriptor_close(&family->input);
+        family_free(family);
+    }
+    free_census(census);
+    return families;
+}
+
+static void run_reaper(Errand *errand) {
+    Reaper *reaper = (Reaper *)errand;
+    Family *families = NULL;
+    for (unsigned nap = 1;; nap += nap < LONGEST_NAP_MS) {
+        for (Family *new = atomic_exchange(&reaper->arrivals, NULL), *next; new; new = next) {
+            next = new->next;
+            new->next = families;
+            families = new;
+            nap = 1;
+        }
+        families = sweep(families);
+        Family *none = NULL;
+        if (!families && atomic_compare_exchange_strong(&reaper->arrivals, &none, (Family *)reaper))
+            return;
+        uv_sleep(nap);
+    }
+}
+
+static void forget_reaper(Errand *errand) {
+    Nursery *nursery = errand->done.data;
+    if (nursery->reaper == (Reaper *)errand) nursery->reaper = NULL;
+}
+
+static bool hand_to_reaper(Family *family) {
+    Nursery *nursery = family->nursery;
+    Reaper *reaper = nursery->reaper;
+    for (Family *first = reaper ? reaper->arrivals : NULL; first != (Family *)reaper;) {
+        family->next = first;
+        if (atomic_compare_exchange_weak(&reaper->arrivals, &first, family)) return true;
+    }
+    family->next = NULL;
+    reaper = malloc(sizeof *reaper);
+    if (!reaper) return false;
+    *reaper = (Reaper){{.run = run_reaper, .finish = forget_reaper}, family};
+    nursery->reaper = start_errand(nursery, &reaper->errand) ? reaper : NULL;
+    return nursery->reaper != NULL;
 }
 
 void family_hold_input(Family *family, uv_handle_t *pipe) {
@@ -240,14 +342,15 @@ void family_stop(Family *family, int grace_ms) {
     if (family->is_stopped) return;
     family->is_stopped = true;
     family->grace_ms = grace_ms;
+    family->refs++;
     // Frozen, the child cannot die of its closed pipes before its own children have been found.
     if (!family->exited && kill(family->pid, SIGSTOP) != 0 && errno == EPERM) {
         // It has become another user's, as sudo does, and may never end.
         family->error = UV_EPERM;
-        pthread_cancel(family->waiter->thread);
-        uv_async_send(&family->waiter->done);
+        pthread_cancel(family->waiter->errand.thread);
+        uv_async_send(&family->waiter->errand.done);
     }
-    if (start_errand(family, stop_members, NULL)) return;
+    if (hand_to_reaper(family)) return;
     family->grace_ms = 0;
-    stop_members(family);
+    for (Family *left = family; left;) left = sweep(left);
 }

@@ -4,6 +4,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+static char *add_if_wanted(char *found, const char *variable, const char *prefix) {
+    if (strncmp(variable, prefix, strlen(prefix)) != 0) return found;
+    size_t used = found ? strlen(found) : 0, size = strlen(variable) + 1;
+    char *longer = realloc(found, used + size);
+    if (longer) memcpy(longer + used, variable, size);
+    return longer ? longer : found;
+}
+
 #ifdef __APPLE__
 #include <sys/sysctl.h>
 
@@ -46,12 +54,15 @@ Process *processes_list(pid_t after, size_t *count) {
     return list;
 }
 
-bool process_has_variable(pid_t pid, const char *variable) {
+char *process_variables(pid_t pid, const char *prefix) {
     size_t size;
-    char *strings = ask(KERN_PROCARGS2, pid, 0, &size);
-    bool has = strings && memmem(strings, size, variable, strlen(variable) + 1);
+    char *strings = ask(KERN_PROCARGS2, pid, 0, &size), *found = NULL;
+    if (!strings) return NULL;
+    strings[size] = '\0';
+    for (size_t at = sizeof(int); at < size; at += strlen(strings + at) + 1)
+        found = add_if_wanted(found, strings + at, prefix);
     free(strings);
-    return has;
+    return found;
 }
 
 #else
@@ -111,15 +122,14 @@ Process *processes_list(pid_t after, size_t *count) {
     return list;
 }
 
-bool process_has_variable(pid_t pid, const char *variable) {
+char *process_variables(pid_t pid, const char *prefix) {
     FILE *file = open_entry(pid, "environ");
-    char *entry = NULL;
-    size_t capacity = 0;
-    bool has = false;
-    while (file && !has && getdelim(&entry, &capacity, '\0', file) > 0)
-        has = strcmp(entry, variable) == 0;
+    if (!file) return NULL;
+    char *entry = NULL, *found = NULL;
+    for (size_t capacity = 0; getdelim(&entry, &capacity, '\0', file) > 0;)
+        found = add_if_wanted(found, entry, prefix);
     free(entry);
-    if (file) fclose(file);
-    return has;
+    fclose(file);
+    return found;
 }
 #endif

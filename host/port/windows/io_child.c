@@ -27,13 +27,13 @@ static void tell_exit(uv_process_t *process, int64_t status, int signal) {
     family->on_exit(process->data, status, signal);
 }
 
-int family_start(uv_loop_t *uv, uv_process_options_t options, OnExit on_exit, void *data, int *busy,
+int family_start(Nursery *nursery, uv_process_options_t options, OnExit on_exit, void *data,
                  Family **result) {
     Family *family = malloc(sizeof *family);
     if (!family) return UV_ENOMEM;
     *family = (Family){.job = CreateJobObjectW(NULL, NULL), .refs = 1, .on_exit = on_exit};
     options.exit_cb = tell_exit;
-    int error = uv_spawn(uv, &family->process, &options);
+    int error = uv_spawn(nursery->uv, &family->process, &options);
     if (error) {
         uv_close((uv_handle_t *)family, on_closed);
         return error;
@@ -41,8 +41,8 @@ int family_start(uv_loop_t *uv, uv_process_options_t options, OnExit on_exit, vo
     AssignProcessToJobObject(family->job, family->process.process_handle);
     family->process.data = data;
     family->refs++;
-    family->busy = busy;
-    ++*busy;
+    family->busy = nursery->busy;
+    ++*family->busy;
     *result = family;
     return 0;
 }
