@@ -277,7 +277,7 @@ end
 -- The host shuts down after a scenario of this name has started.
 function scenarios.shutdown()
   local _ <close> = deferred("main")
-  setTimeout(noop, 50)
+  Promise.delay(20):timeout(50):catch(noop)
   loophost.scope():run(wait_long, "scope")
   loophost.group(wait_long, "group")
   await(wait_long("callee"))

@@ -229,6 +229,7 @@ static void take_back(Runtime *rt, lua_State *L, int index, Promise *source) {
 void run_expiry(Runtime *rt, lua_State *L, int first) {
     int source_index = first + 1;
     Promise *promise = lua_touserdata(L, first);
+    if (promise->role != ROLE_TIMEOUT) return; // a shutdown has run out of memory halfway
     lua_getiuservalue(L, first, SLOT_ROLE);
     promise->role = ROLE_NONE;
     Promise *source = find_timed(L, source_index);
