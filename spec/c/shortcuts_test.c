@@ -23,8 +23,16 @@ static void a_handler_that_is_handed_over_to_is_a_job(void) {
                           "for i = 1, 5 do p = p:andThen(function() log(i) end) end");
 }
 
+static void a_function_that_another_resumes_is_a_job(void) {
+    check_two_jobs_a_step("local count = async(function(first)\n"
+                          "  for i = first, 5, 2 do log(await(i)) end\n"
+                          "end)\n"
+                          "count(1) count(2)");
+}
+
 int main(void) {
     RUN(an_await_that_goes_on_at_once_is_a_job);
     RUN(a_handler_that_is_handed_over_to_is_a_job);
+    RUN(a_function_that_another_resumes_is_a_job);
     return report();
 }

@@ -123,3 +123,41 @@ TestShortcuts.testRejectionThatLosesItsHandlerIsReportedOnce = s.order(
     scope:cancel()
   end
 )
+
+TestShortcuts.testLongListOfPendingPromisesKeepsItsPlaces = spec.async(function()
+  local promises, resolvers, expected = {}, {}, {}
+  for i = 1, (1 << 16) + 2 do
+    promises[i], resolvers[i] = Promise.withResolvers()
+    expected[i] = i
+  end
+  local all = Promise.all(promises)
+  for i, resolve in ipairs(resolvers) do
+    resolve(i)
+  end
+  lu.assertTrue(table.concat(await(all), " ") == table.concat(expected, " "))
+end)
+
+TestShortcuts.testWaitingCoroutineIsSuspended = s.order({ "suspended" }, function(log)
+  local thread
+  async(function()
+    thread = coroutine.running()
+    await(nil)
+    await(nil)
+  end)()
+  async(function()
+    await(nil)
+    log(coroutine.status(thread))
+  end)()
+end)
+
+function TestShortcuts:testMainScriptRunsTheLoopWhileAnotherFunctionWaits()
+  local result = {
+    shell.run([[
+    async(function() await(nil) await(nil) print("other") end)()
+    await(nil)
+    require("loophost").run()
+    print("main")
+  ]]),
+  }
+  lu.assertEquals(result, { "other\nmain\n", "", 0 })
+end
