@@ -146,7 +146,7 @@ local events = { "uncaughtException", "unhandledRejection", "rejectionHandled", 
 events = { "exit", "SIGINT", "SIGKILL", "a", table.unpack(events) }
 local types = { "a", "b" }
 
-local speeds = { 0, 0.001, 0.25, 1, 1 / 3, 2, 1000, 1e6, 1e-300 }
+local speeds = { 0, 0.001, 0.25, 1, 1 / 3, 2, 3, 1e-300 } -- faster, an interval would never let it end
 
 local function scope_options()
   local choice = byte()

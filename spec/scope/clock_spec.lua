@@ -1,6 +1,7 @@
 local loophost = require("loophost")
 local lu = require("luaunit")
 local s = require("spec.support.scenario")
+local seeded = require("spec.scope.seeded")(require("loophost.spec"))
 local spec = require("loophost.spec")
 
 local function at(speed)
@@ -200,8 +201,7 @@ end)
 
 -- Timers in a random tree of scopes, against a model that moves every clock by a millisecond at a
 -- time. The speeds are powers of two, so the model is exact.
-local function checkRandomTree(seed)
-  math.randomseed(seed)
+local function checkRandomTree()
   local nodes, timers = {}, {}
   local function rate(node)
     return node and (node.paused and 0 or node.speed * rate(node.parent)) or 1
@@ -250,10 +250,10 @@ local function checkRandomTree(seed)
     s.drain()
     for _, node in ipairs(nodes) do
       node.time = node.time + rate(node) * (loophost.now() - before)
-      lu.assertEquals(node.scope:now(), node.time, "seed " .. seed)
+      lu.assertEquals(node.scope:now(), node.time)
     end
     for timer in pairs(expected) do
-      lu.assertEquals(timers[timer] == nil, timer.due <= timer.node.time, "seed " .. seed)
+      lu.assertEquals(timers[timer] == nil, timer.due <= timer.node.time)
       expected[timer] = nil
     end
   end
@@ -262,10 +262,4 @@ local function checkRandomTree(seed)
   end
 end
 
-for _, profile in ipairs(s.profiles) do
-  TestScopeClock["testRandomTreesUnder" .. profile] = function()
-    for seed = 1, tonumber(os.getenv("SEEDS") or 120) do
-      spec.async(function() checkRandomTree(seed) end, { profile = profile })()
-    end
-  end
-end
+TestScopeClock.testRandomTrees = seeded(120, checkRandomTree)

@@ -331,6 +331,11 @@ TestDefer.testACancelHidesNoErrorThatIsUnwinding = cancelled(
   end
 )
 
+TestDefer.testNorDoesACancelByTheCleanUpItself = cancelled({ "error: boom" }, function(_, scope)
+  local _ <close> = defer(function() await(scope:cancel() and nil) end)
+  error("boom", 0)
+end)
+
 TestDefer.testErrorOfAPlainCloserOnTheWay = cancelled({ "a at 10", "error: boom" }, function(log)
   local _ <close> = slow(log, "a")
   pcall(function()
@@ -404,6 +409,27 @@ TestCancelPromise.testOfAnInnerScopeWaitsOnlyForThat = s.order(
     log("inner stopped")
   end
 )
+
+TestCancelPromise.testGoesOnWhenAnInnerScopeIsCancelledMeanwhile = function()
+  for microtasks = 0, 8 do
+    s.order({ "outer at 10" }, function(log)
+      local inner
+      local ended = start(log, function()
+        local _ <close> = slow(log, "outer")
+        inner = start(log, function()
+          local _ <close> = defer(await)
+          forever()
+        end)
+        forever()
+      end):cancel()
+      for _ = 1, microtasks do
+        await(nil)
+      end
+      inner:cancel()
+      await(ended)
+    end)()
+  end
+end
 
 TestCancelPromise.testWaiterOutsideHearsAfterTheCleanUp = s.order(
   { "a at 10", "true" },

@@ -1,5 +1,5 @@
 -- Random programs of channels, semaphores and event waits, which are cancelled, timed out and
--- paused at random moments, between microtasks too. SEEDS in the environment sets how many run.
+-- paused at random moments, between microtasks too.
 --
 -- The model is a ledger. Every message that was accepted is seen once or is still in its channel,
 -- no more hold a permit than there are, all
@@ -7,7 +7,7 @@
 local loophost = require("loophost")
 local lu = require("luaunit")
 local s = require("spec.support.scenario")
-local spec = require("loophost.spec")
+local seeded = require("spec.scope.seeded")(require("loophost.spec"))
 
 local random = math.random
 
@@ -167,8 +167,7 @@ local function audit(world)
   lu.assertNil(next(world.waits), "a listener is left")
 end
 
-local function play(seed)
-  math.randomseed(seed)
+local function play()
   local world, scopes = newWorld(), { loophost.scope() }
   for _ = 1, 150 do
     disturb(world, scopes)
@@ -179,13 +178,6 @@ local function play(seed)
   audit(world)
 end
 
-TestRandomLifetimes = {}
+TestRandomMessages = {}
 
-for _, profile in ipairs(s.profiles) do
-  TestRandomLifetimes["testLoseNothingUnder" .. profile] = function()
-    for seed = 1, tonumber(os.getenv("SEEDS") or 40) do
-      local ok, problem = pcall(spec.async(function() play(seed) end, { profile = profile }))
-      if not ok then error(("seed %d: %s"):format(seed, tostring(problem)), 0) end
-    end
-  end
-end
+TestRandomMessages.testLoseNothing = seeded(40, play)

@@ -293,6 +293,8 @@ static bool unwind_member(Runtime *rt, lua_State *L, TaskRef ref) {
 static void end_lingering(Runtime *rt, lua_State *L, Scope *scope) {
     scope->lingers = false;
     scope_went_quiet(rt, scope);
+    if (scope->parent->lingers)
+        scope_request_review(rt, scope->parent); // if it was cancelled apart
     call_attention(rt);
     scope_push(rt, L, scope);
     if (lua_getiuservalue(L, -1, SCOPE_ENDED) != LUA_TNIL)

@@ -135,10 +135,13 @@ int cleanup_close(lua_State *L) {
     Activation *activation = own_activation(rt, L);
     bool can_wait = activation && lua_isyieldable(L) && !rt->watchdog.abort &&
                     (!rt->scope->cancelled || activation->promise->doomed);
-    if (can_wait)
+    if (can_wait) { // it stays open, for a cancel that comes before it has ended
+        push_own_promise(L, activation);
+        defer_link(rt, L, DEFER);
         lua_pushnil(L);
-    else
+    } else {
         push_predecessor(rt, L);
+    }
     lua_pushboolean(L, !can_wait);
     const Promise *promise = start_in_shield(rt, L);
     lua_replace(L, RUNNING);
@@ -149,7 +152,5 @@ int cleanup_close(lua_State *L) {
         call_attention(rt); // the driver forgets it
         return 0;
     }
-    push_own_promise(L, activation);
-    defer_link(rt, L, DEFER);
     return await_then(rt, L, activation, resumed);
 }
