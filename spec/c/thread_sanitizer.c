@@ -1,9 +1,19 @@
-// Linked into the programs that ThreadSanitizer watches. It follows longjmp, but not the checked
-// one that Debian's Lua calls, and would keep the frames that each yield leaves.
+// Linked into the programs that ThreadSanitizer watches.
 #undef _FORTIFY_SOURCE
 #include <setjmp.h>
 
-// NOLINTNEXTLINE(bugprone-reserved-identifier)
+// NOLINTBEGIN(bugprone-reserved-identifier)
+
+// libuv closes descriptors by a raw system call, which the sanitizer does not see. It then takes
+// another thread's new descriptor of the same number for the old one.
+__attribute__((visibility("default"))) const char *__tsan_default_suppressions(void) {
+    return "race:^epoll_ctl$\nrace:processes_list\n";
+}
+
+// It follows longjmp, but not the checked one that Debian's Lua calls, and would keep the frames
+// that each yield leaves.
 __attribute__((visibility("default"))) void __longjmp_chk(jmp_buf target, int value) {
     longjmp(target, value);
 }
+
+// NOLINTEND(bugprone-reserved-identifier)

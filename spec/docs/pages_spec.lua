@@ -30,6 +30,9 @@ end
 
 local function check(source, expected)
   if source:find("process%.%a+%({") then shell.skip_on("windows", "it runs Unix's programs") end
+  if source:find("loophost.http", 1, true) then
+    lu.skipIf(not pcall(require, "loophost.http"), "there is no libcurl")
+  end
   local folder = shell.tempdir()
   shell.write(folder .. "/script.lua", source)
   local out, _, status =
