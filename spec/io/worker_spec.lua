@@ -260,7 +260,7 @@ end
 
 function TestIoWorker.testTheModuleStaysLoadedUnderAWorkerThatIsLeftBehind()
   shell.skip_on("windows musl x86", "it builds a host with this machine's compiler")
-  lu.skipIf(_VERSION ~= "Lua 5.4", "it builds a host with the system's Lua 5.4")
+  lu.skipIf(not shell.lua:find(" lua5.4$"), "it builds a host with the system's Lua 5.4")
   lu.skipIf(shell.lua:find("LD_PRELOAD"), "a sanitizer counts what is left behind as a leak")
   local dir = shell.tempdir()
   shell.write(
