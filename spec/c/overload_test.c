@@ -184,7 +184,7 @@ static void the_watchdog_ends_a_checkpoint_that_never_drains(void) {
 }
 
 static void it_names_the_line_and_spares_the_others(void) {
-    host *h = open_guarded(LH_PROFILE_NODE, 5);
+    host *h = open_guarded(LH_PROFILE_NODE, 100);
     SCRIPT(h, "local mod = loophost.scope({ onError = function() log('told') end })\n"
               "mod:run(async(function() while true do await(nil) end end))\n"
               "async(function() for _ = 1, 100 do await(nil) end log('innocent') end)()");

@@ -146,7 +146,8 @@ local events = { "uncaughtException", "unhandledRejection", "rejectionHandled", 
 events = { "exit", "SIGINT", "SIGKILL", "a", table.unpack(events) }
 local types = { "a", "b" }
 
-local speeds = { 0, 0.001, 0.25, 1, 1 / 3, 2, 3, 1e-300 } -- faster, an interval would never let it end
+-- Much faster, and an interval would keep a run from ending.
+local speeds = { 0, 0.001, 0.25, 1, 1 / 3, 2, 3, 1e-300 }
 
 local function scope_options()
   local choice = byte()

@@ -20,7 +20,7 @@ enum { MESSAGES = 1, RECEIVERS, SENDERS, GIVE_BACK, ON_CLOSE };
 
 // Replaces the top `count` values with a message: most often the one value itself.
 static void to_message(lua_State *L, int count) {
-    int type = lua_type(L, -1);
+    int type = count ? lua_type(L, -1) : LUA_TNONE;
     if (count == 0)
         lua_pushlightuserdata(L, NULL);
     else if (count > 1 || type == LUA_TNIL || type == LUA_TUSERDATA || type == LUA_TLIGHTUSERDATA)
