@@ -149,7 +149,8 @@ local function make_private(source, suffix)
   end
   local pieces = {}
   for i, token in ipairs(tokens) do
-    pieces[i] = token.before .. token.text .. (own[token.text] and not members[token] and suffix or "")
+    local is_renamed = own[token.text] and not members[token]
+    pieces[i] = token.before .. token.text .. (is_renamed and suffix or "")
   end
   return table.concat(pieces)
 end
@@ -160,18 +161,20 @@ local written = { ["loophost.h"] = true }
 ---@param source string
 ---@return string
 local function write_headers(source)
-  return (source:gsub('#include "(.-)"[^\n]*\n', function(path)
-    if not written[path] then
-      written[path] = true
-      local header = write_headers(read("host/" .. path))
-      io.write("\n// ==== ", path, " ====\n\n", make_private(header))
-    end
-    return ""
-  end))
+  return (
+    source:gsub('#include "(.-)"[^\n]*\n', function(path)
+      if not written[path] then
+        written[path] = true
+        local header = write_headers(read("host/" .. path))
+        io.write("\n// ==== ", path, " ====\n\n", make_private(header))
+      end
+      return ""
+    end)
+  )
 end
 
 io.write([[
-// loophost in one file: the loop, with no I/O and no kit. It needs C11, loophost.h and Lua's headers.
+// loophost in one file: the loop, with no I/O and no kit. It needs C11 and Lua's headers.
 // `make amalgamation` wrote it: change the files that it names, and not this one.
 
 #ifndef _GNU_SOURCE
@@ -191,7 +194,8 @@ for i, path in ipairs(arg) do
   sources[i] = write_headers(read(path))
 end
 for i, path in ipairs(arg) do
-  local guard = path:find("/windows/") and "#ifdef _WIN32" or path:find("/posix/") and "#ifndef _WIN32"
+  local guard = path:find("/windows/") and "#ifdef _WIN32"
+    or path:find("/posix/") and "#ifndef _WIN32"
   io.write("\n// ==== ", path:match("/(.*)"), " ====\n", guard or "", "\n")
   io.write(make_private(sources[i], "_" .. i))
   for macro in sources[i]:gmatch("#define ([%w_]+)") do

@@ -1,6 +1,6 @@
 // Give this to the compiler with -include, for Lua 5.4's ldo.c. Each protected call and each resume
 // then saves three words in place, where the C library's setjmp is a call that saves every
-// register, and each yield jumps back as cheaply. Lua leaves these three names open for the purpose.
+// register, and each yield jumps back as cheaply. Lua leaves these three names open for that.
 #ifndef QUICK_TRY_H
 #define QUICK_TRY_H
 

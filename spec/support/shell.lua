@@ -9,7 +9,7 @@ local shell = {}
 --- Command lines are always for this machine's sh, with its tools and paths.
 shell.system = os.getenv("LOOPHOST_SYSTEM") or "native"
 
---- Ends the test as skipped on the systems named, as in skip_on("windows wasm", "it has no FIFOs").
+--- Ends the test as skipped on the systems named, as in skip_on("windows wasm", "no FIFOs").
 function shell.skip_on(systems, reason)
   require("luaunit").skipIf(systems:find(shell.system, 1, true), assert(reason, "give a reason"))
 end
