@@ -52,7 +52,8 @@ LUA_OBJECTS := $(patsubst $(LUA_FOLDER)/%.c,$(BUILD)/obj/lua/%.o,\
 	$(filter-out %/lua.c %/luac.c %/ltests.c,$(wildcard $(LUA_FOLDER)/l*.c)))
 # Modules are looked for where the system's Lua looks.
 lua_path = $(shell $(LUA) -E -e 'io.write(package.$(1))')
-LUA_SOURCE_FLAGS := -std=gnu99 -DLUA_USE_LINUX -DLUA_COMPAT_5_3 -include scripts/release/quick_try.h \
+LUA_SOURCE_FLAGS := -std=gnu99 -DLUA_USE_LINUX -DLUA_COMPAT_5_3 \
+	$(if $(shell grep -l luai_jmpbuf $(LUA_FOLDER)/ldo.c),-include scripts/release/quick_try.h) \
 	-DLUA_PATH_DEFAULT='"$(call lua_path,path)"' -DLUA_CPATH_DEFAULT='"$(call lua_path,cpath)"'
 
 $(BUILD)/obj/lua/%.o: $(LUA_FOLDER)/%.c $(BUILD)/obj/flags

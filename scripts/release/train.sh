@@ -12,7 +12,6 @@ shift
 LOOPHOST_COMMAND=$command "$command" spec/run.lua "$@" </dev/null 2>&1 | tail -n 1
 
 for suite in scripts/bench/workloads.lua scripts/bench/programs.lua; do
-    [ -f $suite ] || continue
     sed -nE 's/^function [a-z]+\.([a-z_]+)\(\).*/\1/p' $suite | grep -v '^c_\|^traced_' |
         while read -r name; do "$command" $suite "$name" 200000 </dev/null >/dev/null; done
 done

@@ -82,8 +82,8 @@ static int *count_in(Log *log, const char *text) {
 // If luaL_error has no memory for its message, Lua 5.5.0 joins the place to the value before it.
 static bool is_half_a_message(const char *text) {
     size_t size = strlen(text);
-    return LUA_VERSION_NUM >= 505 &&
-           (strstr(text, "attempt to concatenate") || (size > 2 && !strcmp(text + size - 2, ": ")));
+    bool ends_in_place = size > 2 && !strcmp(text + size - 2, ": ");
+    return (ends_in_place || strstr(text, "attempt to concatenate")) && LUA_VERSION_NUM >= 505;
 }
 
 static void log_text(const char *text) {

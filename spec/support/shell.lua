@@ -15,7 +15,10 @@ function shell.skip_on(systems, reason)
 end
 
 --- What a program printed, with Windows's line ends made "\n".
-function shell.text(output) return shell.system == "windows" and output:gsub("\r\n", "\n") or output end
+function shell.text(output)
+  if shell.system ~= "windows" then return output end
+  return (output:gsub("\r\n", "\n"))
+end
 
 --- Makes any text one word for sh.
 function shell.quote(text) return "'" .. tostring(text):gsub("'", [['\'']]) .. "'" end
