@@ -41,6 +41,7 @@ function TestIoReadiness.testACloseDuringTheWaitIsAnError()
 end
 
 function TestIoReadiness.testACancelLeavesNothingOpen()
+  shell.skip_on("windows", "it has no list of descriptors")
   local socket, scope = udp(), loophost.scope()
   local before = support.descriptors()
   scope:run(net.readable, socket)

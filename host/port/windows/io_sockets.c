@@ -174,12 +174,14 @@ void listener_close(Listener *listener) { uv_close(&listener->socket.handle, fre
 
 struct Probe {
     uv_poll_t poll;
+    bool has_fired;
     void (*on_ready)(void *data);
 };
 
 static void on_probe_ready(uv_poll_t *poll, int status, int events) {
     (void)status, (void)events;
     uv_poll_stop(poll);
+    ((Probe *)poll)->has_fired = true;
     ((Probe *)poll)->on_ready(poll->data);
 }
 
@@ -191,7 +193,7 @@ static bool is_socket(SOCKET socket) {
 int probe_start(uv_loop_t *uv, int64_t descriptor, int events, void (*on_ready)(void *data),
                 void *data, Probe **result) {
     if (!is_socket((SOCKET)descriptor)) return UV_EBADF;
-    Probe *probe = malloc(sizeof *probe);
+    Probe *probe = calloc(1, sizeof *probe);
     int error = probe ? uv_poll_init_socket(uv, &probe->poll, (SOCKET)descriptor) : UV_ENOMEM;
     if (error) {
         free(probe);
@@ -203,6 +205,10 @@ int probe_start(uv_loop_t *uv, int64_t descriptor, int events, void (*on_ready)(
     return uv_poll_start(&probe->poll, events, on_probe_ready);
 }
 
-bool probe_is_stale(const Probe *probe) { return !is_socket(probe->poll.socket); }
+// libuv stops the handle of a socket that is closed, and says nothing.
+bool probe_is_stale(const Probe *probe) {
+    return !is_socket(probe->poll.socket) ||
+           (!probe->has_fired && !uv_is_active((const uv_handle_t *)&probe->poll));
+}
 
 void probe_close(Probe *probe) { uv_close((uv_handle_t *)probe, free_handle); }
