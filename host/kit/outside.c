@@ -48,8 +48,9 @@ void outside_renew_grace(Schedule *schedule) {
 }
 
 static void wait_for_flight(Outside *outside, Schedule *schedule) {
+    // Before the first turn, a result that has come does not make the schedule ready.
     for (size_t busy; can_poll(outside->rt) && !schedule_is_ready(schedule) &&
-                      (busy = outside_count_busy(schedule));) {
+                      !outside_count_results(schedule) && (busy = outside_count_busy(schedule));) {
         if (outside->grace <= 0) {
             outside->gave_up = busy;
             return;
