@@ -154,8 +154,8 @@ static const char *const runaways[] = {
     "local function again() for _ = 1, 20 do nextTick(type, 1) end nextTick(again) end again()",
     "for _ = 1, 3 do async(function() while true do await(nil) end end)() end",
     "local t t = loophost.observe({}, function() t.x = {} end) t.x = 1",
-    "local c = loophost.channel() async(function() for _ in c:values() do end end)()\n"
-    "while true do await(c:send(1)) end",
+    ("local c = loophost.channel() async(function() for _ in c:values() do end end)()\n"
+     "while true do await(c:send(1)) end"),
     "while true do await(loophost.group(await)) end",
 };
 

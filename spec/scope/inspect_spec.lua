@@ -219,3 +219,16 @@ TestTasks.testTracebackOfACaughtError = spec.async(function()
     )
   end
 end)
+
+TestTasks.testListsThoseThatTakeTurnsInOneCheckpoint = spec.async(function()
+  local counts = {}
+  local turns = async(function()
+    for _ = 1, 3 do
+      await(nil)
+      counts[#counts + 1] = #loophost.tasks()
+    end
+  end)
+  await(Promise.all({ turns(), turns(), turns() }))
+  local others = counts[#counts]
+  lu.assertEquals({ counts[1] - others, counts[5] - others, counts[8] - others }, { 2, 2, 1 })
+end)
