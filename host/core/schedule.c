@@ -71,9 +71,13 @@ void schedule_arm(Schedule *schedule, TaskRef ref, Task *task, Time start) {
         task->level = schedule->level + (schedule->level < CLAMPED_LEVEL);
         delay = clamp(delay, task->level);
         bool repeats = task->kind == TASK_INTERVAL && task->running && task->state == TASK_LOOSE;
-        if (repeats && old_delay && schedule->profile.keeps_grid) {
-            arm_on_grid(schedule, ref, task, start, old_delay, delay);
-            return;
+        if (repeats && schedule->profile.keeps_grid) {
+            if (old_delay) {
+                arm_on_grid(schedule, ref, task, start, old_delay, delay);
+                return;
+            }
+            // Chromium has queued the next beat before the clamp sets in, and then clears it.
+            if (delay) schedule->cleared_at = schedule->task_began;
         }
     }
     if (UNLIKELY(delay == 0) && schedule->profile.queues_late) start = schedule->task_began;

@@ -348,3 +348,22 @@ function TestRealStarvation:testClearedTimerWithNoDelayUsesUpTheTurn()
     end
   end)
 end
+
+function TestRealStarvation:testBeatThatTheClampPutsOffUsesUpTheTurn()
+  assertOrders({ browser = "3 6 9 12 15 21" }, function(log)
+    local timers, runs, id = 0, 0, nil
+    local function logTimers() log(tostring(timers)) end
+    setTimeout(function()
+      id = setInterval(function()
+        logTimers()
+        runs = runs + 1
+        if runs < 5 then return end
+        clearInterval(id)
+        setImmediate(logTimers)
+      end, 0)
+    end, 10)
+    for _ = 1, 30 do
+      setTimeout(function() timers = timers + 1 end, 10)
+    end
+  end)
+end
