@@ -261,6 +261,21 @@ static void shutdown_reports_errors_and_goes_on(void) {
     CLOSE(h);
 }
 
+static void clean_up_gets_the_permit_that_the_dead_waited_for(void) {
+    host *h = open_on(LH_CLOCK_VIRTUAL);
+    SCRIPT(h, "local lock = loophost.semaphore(1)\n"
+              "local function hold() local _ <close> = await(lock:acquire():timeout(1e6))\n"
+              "  log('held') await(Promise.delay(100)) end\n"
+              "async(function() local _ <close> = loophost.defer(hold)\n"
+              "  await(Promise.delay(1e6)) end)()\n"
+              "async(hold)() async(hold)()");
+    lh_step(h->loop, &(lh_budget){.jobs = 2});
+    CHECK_LOG(h, "held");
+    CHECK(lh_shutdown(h->loop, 60000));
+    CHECK_LOG(h, "held");
+    CLOSE(h);
+}
+
 static void the_loop_can_start_again(void) {
     host *h = open_on(LH_CLOCK_HOST);
     for (int round = 0; round < 3; round++) {
@@ -327,6 +342,7 @@ int main(void) {
     RUN(a_scopes_holds_close_last);
     RUN(shutdown_gives_up);
     RUN(shutdown_reports_errors_and_goes_on);
+    RUN(clean_up_gets_the_permit_that_the_dead_waited_for);
     RUN(the_loop_can_start_again);
     RUN(a_host_may_keep_the_main_scripts_thread);
     RUN(stack_bytes_limits_nesting);

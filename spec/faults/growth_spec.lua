@@ -65,6 +65,14 @@ local scripts = {
     loophost.group(each, function(i) loophost.group(setTimeout, done, i) end)]],
   GroupsThatEndNewestFirst = [[
     loophost.group(each, function(i) loophost.scope():run(setTimeout, done, N - i) end)]],
+  ScopesThatGoQuietNewestFirst = [[
+    local target = loophost.events()
+    local function race(i) done(Promise.race({ target:wait("x"), Promise.delay(N - i) })) end
+    loophost.group(each, function(i) loophost.scope():run(race, i) end)]],
+  AFullChannel = [[
+    local channel = loophost.channel(65536)
+    async(each)(function() await(channel:send(1)) await(channel:send(2)) end)
+    each(function() await(channel:receive()) done() end)]],
   AGroupBesideIdleScopes = [[
     loophost.group(function()
       loophost.scope():run(async(each), function() done(await(Promise.delay(1))) end)

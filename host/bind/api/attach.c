@@ -13,7 +13,8 @@ _Static_assert((int)LH_PROFILE_BROWSER == PROFILE_BROWSER && (int)LH_CLOCK_HOST 
 static int collect_runtime(lua_State *L) {
     Runtime *rt = lua_touserdata(L, 1);
     host_destroy(rt);
-    for (Loop *loop = &rt->base; loop; loop = loop->next) schedule_destroy(&loop->schedule);
+    schedule_destroy(&rt->base.schedule);
+    for (Loop *loop = rt->base.next; loop; loop = loop->next) schedule_destroy(&loop->schedule);
     for (TaskRef ref = 0; (ref = tasks_after(&rt->tasks, ref));)
         if (task_of(rt, ref)->action == ACTION_ALARM)
             timers_destroy(&anchored_scope(rt, ref)->own_clock->timers);

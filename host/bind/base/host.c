@@ -52,7 +52,8 @@ void host_close(Runtime *rt) {
 
 void host_destroy(Runtime *rt) {
     rt->host.calls = 0; // os.exit may close the state in the middle of one
-    for (Native *native = rt->natives.all; native; native = native->next) native->is_running = false;
+    for (Native *native = rt->natives.all; native; native = native->next)
+        native->is_running = false;
     host_close(rt);
     natives_destroy(&rt->natives);
     mailbox_destroy(&rt->host.mailbox);

@@ -11,7 +11,7 @@ typedef struct Host {
     bool is_stock;       // there is none: a script has made the loop, with require
     bool run_has_raised; // so the script knows that it has left work undone
     uint64_t failures;   // that have been given to it, but for contained ones
-    bool has_finished; // lh_finish has been called
+    bool has_finished;   // lh_finish has been called
     int entries;         // drives and calls from the host that are running
     bool stopping;       // they must return
     int calls;           // into the host's callbacks or back end that are running

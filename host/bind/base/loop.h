@@ -78,7 +78,8 @@ struct Loop {
     bool said_before_exit;
     unsigned turns_added; // for errors that a handler took
     bool ran_out; // a scenario has ended by itself, so what is still pending would never settle
-    bool is_shutting_down;
+    bool is_shutting_down; // or has shut down
+    bool is_in_grace;      // of a shutdown: whatever still waits outside every scope is dead
     TaskRef next_frame; // the task behind nextFrame, while the schedule has begun this many frames:
     uint64_t next_frame_number;
     unsigned next_frame_callers;

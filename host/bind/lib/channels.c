@@ -3,6 +3,7 @@
 #include "bind/base/arguments.h"
 #include "bind/base/errors.h"
 #include "bind/base/traceback.h"
+#include "bind/promise/async.h"
 #include "bind/promise/line.h"
 #include "bind/promise/loans.h"
 
@@ -210,14 +211,19 @@ static int next_message(lua_State *L) {
     lua_settop(L, 0);
     lua_pushvalue(L, lua_upvalueindex(2));
     Channel *channel = lua_touserdata(L, SELF);
-    if (scope_is_active(rt->scope) && take(rt, L, channel)) {
+    bool is_active = scope_is_active(rt->scope);
+    if (is_active && take(rt, L, channel)) {
         int count = from_message(L);
         if (!is_adopted(rt, L, 2)) return return_message(L, 2);
         Promise *promise = promise_new(rt, L, ROLE_NONE, SLOT_ROLE);
         lua_insert(L, 2);
         promise_resolve(rt, L, 2, promise, count);
-    } else {
+    } else if (is_active && channel->is_closed) {
+        return 0;
+    } else if (own_activation(rt, L) && lua_isyieldable(L)) {
         push_receiver(rt, L, channel);
+    } else { // await says why it cannot, and no receiver is left to take a message
+        lua_pushnil(L);
     }
     shelf_push(rt, L, SHELF_AWAIT);
     lua_pushvalue(L, 2);

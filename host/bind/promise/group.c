@@ -81,9 +81,14 @@ void group_start(Runtime *rt, lua_State *L, int function, int count) {
 static bool is_quiet(const Runtime *rt, const Scope *scope) {
     if (scope->refs > scope->idle_refs || scope->unjudged || scope->lingers) return false;
     // A group inside it that has yet to end has its promise among these references.
-    for (TaskRef ref = scope->lists[LIST_CHILDREN].last; ref;
-         ref = task_extra(&rt->tasks, ref)->prev)
-        if (!is_quiet(rt, anchored_scope(rt, ref))) return false;
+    // Scopes tend to go quiet from one end or the other, so both are searched.
+    TaskRef older = scope->lists[LIST_CHILDREN].first, newer = scope->lists[LIST_CHILDREN].last;
+    for (; older; newer = task_extra(&rt->tasks, newer)->prev) {
+        if (!is_quiet(rt, anchored_scope(rt, newer))) return false;
+        if (older == newer) break;
+        if (!is_quiet(rt, anchored_scope(rt, older))) return false;
+        if ((older = task_after(rt, older)) == newer) break;
+    }
     return true;
 }
 

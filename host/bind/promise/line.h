@@ -5,8 +5,10 @@
 #include "bind/promise/promise.h"
 
 // A userdata. Its table has the elements from `first` up to `end`, with holes for those that left.
+// Places wrap around in it: keys that only grew would have Lua rehash a full table for each one.
 typedef struct Line {
     lua_Integer first, end, count;
+    lua_Integer size; // a power of two, and at least end - first
 } Line;
 
 Line *line_push_new(lua_State *L);

@@ -346,6 +346,15 @@ lua_Integer promise_next_waiter(lua_State *L, int index, const Promise *promise,
     return is_found ? place : 0;
 }
 
+bool promise_has_one_waiter(lua_State *L, int index, const Promise *promise) {
+    if (promise->arity != ARITY_MANY) return promise->arity == ARITY_ONE;
+    int count = 0;
+    for (lua_Integer at = 0; count < 2 && (at = promise_next_waiter(L, index, promise, at));
+         lua_pop(L, 1))
+        count += !is_spent(L);
+    return count == 1;
+}
+
 bool promise_is_forsaken(lua_State *L, int index, const Promise *promise) {
     bool is_awaited = false;
     for (lua_Integer at = 0; !is_awaited && (at = promise_next_waiter(L, index, promise, at));

@@ -193,6 +193,9 @@ void promise_enlist(Runtime *rt, lua_State *L, int index, Promise *promise);
 // Pushes each of its waiters in turn: start with 0, and pass what this returns until that is 0.
 lua_Integer promise_next_waiter(lua_State *L, int index, const Promise *promise, lua_Integer last);
 
+// For a pending promise. Waiters that would not react any more do not count.
+bool promise_has_one_waiter(lua_State *L, int index, const Promise *promise);
+
 // Whether it is pending and has had waiters, none of which would react any more.
 bool promise_is_forsaken(lua_State *L, int index, const Promise *promise);
 

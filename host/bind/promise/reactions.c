@@ -218,12 +218,15 @@ static Promise *find_timed(lua_State *L, int index) {
 
 // Work that can be taken back, such as a read, is when the time-out was all that waited for it.
 static void take_back(Runtime *rt, lua_State *L, int index, Promise *source) {
-    if (source->state != PENDING || source->arity != ARITY_ONE) return;
-    if (source->role == ROLE_CANCELLABLE || source->role == ROLE_IN_LINE)
-        promise_withdraw(rt, L, index, source);
-    else if (source->role == ROLE_HOST &&
-             ((const Native *)task_of(rt, source->number)->data)->callback.run)
+    if (source->state != PENDING) return;
+    bool is_hosts = source->role == ROLE_HOST &&
+                    ((const Native *)task_of(rt, source->number)->data)->callback.run;
+    bool is_scripts = source->role == ROLE_CANCELLABLE || source->role == ROLE_IN_LINE;
+    if (!(is_hosts || is_scripts) || !promise_has_one_waiter(L, index, source)) return;
+    if (is_hosts)
         hold_cancel(rt, L, source->number);
+    else
+        promise_withdraw(rt, L, index, source);
 }
 
 void run_expiry(Runtime *rt, lua_State *L, int first) {

@@ -137,9 +137,10 @@ bool loop_shut_down(Runtime *rt, lua_State *L, Time grace) {
     scope->shown_as = NULL;
     lua_pushvalue(L, -1);
     scope_ref(rt, L);
-    loop->is_shutting_down = true;
+    loop->is_shutting_down = loop->is_in_grace = true;
     if (!call_guarded(rt, L, 2, 0)) report_uncaught_now(rt, L);
     drive_clean_up(rt, L, scope, grace);
+    loop->is_in_grace = false;
     bool has_ended = !scope->lingers;
     scope_unref(rt, scope);
     return has_ended;

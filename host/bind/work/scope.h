@@ -30,8 +30,8 @@ static inline Scope *scope_paused_by(Scope *scope) {
 }
 
 static inline bool scope_is_inside(const Scope *scope, const Scope *outer) {
-    while (scope && scope != outer) scope = scope->parent;
-    return scope != NULL;
+    while (scope != outer && scope->parent) scope = scope->parent;
+    return scope == outer;
 }
 
 // Neither cancelled nor paused.
