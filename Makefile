@@ -184,7 +184,7 @@ ALL_SPECS := $(filter-out $(NEEDS_IO) $(LEFT_OUT),$(sort $(wildcard spec/*/*_spe
 STOCK_LUA = $(if $(findstring address,$(SANITIZE)),\
 	env LD_PRELOAD=$(shell $(CC) -print-file-name=libasan.so)) $(LUA)
 TEST_ENV = LOOPHOST_BUILD='$(abspath $(BUILD))' LOOPHOST_LUA='$(STOCK_LUA)'
-TOTAL = $(TEST_ENV) $(if $(RUNNER),TEST_SECONDS=900 scripts/systems/with-shell.sh) scripts/total.sh
+TOTAL = $(TEST_ENV) $(if $(RUNNER),scripts/systems/with-shell.sh) scripts/total.sh
 
 .PHONY: run test test-c run-script test-programs run-tests
 

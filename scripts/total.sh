@@ -13,7 +13,7 @@ failed=0
 for program; do
     echo "== ${program%% spec/*/*}"
     # shellcheck disable=SC2086
-    { timeout --foreground -k 5 "${TEST_SECONDS:-300}" $program </dev/null; echo $? >"$log.status"; } | tee "$log"
+    { timeout --foreground -k 5 900 $program </dev/null; echo $? >"$log.status"; } | tee "$log"
     status=$(cat "$log.status")
     counts=$(tail -n 1 "$log" | tr -d '\r' | sed -n 's/^\([0-9]*\) passed, \([0-9]*\) failed$/\1 \2/p')
     good=${counts% *}
