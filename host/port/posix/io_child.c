@@ -117,11 +117,11 @@ static void tell_exit(Errand *errand) {
     family_free(family);
 }
 
-static bool start_waiter(Family *family) {
+static int start_waiter(Family *family) {
     family->waiter = malloc(sizeof *family->waiter);
-    if (!family->waiter) return false;
+    if (!family->waiter) return UV_ENOMEM;
     *family->waiter = (Waiter){{.run = run_waiter, .finish = tell_exit}, family};
-    return start_errand(family->nursery, &family->waiter->errand);
+    return start_errand(family->nursery, &family->waiter->errand) ? 0 : UV_EAGAIN;
 }
 
 // Our own environment and the mark, from malloc. The name is new, so that the marks of the
@@ -165,10 +165,8 @@ int family_start(Nursery *nursery, uv_process_options_t options, OnExit on_exit,
     char **marked = options.env ? NULL : (options.env = marked_environment(family));
     int error = options.env ? spawn(family, &options) : UV_ENOMEM;
     free((void *)marked);
-    if (!error && !start_waiter(family)) {
-        if (kill(family->pid, SIGKILL) == 0) wait_for_exit(family);
-        error = UV_EAGAIN;
-    }
+    if (!error) error = start_waiter(family);
+    if (error && family->pid && kill(family->pid, SIGKILL) == 0) wait_for_exit(family);
     if (error)
         free(family);
     else
