@@ -23,4 +23,7 @@ Process *processes_list(pid_t after, size_t *count);
 // NULL.
 char *process_variables(pid_t pid, const char *prefix);
 
+// Calls `look`, in which the three above work even if the process has no descriptor to spare.
+void processes_look(void (*look)(void *data), void *data);
+
 #endif

@@ -151,6 +151,22 @@ function TestIoStop.testAnExitWaitsUntilTheyAreGone()
   lu.assertEvalToFalse(lives(pid))
 end
 
+function TestIoStop.testWithNoDescriptorToSpare()
+  shell.skip_on("windows", "it has no ulimit")
+  local pid = shell.exec("ulimit -n 64; " .. support.command([[
+    local argv, files = { "sh", "-c", "sleep 20 >/dev/null & echo $!; wait" }, {}
+    local child <close> = await(require("loophost.process").spawn(argv, { stdout = "pipe" }))
+    io.write(await(child.stdout:readLine()))
+    repeat
+      local file = io.open("/dev/null")
+      files[#files + 1] = file
+    until not file
+    do local _ <close> = child end
+    await(child:wait())
+    await(Promise.delay(200))]]))
+  lu.assertEvalToFalse(lives(assert(tonumber(pid))))
+end
+
 function TestIoStop.testInputThatIsCutShortHasNoEnd()
   for _, cut in ipairs({
     function(scope) scope:cancel() end,

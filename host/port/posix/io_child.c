@@ -184,21 +184,21 @@ bool family_signal(Family *family, int signal) {
 
 // One look at the system's processes.
 typedef struct Census {
+    pid_t after; // as for processes_list
     Process *all;
     char **marks;   // of each
     size_t *chosen; // the indexes of one family's members
     size_t count;
 } Census;
 
-static Census take_census(pid_t after) {
-    Census census = {0};
-    census.all = processes_list(after, &census.count);
-    census.marks = (char **)calloc(census.count + 1, sizeof *census.marks);
-    census.chosen = calloc(census.count + 1, sizeof *census.chosen);
-    if (!census.marks || !census.chosen) census.count = 0;
-    for (size_t i = 0; i < census.count; i++)
-        census.marks[i] = process_variables(census.all[i].pid, MARK_PREFIX);
-    return census;
+static void take_census(void *data) {
+    Census *census = data;
+    census->all = processes_list(census->after, &census->count);
+    census->marks = (char **)calloc(census->count + 1, sizeof *census->marks);
+    census->chosen = calloc(census->count + 1, sizeof *census->chosen);
+    if (!census->marks || !census->chosen) census->count = 0;
+    for (size_t i = 0; i < census->count; i++)
+        census->marks[i] = process_variables(census->all[i].pid, MARK_PREFIX);
 }
 
 static void free_census(Census census) {
@@ -256,7 +256,9 @@ static bool has_survivor(Family *family) {
     for (size_t i = 0; i < family->count; i++) {
         Process now;
         const Process *member = &family->members[i];
+        errno = 0;
         if (process_look_up(member->pid, &now) && now.birth == member->birth) return true;
+        if (errno == EMFILE && kill(member->pid, 0) == 0) return true;
     }
     return false;
 }
@@ -271,7 +273,8 @@ static Family *sweep(Family *families) {
         if (family->is_due && (!eldest || family->started < eldest->started)) eldest = family;
     }
     if (!eldest) return families;
-    Census census = take_census(now - eldest->started < SECOND ? eldest->pid : 0);
+    Census census = {.after = now - eldest->started < SECOND ? eldest->pid : 0};
+    processes_look(take_census, &census);
     for (Family **link = &families, *family; (family = *link);) {
         if (family->is_due) {
             family->kills += family->deadline && now >= family->deadline;

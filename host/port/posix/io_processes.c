@@ -65,8 +65,37 @@ char *process_variables(pid_t pid, const char *prefix) {
     return found;
 }
 
+void processes_look(void (*look)(void *data), void *data) { look(data); }
+
 #else
 #include <dirent.h>
+#include <pthread.h>
+#include <unistd.h>
+
+// Older C libraries have no names for these.
+enum { CLOSE_RANGE_CALL = 436, WITH_OWN_TABLE = 2 };
+
+typedef struct Look {
+    void (*run)(void *data);
+    void *data;
+} Look;
+
+// The thread takes a table of descriptors for itself, and empties that.
+static void *look_apart(void *data) {
+    const Look *look = data;
+    syscall(CLOSE_RANGE_CALL, STDERR_FILENO + 1, ~0U, WITH_OWN_TABLE);
+    look->run(look->data);
+    return NULL;
+}
+
+void processes_look(void (*look)(void *data), void *data) {
+    pthread_t thread;
+    Look apart = {look, data};
+    if (pthread_create(&thread, NULL, look_apart, &apart) == 0)
+        pthread_join(thread, NULL);
+    else
+        look(data);
+}
 
 enum { PARENT_FIELD = 4, THREADS_FIELD = 20, BIRTH_FIELD = 22 };
 
