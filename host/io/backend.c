@@ -160,6 +160,7 @@ static void backend_poll(void *data, double ms) {
         return;
     }
     bool has_work = (io->readiness.look && io->readiness.look(io)) || io->reports.size;
+    io->watch_events = 0;
     wait_and_gather(io, has_work ? 0 : ms);
     if (io->debt_hold && !io->debts) {
         lh_clear(io->loop, io->debt_hold);
@@ -200,7 +201,9 @@ static void backend_close(void *data) {
     if (!atomic_exchange(&io->started, false)) return;
     lookout_stop(&io->lookout);
     if (io->http.close) io->http.close(io->http.data);
+    if (io->is_repaying) *io->is_repaying = true;
     while (io->debts > 0) run_libuv(io, UV_RUN_ONCE);
+    if (io->is_repaying) *io->is_repaying = false;
     uv_close((uv_handle_t *)&io->deadline, NULL);
     uv_close((uv_handle_t *)&io->wakeup, NULL);
     uv_walk(&io->uv, close_leftover, NULL);
@@ -222,6 +225,7 @@ int backend_push(lua_State *L) {
     *io = (Backend){.nursery = {&io->uv, &io->debts, NULL}};
     list_init(&io->doors);
     list_init(&io->paired);
+    list_init(&io->watches);
     lua_insert(L, -2);
     lua_setiuservalue(L, -2, 1); // objects of a loop that was freed still point to its back end
     lua_pushvalue(L, -1);

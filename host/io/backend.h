@@ -34,8 +34,9 @@ typedef struct Backend {
     // From lh_open_io. Without one, Ctrl-C is the stock interpreter's, which does not wake us.
     bool has_host;
     bool in_worker;
-    char *scratch; // where every socket and pipe is read to
-    Bytes encoded; // where every message is made
+    atomic_bool *is_repaying; // of a worker: tells its parent that it is not stuck
+    char *scratch;            // where every socket and pipe is read to
+    Bytes encoded;            // where every message is made
     struct SignalWatch *signals;
     Nursery nursery;
     Lookout lookout;
@@ -51,6 +52,9 @@ typedef struct Backend {
     int descriptor_limit;
 
     List doors, paired; // of idle.h: the servers, and the streams that have a ticket
+
+    List watches;     // of fs.watch, which share one queue of the system
+    int watch_events; // since the last poll
 
     // For the parts that are not always in use. `look` is called before each wait, and says whether
     // it has queued work.

@@ -93,6 +93,7 @@ void channel_free(Channel *channel, Bytes *rest) {
     RecordQueue *queue = &channel->to_parent;
     uv_mutex_lock(&queue->lock);
     for (int step = 0; step < JOIN_STEPS && channel->has_thread && !queue->ended; step++) {
+        if (channel->is_repaying) step = 0;
         channel_interrupt(channel);
         uv_cond_timedwait(&queue->on_end, &queue->lock, JOIN_STEP_NS);
     }

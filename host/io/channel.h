@@ -41,7 +41,9 @@ typedef struct Channel {
     lua_CFunction open_kit;  // if the parent has the kit
     _Atomic(lh_loop *) loop; // the worker's, while it can be interrupted
     atomic_bool stopping;
+    atomic_bool is_repaying;  // the worker waits for its children and files
     bool has_failed, is_over; // the worker's own: it has had an error; one that ends it
+    bool has_exited;          // by os.exit
     int status;               // the worker's to write, until `to_parent` has ended
 } Channel;
 

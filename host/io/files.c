@@ -90,10 +90,8 @@ static int read_all(uv_file file, Bytes *content, const atomic_bool *abandoned) 
     if (size > (int64_t)MAX_FILE_SIZE) return UV_EFBIG;
     if (size > 0) return read_up_to(file, content, (size_t)size, abandoned);
     // Pipes and the files of /proc do not know their size.
-    while (!file_wait_for_input(file, ABANDON_CHECK_MS)) {
-        if (*abandoned) return UV_ECANCELED;
-    }
     while (content->size <= MAX_FILE_SIZE) {
+        while (!*abandoned && !file_wait_for_input(file, ABANDON_CHECK_MS)) continue;
         ssize_t got = *abandoned ? UV_ECANCELED : read_some(file, content, PIPE_CHUNK, abandoned);
         if (got <= 0) return (int)got;
     }

@@ -44,18 +44,26 @@ static void spend(Port *port, size_t offset) {
     }
 }
 
+static void report_errors(Backend *io, const Bytes *records) {
+    for (size_t at = 0; at < records->size; at += sizeof(Record) + record_at(records, at).size) {
+        RecordKind kind = record_at(records, at).kind;
+        if (kind == RECORD_LOSS || kind == RECORD_FAILURE)
+            backend_report_text(io, bytes_data(records) + at + sizeof(Record));
+    }
+}
+
 static void port_stop(IoJob *job) {
     Port *port = (Port *)job;
     handle_close(port->poll);
     if (!port->channel) return;
     record_queue_close(port->inbox);
-    if (port->is_worker) channel_free(port->channel, &port->received);
+    Bytes rest = {0}; // `received` must not move: a finalizer may have come here from a delivery
+    if (port->is_worker) channel_free(port->channel, &rest);
     port->channel = NULL;
     // A cancel does not hide what had already gone wrong, nor a write that failed meanwhile.
-    for (size_t at; (at = find_error(port)) < port->received.size; spend(port, at)) {
-        if (record_at(&port->received, at).kind != RECORD_REPORT)
-            backend_report_text(job->io, bytes_data(&port->received) + at + sizeof(Record));
-    }
+    report_errors(job->io, &port->received);
+    report_errors(job->io, &rest);
+    bytes_free(&rest);
 }
 
 static void port_destroy(IoJob *job) { bytes_free(&((Port *)job)->received); }
@@ -302,7 +310,8 @@ Channel *port_push_worker(lua_State *L, Backend *io) {
     Port *port = port_new(L, io, &worker_class);
     port->exit = lh_promise(io->loop, L, "worker", (lh_callback){0});
     Channel *channel = NULL;
-    int error = port->exit ? channel_new(&channel) : UV_ENOMEM;
+    // A finalizer may have cancelled the scope.
+    int error = !port->job.id ? UV_ECANCELED : port->exit ? channel_new(&channel) : UV_ENOMEM;
     if (error)
         fail_to_open(L, port, error);
     else

@@ -55,6 +55,10 @@ void request_settle(lua_State *L, IoJob *job) {
     if (code && job->error == stream->read_error) {
         lua_pushstring(L, code + strlen(code) + 1);
         wrap_error(L, code);
+    } else if (job->error == UV_EBADF && stream->closing) {
+        lua_pushfstring(L, "EBADF: the stream is closed, or its scope has ended, %s",
+                        job->type->what);
+        wrap_error(L, "EBADF");
     } else {
         push_system_error(L, job->error, job->type->what, stream->name.memory);
     }

@@ -78,6 +78,8 @@ void stream_close(Stream *stream) {
     stream_advance(stream, LH_PENDING);
 }
 
+bool stream_is_closing(const Stream *stream) { return stream->closing; }
+
 static void stream_collect(IoJob *job) {
     Stream *stream = (Stream *)job;
     stream->collected = true;

@@ -71,4 +71,7 @@ int stream_method_read_all(lua_State *L);
 // Closes it when what was written has been sent.
 void stream_close(Stream *stream);
 
+// Whether it has been closed, so that a nil from a read is not the end of its input.
+bool stream_is_closing(const Stream *stream);
+
 #endif

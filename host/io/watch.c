@@ -32,11 +32,13 @@ struct Watch {
     Bytes root;       // its real path
     Bytes changes;    // paths, each with a zero byte after it
     Bytes failed;     // the path that job.error is about
-    Folder *top;      // the folder above the root, or the root if there is none
-    const char *name; // of the root in `top`, or NULL
+    Folder *top;      // the nearest folder above the root, or the root if there is none
+    const char *name; // in `top`, of the root or the way to it; or NULL
     int channel;      // a reference in the registry, until the channel is closed
-    int listings, events;
+    int listings;
+    List link;
     bool recursive;
+    bool is_far; // the root's own folder is gone
 };
 
 static void fail(Watch *watch, int error, const char *path) {
@@ -188,6 +190,43 @@ static void on_listed(uv_fs_t *listing) {
     folder_release(folder);
 }
 
+// Shortens `path` until the folder that holds it exists. Returns as path_last_part does.
+static size_t climb(char *path, size_t *start) {
+    for (;;) {
+        size_t end = path_last_part(path, start);
+        if (*start <= 1) return end;
+        char separator = path[*start - 1];
+        path[*start - 1] = '\0';
+        if (!file_has_type(path, true, TYPE_DIRECTORY)) continue;
+        path[*start - 1] = separator;
+        return end;
+    }
+}
+
+static int start_at_top(Watch *watch, bool is_new) {
+    if (watch->top) drop(watch->top);
+    char *way = strdup(watch->root.memory);
+    size_t start = 0, end = way ? climb(way, &start) : 0;
+    watch->top = way ? folder_new(watch, way, start > 0 ? start - 1 : end, way + start) : NULL;
+    watch->name = watch->top && start > 0 ? watch->top->name : NULL;
+    watch->is_far = way && strcmp(way, watch->root.memory) != 0;
+    int error = watch->top ? folder_start(watch->top) : UV_ENOMEM;
+    // The way may have changed while nothing watched it.
+    bool is_stale = watch->name && ((is_new && error == UV_ENOENT) ||
+                                    (watch->is_far && file_has_type(way, true, TYPE_DIRECTORY)));
+    free(way);
+    if (is_stale) return start_at_top(watch, is_new);
+    if (watch->name && !watch->is_far) visit(watch->top, watch->name, watch->root.memory, is_new);
+    return watch->top && watch->top->children ? 0 : error; // a folder can do without the one above
+}
+
+// Events may have been lost, or the way to the root has changed.
+static void start_over(Watch *watch) {
+    note(watch, watch->root.memory);
+    if (watch->name && start_at_top(watch, true) == UV_ENOMEM)
+        fail(watch, UV_ENOMEM, watch->given.memory);
+}
+
 static void on_event(uv_fs_event_t *handle, const char *name, int events, int error) {
     Folder *folder = handle->data;
     Watch *watch = folder->watch;
@@ -195,13 +234,20 @@ static void on_event(uv_fs_event_t *handle, const char *name, int events, int er
         check(folder, error == UV_EPERM ? UV_ENOENT : error); // so Windows says "removed"
         return;
     }
-    if (name && (is_above(folder) ? strcmp(name, watch->name) != 0 : strcmp(name, ".") == 0))
-        return;
-    if (!name || ++watch->events == FLOOD) { // events were lost, or may have been
-        note(watch, watch->root.memory);
-        if (watch->name) visit(watch->top, watch->name, watch->root.memory, true);
+    Backend *io = watch->opening.job.io;
+    if (++io->watch_events == FLOOD) {
+        for (List *link = io->watches.next; link != &io->watches; link = link->next)
+            start_over(LINKED(Watch, link));
         return;
     }
+    bool is_itself = name && strcmp(name, ".") == 0;
+    bool is_on_way = name && is_above(folder) && strcmp(name, watch->name) == 0;
+    if (!name ||
+        (is_above(folder) && events == UV_RENAME && (is_itself || (is_on_way && watch->is_far)))) {
+        start_over(watch);
+        return;
+    }
+    if (is_above(folder) ? !is_on_way || watch->is_far : is_itself) return;
     if (is_above(folder) && folder->children && events != UV_RENAME) return; // only its time
     char *path = join(folder, name);
     if (!path) return;
@@ -258,7 +304,6 @@ static void close_channel(lua_State *L, void *data) {
 
 static void watch_run(lua_State *L, IoJob *job) {
     Watch *watch = (Watch *)job;
-    watch->events = 0;
     if (job->error) {
         push_system_error(L, job->error, "watch", watch->failed.memory);
         bool is_opening = watch->opening.promise;
@@ -298,6 +343,7 @@ static void watch_cancel(IoJob *job) {
 
 static void watch_stop(IoJob *job) {
     Watch *watch = (Watch *)job;
+    list_leave(&watch->link);
     if (watch->top) drop(watch->top);
     bytes_free(&watch->changes);
 }
@@ -319,17 +365,6 @@ static int find_root(Watch *watch, const char *path) {
     return error;
 }
 
-static int start_at_top(Watch *watch) {
-    const char *root = watch->root.memory;
-    size_t start, end = path_last_part(root, &start);
-    watch->name = start > 0 ? root + start : NULL;
-    watch->top = folder_new(watch, root, start > 0 ? start - 1 : end, "");
-    if (!watch->top) return UV_ENOMEM;
-    int error = folder_start(watch->top);
-    if (watch->name) visit(watch->top, watch->name, root, false);
-    return watch->top->children ? 0 : error; // a folder can do without the one above it
-}
-
 void watch_start(lua_State *L, Backend *io, const char *path, bool recursive) {
     static const IoJobType type = {.what = "watch",
                                    .size = sizeof(Watch),
@@ -338,14 +373,16 @@ void watch_start(lua_State *L, Backend *io, const char *path, bool recursive) {
                                    .cancel = watch_cancel,
                                    .stop = watch_stop,
                                    .destroy = watch_destroy};
+    IoJob **slot = object_new(L, &watch_class);
+    int object = lua_gettop(L);
     lua_newtable(L);
     Watch *watch = opening_new(L, io, &type);
     if (!watch) return;
+    *slot = job_ref(&watch->opening.job);
     luaL_requiref(L, "loophost", luaopen_loophost, false);
     lua_getfield(L, -1, "channel");
     lua_pushinteger(L, 0);
-    IoJob **slot = object_new(L, &watch_class);
-    *slot = job_ref(&watch->opening.job);
+    lua_pushvalue(L, object);
     lua_pushcclosure(L, on_channel_closed, 1);
     lua_call(L, 2, 1);
     watch->channel = luaL_ref(L, LUA_REGISTRYINDEX);
@@ -354,7 +391,8 @@ void watch_start(lua_State *L, Backend *io, const char *path, bool recursive) {
     if (!watch->opening.job.id) return; // a finalizer has cancelled it
     watch->recursive = recursive;
     int error = find_root(watch, path);
-    if (!error) error = start_at_top(watch);
+    if (!error) list_add_before(&io->watches, &watch->link);
+    if (!error) error = start_at_top(watch, false);
     if (error) fail(watch, error, path);
     if (watch->listings == 0) job_queue(&watch->opening.job, LH_POLL);
 }

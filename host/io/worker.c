@@ -53,7 +53,9 @@ static int worker_exit(lua_State *L) {
     Channel *channel = lua_touserdata(L, lua_upvalueindex(1));
     int status = lua_isboolean(L, 1) ? !lua_toboolean(L, 1) : (int)luaL_optinteger(L, 1, 0);
     int earned = finish(channel, status);
-    channel->status = lua_isnoneornil(L, 1) ? earned : status;
+    // An "exit" handler's own call has the last word.
+    if (!channel->has_exited) channel->status = lua_isnoneornil(L, 1) ? earned : status;
+    channel->has_exited = true;
     channel->stopping = true;
     interrupt(channel);
     return 0;
@@ -68,6 +70,7 @@ static int boot(lua_State *L) {
     if (!loop || !lh_open_io(loop)) return luaL_error(L, "not enough memory");
     Backend *io = backend_open(L);
     io->in_worker = true;
+    io->is_repaying = &channel->is_repaying;
     port_push_parent(L, io, channel);
     lua_setfield(L, LUA_REGISTRYINDEX, PARENT_KEY);
 

@@ -51,6 +51,17 @@ function TestIoFiles.testReadsFilesThatHideTheirSize()
   lu.assertEquals(shell.exec("echo piped | " .. support.command(source)), "piped\n")
 end
 
+function TestIoFiles.testAnExitDoesNotWaitForAPipeThatWasGivenUp()
+  shell.skip_on("windows", "it makes a FIFO")
+  local source = [[
+    pcall(await, require("loophost.fs").readFile("/dev/stdin"):timeout(100))
+    io.write("gave up")
+    os.exit(0)]]
+  -- The shell holds the other end for as long as the command runs.
+  local line = "mkfifo pipe; exec 3<>pipe; echo a >&3; " .. support.command(source) .. " <pipe 3>&-"
+  lu.assertEquals({ shell.exec(line, { cwd = shell.tempdir() }) }, { "gave up", "", 0 })
+end
+
 function TestIoFiles.testRefusesAFileAboveTheLimit()
   local dir = shell.tempdir()
   sh("truncate -s 3G sparse", dir)

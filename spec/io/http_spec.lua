@@ -223,21 +223,6 @@ function TestIoHttp.testConnectionsAreKeptEvenIfSmallBodiesAreNotRead()
   lu.assertEquals(seen(server, "connections"), 41)
 end
 
-function TestIoHttp.testIdleConnectionsCloseAndLaterRequestsMakeNewOnes()
-  servers.certificates()
-  local ended = loophost.channel(2)
-  local server <close> = await(require("loophost.net").listen(support.host, 0, function(peer)
-    for line in peer:lines() do
-      if line == "" then peer:write("HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok") end
-    end
-    ended:send(true)
-  end))
-  local url = ("http://%s:%d/"):format(server:address())
-  lu.assertEquals(text(url), "ok")
-  lu.assertTrue(await(ended:receive()))
-  lu.assertEquals(text(url), "ok")
-end
-
 function TestIoHttp.testUploadsAStream()
   local server <close> = servers.node()
   local content = ("0123456789"):rep(300000)

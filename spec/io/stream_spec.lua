@@ -114,7 +114,7 @@ function TestIoStream.testErrorsJoinWithStrings()
   local a = pair()
   a:close()
   local err = rejects("EBADF", a:read())
-  lu.assertEquals("<" .. err .. ">", "<EBADF: bad file descriptor, read>")
+  lu.assertEquals("<" .. err .. ">", "<EBADF: the stream is closed, or its scope has ended, read>")
   lu.assertErrorMsgContains("concatenate a nil", function() return err .. nil end)
 end
 

@@ -113,6 +113,34 @@ function TestIoWatch.testAFloodThatTheSystemDropsIsMadeUpFor()
   lu.assertTrue(upTo(changes, dir .. "/late/file")[dir])
 end
 
+function TestIoWatch.testAFloodElsewhereHidesNoChange()
+  shell.skip_on("windows", "it overflows the queue that Linux has")
+  local dir = folder("mkdir -p busy quiet/inner; touch busy/file")
+  local file <close> = await(fs.watch(dir .. "/busy/file"))
+  local quiet <close> = await(fs.watch(dir .. "/quiet/inner"))
+  sh("(cd busy; seq 17000 | xargs touch); echo x > busy/file; touch quiet/inner/new", dir)
+  lu.assertEquals(await(file:receive()).path, dir .. "/busy/file")
+  upTo(quiet, dir .. "/quiet/inner/new")
+end
+
+function TestIoWatch.testAFileSurvivesTheRemovalOfItsFolders()
+  shell.skip_on("windows", "it does not say that a watched folder is gone")
+  local dir = folder("mkdir -p a/b; touch a/b/file")
+  local changes <close> = await(fs.watch(dir .. "/a/b/file"))
+  for _, steps in ipairs({
+    { "rm -r a", "mkdir a", "mkdir a/b" },
+    { "rm -r a; mkdir -p a/b" },
+    { "mv a/b a/c", "touch a/b; rm a/b", "mv a/c a/b" },
+  }) do
+    for _, step in ipairs(steps) do
+      sh(step, dir)
+      drain(changes)
+    end
+    sh("echo x >> a/b/file", dir)
+    lu.assertEquals(await(changes:receive()), { path = dir .. "/a/b/file" })
+  end
+end
+
 function TestIoWatch.testEndsByCloseCancelOrTimeOut()
   local source = [[
     local fs, loophost = require("loophost.fs"), require("loophost")

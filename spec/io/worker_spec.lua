@@ -187,6 +187,29 @@ function TestIoWorker.testExitRunsTheExitHandlers()
   lu.assertEquals(await(start('require("loophost").exitCode = 5 os.exit()'):wait()), 5)
 end
 
+function TestIoWorker.testAnExitHandlerMayChangeTheStatus()
+  local w = start('require("loophost").on("exit", function() os.exit(4) end) os.exit(3)')
+  lu.assertEquals(await(w:wait()), 4)
+end
+
+function TestIoWorker.testItsChildrenAreGoneWhenTheProgramEnds()
+  shell.skip_on("windows", "a child cannot ignore the stop")
+  local path = script([[
+    local argv = { "sh", "-c", "trap '' TERM; echo; exec sleep 20" }
+    local options = { stdin = "ignore", stdout = "pipe", stderr = "ignore" }
+    local child = await(require("loophost.process").spawn(argv, options))
+    await(child.stdout:read())
+    parent:addEventListener("message", print)
+    KEPT = setmetatable({}, { __gc = function() os.execute("sleep 0.3") end })
+    parent:postMessage(child.pid)]])
+  local source = [[require("loophost.worker").new(...):addEventListener("message", function(pid)
+    io.write(pid)
+    os.exit(0)
+  end)]]
+  local pid = support.run({ source = source, args = { path } })
+  lu.assertNotEquals(select(3, shell.exec("kill -0 " .. pid)), 0)
+end
+
 function TestIoWorker.testAnErrorInAFinalizerIsShown()
   local path = script('setmetatable({}, { __gc = function() error("in gc") end })')
   local _, err = support.run({ source = 'require("loophost.worker").new(...)', args = { path } })

@@ -28,7 +28,7 @@ typedef struct Transfer {
     size_t head_size;
     Bytes head, url;
     const char *location; // in `head`, if it is a redirect to follow
-    bool has_head;
+    bool is_sent, has_head;
 
     Bytes ahead; // what the body has not asked for yet
     bool is_paused, is_resuming;
@@ -119,6 +119,20 @@ static size_t on_room(char *space, size_t one, size_t room, void *data) {
     return size;
 }
 
+// libcurl sends a request again if a kept connection ends with no answer. But the server may have
+// acted on it, so that is only for the methods that can be repeated.
+static int before_sending(void *data, char *peer, char *local, int peer_port, int local_port) {
+    (void)peer, (void)local, (void)peer_port, (void)local_port;
+    static const char repeatable[][8] = {"GET", "HEAD", "PUT", "DELETE", "OPTIONS"};
+    Transfer *transfer = data;
+    bool may_send = !transfer->is_sent;
+    for (size_t i = 0; i < sizeof repeatable / sizeof *repeatable; i++)
+        may_send |= strcmp(transfer->request.is.method, repeatable[i]) == 0;
+    transfer->is_sent = true;
+    if (!may_send) fail(transfer, (Refusal){"ECONNRESET", "the connection closed with no answer"});
+    return may_send ? CURL_PREREQFUNC_OK : CURL_PREREQFUNC_ABORT;
+}
+
 // ---- Going on ----
 
 static void start(Transfer *transfer) {
@@ -130,6 +144,9 @@ static void start(Transfer *transfer) {
         return;
     }
     exchange->client->uses_tls |= transfer->request.uses_tls;
+    transfer->is_sent = false;
+    curl->easy_setopt(easy, CURLOPT_PREREQFUNCTION, before_sending);
+    curl->easy_setopt(easy, CURLOPT_PREREQDATA, transfer);
     curl->easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
     curl->easy_setopt(easy, (CURLoption)LEAVE_LOOKUPS, 1L);
     // With a connection for each transfer, a body that waits holds back its sender and no other.
@@ -311,7 +328,9 @@ static void on_outgoing(lua_State *L, void *data) {
         transfer->failure.code || (has_responded(transfer) && !transfer->exchange.body))
         return;
     lua_settop(L, 2);
-    if (!lua_toboolean(L, 1)) {
+    bool is_cut = lua_toboolean(L, 1) && lua_isnil(L, 2) && stream_is_closing(transfer->upload);
+    if (is_cut) push_system_error(L, UV_EBADF, "read", NULL);
+    if (is_cut || !lua_toboolean(L, 1)) {
         fail_as_upload(L, transfer);
         return;
     }
@@ -351,13 +370,14 @@ static void transfer_stop(IoJob *job) {
     if (!transfer->exchange.client) return;
     client_remove(&transfer->exchange);
     request_free(&transfer->request, curl_of(transfer));
-    bytes_free(&transfer->head);
-    bytes_free(&transfer->url);
     bytes_free(&transfer->ahead);
     bytes_free(&transfer->outgoing);
 }
 
+// A finalizer may stop the transfer while the response is made from its head and URL.
 static void transfer_destroy(IoJob *job) {
+    bytes_free(&((Transfer *)job)->head);
+    bytes_free(&((Transfer *)job)->url);
     if (((Transfer *)job)->upload) job_unref(((Transfer *)job)->upload);
 }
 

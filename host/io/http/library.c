@@ -4,8 +4,6 @@
 
 #include "port/http.h"
 
-enum { OLDEST_CURL_NUMBER = 0x074e00 };
-
 static bool open_library(uv_lib_t *library) {
     static const char *const names[] = {LIBCURL_NAMES};
     for (size_t i = 0; i < sizeof names / sizeof *names; i++) {

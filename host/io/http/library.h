@@ -5,14 +5,15 @@
 
 #include "io/backend.h"
 
+#define OLDEST_CURL "7.80"
+#define OLDEST_CURL_NUMBER 0x075000
+
 #if __has_include(<curl/curl.h>)
 #include <curl/curl.h>
-#if LIBCURL_VERSION_NUM >= 0x074e00
+#if LIBCURL_VERSION_NUM >= OLDEST_CURL_NUMBER
 #define HAS_CURL
 #endif
 #endif
-
-#define OLDEST_CURL "7.78"
 
 #ifdef HAS_CURL
 

@@ -80,6 +80,7 @@ Arguments request_check(lua_State *L, const Curl *curl) {
     Arguments arguments = {.url = check_text(L, URL)};
     luaL_argcheck(L, is_one_line(arguments.url, strlen(arguments.url)), URL, "has a line break");
     if (!lua_istable(L, OPTIONS)) check_no_more(L, URL);
+    if (lua_isinteger(L, OPTIONS)) lua_settop(L, URL); // the index that Promise.map adds
     check_no_more(L, OPTIONS);
     lua_settop(L, OPTIONS);
     check_options(L, OPTIONS,

@@ -47,25 +47,53 @@ const char *head_find(const Bytes *head, const char *name) {
     return NULL;
 }
 
+// Replaces the list of values on top of the stack with their text.
+static void join_values(lua_State *L, const char *name) {
+    int list = lua_gettop(L);
+    luaL_Buffer text;
+    luaL_buffinit(L, &text);
+    for (lua_Integer i = 1; i <= (lua_Integer)lua_rawlen(L, list); i++) {
+        // A cookie has commas of its own.
+        if (i > 1) luaL_addstring(&text, strcmp(name, "set-cookie") == 0 ? "\n" : ", ");
+        lua_rawgeti(L, list, i);
+        luaL_addvalue(&text);
+    }
+    luaL_pushresult(&text);
+    lua_remove(L, list);
+}
+
+// The values of a repeated name are gathered first, as joining one by one takes quadratic time.
 static void push_headers(lua_State *L, const Bytes *head) {
     lua_createtable(L, 0, 8);
+    int headers = lua_gettop(L);
+    bool has_lists = false;
     for (const char *at = head->memory; at && at < head->memory + head->size;
          at = after(after(at))) {
-        // A cookie has commas of its own.
-        if (lua_getfield(L, -1, at) == LUA_TNIL)
-            lua_pushstring(L, after(at));
-        else
-            lua_pushfstring(L, strcmp(at, "set-cookie") == 0 ? "%s\n%s" : "%s, %s",
-                            lua_tostring(L, -1), after(at));
-        lua_setfield(L, -3, at);
-        lua_pop(L, 1);
+        int type = lua_getfield(L, headers, at);
+        if (type == LUA_TSTRING) {
+            has_lists = true;
+            lua_createtable(L, 2, 0);
+            lua_insert(L, -2);
+            lua_rawseti(L, -2, 1);
+        }
+        lua_pushstring(L, after(at));
+        if (type != LUA_TNIL) lua_rawseti(L, -2, (lua_Integer)lua_rawlen(L, -2) + 1);
+        lua_setfield(L, headers, at);
+        lua_settop(L, headers);
     }
+    for (lua_pushnil(L); has_lists && lua_next(L, headers); lua_settop(L, headers + 1)) {
+        if (!lua_istable(L, -1)) continue;
+        const char *name = lua_tostring(L, -2);
+        join_values(L, name);
+        lua_setfield(L, headers, name);
+    }
+    lua_settop(L, headers);
 }
 
 // ---- text() ----
 
 typedef struct Text {
-    IoJob job;
+    IoJob job; // its anchor is the body, which must not close as garbage
     Stream *body;
 } Text;
 
@@ -80,6 +108,9 @@ static void on_read(lua_State *L, void *data) {
     Text *text = data;
     lua_settop(L, 2);
     if (!lua_toboolean(L, 1)) {
+        job_reject(L, &text->job);
+    } else if (lua_isnil(L, 2) && stream_is_closing(text->body)) {
+        push_system_error(L, UV_EBADF, "text", NULL);
         job_reject(L, &text->job);
     } else if (lua_isnil(L, 2) || lua_rawlen(L, 2) <= TEXT_LIMIT) {
         if (lua_isnil(L, 2)) lua_pushliteral(L, "");
@@ -107,6 +138,8 @@ static int method_text(lua_State *L) {
     if (!text) return 1;
     lh_set_ref(io->loop, text->job.id, false); // that is for its read to do
     text->body = job_ref((IoJob *)body);
+    lua_pushvalue(L, 2);
+    text->job.anchor = luaL_ref(L, LUA_REGISTRYINDEX);
     lua_pushcfunction(L, stream_method_read);
     lua_pushvalue(L, 2);
     lua_pushinteger(L, TEXT_LIMIT + 1);
