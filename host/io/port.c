@@ -76,7 +76,8 @@ static bool receive(Port *port) {
 // Queues a task for each record, or one for the worker's end.
 static void schedule(Port *port) {
     if (port->job.queued || !port->job.id) return;
-    bool has_all = receive(port);
+    // What has been received must not move: a finalizer may have come here from a delivery.
+    bool has_all = port->received.size == 0 && receive(port);
     int count = 0;
     for (size_t at = 0; at < port->received.size && count < MESSAGES_PER_TURN; count++) {
         at += sizeof(Record) + record_at(&port->received, at).size;
