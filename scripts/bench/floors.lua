@@ -1,4 +1,4 @@
--- The first four programs of programs.lua with no loophost: pooled coroutines and a plain queue.
+-- The programs of programs.lua with no loophost: pooled coroutines and a plain queue.
 -- There are no promises, tracebacks or cancels: this is what the work itself costs in Lua. With a
 -- fourth argument "luv", an idle handle of luv runs the queue once a turn.
 local harness = dofile((arg[0]:gsub("[^/]*$", "harness.lua")))

@@ -36,7 +36,7 @@ end
 print(("## Figures\n\nThe best of %d runs, with %s."):format(RUNS, versions))
 suite("headline", ours)
 suite("programs", ours)
-if rowsOf("more")[1] then suite("more", ours) end
+suite("more", ours)
 list("Other rows that `" .. best .. "` loses to Node", "others", { best, "node" }, function(times)
   local speed = times.node and times[best] and times.node / times[best]
   return speed and speed < 1 and ("%.2fx"):format(speed)

@@ -34,7 +34,7 @@ end
 local LUA, BUN = setting("LUA", "lua5.4"), setting("BUN", "bun")
 local NODE = joined(setting("NODE", "node"), "--trace-event-file-pattern=/dev/null")
 local IN_JAVASCRIPT =
-  { workloads = "workloads.js", programs = "programs.js", costs = "workloads.js" }
+  { workloads = "workloads.js", programs = "programs.js", more = "more.js", costs = "workloads.js" }
 
 -- Each is the start of a command line. One with `scripts` is a peer, which has only those. One with
 -- `version` may be missing.
@@ -118,7 +118,8 @@ end
 runtimes.rows = {}
 for _, part in ipairs({
   { script = "workloads", group = "others", first = "headline", count = 12 },
-  { script = "programs", group = "more", first = "programs", count = 4 },
+  { script = "programs", group = "programs", count = 0 },
+  { script = "more", group = "more", count = 0 },
   { script = "scopes", group = "scopes", count = 0 },
   { script = "workloads", group = "others", count = 0, file = "host.c", pattern = '"(c_[%w_]+)"' },
 }) do

@@ -84,8 +84,9 @@ end
 
 local function probe(name, row, size) return runtimes.numbers(name, "costs", row, size, "node") end
 
-local function startUp(name, code)
+local function startUp(name)
   local runtime, times = runtimes.all[name], {}
+  local code = (name == "node" or name == "bun") and "console.log('1')" or "print(1)"
   for i = 1, runtime.isThere and 21 or 0 do
     local start = loophost.now()
     assert(runtimes.output(joined(runtime, "-e", code)) == "1\n")
@@ -94,37 +95,49 @@ local function startUp(name, code)
   return percentile(times, 0.5)
 end
 
-local function printCost(what, ...)
-  local values = { ... }
-  for i = 1, 4 do
-    values[i] = cell("%.2f", values[i]):gsub("^(%d%d+)%..*", "%1")
+-- `measure` gives a runtime's figure, or nil if it is missing.
+local function beside(format, names, measure)
+  local parts = {}
+  for _, name in ipairs(names) do
+    local value = measure(name)
+    local label = name == "floor" and "lua5.4" or name
+    parts[#parts + 1] = value and label .. " " .. format:format(value) or nil
   end
-  printRow({ what, table.unpack(values, 1, 4) })
+  return table.concat(parts, ", ")
 end
 
+local MEMORY = [[
+
+A pending timer takes %.0f bytes, or %.0f with a delay of its own; a promise with its handler %.0f; a
+suspended async function %.0f. After bursts of a million of each kind of job, %.0f KB stay.]]
+
+local WAITING = [[
+Milliseconds from start to a printed line: %s. Of CPU in 2 idle seconds: %s.
+By which a timer is late, as the median: %s; at the 99th percentile: %s.]]
+
 function tables.costs()
-  printHead({ "cost", "loophost", "node", "bun", "lua5.4" })
-  printCost("bytes for a pending timer", probe("host", "timer", 1000000)[1])
-  printCost("the same, with a delay of its own", probe("host", "distinct_timer", 1000000)[1])
-  printCost("bytes for a pending promise and its handler", probe("host", "promise", 1000000)[1])
-  printCost("bytes for a suspended async function", probe("host", "async", 100000)[1])
-  printCost("KB kept after bursts of a million", probe("host", "burst", 1000000)[1])
-  printCost(
-    "ms from start to a printed line",
-    startUp("command", "print(1)"),
-    startUp("node", "console.log('1')"),
-    startUp("bun", "console.log('1')"),
-    startUp("floor", "print(1)")
+  local function weigh(what, count) return probe("host", what, count or 1000000)[1] end
+  print(
+    MEMORY:format(
+      weigh("timer"),
+      weigh("distinct_timer"),
+      weigh("promise"),
+      weigh("async", 100000),
+      weigh("burst")
+    )
   )
-  local idle, median, tail = {}, {}, {}
-  for i, name in ipairs({ "command", "node", "bun" }) do
-    local lateness = probe(name, "lateness", 300)
-    idle[i] = probe(name, "idle", 2000)[1]
-    median[i], tail[i] = percentile(lateness, 0.5), percentile(lateness, 0.99)
+  local loops, lateness = { "command", "node", "bun" }, {}
+  for _, name in ipairs(loops) do
+    lateness[name] = probe(name, "lateness", 300)
   end
-  printCost("CPU ms in 2 idle seconds", table.unpack(idle, 1, 3))
-  printCost("ms that a timer is late, median", table.unpack(median, 1, 3))
-  printCost("the same, 99th percentile", table.unpack(tail, 1, 3))
+  print(
+    WAITING:format(
+      beside("%.1f", joined(loops, "floor"), startUp),
+      beside("%.2f", loops, function(name) return probe(name, "idle", 2000)[1] end),
+      beside("%.2f", loops, function(name) return percentile(lateness[name], 0.5) end),
+      beside("%.2f", loops, function(name) return percentile(lateness[name], 0.99) end)
+    )
+  )
 end
 
 return tables

@@ -29,7 +29,7 @@ end
 --- Every row, with `each` times, or `hosted` for one that needs the C host.
 local function everyRow(each, hosted)
   local counts = {}
-  for _, script in ipairs({ "workloads", "programs", "scopes" }) do
+  for _, script in ipairs({ "workloads", "programs", "more", "scopes" }) do
     local source = shell.read("scripts/bench/" .. script .. ".lua")
     for name in source:gmatch("function workloads%.([%w_]+)") do
       counts[name] = name:find("^c_") and hosted or each
