@@ -52,6 +52,12 @@ local scripts = {
     scope:run(each, function() loophost.scope():run(queueMicrotask, print) end)
     scope:pause()
     scope:cancel()]],
+  CleanUpThatLeavesMicrotasks = [[
+    scope:run(each, async(function()
+      local _ <close> = loophost.defer(function() done(queueMicrotask(print)) end)
+      await(Promise.delay(math.huge))
+    end))
+    scope:cancel()]],
   CancellingManyScopes = [[
     local scopes = {}
     each(function(i) scopes[i] = loophost.scope() scopes[i]:run(async(deferring)) end)

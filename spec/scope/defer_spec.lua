@@ -153,6 +153,34 @@ for name, link in pairs(links) do
   )
 end
 
+TestDefer.testMayJoinTheWorkOfItsFunction = cancelled(
+  { "worker at 10", "first", "second", "joined" },
+  function(log)
+    local worker
+    local _ <close> = defer(function()
+      s.reasonOf(worker)
+      log("joined")
+    end)
+    worker = async(function()
+      local _ <close> = slow(log, "worker")
+      forever()
+    end)()
+    worker = worker:finally(s.say(log, "first")):andThen(log):finally(s.say(log, "second"))
+    forever()
+  end
+)
+
+TestDefer.testMayBeJoiningItAlready = cancelled({ "worker at 10", "joined" }, function(log)
+  local worker = async(function()
+    local _ <close> = slow(log, "worker")
+    forever()
+  end)()
+  local _ <close> = defer(function()
+    s.reasonOf(worker)
+    log("joined")
+  end)
+end)
+
 TestDefer.testInnerScopesAndNewerFunctionsGoFirst = cancelled(
   { "inner at 10", "new at 20", "old at 30" },
   function(log)
@@ -430,6 +458,24 @@ TestCancelPromise.testGoesOnWhenAnInnerScopeIsCancelledMeanwhile = function()
     end)()
   end
 end
+
+TestCancelPromise.testOfAScopeThatEndsOutOfTurn = s.order({ "a at 10", "ended" }, function(log)
+  local world = loophost.scope()
+  local inner = world
+    :run(start, log, function()
+      local _ <close> = defer(s.noop)
+      forever()
+    end)
+    :run(loophost.scope)
+  inner:run(function() local _ <close> = slow(log, "a") end)
+  world:run(start, log, function()
+    local _ <close> = defer(function() s.sleep(50) end)
+    forever()
+  end)
+  local ended = inner:cancel()
+  await(Promise.all({ world:cancel(), ended }))
+  log("ended")
+end)
 
 TestCancelPromise.testWaiterOutsideHearsAfterTheCleanUp = s.order(
   { "a at 10", "true" },

@@ -102,6 +102,20 @@ local steps = {
     dawdle()
   end,
   function(world) world.disturb() end,
+  function(world) -- where nothing can wait
+    newScope(world):run(function()
+      world.deferred = world.deferred + 1
+      local _ <close> = loophost.defer(function()
+        dawdle()
+        world.cleaned = world.cleaned + 1
+      end)
+    end)
+  end,
+  function(world, depth, block)
+    local worker = async(perform)(world, depth, block):finally(s.noop)
+    local _ <close> = loophost.defer(function() attempt(world, worker) end)
+    dawdle()
+  end,
 }
 
 function perform(world, depth, block)

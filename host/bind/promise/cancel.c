@@ -267,12 +267,60 @@ static void sweep(Runtime *rt, lua_State *L, Scope *scope) {
 
 // ---- Unwinding the rest ----
 
-static Scope *newest_lingering(const Runtime *rt, const Scope *scope) {
-    for (TaskRef ref = scope->lists[LIST_CHILDREN].last; ref;
-         ref = task_extra(&rt->tasks, ref)->prev)
-        if (anchored_scope(rt, ref)->lingers || anchored_scope(rt, ref)->is_shield)
-            return anchored_scope(rt, ref);
+// An inner scope that has ended stays in the list until its microtasks have been dropped. Past this
+// many, a cancel lets that happen before it goes on.
+#define MOST_PASSED 64
+
+// What a search of the inner scopes has met before the newest one that lingers.
+typedef struct Passed {
+    size_t ended, shields;
+} Passed;
+
+static Scope *newest_lingering(const Runtime *rt, const Scope *scope, Passed *passed) {
+    *passed = (Passed){0};
+    for (TaskRef ref = scope->lists[LIST_CHILDREN].last; ref && passed->shields <= MOST_PASSED;
+         ref = task_extra(&rt->tasks, ref)->prev) {
+        Scope *child = anchored_scope(rt, ref);
+        if (child->lingers) return child;
+        ++*(child->is_shield ? &passed->shields : &passed->ended);
+    }
     return NULL;
+}
+
+// A clean-up that was under way holds up its own function and the older ones. It may be waiting
+// for a newer one.
+static bool is_held_up(Runtime *rt, lua_State *L, const Scope *scope, const Passed *passed) {
+    TaskRef next = scope->lists[LIST_POSTPONED].last;
+    if (!passed->shields) return false;
+    if (!next || passed->shields > MOST_PASSED) return true;
+    const Promise *awaited = async_push_awaited(rt, L, member_promise(rt, next));
+    lua_pop(L, 1);
+    return awaited && promise_scope(rt, awaited)->is_shield;
+}
+
+// The `finally` handlers on the promise at `first` go next, since an older clean-up may await them.
+static void advance_handlers(Runtime *rt, lua_State *L, int first) {
+    int found = lua_gettop(L) + 1, index = found + 1;
+    lua_Integer count = 0;
+    lua_newtable(L);
+    lua_pushvalue(L, first);
+    do {
+        const Promise *promise = lua_touserdata(L, index);
+        for (lua_Integer at = 0; (at = promise_next_waiter(L, index, promise, at));
+             lua_settop(L, index)) {
+            const Promise *waiter = lua_touserdata(L, -1);
+            if (!waiter->doomed || waiter->role == ROLE_ELEMENT || waiter->role >= ROLE_ALL)
+                continue;
+            if (!waiter->member) {
+                lua_rawseti(L, found, ++count);
+            } else if (waiter->role == ROLE_FINALLY && task_scope(rt, waiter->member)->lingers) {
+                scope_unlink(rt, waiter->member);
+                scope_link_last(rt, waiter->member, LIST_POSTPONED);
+            }
+        }
+        lua_settop(L, found);
+    } while (lua_rawgeti(L, found, count--) != LUA_TNIL);
+    lua_settop(L, found - 1);
 }
 
 // False if its function is running, and will ask for a review when it stops.
@@ -280,12 +328,13 @@ static bool unwind_member(Runtime *rt, lua_State *L, TaskRef ref) {
     Promise *promise = member_promise(rt, ref);
     for (const Activation *activation = rt->activation; activation; activation = activation->parent)
         if (activation->promise == promise) return false;
-    if (!promise->has_defers || !async_thread(promise)) {
-        cancel_member(rt, L, ref);
-        return true;
-    }
     task_push_value(rt, L, ref);
-    async_unwind(rt, L, lua_gettop(L), promise);
+    if (promise->has_defers && async_thread(promise)) {
+        async_unwind(rt, L, lua_gettop(L), promise);
+    } else {
+        if (promise->arity != ARITY_NONE) advance_handlers(rt, L, lua_gettop(L));
+        if (promise->member) cancel_member(rt, L, promise->member); // unless a finalizer has
+    }
     lua_pop(L, 1);
     return true;
 }
@@ -306,15 +355,20 @@ static void end_lingering(Runtime *rt, lua_State *L, Scope *scope) {
 static bool unwind(Runtime *rt, lua_State *L, Scope *scope) {
     scope_enter(rt, scope);
     luaL_checkstack(L, LUA_MINSTACK, NULL);
-    while (scope->lingers) {
-        Scope *child = newest_lingering(rt, scope);
+    for (Passed passed = {0}; scope->lingers;) {
+        if (passed.ended > MOST_PASSED) {
+            scope_request_review(rt, scope);
+            return false;
+        }
+        Scope *child = newest_lingering(rt, scope, &passed);
         if (child) {
-            if (child->is_shield) return false;
             scope_ref_idly(child);
             bool has_ended = unwind(rt, L, child);
             scope_enter(rt, scope);
             scope_unref_idle(rt, child);
             if (!has_ended) return false;
+        } else if (is_held_up(rt, L, scope, &passed)) {
+            return false;
         } else if (scope->lists[LIST_WORK].last) {
             return false; // a clean-up has cancelled it again, in the middle of its sweep
         } else if (scope->lists[LIST_POSTPONED].last) {
@@ -375,7 +429,19 @@ void scope_cancel_at(Runtime *rt, lua_State *L, int index) {
     if (!succeeded) raise_failure(L, false);
 }
 
+static bool has_nothing_to_unwind(const Runtime *rt, const Scope *scope) {
+    Passed passed;
+    return scope->is_swept && !scope->lists[LIST_WORK].last && !scope->lists[LIST_POSTPONED].last &&
+           !scope->lists[LIST_KEPT].last && !newest_lingering(rt, scope, &passed) &&
+           !passed.shields;
+}
+
 void scope_continue_cancel(Runtime *rt, lua_State *L, Scope *scope) {
+    // With no work it would lose its anchor before its turn came, and its parent would forget it.
+    if (scope->parent->lingers && has_nothing_to_unwind(rt, scope)) {
+        end_lingering(rt, L, scope);
+        return;
+    }
     Scope *outermost = scope;
     while (outermost->parent->lingers) outermost = outermost->parent;
     scope_ref_idly(outermost);
