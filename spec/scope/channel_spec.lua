@@ -169,6 +169,7 @@ TestChannel.testAMessageGoesOnToTheNextReceiver = spec.async(function()
   local channel, scope = loophost.channel(), loophost.scope()
   local first, second = scope:run(channel.receive, channel), channel:receive()
   channel:send("job", 2)
+  lu.assertStrContains(tostring(first), "fulfilled") -- a debugging print takes nothing
   scope:cancel()
   lu.assertTrue(loophost.isCancelled(s.reasonOf(first)))
   s.assertFulfils(second, "job", 2)

@@ -152,10 +152,10 @@ local function play(seed)
   end
   lu.assertEquals(world.problems, {})
   lu.assertEquals(world.cleaned, world.deferred, "clean-ups")
+  s.sleep(10)
   for _, promise in ipairs(world.promises) do
     lu.assertNotEquals(promise:status(), "pending")
   end
-  s.sleep(10)
   lu.assertNil(select(2, next(world.unheard)), "an error was lost")
 end
 

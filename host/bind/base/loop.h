@@ -55,6 +55,7 @@ struct lh_scope {
     Time time_used;
 
     bool is_shield;    // deferred clean-up is running in it, and no cancel reaches it
+    bool is_late;      // a shield that was made after its owner's cancel
     bool lingers;      // it is cancelled, and deferred clean-up in it has yet to end
     bool is_swept;     // a cancel has begun to drop its work
     uint32_t unjudged; // of a group: its rejections that may yet get a handler

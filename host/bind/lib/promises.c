@@ -93,13 +93,15 @@ static const char *status_of(Runtime *rt, lua_State *L, const char *usage) {
     static const char *const names[] = {"pending", "fulfilled", "rejected"};
     Promise *self = check_promise(rt, L, usage);
     promise_catch_up(rt, L, 1, self);
-    if (self->lent && self->state == FULFILLED)
-        promise_take_values(L, 1, self); // it cannot go back now
     return names[self->state];
 }
 
 static int status(lua_State *L) {
-    lua_pushstring(L, status_of(runtime_of(L), L, "p:status()"));
+    const char *state = status_of(runtime_of(L), L, "p:status()");
+    Promise *self = lua_touserdata(L, 1);
+    // A script may act on this, so the values cannot go back now.
+    if (self->lent && self->state == FULFILLED) promise_take_values(L, 1, self);
+    lua_pushstring(L, state);
     return 1;
 }
 

@@ -274,15 +274,17 @@ static void sweep(Runtime *rt, lua_State *L, Scope *scope) {
 // What a search of the inner scopes has met before the newest one that lingers.
 typedef struct Passed {
     size_t ended, shields;
+    bool must_wait; // for a clean-up that began after the cancel, or for very many
 } Passed;
 
 static Scope *newest_lingering(const Runtime *rt, const Scope *scope, Passed *passed) {
     *passed = (Passed){0};
-    for (TaskRef ref = scope->lists[LIST_CHILDREN].last; ref && passed->shields <= MOST_PASSED;
+    for (TaskRef ref = scope->lists[LIST_CHILDREN].last; ref && !passed->must_wait;
          ref = task_extra(&rt->tasks, ref)->prev) {
         Scope *child = anchored_scope(rt, ref);
         if (child->lingers) return child;
         ++*(child->is_shield ? &passed->shields : &passed->ended);
+        passed->must_wait = (child->is_shield && child->is_late) || passed->shields > MOST_PASSED;
     }
     return NULL;
 }
@@ -292,7 +294,7 @@ static Scope *newest_lingering(const Runtime *rt, const Scope *scope, Passed *pa
 static bool is_held_up(Runtime *rt, lua_State *L, const Scope *scope, const Passed *passed) {
     TaskRef next = scope->lists[LIST_POSTPONED].last;
     if (!passed->shields) return false;
-    if (!next || passed->shields > MOST_PASSED) return true;
+    if (!next || passed->must_wait) return true;
     const Promise *awaited = async_push_awaited(rt, L, member_promise(rt, next));
     lua_pop(L, 1);
     return awaited && promise_scope(rt, awaited)->is_shield;

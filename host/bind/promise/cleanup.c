@@ -57,6 +57,7 @@ static void lift_shield(Runtime *rt, lua_State *L, Scope *shield) {
 static Promise *start_in_shield(Runtime *rt, lua_State *L) {
     Scope *shield = scope_new(rt, L);
     shield->is_shield = true;
+    shield->is_late = rt->scope->cancelled;
     shield->shown_as = rt->scope->shown_as;
     scope_ref(rt, L);
     for (Scope *outer = rt->scope; outer->cancelled; outer = outer->parent) outer->lingers = true;
