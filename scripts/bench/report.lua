@@ -50,4 +50,10 @@ list(
 if SIZE < 1e6 then return end
 tables.costs()
 local game = assert(runtimes.output({ (arg[1] or "build") .. "/bench/entities", "30" }))
-print(("\n```\n%s```"):format(game:match("^.-\n\n"):sub(1, -2)))
+local frames = {}
+for form, ms, watched in game:match("x by watchdog\n(.-\n)\n"):gmatch("(.-)  +([%d.]+)(.-)\n") do
+  local factor = watched:match("[%d.]+$")
+  frames[#frames + 1] = ("%s %s%s"):format(form, ms, factor and " (" .. factor .. "x)" or "")
+end
+local lead = "Milliseconds for a frame of 10,000 entities, and the factor under a watchdog"
+print(("\n%s: %s."):format(lead, table.concat(frames, "; ")))

@@ -108,8 +108,8 @@ end
 
 local MEMORY = [[
 
-A pending timer takes %.0f bytes, or %.0f with a delay of its own; a promise with its handler %.0f; a
-suspended async function %.0f. After bursts of a million of each kind of job, %.0f KB stay.]]
+A pending timer takes %.0f bytes, or %.0f with a delay of its own; a promise with its
+handler %.0f; a suspended async function %.0f. After bursts of a million jobs, %.0f KB stay.]]
 
 local WAITING = [[
 Milliseconds from start to a printed line: %s. Of CPU in 2 idle seconds: %s.
