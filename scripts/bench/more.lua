@@ -105,10 +105,10 @@ end
 -- 500 queries at a time each load a user, and then four friends. A loader merges equal keys, and
 -- sends those of one turn as a batch. Counts loads.
 function workloads.batch_loader()
-  local queries, cache, batch = math.max(1, N // 5), {}, nil
+  local queries, cache, batch = math.max(1, N // 5), {}, {}
   local function send()
     local sent = batch
-    cache, batch = {}, nil
+    cache, batch = {}, {}
     soon():andThen(function()
       for _, entry in ipairs(sent) do
         entry.resolve({ id = entry.key, count = 1 })
@@ -117,10 +117,7 @@ function workloads.batch_loader()
   end
   local function load(key)
     if cache[key] then return cache[key] end
-    if not batch then
-      batch = {}
-      setImmediate(send)
-    end
+    if not batch[1] then setImmediate(send) end
     local promise, resolve = Promise.withResolvers()
     cache[key], batch[#batch + 1] = promise, { key = key, resolve = resolve }
     return promise

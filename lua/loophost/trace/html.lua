@@ -174,16 +174,13 @@ return function(write, options)
     end,
     scope = function(note)
       if not hasRoom() then return end
-      event(
-        note,
-        {
-          change = note.change,
-          name = note.name,
-          isGroup = note.isGroup,
-          speed = note.speed,
-          origin = included(note.origin),
-        }
-      )
+      event(note, {
+        change = note.change,
+        name = note.name,
+        isGroup = note.isGroup,
+        speed = note.speed,
+        origin = included(note.origin),
+      })
     end,
     fail = function(note, failure)
       if not hasRoom() then return end
