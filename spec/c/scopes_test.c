@@ -208,11 +208,13 @@ static void shutdown_runs_clean_up_newest_first(void) {
                            "loophost.on('exit', function() log('exit') end)\n"
                            "wait('task') loophost.group(wait, 'group')\n"
                            "local scope = loophost.scope() scope:run(wait, 'paused')\n"
+                           "loophost.scope():run(function() setInterval(print, 1)\n"
+                           "  loophost.on('exit', function() log('scoped exit') end) end)\n"
                            "scope:setSpeed(0) scope:pause() await(wait('callee'))");
         lh_main(h->loop, h->L, 0);
         CHECK(lh_shutdown(h->loop, 60000));
         CHECK_EQUAL(lh_finish(h->loop, 0), 0);
-        CHECK_LOG(h, "paused | group | callee | task | plain | main | exit");
+        CHECK_LOG(h, "paused | group | callee | task | plain | main | exit | scoped exit");
         CHECK_EQUAL(lh_step(h->loop, NULL), LH_IDLE);
         CLOSE(h);
     }

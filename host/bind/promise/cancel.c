@@ -369,10 +369,9 @@ static bool unwind(Runtime *rt, lua_State *L, Scope *scope) {
             scope_enter(rt, scope);
             scope_unref_idle(rt, child);
             if (!has_ended) return false;
-        } else if (is_held_up(rt, L, scope, &passed)) {
-            return false;
-        } else if (scope->lists[LIST_WORK].last) {
-            return false; // a clean-up has cancelled it again, in the middle of its sweep
+        } else if (scope->lists[LIST_WORK].last || is_held_up(rt, L, scope, &passed)) {
+            return false; // the first: a clean-up has cancelled it again, in the middle of its
+                          // sweep
         } else if (scope->lists[LIST_POSTPONED].last) {
             if (!unwind_member(rt, L, scope->lists[LIST_POSTPONED].last)) return false;
         } else if (scope->lists[LIST_KEPT].last) {

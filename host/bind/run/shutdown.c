@@ -7,6 +7,7 @@
 #include "bind/promise/census.h"
 #include "bind/promise/rejections.h"
 #include "bind/run/drive.h"
+#include "bind/work/handlers.h"
 #include "bind/work/uncaught.h"
 
 // ---- Shutting down ----
@@ -92,6 +93,7 @@ static int cancel_all(lua_State *L) {
     Runtime *rt = lua_touserdata(L, 1);
     Scope *scope = lua_touserdata(L, 2);
     Loop *loop = scope->loop;
+    handlers_keep_exit(rt, L);
     lua_Integer functions = census_push(rt, L, loop);
     adopt_children(rt, L, scope);
     for (TaskRef ref = 0; (ref = tasks_after(&rt->tasks, ref));) adopt_task(rt, L, scope, ref);

@@ -38,6 +38,21 @@ void handlers_exit(Runtime *rt, lua_State *L, int code) {
     call_all(rt, L, "exit", 1, true, true);
 }
 
+void handlers_keep_exit(Runtime *rt, lua_State *L) {
+    int target = lua_gettop(L) + 1, list = target + 2;
+    shelf_push(rt, L, SHELF_HANDLERS);
+    lua_pushliteral(L, "exit");
+    for (lua_Integer i = target_push_listeners(L, target, target + 1); i > 0; i--) {
+        lua_rawgeti(L, list, i);
+        const Listener *handler = lua_touserdata(L, -1);
+        if (listener_is_live(handler) && handler->scope->loop == current_loop(rt) &&
+            !scope_paused_by(handler->scope))
+            listener_unscope(rt, L, list + 1);
+        lua_pop(L, 1);
+    }
+    lua_settop(L, target - 1);
+}
+
 // Outside every scope, so that what the back end takes for a signal serves all of its handlers.
 static bool watch(Runtime *rt, const char *name, bool wanted) {
     if (!rt->host.has_backend || !rt->host.backend.watch) return false;

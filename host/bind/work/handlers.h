@@ -11,6 +11,9 @@ bool handlers_call(Runtime *rt, lua_State *L, const char *event, int count, bool
 // Calls the "exit" handlers, once each.
 void handlers_exit(Runtime *rt, lua_State *L, int code);
 
+// Takes those that would run now out of their scopes, which a shutdown is about to cancel.
+void handlers_keep_exit(Runtime *rt, lua_State *L);
+
 // Has the back end stop watching the signals that have lost their handlers.
 void handlers_update_signals(Runtime *rt, lua_State *L);
 

@@ -103,6 +103,21 @@ void listener_remove(lua_State *L, int index) {
     for (int slot = LISTENER_FUNCTION; slot <= LISTENER_CHANGES; slot++) clear_slot(L, index, slot);
 }
 
+void listener_unscope(Runtime *rt, lua_State *L, int index) {
+    Listener *listener = lua_touserdata(L, index);
+    Scope *root = &listener->scope->loop->root;
+    if (listener->scope == root) return;
+    lua_getiuservalue(L, index, LISTENER_SCOPE);
+    lua_getiuservalue(L, -1, SCOPE_LISTENERS);
+    lua_pushvalue(L, index);
+    lua_pushnil(L);
+    lua_rawset(L, -3);
+    lua_pop(L, 2);
+    listener->scope = root;
+    scope_push(rt, L, root);
+    lua_setiuservalue(L, index, LISTENER_SCOPE);
+}
+
 void listeners_cancel(lua_State *L, int index) {
     if (lua_getiuservalue(L, index, SCOPE_LISTENERS) == LUA_TTABLE) {
         for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1)) listener_remove(L, lua_gettop(L) - 1);

@@ -32,6 +32,9 @@ void listener_join(lua_State *L, int index, int set);
 
 void listener_remove(lua_State *L, int index);
 
+// Gives a live listener that is in no set to the root of its loop.
+void listener_unscope(Runtime *rt, lua_State *L, int index);
+
 // Removes the listeners of the scope at `index`.
 void listeners_cancel(lua_State *L, int index);
 
