@@ -21,7 +21,10 @@ TestEndlessQueue = {
   testTicks = exhausts("local function f() nextTick(f) nextTick(f) end f()"),
   testTimers = exhausts("local function f() setTimeout(f) setTimeout(f) end f()"),
   testPromises = exhausts("local function f() return Promise.resolve():andThen(f) end f()"),
-  testAsyncFunctions = exhausts("local f f = async(function() await() f() f() end) f()"),
+  testAsyncFunctions = function()
+    shell.skip_on("x86", "there each of Lua's last collections can free enough for one call more")
+    exhausts("local f f = async(function() await() f() f() end) f()")()
+  end,
   testScopes = exhausts([[
     local scope = require("loophost").scope
     local function f() scope():run(setImmediate, f) scope():run(setImmediate, f) end f()]]),
