@@ -35,11 +35,11 @@ $(RELEASE)/settings: FORCE
 $(RELEASE)/loophost: $(COMMAND) $(RELEASE)/settings $(wildcard scripts/release/*) | test-programs
 	@find $(RELEASE) -name '*.gcda' -delete
 	@echo "Building the command that takes the profile"
-	@$(call release_make,$(RELEASE)/counting,-fprofile-generate -fprofile-update=single) >/dev/null
+	+@$(call release_make,$(RELEASE)/counting,-fprofile-generate -fprofile-update=single) >/dev/null
 	@echo "Training"
 	@$(TEST_ENV) scripts/release/train.sh $(RELEASE)/counting $(ALL_SPECS) >$(RELEASE)/training.log
 	@echo "Building $@"
-	@$(call release_make,$@,$(PROFILE_FLAGS)) >/dev/null
+	+@$(call release_make,$@,$(PROFILE_FLAGS)) >/dev/null
 
 # Threads count without locks, which the correction allows for. All but the last thousandth of the
 # counts are taken for hot: the default hundredth leaves out much that other programs live in.
