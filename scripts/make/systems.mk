@@ -14,10 +14,12 @@ x86_TOOLS = CC=i686-linux-gnu-gcc AR=i686-linux-gnu-ar
 wasm_TOOLS = CC=emcc AR=emar
 macos_TOOLS = CC=$(abspath scripts/systems/macos-cc) AR=$(abspath scripts/systems/macos-ar)
 
-WINE = /usr/lib/wine/wine64
+WINE_FOLDER = /usr/lib/wine
+# Wine needs some fixed addresses, and cannot start if Linux has put the heap there at random.
+WINE = setarch -R $(WINE_FOLDER)/wine64
 WINE_ENV = WINEPREFIX=$(TOOLS)/wine WINEDEBUG=-all WINEDLLOVERRIDES=mscoree,mshtml= LC_ALL=C.UTF-8
 X86_LIBS = /usr/i686-linux-gnu/lib
-windows_SETTINGS = RUNNER=$(WINE) WINDRES=x86_64-w64-mingw32-windres \
+windows_SETTINGS = RUNNER='$(WINE)' WINDRES=x86_64-w64-mingw32-windres \
 	STOCK_LUA='$(WINE) $(TOOLS)/windows/bin/lua.exe' RUNTIME_FILES="$(TOOLS)/windows/bin/*.dll"
 musl_SETTINGS = STOCK_LUA=$(TOOLS)/musl/bin/lua
 x86_SETTINGS = IO=0 LDFLAGS=-Wl,-dynamic-linker,$(X86_LIBS)/ld-linux.so.2,-rpath,$(X86_LIBS) \
@@ -47,7 +49,7 @@ $(addprefix test-,$(filter-out macos,$(SYSTEMS))): test-%: libraries-%
 start-wine:
 	@mkdir -p $(TOOLS)/wine
 	@flock -o $(TOOLS)/wine.lock env $(WINE_ENV) sh -c \
-		'$(dir $(WINE))wineserver -p120; $(WINE) cmd /c exit' </dev/null >/dev/null 2>&1
+		'$(WINE_FOLDER)/wineserver -p120; $(WINE) cmd /c exit' </dev/null >/dev/null 2>&1
 
 # The command as CMake builds it for Windows.
 .PHONY: test-windows-cmake

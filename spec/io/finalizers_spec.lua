@@ -18,6 +18,10 @@ local SWEEP = [[
   loophost.on("unhandledRejection", function() end)
   loophost.on("uncaughtException", function() end)
   collectgarbage("incremental", 1, 1000, 40)
+  if _VERSION ~= "Lua 5.4" then
+    collectgarbage("param", "pause", 1)
+    collectgarbage("param", "stepmul", 0)
+  end
   for count = 1, 300 do
     scope = loophost.scope()
     local ended, resolve = Promise.withResolvers()
