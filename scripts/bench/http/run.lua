@@ -7,18 +7,19 @@ local process = require("loophost.process")
 
 local HERE = arg[0]:match("^(.*/)") or "./"
 local peers = dofile(HERE .. "../peers.lua")
+local NODE, BUN = os.getenv("NODE") or "node", os.getenv("BUN") or "bun"
 local runs = math.tointeger(arg[1] or 3)
 
 local function isInstalled(program) return (pcall(await, process.run({ program, "--version" }))) end
 
-if not (pcall(require, "loophost.http") and isInstalled("node")) then
+if not (pcall(require, "loophost.http") and isInstalled(NODE)) then
   return print("The benchmark of fetch needs libcurl and Node.")
 end
 
 local runtimes = {
   { arg[-1], HERE .. "workloads.lua" },
-  { "node", HERE .. "workloads.js" },
-  isInstalled("bun") and { "bun", HERE .. "workloads.js" },
+  { NODE, HERE .. "workloads.js" },
+  isInstalled(BUN) and { BUN, HERE .. "workloads.js" },
 }
 
 local rows = {
@@ -27,7 +28,7 @@ local rows = {
   { "fetch, 1,000 MB download", "MB", "large", 1000, 1 },
 }
 
-local server <close> = await(process.spawn({ "node", HERE .. "server.js" }, { stdout = "pipe" }))
+local server <close> = await(process.spawn({ NODE, HERE .. "server.js" }, { stdout = "pipe" }))
 local url = ("http://127.0.0.1:%d/"):format(await(server.stdout:readLine()):match("%d+"))
 
 peers.printHead("Node", "Bun")
