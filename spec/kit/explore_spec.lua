@@ -1,20 +1,8 @@
 local loophost = require("loophost")
 local lu = require("luaunit")
+local orders = require("spec.kit.orders")
 local shell = require("spec.support.shell")
 local spec = require("loophost.spec")
-
---- The orders as sorted text. Each must come again from its key.
-local function orders(scenario, options)
-  local results, coverage = spec.explore(scenario, options)
-  lu.assertTrue(coverage.exhaustive)
-  local texts = {}
-  for i, result in ipairs(results) do
-    spec.assertOrder(result.order, scenario, { replay = result.key })
-    texts[i] = table.concat(result.order)
-  end
-  table.sort(texts)
-  return table.concat(texts, " ")
-end
 
 local function timers(...)
   local delays = { ... }
