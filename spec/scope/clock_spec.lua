@@ -191,6 +191,48 @@ TestScopeClock.testDtLeavesOutAPause = spec.async(function()
   lu.assertAlmostEquals(longest, 1000 / 60, 0.01)
 end)
 
+TestScopeClock.testDtOfAFrameIsFixedWhenItBegins = spec.async(function()
+  local scope, gaps = loophost.scope(), {}
+  await(loophost.nextFrame())
+  for _, speed in ipairs({ 0, 2, 1 }) do
+    requestAnimationFrame(function() scope:setSpeed(speed) end)
+    scope:run(requestAnimationFrame, function(_, dt) gaps[#gaps + 1] = math.floor(dt) end)
+    await(loophost.nextFrame())
+  end
+  lu.assertEquals(gaps, { 16, 0, 33 })
+end)
+
+TestScopeClock.testDtFollowsTheClockThroughChanges = seeded(30, function()
+  local outer <close> = loophost.scope()
+  local display <close> = loophost.scope()
+  local inner, before, now, frames = outer:run(loophost.scope), nil, nil, 0
+  local function watch()
+    before, now = now, inner:now()
+    requestAnimationFrame(watch)
+  end
+  display:run(requestAnimationFrame, watch)
+  local wait = math.random(2) == 1 and loophost.nextFrame
+    or function() return Promise.new(requestAnimationFrame) end
+  inner:run(async(function()
+    while true do
+      local _, dt = await(wait())
+      s.drain()
+      -- The clock shows whole milliseconds of the loop, and a frame falls between two.
+      if before then lu.assertAlmostEquals(dt, now - before, 4) end
+      frames = frames + 1
+    end
+  end))
+  s.sleep(40)
+  for _ = 1, 20 do
+    local scope, choice = math.random(2) == 1 and outer or inner, math.random(6)
+    if choice == 1 then scope:pause() end
+    if choice == 2 or choice == 3 then scope:resume() end
+    if choice > 3 then scope:setSpeed(math.random(0, 4) / 2) end
+    s.sleep(math.random(30))
+  end
+  lu.assertTrue(frames > 1)
+end)
+
 TestScopeClock.testBadSpeeds = spec.async(function()
   local scope = loophost.scope()
   for _, speed in ipairs({ -1, 0 / 0, math.huge, "2" }) do

@@ -18,6 +18,14 @@ typedef enum ScopeList {
 
 #define PARKED_LISTS (TASK_QUEUES + 2) // one for each queue of a turn, then ticks and microtasks
 
+// How far a scope had come between two frames when it was last paused, resumed or given a speed.
+typedef struct FrameMark {
+    uint64_t frame;               // the one that had begun last,
+    double dt;                    // and the scope's dt in that
+    Time origin;                  // the loop's time from which the next frame counts,
+    double passed, parent_passed; // and how much had gone by since, here and one scope further out
+} FrameMark;
+
 // All work belongs to a scope, and through it to a loop. A scope is a userdata, but for the root of
 // the base loop, for which nil stands.
 struct lh_scope {
@@ -50,6 +58,7 @@ struct lh_scope {
     Time own_mark, parent_mark;
     double speed;
     struct ScopeClock *own_clock;
+    FrameMark frame_mark;
 
     int64_t jobs_run;
     Time time_used;
@@ -84,9 +93,10 @@ struct Loop {
     TaskRef next_frame; // the task behind nextFrame, while the schedule has begun this many frames:
     uint64_t next_frame_number;
     unsigned next_frame_callers;
-    bool is_frame_late; // the running job waited for a frame that passed while it was paused
-    Scope *reviews;     // in which a group or a clean-up may have ended
-    Time sleep_left;    // of a scenario, in real time
+    uint64_t even_frame; // from this one on, no scope has changed its rate within a frame
+    bool is_frame_late;  // the running job waited for a frame that passed while it was paused
+    Scope *reviews;      // in which a group or a clean-up may have ended
+    Time sleep_left;     // of a scenario, in real time
     Loop *next;
 };
 

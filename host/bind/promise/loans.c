@@ -3,6 +3,7 @@
 #include "bind/base/arguments.h"
 #include "bind/base/traceback.h"
 #include "bind/work/callbacks.h"
+#include "bind/work/dt.h"
 #include "bind/work/timing.h"
 #include "bind/work/uncaught.h"
 
@@ -115,8 +116,10 @@ static int push_frame(Runtime *rt, lua_State *L, int index, const Promise *promi
         return push_frame_times(L, rt->scope);
     }
     int count = promise_peek_values(L, index, promise);
-    if (UNLIKELY(rt->scope->clock)) {
-        lua_pushnumber(L, lua_tonumber(L, -1) * scope_speed(rt->scope));
+    if (UNLIKELY(rt->scope->clock || loop->schedule.frames.count < loop->even_frame)) {
+        bool is_latest = promise->number == (uint32_t)loop->schedule.frames.count;
+        lua_pushnumber(L, is_latest ? scope_dt(rt->scope)
+                                    : lua_tonumber(L, -1) * scope_speed(rt->scope));
         lua_replace(L, -2);
     }
     return count;

@@ -11,6 +11,7 @@
 #include "bind/work/callbacks.h"
 #include "bind/work/changes.h"
 #include "bind/work/dispatch.h"
+#include "bind/work/dt.h"
 #include "bind/work/pause.h"
 #include "bind/work/timing.h"
 #include "bind/work/uncaught.h"

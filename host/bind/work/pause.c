@@ -1,5 +1,6 @@
 #include "bind/work/pause.h"
 
+#include "bind/work/dt.h"
 #include "bind/work/timing.h"
 
 #include <stdlib.h>
@@ -14,6 +15,11 @@ static uint32_t age_of(const Runtime *rt, TaskRef ref) {
 }
 
 static Time loop_now(const Scope *scope) { return clock_start(&scope->loop->schedule.clock); }
+
+static void mark_change(Scope *scope, Time now) {
+    scope_mark_time(scope, now);
+    scope_mark_frame(scope, now);
+}
 
 // ---- Timers ----
 
@@ -137,7 +143,7 @@ static void set_speed(Runtime *rt, lua_State *L, Scope *scope, double speed) {
     task_reserve(rt, L, scope);
     if (scope->cancelled) return;
     Time now = loop_now(scope);
-    scope_mark_time(scope, now);
+    mark_change(scope, now);
     scope->speed = speed;
     clock_set_alarm(rt, scope->own_clock, now);
 }
@@ -291,7 +297,7 @@ static void begin_pause(Runtime *rt, lua_State *L, Scope *scope) {
         give_clock(rt, L, scope);
     if (scope->paused || scope->cancelled) return;
     Time now = loop_now(scope);
-    scope_mark_time(scope, now);
+    mark_change(scope, now);
     if (!scope->own_clock) freeze(rt, scope, now);
     scope->paused = true;
     scope_refresh(rt, scope);
@@ -303,7 +309,7 @@ static void end_pause(Runtime *rt, lua_State *L, Scope *scope, size_t timers) {
     Thaw thaw = {.count = timers};
     if (!thaw_prepare(rt, scope, scope->clock, &thaw)) raise_no_memory(L);
     Time now = loop_now(scope);
-    scope_mark_time(scope, now);
+    mark_change(scope, now);
     scope->paused = false;
     if (scope->cancelled) scope->speed = 1;
     scope_refresh(rt, scope);

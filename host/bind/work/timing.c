@@ -1,15 +1,11 @@
 #include "bind/work/timing.h"
 
-#include "bind/base/arguments.h"
-
 static Time to_time(double time) { return time < (double)END_OF_TIME ? (Time)time : END_OF_TIME; }
-
-static double rate_of(const Scope *scope) { return scope->paused ? 0 : scope->speed; }
 
 static Time own_time(const Scope *scope, Time parent_time) {
     if (parent_time <= scope->parent_mark) return scope->own_mark;
     Time passed = parent_time - scope->parent_mark;
-    if (rate_of(scope) != 1) passed = to_time((double)passed * rate_of(scope) + 0.5);
+    if (scope_rate(scope) != 1) passed = to_time((double)passed * scope_rate(scope) + 0.5);
     return time_min(scope->own_mark + passed, END_OF_TIME);
 }
 
@@ -119,7 +115,7 @@ void timer_start(Runtime *rt, TaskRef ref, Time now) {
 // How long the clock's parent takes until the clock shows `due`.
 static Time parent_time_until(const ScopeClock *clock, Time due, Time now) {
     const Scope *scope = clock->scope;
-    double span = ((double)(due - scope->own_mark) - 0.49) / rate_of(scope); // own_time rounds
+    double span = ((double)(due - scope->own_mark) - 0.49) / scope_rate(scope); // own_time rounds
     if (due <= scope->own_mark) return 0;
     if (due == NEVER || !(span < (double)END_OF_TIME)) return NEVER;
     Time left = time_left(scope->parent_mark + (Time)span + 1, scope_now(scope->parent, now));
@@ -223,11 +219,4 @@ TaskRef clock_ring(Runtime *rt, lua_State *L, TaskRef alarm) {
     clock->pinned_turn = 0;
     clock_set_alarm(rt, clock, clock_start(&schedule->clock));
     return 0;
-}
-
-int push_frame_times(lua_State *L, const Scope *scope) {
-    const Schedule *schedule = &scope->loop->schedule;
-    push_time(L, &schedule->clock, schedule->phase_time);
-    lua_pushnumber(L, (double)schedule->frames.gap / MILLISECOND * scope_speed(scope));
-    return 2;
 }

@@ -17,8 +17,8 @@ Time scope_now(Scope *scope, Time now);
 // How fast the scope's time runs against the loop's, pauses apart.
 double scope_speed(const Scope *scope);
 
-// Pushes the time of the running frame, and the scope's time since the one before.
-int push_frame_times(lua_State *L, const Scope *scope);
+// How fast it runs against its parent's.
+static inline double scope_rate(const Scope *scope) { return scope->paused ? 0 : scope->speed; }
 
 // Comes before any change to a scope's `speed` or `paused`. It takes any scope.
 void scope_mark_time(Scope *scope, Time now);
