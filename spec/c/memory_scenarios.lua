@@ -244,6 +244,45 @@ function scenarios.semaphores()
   target:dispatchEvent("ping", "event")
 end
 
+function scenarios.requests()
+  local a, b, scope = loophost.channel(2), loophost.channel(2), loophost.scope()
+  a:send("first")
+  b:send(Promise.delay(2, "second"))
+  b:send("third", many())
+  local loser = b:receive()
+  log(await(Promise.race({ a:receive(), loser, b:receive():timeout(5) })))
+  log(await(loser))
+  scope:run(b.receive, b)
+  scope:pause()
+  b:close()
+  setTimeout(scope.cancel, 2, scope)
+  log((await(b:receive())))
+  local locks = { loophost.semaphore(1), loophost.semaphore(1) }
+  local _ <close> = await(locks[2]:acquire())
+  local take = async(function(lock) return await(lock:acquire()) end)
+  log_text(select(2, pcall(await, Promise.map(locks, take):timeout(2))))
+  expect(locks[1]:acquire(), "free again")
+end
+
+function scenarios.out_of_turn()
+  local lock, scope = loophost.semaphore(1), loophost.scope()
+  local function save()
+    local _ <close> = await(lock:acquire())
+    log("saved")
+  end
+  local work = async(function(is_last)
+    local _ <close> = loophost.defer(save)
+    if is_last then return await(Promise.delay(1000)) end
+    local _ <close> = await(lock:acquire())
+    await(Promise.all({ wait_long("callee"), loophost.group(wait_long, "in a group") }))
+  end)
+  scope:run(work)
+  await(Promise.delay(1))
+  scope:run(loophost.scope):run(work, true)
+  await(scope:cancel())
+  log("stopped")
+end
+
 function scenarios.clocks()
   local outer = loophost.scope({ name = "outer", measure = true, onError = log })
   local inner = outer:run(loophost.scope)

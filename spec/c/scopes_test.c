@@ -278,6 +278,21 @@ static void clean_up_gets_the_permit_that_the_dead_waited_for(void) {
     CLOSE(h);
 }
 
+static void clean_up_gets_a_permit_at_any_moment(void) {
+    for (int jobs = 1; jobs < 12; jobs++) {
+        host *h = open_on(LH_CLOCK_VIRTUAL);
+        SCRIPT(h, "local lock = loophost.semaphore(1)\n"
+                  "local function save() local _ <close> = await(lock:acquire()) log('saved') end\n"
+                  "local work = async(function() local _ <close> = loophost.defer(save)\n"
+                  "  while true do local _ <close> = await(lock:acquire()) await(nil) end end)\n"
+                  "work() work()");
+        lh_step(h->loop, &(lh_budget){.jobs = jobs});
+        CHECK(lh_shutdown(h->loop, 60000));
+        CHECK_LOG(h, "saved | saved");
+        CLOSE(h);
+    }
+}
+
 static void the_loop_can_start_again(void) {
     host *h = open_on(LH_CLOCK_HOST);
     for (int round = 0; round < 3; round++) {
@@ -345,6 +360,7 @@ int main(void) {
     RUN(shutdown_gives_up);
     RUN(shutdown_reports_errors_and_goes_on);
     RUN(clean_up_gets_the_permit_that_the_dead_waited_for);
+    RUN(clean_up_gets_a_permit_at_any_moment);
     RUN(the_loop_can_start_again);
     RUN(a_host_may_keep_the_main_scripts_thread);
     RUN(stack_bytes_limits_nesting);

@@ -195,6 +195,14 @@ for name, case in pairs({
       setTimeout(scope.cancel, 1, scope)]],
     err = { "boom" },
   },
+  ErrorWhoseCleanUpNeverEnds = {
+    source = [[
+      async(function()
+        local _ <close> = require("loophost").defer(function() await(Promise.race({})) end)
+        error("boom")
+      end)()]],
+    err = { "boom" },
+  },
   RejectionWhoseFinallyCancels = {
     source = [[
       local scope = require("loophost").scope()

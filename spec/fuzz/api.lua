@@ -158,8 +158,9 @@ local function event_options() return { whilePaused = pick({ "wait", "drop" }) }
 
 --- A promise of the kind that a function would wait for.
 local function awaited()
-  local choice = byte() % 8
+  local choice = byte() % 10
   if choice == 0 then return Promise.delay(byte() % 4) end
+  if choice > 7 then return Promise[choice == 8 and "race" or "all"]({ awaited(), awaited() }) end
   if choice == 1 then return old("Channel"):receive() end
   if choice == 2 then return old("Semaphore"):acquire() end
   if choice == 3 then return old("EventTarget"):wait(pick(types), event_options()) end
@@ -179,7 +180,15 @@ local function deferring()
   return (waiting())
 end
 
-local function body() return pick({ waiting, deferring, relay }) end
+local function holding()
+  local _ <close> = byte() % 2 == 1 and loophost.defer(holding) or nil
+  local permit = loophost.await(old("Semaphore"):acquire())
+  if byte() % 4 == 3 then return permit end
+  local _ <close> = permit
+  return (deferring())
+end
+
+local function body() return pick({ waiting, deferring, relay, holding }) end
 
 local function consume(channel)
   for message in channel:values() do
@@ -208,6 +217,8 @@ local lifetimes = {
   function() call(closing, old(pick({ "Channel", "Permit", "Defer" }))) end,
   function() call(loophost.channel, byte() % 3, byte() % 4 == 3 and callback() or nil) end,
   function() method("Channel", "send", values()) end,
+  function() method("Channel", "send", old("Promise")) end,
+  function() method("Channel", "close") end,
   function() call(loophost.async(consume), old("Channel")) end,
   function() call(loophost.semaphore, 1 + byte() % 2) end,
   function() call(awaited) end,
@@ -229,7 +240,6 @@ local actions = {
   function() end,
   function() call(debug.sethook, byte() % 2 == 1 and type or nil, "l") end,
   function() call(loophost.install, {}) end,
-  function() method("Channel", "close") end,
   function() call(loophost.setTimeout, callback(), pick(times), values()) end,
   function() call(loophost.setInterval, callback(), pick(times), values()) end,
   function() call(loophost.setImmediate, once(), values()) end,

@@ -325,3 +325,43 @@ TestScope.testAMillionCyclesLeaveMemoryFlat = scoped(function(parent)
   local before = kilobytesAfter(10000)
   lu.assertAlmostEquals(math.max(kilobytesAfter(1000000) - before, 0), 0, 200)
 end)
+
+TestLateFailure = {}
+
+--- Logs what is reported when a function fails after `wait` was called for it and cancelled.
+local function late(expected, wait)
+  return s.order(expected, function(log)
+    local outer = loophost.scope({ onError = log })
+    local failing = outer:run(async(function()
+      s.sleep(10)
+      error("boom", 0)
+    end))
+    local scope = loophost.scope()
+    scope:run(wait, failing, log)
+    s.sleep(5)
+    scope:cancel()
+    s.sleep(10)
+    log("end")
+  end)
+end
+
+for name, wait in pairs({
+  Await = async(function(p) await(p) end),
+  Catch = function(p) p:catch(s.noop) end,
+  All = function(p) Promise.all({ p }) end,
+  Race = function(p) Promise.race({ p, s.never() }) end,
+  Several = function(p) return p:timeout(100), p:finally(s.noop) end,
+}) do
+  TestLateFailure["testIsUnhandledAfter" .. name] = late({ "boom", "end" }, wait)
+end
+
+for name, wait in pairs({
+  ALostRace = function(p) Promise.race({ p, "won" }) end,
+  ATimeOut = function(p) p:timeout(1):catch(s.noop) end,
+  AnotherWaiter = function(p)
+    p:catch(error)
+    loophost.unscoped(p.catch, p, s.noop)
+  end,
+}) do
+  TestLateFailure["testIsHandledBy" .. name] = late({ "end" }, wait)
+end

@@ -50,15 +50,28 @@ local ways = {
   function(ask)
     return loophost.group(function() return Promise.race({ ask(), ask() }) end)
   end,
+  function(ask) return Promise.race({ ask(), ask(), Promise.delay(random(3)) }) end,
+  function(ask) return Promise.race({ ask(), ask() }):timeout(random(3)) end,
+  function(ask) return Promise.race({ ask():timeout(random(3)), ask():timeout(random(3)) }) end,
+  function(ask) return Promise.race({ Promise.any({ ask(), ask() }), ask(), Promise.delay(2) }) end,
+  function(ask) return Promise.all({ ask(), Promise.delay(2) }):timeout(random(3)), first end,
+  function(ask)
+    return Promise.all({ ask():timeout(3), Promise.delay(2):timeout(random(3)) }), first
+  end,
+  function(ask)
+    local request = ask()
+    await(Promise.race({ Promise.delay(1), Promise.all({ request, s.never() }) }))
+    return request
+  end,
+  function(ask)
+    local function each(n) return n == 1 and ask() or Promise.delay(2) end
+    return Promise.map({ 1, 2 }, each):timeout(random(3)), first
+  end,
 }
 
 --- The value, or nil after a time-out.
-local function obtain(source, method, ...)
-  local argument = ...
-  local promise, unwrap = pick(ways)(function()
-    if argument then return source[method](source, argument) end
-    return source[method](source)
-  end)
+local function obtain(source, method)
+  local promise, unwrap = pick(ways)(function() return source[method](source) end)
   local ok, value = pcall(await, promise)
   if ok then return (unwrap or same)(value) end
   if value.code ~= "ETIMEDOUT" then error(value, 0) end
@@ -88,13 +101,15 @@ end
 local deeds = {
   function(world)
     local message = #world.sends + 1
-    world.sends[message] = world.channel:send(message)
+    local value = random(4) == 1 and loophost.unscoped(Promise.delay, random(4), message) or message
+    world.sends[message] = world.channel:send(value)
     pcall(await, world.sends[message]:timeout(random(4)))
   end,
   function(world) see(world, obtain(world.channel, "receive")) end,
   function(world) see(world, world.channel:values()()) end,
   function(world)
-    local permit <close> = obtain(world.semaphore, "acquire")
+    local permit <close> = random(3) == 1 and await(async(obtain)(world.semaphore, "acquire"))
+      or obtain(world.semaphore, "acquire")
     if not permit then return end
     world.holders = world.holders + 1
     local _ <close> = s.closer(function() world.holders = world.holders - 1 end)
@@ -114,8 +129,15 @@ local deeds = {
   end,
 }
 
+--- Clean-up that needs a permit, which a function of the same cancel may hold.
+local function save(world)
+  local _ <close> = await(world.semaphore:acquire())
+  dawdle()
+end
+
 local act = async(function(world)
   local _ <close> = random(4) == 1 and loophost.defer(dawdle) or nil
+  local _ <close> = random(4) == 1 and loophost.defer(function() save(world) end) or nil
   for _ = 1, random(6) do
     dawdle()
     deeds[random(4) == 1 and 1 or random(#deeds)](world)
@@ -180,4 +202,18 @@ end
 
 TestRandomMessages = {}
 
-TestRandomMessages.testLoseNothing = seeded(40, play)
+TestRandomMessages.testLoseNothing = seeded(60, play)
+
+-- Where nothing is cancelled, but time-outs and races remain.
+TestRandomMessages.testLoseNothingOutsideEveryScope = seeded(30, function()
+  local world, actors = newWorld(), {}
+  for i = 1, 12 do
+    actors[i] = act(world)
+  end
+  s.sleep(1000)
+  world.channel:close()
+  for _, actor in ipairs(actors) do
+    await(actor)
+  end
+  audit(world)
+end)

@@ -2,7 +2,7 @@
 #include "bind/api/protect.h"
 #include "bind/base/failures.h"
 #include "bind/promise/async.h"
-#include "bind/promise/loans.h"
+#include "bind/promise/requests.h"
 #include "bind/run/entry.h"
 #include "bind/work/callbacks.h"
 
@@ -72,14 +72,16 @@ static int settle(lua_State *L, PromiseState state) {
     lua_insert(L, 1);
     lh_clear(rt, request->promise);
     request->result = request->promise;
-    if (request->native) {
-        int count = lua_gettop(L) - 1;
+    if (request->native && !is_adoptable(rt, L, 2)) {
         lua_pushlightuserdata(L, request->native);
-        lua_insert(L, 2);
-        if (promise_lend(rt, L, 1, promise, count)) request->native = NULL;
+        lua_setiuservalue(L, 1, SLOT_SECOND);
+        Native *native = request->native;
+        request->native = NULL; // the loan has it, even if waking a waiter runs out of memory
+        if (!promise_lend(rt, L, 1, promise, lua_gettop(L) - 1)) request->native = native;
     } else if (state == FULFILLED) {
         promise_resolve(rt, L, 1, promise, lua_gettop(L) - 1);
     } else {
+        promise->seen = promise_is_forsaken(L, 1, promise); // the host decides whether it matters
         lua_pushnil(L);
         promise_reject(rt, L, 1, promise);
     }

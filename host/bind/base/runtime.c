@@ -76,7 +76,12 @@ static void make_shelf(Runtime *rt, lua_State *L) {
     push_weak_table(L, "k");
     lua_getmetatable(L, -1);
     shelf_set(rt, L, SHELF_WEAK_KEYS_META);
-    shelf_set(rt, L, SHELF_LOAN_LINKS);
+    lua_pop(L, 1);
+    for (ShelfSlot slot = SHELF_LOAN_LINKS; slot <= SHELF_WAITS; slot++) {
+        lua_newtable(L);
+        shelf_set_metatable(rt, L, SHELF_WEAK_KEYS_META);
+        shelf_set(rt, L, slot);
+    }
 }
 
 Runtime *runtime_new(lua_State *L, const lh_config *config, lua_CFunction collect) {

@@ -43,7 +43,10 @@ typedef enum ShelfSlot {
     SHELF_UNWINDING,   // the error that unwind_raise raised last
     SHELF_DEFERS,      // for each async function's promise, the newest of its open defers
     SHELF_DETACHED,    // the promise of the last clean-up that nothing waits for
+    // Three kinds of links: see links.h.
     SHELF_LOAN_LINKS,  // between promises that lend their values and those that carry them on
+    SHELF_REQUESTS,    // from a combinator to the requests among its elements
+    SHELF_WAITS,       // from what a cancel has doomed, or a shield, to what it waits for
     SHELF_DONE,        // a promise that is fulfilled with nothing
     SHELF_HOST_SCOPES, // by address, weakly
     SHELF_ORIGINS,
@@ -73,6 +76,9 @@ struct lh_loop {
     uint32_t last_serial;      // of a task
     lua_Integer waiters_spent; // how often something happened that may have made waiters useless
     bool has_deferred;         // else a cancel need not look for clean-up that waits
+    bool has_wants;            // else no clean-up has waited for what a cancel may hold back
+    bool has_cancelled;        // else no rejection need look at its waiters
+    bool has_permits;          // else no function can return one
     bool watches_signals;
     Scope *measured; // the scope that is being charged for time,
     Time measured_since;

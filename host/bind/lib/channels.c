@@ -2,19 +2,23 @@
 
 #include "bind/base/arguments.h"
 #include "bind/base/errors.h"
+#include "bind/base/heap.h"
 #include "bind/base/traceback.h"
 #include "bind/promise/async.h"
 #include "bind/promise/line.h"
-#include "bind/promise/loans.h"
+#include "bind/promise/requests.h"
 
 typedef struct Channel {
+    Lender lender;
     Line *messages, *receivers, *senders;
     lua_Integer capacity;
+    lua_Integer taken;    // messages get their numbers as they leave
+    lua_Integer returned; // how many have come back; they go first, by their numbers
     bool is_closed;
 } Channel;
 
 // User values.
-enum { MESSAGES = 1, RECEIVERS, SENDERS, GIVE_BACK, ON_CLOSE };
+enum { MESSAGES = 1, RECEIVERS, SENDERS, RETURNED, ON_CLOSE };
 
 // The channel is the first value on the stack of every function here.
 #define SELF 1
@@ -35,14 +39,15 @@ static int from_message(lua_State *L) {
 }
 
 // Pops a message, and lends it to the promise at `index`.
-static void lend(Runtime *rt, lua_State *L, int index, Promise *receiver) {
-    if (LIKELY(!receiver->scoped)) {
-        promise_resolve(rt, L, index, receiver, from_message(L));
-        return;
+static void lend(Runtime *rt, lua_State *L, int index, Promise *receiver, lua_Integer number) {
+    int first = lua_gettop(L), count = from_message(L);
+    receiver->number = (uint32_t)number;
+    if (count && is_adoptable(rt, L, first)) {
+        lua_settop(L, first);
+        request_unwrap(rt, L, index, receiver);
+    } else {
+        promise_lend(rt, L, index, receiver, count);
     }
-    lua_getiuservalue(L, SELF, GIVE_BACK);
-    lua_insert(L, -2);
-    promise_lend(rt, L, index, receiver, from_message(L));
 }
 
 // Gives the message on top, which stays there, to the first receiver. False if none waits.
@@ -53,19 +58,33 @@ static bool hand_over(Runtime *rt, lua_State *L, Channel *channel) {
     Promise *receiver = line_take_promise(L, message + 1, channel->receivers);
     if (receiver) {
         lua_pushvalue(L, message);
-        lend(rt, L, message + 2, receiver);
+        lend(rt, L, message + 2, receiver, ++channel->taken);
     }
     lua_settop(L, message);
     return receiver != NULL;
 }
 
 // Pops a message.
-static void store(lua_State *L, Channel *channel, bool is_first) {
+static void store(lua_State *L, Channel *channel) {
     int line = lua_gettop(L);
     lua_getiuservalue(L, SELF, MESSAGES);
     lua_insert(L, line);
-    (is_first ? line_add_first : line_add)(L, line, channel->messages);
+    line_add(L, line, channel->messages);
     lua_pop(L, 1);
+}
+
+// The same for one that had left.
+static void put_back(lua_State *L, Channel *channel, lua_Integer number) {
+    int heap = lua_gettop(L);
+    lua_getiuservalue(L, SELF, RETURNED);
+    lua_insert(L, heap);
+    heap_add(L, heap, channel->returned, number);
+    channel->returned++;
+    lua_pop(L, 1);
+}
+
+static bool has_space(const Channel *channel) {
+    return channel->messages->count + channel->returned < channel->capacity;
 }
 
 // Pushes the message of the first sender, which may then go on. False if none waits.
@@ -84,41 +103,123 @@ static bool take_from_sender(Runtime *rt, lua_State *L, Channel *channel) {
     return sender != NULL;
 }
 
-// Pushes the next message. False if there is none.
-static bool take(Runtime *rt, lua_State *L, Channel *channel) {
-    if (!channel->messages->count) return take_from_sender(rt, L, channel);
-    lua_getiuservalue(L, SELF, MESSAGES);
-    line_take(L, lua_gettop(L), channel->messages);
+// Pushes the next message, and returns its number, or 0 if there is none.
+static lua_Integer take(Runtime *rt, lua_State *L, Channel *channel) {
+    lua_Integer number;
+    if (UNLIKELY(channel->returned)) {
+        lua_getiuservalue(L, SELF, RETURNED);
+        number = heap_take(L, lua_gettop(L), channel->returned--);
+    } else if (channel->messages->count) {
+        lua_getiuservalue(L, SELF, MESSAGES);
+        line_take(L, lua_gettop(L), channel->messages);
+        number = ++channel->taken;
+    } else {
+        return take_from_sender(rt, L, channel) ? ++channel->taken : 0;
+    }
     lua_remove(L, -2);
-    if (channel->messages->count < channel->capacity && take_from_sender(rt, L, channel))
-        store(L, channel, false);
-    return true;
+    if (has_space(channel) && take_from_sender(rt, L, channel)) store(L, channel);
+    return number;
 }
 
-// The values of a receiver that was cancelled. The upvalues are the runtime and the channel.
-static int give_back(lua_State *L) {
-    Runtime *rt = runtime_of(L);
-    to_message(L, lua_gettop(L));
-    lua_pushvalue(L, lua_upvalueindex(2));
-    lua_insert(L, SELF);
+// ---- Messages that come back, and the end ----
+
+// Pushes the line of receivers, and the first of them if there is one.
+static Promise *push_first_receiver(lua_State *L, Channel *channel) {
+    lua_getiuservalue(L, SELF, RECEIVERS);
+    return line_take_promise(L, lua_gettop(L), channel->receivers);
+}
+
+// Comes before anything that could overtake those who wait. Returns whether it served any.
+static inline bool serve_returned(Runtime *rt, lua_State *L, Channel *channel) {
+    bool has_served = false;
+    while (UNLIKELY(channel->returned) && channel->receivers->count) {
+        int top = lua_gettop(L);
+        Promise *receiver = push_first_receiver(L, channel);
+        if (receiver) lend(rt, L, top + 2, receiver, take(rt, L, channel));
+        has_served |= receiver != NULL;
+        lua_settop(L, top);
+    }
+    return has_served;
+}
+
+// A receiver that gets the end and no message is marked, as a message may be nil too.
+static void give_end(Runtime *rt, lua_State *L, int index, Promise *receiver) {
+    receiver->locked = true;
+    lua_pushnil(L);
+    promise_resolve(rt, L, index, receiver, 1);
+}
+
+static void end_all(Runtime *rt, lua_State *L, Channel *channel) {
+    int top = lua_gettop(L);
+    for (Promise *receiver; (receiver = push_first_receiver(L, channel)); lua_settop(L, top))
+        give_end(rt, L, top + 2, receiver);
+    lua_settop(L, top);
+}
+
+static int look_again(lua_State *L);
+static int look_last(lua_State *L);
+
+static void queue_look(Runtime *rt, lua_State *L, const Scope *where) {
+    lua_pushcfunction(L, look_again);
+    lua_pushvalue(L, SELF);
+    scope_push(rt, L, where);
+    Scope *scope = scope_ref_for_microjob(rt, L, QUEUE_MICROTASKS, 2);
+    microjob_add(rt, L, scope, QUEUE_MICROTASKS, ACTION_CALL, 2, 0);
+    scope_unref(rt, scope);
+}
+
+// While a message may still come back, the end waits until the microtasks have run.
+static void tell_of_close(Runtime *rt, lua_State *L, Channel *channel) {
+    if (!channel->lender.loans) end_all(rt, L, channel);
+    if (!channel->receivers->count) return;
+    lua_pushcfunction(L, look_last);
+    lua_pushvalue(L, SELF);
+    Scope *root = &current_loop(rt)->root;
+    task_schedule(rt, task_new(rt, L, root, TASK_IMMEDIATE, ACTION_CALL, 2, 0), 0);
+}
+
+static int look_again(lua_State *L) {
     Channel *channel = lua_touserdata(L, SELF);
-    if (!hand_over(rt, L, channel)) store(L, channel, true);
+    serve_returned(channel->lender.rt, L, channel);
+    if (channel->is_closed) tell_of_close(channel->lender.rt, L, channel);
     return 0;
 }
 
-// Pushes a promise that its scope will tell of a cancel, before the channel is looked at.
-static Promise *push_promise(Runtime *rt, lua_State *L, int slots) {
-    Promise *promise = promise_new(rt, L, ROLE_NONE, slots);
-    if (UNLIKELY(promise->scoped)) promise_enlist(rt, L, lua_gettop(L), promise);
-    return promise;
+// A message that is still lent now is held up by a pause, or nobody waits for it yet. Waiting for
+// the second kind could be for ever.
+static int look_last(lua_State *L) {
+    Channel *channel = lua_touserdata(L, SELF);
+    Runtime *rt = channel->lender.rt;
+    if (serve_returned(rt, L, channel) || !channel->receivers->count) return look_again(L);
+    const Scope *paused = lender_find_paused(&channel->lender);
+    if (paused)
+        queue_look(rt, L, paused);
+    else
+        end_all(rt, L, channel);
+    return 0;
 }
+
+// channel, number, values. Older ones may follow, so those who wait are served in a microtask.
+static int take_back(lua_State *L) {
+    Channel *channel = lua_touserdata(L, SELF);
+    Runtime *rt = channel->lender.rt;
+    to_message(L, lua_gettop(L) - 2);
+    uint32_t age = (uint32_t)channel->taken - (uint32_t)lua_tointeger(L, 2);
+    put_back(L, channel, channel->taken - age);
+    Scope *root = &current_loop(rt)->root;
+    if (channel->receivers->count && !root->cancelled) queue_look(rt, L, root);
+    return 0;
+}
+
+// ---- Methods ----
 
 // Sends the message on top if it need not wait.
 static bool send_now(Runtime *rt, lua_State *L, Channel *channel) {
+    serve_returned(rt, L, channel);
     if (hand_over(rt, L, channel)) return true;
-    if (channel->messages->count >= channel->capacity || channel->senders->count) return false;
+    if (!has_space(channel) || channel->senders->count) return false;
     lua_pushvalue(L, -1);
-    store(L, channel, false);
+    store(L, channel);
     return true;
 }
 
@@ -131,7 +232,8 @@ static int send_message(lua_State *L) {
         shelf_push(rt, L, SHELF_DONE);
         return 1;
     }
-    Promise *promise = push_promise(rt, L, SLOT_SECOND);
+    Promise *promise = promise_new(rt, L, ROLE_NONE, SLOT_SECOND);
+    if (UNLIKELY(promise->scoped)) promise_enlist(rt, L, PROMISE, promise);
     lua_pushvalue(L, MESSAGE);
     if (channel->is_closed) {
         push_error(rt, L, "ECLOSED", "the channel is closed");
@@ -149,36 +251,37 @@ static int send_message(lua_State *L) {
     return 1;
 }
 
-// A receiver that gets the end and no message is marked, as a message may be nil too.
-static void give_end(Runtime *rt, lua_State *L, int index, Promise *receiver) {
-    receiver->locked = true;
-    lua_pushnil(L);
-    promise_resolve(rt, L, index, receiver, 1);
-}
-
-// The stack has only the channel.
-static Promise *push_receiver(Runtime *rt, lua_State *L, Channel *channel) {
+// The stack has only the channel and the receiver.
+static void serve(Runtime *rt, lua_State *L, Channel *channel, Promise *receiver) {
     enum { PROMISE = 2 };
-    Promise *promise = push_promise(rt, L, SLOT_ROLE);
-    if (promise_is_cancelled(promise)) return promise;
-    if (take(rt, L, channel)) {
-        lend(rt, L, PROMISE, promise);
-    } else if (channel->is_closed) {
-        give_end(rt, L, PROMISE, promise);
+    if (UNLIKELY(receiver->scoped)) promise_enlist(rt, L, PROMISE, receiver);
+    serve_returned(rt, L, channel);
+    if (promise_is_cancelled(receiver)) return;
+    lua_Integer number = take(rt, L, channel);
+    if (number) {
+        lend(rt, L, PROMISE, receiver, number);
+    } else if (channel->is_closed && !channel->lender.loans) {
+        give_end(rt, L, PROMISE, receiver);
     } else {
         lua_getiuservalue(L, SELF, RECEIVERS);
         lua_pushvalue(L, PROMISE);
-        line_join_idly(rt, L, PROMISE + 1, channel->receivers, promise);
+        line_join_idly(rt, L, PROMISE + 1, channel->receivers, receiver);
         lua_settop(L, PROMISE);
+        if (channel->is_closed) tell_of_close(rt, L, channel);
     }
-    return promise;
+}
+
+static int ask_again(lua_State *L) {
+    Channel *channel = lua_touserdata(L, SELF);
+    serve(channel->lender.rt, L, channel, lua_touserdata(L, 2));
+    return 0;
 }
 
 static int receive(lua_State *L) {
     Runtime *rt = runtime_of(L);
     Channel *channel = check_self(rt, L, SHELF_CHANNEL_META, "channel", "channel:receive()");
     if (lua_gettop(L) > 1) raise_bad_argument(L, 2, "no value", "await(channel:receive())");
-    push_receiver(rt, L, channel);
+    serve(rt, L, channel, request_new(rt, L, SELF));
     return 1;
 }
 
@@ -195,33 +298,26 @@ static int received(lua_State *L, int status, lua_KContext context) {
     return ((const Promise *)lua_touserdata(L, 2))->locked ? 1 : return_message(L, 3);
 }
 
-// Whether a promise would adopt the value at `index`.
-static bool is_adopted(Runtime *rt, lua_State *L, int index) {
-    int type = lua_type(L, index);
-    if (type != LUA_TTABLE && type != LUA_TUSERDATA) return false;
-    if (to_promise(rt, L, index)) return true;
-    if (!push_then_method(rt, L, index)) return false;
-    lua_pop(L, 1);
-    return true;
-}
-
 // It awaits only when no message is at hand.
 static int next_message(lua_State *L) {
     Runtime *rt = runtime_of(L);
     lua_settop(L, 0);
     lua_pushvalue(L, lua_upvalueindex(2));
     Channel *channel = lua_touserdata(L, SELF);
+    serve_returned(rt, L, channel);
     bool is_active = scope_is_active(rt->scope);
-    if (is_active && take(rt, L, channel)) {
+    lua_Integer number = is_active ? take(rt, L, channel) : 0;
+    if (number) {
         int count = from_message(L);
-        if (!is_adopted(rt, L, 2)) return return_message(L, 2);
-        Promise *promise = promise_new(rt, L, ROLE_NONE, SLOT_ROLE);
-        lua_insert(L, 2);
-        promise_resolve(rt, L, 2, promise, count);
-    } else if (is_active && channel->is_closed) {
+        if (!is_adoptable(rt, L, 2)) return return_message(L, 2);
+        to_message(L, count);
+        put_back(L, channel, number);
+    }
+    bool can_await = own_activation(rt, L) && lua_isyieldable(L);
+    if (is_active && !number && channel->is_closed && !(can_await && channel->lender.loans))
         return 0;
-    } else if (own_activation(rt, L) && lua_isyieldable(L)) {
-        push_receiver(rt, L, channel);
+    if (can_await) {
+        serve(rt, L, channel, request_new(rt, L, SELF));
     } else { // await says why it cannot, and no receiver is left to take a message
         lua_pushnil(L);
     }
@@ -245,11 +341,8 @@ static int close_channel(lua_State *L) {
     Channel *channel = check_self(rt, L, SHELF_CHANNEL_META, "channel", "channel:close()");
     channel->is_closed = true;
     lua_settop(L, SELF);
-    while (take_from_sender(rt, L, channel))
-        store(L, channel, false); // or they might wait for ever
-    lua_getiuservalue(L, SELF, RECEIVERS);
-    for (Promise *receiver; (receiver = line_take_promise(L, 2, channel->receivers)); lua_pop(L, 1))
-        give_end(rt, L, 3, receiver);
+    while (take_from_sender(rt, L, channel)) store(L, channel); // or they might wait for ever
+    look_again(L);
     if (lua_getiuservalue(L, SELF, ON_CLOSE) == LUA_TNIL) return 0;
     clear_slot(L, SELF, ON_CLOSE);
     lua_call(L, 0, 0);
@@ -263,20 +356,19 @@ static Line *add_line(lua_State *L, int slot) {
 }
 
 static int new_channel(lua_State *L) {
+    static const LenderType type = {ask_again, take_back, NULL};
     const char *usage = "loophost.channel([capacity], [onClose])";
     Runtime *rt = runtime_of(L);
     lua_settop(L, 2);
     lua_Integer capacity = lua_isnil(L, 1) ? 0 : check_count(L, 1, 0, usage);
     if (!lua_isnil(L, 2)) check_callable(L, 2, usage);
     Channel *channel = lua_newuserdatauv(L, sizeof *channel, ON_CLOSE);
-    *channel = (Channel){.capacity = capacity};
+    *channel = (Channel){.lender = {.type = &type, .rt = rt}, .capacity = capacity};
     channel->messages = add_line(L, MESSAGES);
     channel->receivers = add_line(L, RECEIVERS);
     channel->senders = add_line(L, SENDERS);
-    shelf_push(rt, L, SHELF_RUNTIME);
-    lua_pushvalue(L, -2);
-    lua_pushcclosure(L, give_back, 2);
-    lua_setiuservalue(L, -2, GIVE_BACK);
+    lua_newtable(L);
+    lua_setiuservalue(L, -2, RETURNED);
     lua_pushvalue(L, 2);
     lua_setiuservalue(L, -2, ON_CLOSE);
     shelf_set_metatable(rt, L, SHELF_CHANNEL_META);

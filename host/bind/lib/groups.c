@@ -8,6 +8,7 @@
 #include "bind/promise/defers.h"
 #include "bind/promise/group.h"
 #include "bind/promise/rejections.h"
+#include "bind/promise/requests.h"
 
 static int group(lua_State *L) {
     Runtime *rt = runtime_of(L);
@@ -19,6 +20,7 @@ static int group(lua_State *L) {
 // ---- Promise.map ----
 // The group starts up to `limit` async functions, the lanes, each of which takes one element after
 // another. An element waits in the list of results until its result replaces it.
+// The promise of the group's function, which is the Mapping's user value, carries their loans.
 
 typedef struct Mapping {
     Runtime *rt;
@@ -35,25 +37,41 @@ static bool has_more(const Mapping *mapping) {
 
 static int go_on(lua_State *L, int status, lua_KContext place);
 
+// Replaces the fulfilled promise at RESULT with its first value.
+static void carry_result(Runtime *rt, lua_State *L) {
+    enum { CARRIER = RESULT + 1, VALUE };
+    lua_getiuservalue(L, MAPPING, 1);
+    promise_carry_values(rt, L, RESULT, lua_touserdata(L, RESULT), CARRIER);
+    lua_settop(L, VALUE);
+    lua_replace(L, RESULT);
+    lua_pop(L, 1);
+}
+
 // If the function has returned a promise or a thenable, its result is what that gives.
 static void await_result(Runtime *rt, lua_State *L, lua_KContext place) {
-    Promise *promise = to_promise(rt, L, RESULT);
-    if (promise && promise->state == REJECTED) { // so that no more elements start
+    if (is_permit_of(rt, L, RESULT, rt->activation->promise)) {
+        Promise *promise = promise_new(rt, L, ROLE_NONE, SLOT_SECOND);
+        lua_insert(L, RESULT);
+        promise_lend_permit(rt, L, RESULT, promise, 1);
+    }
+    if (!is_adoptable(rt, L, RESULT)) return;
+    Promise *promise = promise_of(rt, L, 1);
+    if (promise->state == REJECTED) { // so that no more elements start
         promise_mark_handled(rt, L, RESULT, promise);
         promise_take_failure(L, RESULT, promise);
         raise_failure(L, true);
     }
-    if (!promise && !push_then_method(rt, L, RESULT)) return;
-    lua_settop(L, RESULT);
-    shelf_push(rt, L, SHELF_AWAIT);
-    lua_insert(L, RESULT);
-    lua_callk(L, 1, 1, -place, go_on);
+    lua_pushcfunction(L, await_fulfilment);
+    lua_pushvalue(L, RESULT);
+    lua_callk(L, 1, 0, -place, go_on);
+    carry_result(rt, L);
 }
 
 // `place` is the element whose result is on top, and negative if that has been awaited.
 static int go_on(lua_State *L, int status, lua_KContext place) {
     (void)status;
     Mapping *mapping = lua_touserdata(L, MAPPING);
+    if (place < 0) carry_result(mapping->rt, L);
     for (;;) {
         if (place > 0) await_result(mapping->rt, L, place);
         if (place) list_store(mapping->rt, L, RESULTS, place < 0 ? -place : place, mapping->length);
@@ -71,6 +89,8 @@ static int run_lane(lua_State *L) { return go_on(L, LUA_OK, 0); }
 static int start_lanes(lua_State *L) {
     enum { LANE = RESULTS + 1 };
     const Mapping *mapping = lua_touserdata(L, MAPPING);
+    push_own_promise(L, mapping->rt->activation);
+    lua_setiuservalue(L, MAPPING, 1);
     lua_pushcfunction(L, run_lane);
     for (lua_Integer lanes = 0; lanes < mapping->limit && has_more(mapping); lanes++) {
         for (int index = MAPPING; index <= RESULTS; index++) lua_pushvalue(L, index);
@@ -90,7 +110,7 @@ int map_in_group(lua_State *L) {
     check_callable(L, GIVEN, usage);
     lua_Integer limit = lua_isnil(L, LIMIT) ? length : check_count(L, LIMIT, 1, usage);
     lua_pushcfunction(L, start_lanes);
-    *(Mapping *)lua_newuserdatauv(L, sizeof(Mapping), 0) = (Mapping){rt, 0, length, limit};
+    *(Mapping *)lua_newuserdatauv(L, sizeof(Mapping), 1) = (Mapping){rt, 0, length, limit};
     lua_pushvalue(L, GIVEN);
     list_push_new(rt, L, length);
     for (int place = 1; place <= length; place++) {

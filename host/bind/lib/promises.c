@@ -86,6 +86,7 @@ static int timeout(lua_State *L) {
     lua_pushvalue(L, 2);
     derived->number = task_add(rt, L, TASK_TIMEOUT, ACTION_EXPIRE, 1, derived->origin, delay, NULL);
     promise_subscribe(rt, L, 1, self, 2);
+    derived->asks = self->asks;
     return 1;
 }
 

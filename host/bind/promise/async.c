@@ -3,7 +3,7 @@
 #include "bind/base/errors.h"
 #include "bind/base/traceback.h"
 #include "bind/promise/defers.h"
-#include "bind/promise/rejections.h"
+#include "bind/promise/loans.h"
 #include "bind/work/uncaught.h"
 
 #define FEW_VALUES 8 // fit on any stack
@@ -172,7 +172,7 @@ void async_cancel(Runtime *rt, lua_State *L, int index, Promise *promise) {
             report_uncaught(rt, L);
         }
         end_function(L, index, promise);
-        if (source) rejection_orphan(rt, L, top + 1, source);
+        if (source) promise_orphan(rt, L, top + 1, source);
         if (promise->has_defers) abandon_defers(rt, L, index, 0);
         // The function had failed, and was awaiting in a <close> handler.
         if (promise->state == PENDING && lua_getiuservalue(L, index, SLOT_ROLE) == LUA_TUSERDATA) {
@@ -219,6 +219,8 @@ ALWAYS_INLINE Promise *finish(Runtime *rt, lua_State *L, const Activation *activ
     } else if (UNLIKELY(failed)) {
         push_kept_traceback(L, index, promise);
         promise_fail(rt, L, index, promise);
+    } else if (UNLIKELY(rt->has_permits) && count && is_permit_of(rt, L, -count, promise)) {
+        promise_lend_permit(rt, L, index, promise, count);
     } else if (is_last) {
         return promise_resolve_last(rt, L, index, promise, count);
     } else {
@@ -352,7 +354,7 @@ void async_unwind(Runtime *rt, lua_State *L, int index, Promise *promise) {
                              .promise = promise,
                              .cleaning = true};
     resume(rt, L, &activation, 0, false);
-    if (source) rejection_orphan(rt, L, lua_gettop(L), source);
+    if (source) promise_orphan(rt, L, lua_gettop(L), source);
     lua_pop(L, 1);
 }
 

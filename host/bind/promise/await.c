@@ -177,3 +177,25 @@ int await_then(Runtime *rt, lua_State *L, Activation *activation, lua_KFunction 
     }
     return suspend(rt, L, activation, 0, resumed);
 }
+
+static int fulfilment_awaited(lua_State *L, int status, lua_KContext context) {
+    (void)status;
+    Promise *source = (Promise *)context;
+    check_resumed(promise_runtime(source), L, 1, context, fulfilment_awaited);
+    if (source->state == FULFILLED) return 0;
+    promise_take_failure(L, 1, source);
+    raise_failure(L, true);
+}
+
+int await_fulfilment(lua_State *L) {
+    Promise *source = lua_touserdata(L, 1);
+    Runtime *rt = promise_runtime(source);
+    Activation *activation = own_activation(rt, L);
+    if (!activation || activation->cleaning) return refuse_await(rt, L);
+    if (UNLIKELY(rt->observer)) observer_tell(rt, (Note){.kind = NOTE_AWAITS});
+    if (source->state == FULFILLED && goes_on_at_once(rt, activation)) return 0;
+    activation->promise->origin = origin_here(rt, L);
+    push_own_promise(L, activation);
+    promise_subscribe_top(rt, L, 1, source);
+    return suspend(rt, L, activation, (lua_KContext)source, fulfilment_awaited);
+}

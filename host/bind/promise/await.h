@@ -7,6 +7,9 @@
 // The function that scripts call.
 int await_value(lua_State *L);
 
+// As await_value for a promise, but it leaves the values to the caller.
+int await_fulfilment(lua_State *L);
+
 // For a C function that has a pending promise at index 1, and may yield: suspends the async
 // function until that has settled, or until a cancel resumes it. `resumed` must begin with
 // await_check.

@@ -3,9 +3,9 @@
 #include "bind/base/errors.h"
 #include "bind/base/traceback.h"
 #include "bind/promise/async.h"
-#include "bind/promise/line.h"
-#include "bind/promise/loans.h"
+#include "bind/promise/doom.h"
 #include "bind/promise/rejections.h"
+#include "bind/promise/requests.h"
 #include "bind/work/callbacks.h"
 #include "bind/work/handlers.h"
 #include "bind/work/pause.h"
@@ -54,7 +54,8 @@ void promise_withdraw(Runtime *rt, lua_State *L, int index, Promise *promise) {
     switch ((Role)promise->role) {
     case ROLE_FINALLY: run_finally(rt, L, index, promise); break;
     case ROLE_CANCELLABLE: run_cancel_handlers(rt, L, index, promise); break;
-    case ROLE_IN_LINE: line_leave(L, index, promise); break;
+    case ROLE_IN_LINE:
+    case ROLE_UNWRAP: request_retract(rt, L, index, promise); break;
     case ROLE_REPLAY:
         lua_getiuservalue(L, index, SLOT_ROLE);
         rejection_orphan(rt, L, top + 1, lua_touserdata(L, -1));
@@ -65,7 +66,8 @@ void promise_withdraw(Runtime *rt, lua_State *L, int index, Promise *promise) {
         unpack_values(L);
         if (!is_loop_refusal(rt, L, -2)) report_uncaught(rt, L);
         break;
-    default: break;
+    default:
+        if (promise->role >= ROLE_ALL && promise->asks) requests_give_up(rt, L, index, NULL);
     }
     lua_settop(L, top);
     async_cancel(rt, L, index, promise);
@@ -79,14 +81,8 @@ void microjob_abandon(Runtime *rt, lua_State *L, Action action, int first) {
     else
         async_push_awaited(rt, L, waiter);
     Promise *source = to_promise(rt, L, -1);
-    if (source) rejection_orphan(rt, L, lua_gettop(L), source);
+    if (source) promise_orphan(rt, L, lua_gettop(L), source);
     lua_pop(L, 1);
-}
-
-static Promise *member_promise(const Runtime *rt, TaskRef ref) {
-    return task_of(rt, ref)->kind == TASK_MEMBER
-               ? lua_touserdata(task_store(rt, ref), task_slot(ref))
-               : NULL;
 }
 
 static void cancel_member(Runtime *rt, lua_State *L, TaskRef member) {
@@ -98,8 +94,6 @@ static void cancel_member(Runtime *rt, lua_State *L, TaskRef member) {
     lua_pop(L, 1);
 }
 
-// ---- Marking ----
-
 static void mark_cancelled(Runtime *rt, Scope *scope) {
     scope->cancelled = true;
     scope->is_shield = false;
@@ -108,83 +102,6 @@ static void mark_cancelled(Runtime *rt, Scope *scope) {
         if (scope->loop->root.cancelled || !(child->cancelled || child->is_shield))
             mark_cancelled(rt, child);
     }
-}
-
-static bool goes_with_cancel(Runtime *rt, const Promise *promise) {
-    if (promise->member) return task_scope(rt, promise->member)->cancelled;
-    return promise_is_cancelled(promise) ||
-           (current_loop(rt)->is_shutting_down && promise->role != ROLE_ASYNC);
-}
-
-// Pops a promise. If it is cancelled, it is doomed, and joins the list at `found`.
-static void doom(Runtime *rt, lua_State *L, int found, bool again) {
-    Promise *promise = lua_touserdata(L, -1);
-    if (promise->state != PENDING || (promise->doomed && !again) ||
-        !goes_with_cancel(rt, promise)) {
-        lua_pop(L, 1);
-        return;
-    }
-    lua_rawseti(L, found, (lua_Integer)lua_rawlen(L, found) + 1);
-    promise->doomed = true;
-}
-
-// Whether the member at `ref` has yet to adopt a promise, or awaits one that has yet to. That takes
-// a microtask, and until then nothing shows what it will wait for.
-static bool is_about_to_follow(Runtime *rt, lua_State *L, TaskRef ref) {
-    Promise *promise = member_promise(rt, ref);
-    if (!promise) return false;
-    if (promise->role == ROLE_NONE) return promise->number != 0; // a function that has returned
-    if (!current_loop(rt)->schedule.profile.await_wraps) return false;
-    const Promise *wrapper = async_push_awaited(rt, L, promise);
-    lua_pop(L, 1);
-    return wrapper && wrapper->state == PENDING && wrapper->role == ROLE_NONE;
-}
-
-// Dooms the functions that have a defer open, and says whether the scope has any clean-up to wait
-// for.
-static bool doom_deferring(Runtime *rt, lua_State *L, Scope *scope, int found) {
-    bool waits = false;
-    for (TaskRef ref = scope->lists[LIST_CHILDREN].first; ref; ref = task_after(rt, ref)) {
-        Scope *child = anchored_scope(rt, ref);
-        waits |= child->is_shield || doom_deferring(rt, L, child, found);
-    }
-    for (ScopeList list = LIST_WORK; list <= LIST_POSTPONED; list++) {
-        for (TaskRef ref = scope->lists[list].first; ref; ref = task_after(rt, ref)) {
-            const Promise *promise = member_promise(rt, ref);
-            if (!promise || !(promise->has_defers || promise->doomed)) continue;
-            waits = true;
-            task_push_value(rt, L, ref);
-            doom(rt, L, found, true);
-        }
-    }
-    for (TaskRef ref = scope->lists[LIST_WORK].first; waits && ref; ref = task_after(rt, ref)) {
-        if (!is_about_to_follow(rt, L, ref)) continue;
-        task_push_value(rt, L, ref);
-        doom(rt, L, found, false);
-    }
-    if (waits && scope->group == scope) {
-        scope_push(rt, L, scope);
-        lua_getiuservalue(L, -1, SCOPE_PROMISE);
-        doom(rt, L, found, true);
-        lua_pop(L, 1);
-    }
-    return waits;
-}
-
-// A caller must not close what its callee's clean-up may use.
-static void doom_callers(Runtime *rt, lua_State *L, Scope *scope) {
-    int found = lua_gettop(L) + 1, index = found + 1;
-    lua_newtable(L);
-    doom_deferring(rt, L, scope, found);
-    for (lua_Integer i = 1; lua_rawgeti(L, found, i) != LUA_TNIL; i++, lua_settop(L, found)) {
-        const Promise *promise = lua_touserdata(L, index);
-        for (lua_Integer at = 0; (at = promise_next_waiter(L, index, promise, at));)
-            doom(rt, L, found, false);
-        if (promise->role != ROLE_ELEMENT) continue;
-        lua_getiuservalue(L, index, SLOT_ROLE);
-        doom(rt, L, found, false);
-    }
-    lua_settop(L, found - 1);
 }
 
 // ---- Dropping what need not wait ----
@@ -200,6 +117,12 @@ static void drop_task(Runtime *rt, lua_State *L, TaskRef ref) {
     task_drop(rt, ref);
     microjob_abandon(rt, L, action, first);
     lua_settop(L, first - 1);
+}
+
+static void cancel_loan(Runtime *rt, lua_State *L, TaskRef loan) {
+    task_push(rt, L, loan);
+    loan_give_back(rt, L, lua_gettop(L), lua_touserdata(L, -1));
+    lua_pop(L, 1);
 }
 
 static void drop_timers(Runtime *rt, const Scope *scope) {
@@ -257,7 +180,7 @@ static void sweep(Runtime *rt, lua_State *L, Scope *scope) {
             else if (kind == TASK_HOLD)
                 hold_cancel(rt, L, ref);
             else if (kind == TASK_LOAN)
-                loan_give_back(rt, L, ref);
+                cancel_loan(rt, L, ref);
             else
                 drop_task(rt, L, ref);
         }
@@ -289,15 +212,36 @@ static Scope *newest_lingering(const Runtime *rt, const Scope *scope, Passed *pa
     return NULL;
 }
 
+Scope *awaited_shield(Runtime *rt, lua_State *L, Promise *function) {
+    const Promise *awaited = async_push_awaited(rt, L, function);
+    lua_pop(L, 1);
+    return awaited && promise_scope(rt, awaited)->is_shield ? promise_scope(rt, awaited) : NULL;
+}
+
+void scope_list_shields(Runtime *rt, lua_State *L, const Scope *scope, int list) {
+    Passed passed;
+    for (const Scope *child; (child = newest_lingering(rt, scope, &passed));) scope = child;
+    size_t count = 0;
+    bool has_late = false;
+    for (TaskRef ref = scope->lists[LIST_CHILDREN].last; ref && count <= MOST_PASSED;
+         ref = task_extra(&rt->tasks, ref)->prev) {
+        const Scope *child = anchored_scope(rt, ref);
+        if (!child->is_shield) continue;
+        if (has_late && !child->is_late) break;
+        has_late = child->is_late;
+        count++;
+        task_push_value(rt, L, ref);
+        lua_rawseti(L, list, (lua_Integer)lua_rawlen(L, list) + 1);
+    }
+}
+
 // A clean-up that was under way holds up its own function and the older ones. It may be waiting
 // for a newer one.
 static bool is_held_up(Runtime *rt, lua_State *L, const Scope *scope, const Passed *passed) {
     TaskRef next = scope->lists[LIST_POSTPONED].last;
     if (!passed->shields) return false;
     if (!next || passed->must_wait) return true;
-    const Promise *awaited = async_push_awaited(rt, L, member_promise(rt, next));
-    lua_pop(L, 1);
-    return awaited && promise_scope(rt, awaited)->is_shield;
+    return awaited_shield(rt, L, member_promise(rt, next)) != NULL;
 }
 
 // The `finally` handlers on the promise at `first` go next, since an older clean-up may await them.
@@ -390,13 +334,15 @@ static int cancel_protected(lua_State *L) {
     Origin origin = origin_here(rt, L);
     if (UNLIKELY(rt->observer) && !scope->cancelled)
         observer_tell(rt, (Note){NOTE_SCOPE, .origin = origin, .scope = scope, .change = "cancel"});
-    if (!scope->cancelled || scope == &scope->loop->root) {
+    bool is_new = !scope->cancelled;
+    if (is_new || scope == &scope->loop->root) {
         mark_cancelled(rt, scope);
+        rt->has_cancelled = true;
         rt->waiters_spent++;
         if (rt->has_deferred && !scope->loop->root.cancelled) doom_callers(rt, L, scope);
     }
     sweep(rt, L, scope);
-    unwind(rt, L, scope);
+    if (!unwind(rt, L, scope) && is_new && rt->has_wants) scope_request_review(rt, scope);
     if (rt->watches_signals) handlers_update_signals(rt, L);
     return 0;
 }
@@ -421,6 +367,35 @@ bool scope_cancel(Runtime *rt, lua_State *L, Scope *scope) {
     return succeeded;
 }
 
+// runtime, promise -> whether it has gone on
+static int unwind_protected(lua_State *L) {
+    const Promise *promise = lua_touserdata(L, 2);
+    lua_pushboolean(L, promise->member && unwind_member(lua_touserdata(L, 1), L, promise->member));
+    return 1;
+}
+
+bool promise_unwind_now(Runtime *rt, lua_State *L, int index, Promise *promise) {
+    if (!promise->member) { // it only passes an outcome on
+        promise_cancel(rt, L, index, promise);
+        return true;
+    }
+    activation_check(rt, L);
+    Scope *scope = task_scope(rt, promise->member);
+    Activation activation = {.from = L, .cleaning = true};
+    activation_enter(rt, &activation);
+    scope_ref_idly(scope);
+    lua_pushcfunction(L, unwind_protected);
+    lua_pushlightuserdata(L, rt);
+    lua_pushvalue(L, index);
+    bool succeeded = scope_call(rt, L, scope, 2, 1);
+    scope_unref_idle(rt, scope);
+    activation_leave(rt, &activation);
+    if (!succeeded) raise_failure(L, false);
+    bool has_gone_on = lua_toboolean(L, -1);
+    lua_pop(L, 1);
+    return has_gone_on;
+}
+
 void scope_cancel_at(Runtime *rt, lua_State *L, int index) {
     activation_check(rt, L);
     lua_pushvalue(L, index);
@@ -443,8 +418,7 @@ void scope_continue_cancel(Runtime *rt, lua_State *L, Scope *scope) {
         end_lingering(rt, L, scope);
         return;
     }
-    Scope *outermost = scope;
-    while (outermost->parent->lingers) outermost = outermost->parent;
+    Scope *outermost = outermost_lingering(scope);
     scope_ref_idly(outermost);
     bool succeeded = scope_cancel(rt, L, outermost);
     scope_unref_idle(rt, outermost);

@@ -19,6 +19,21 @@ void scope_cancel_at(Runtime *rt, lua_State *L, int index);
 // Goes on with a cancel that lingers. Raises likewise.
 void scope_continue_cancel(Runtime *rt, lua_State *L, Scope *scope);
 
+// Where the cancel of a scope that lingers begins.
+static inline Scope *outermost_lingering(Scope *scope) {
+    while (scope->parent->lingers) scope = scope->parent;
+    return scope;
+}
+
+// Appends to the table at `list` the shields that hold that cancel up.
+void scope_list_shields(Runtime *rt, lua_State *L, const Scope *scope, int list);
+
+// The shield whose clean-up the async function awaits, or NULL.
+Scope *awaited_shield(Runtime *rt, lua_State *L, Promise *function);
+
+// Gives a doomed promise its turn now. False if its function is running.
+bool promise_unwind_now(Runtime *rt, lua_State *L, int index, Promise *promise);
+
 // Sees to it that the `finally` handler of the promise at `index` runs if its scope is cancelled.
 void scope_keep_finally(Runtime *rt, lua_State *L, int index, Promise *promise);
 

@@ -6,6 +6,7 @@
 #include "bind/promise/async.h"
 #include "bind/promise/loans.h"
 #include "bind/promise/rejections.h"
+#include "bind/promise/requests.h"
 
 // Whether one outcome settles the whole.
 static bool decides(Role role, PromiseState state) {
@@ -62,13 +63,13 @@ Promise *element_react(Runtime *rt, lua_State *L, int index, Promise *waiter, Pr
         lua_replace(L, index);
     }
     if (whole->locked || whole->state != PENDING) {
-        source->seen = true;
+        source->seen |= source->state == REJECTED;
         return NULL;
     }
+    bool is_decided = decides(whole->role, source->state);
+    if (UNLIKELY(whole->asks) && is_decided) requests_give_up(rt, L, index, source);
     lua_getiuservalue(L, index, SLOT_ROLE);
     push_first_value(rt, L, source_index, source, index);
-
-    bool is_decided = decides(whole->role, source->state);
     if (!is_decided) record(rt, L, source_index + 1, whole, place, source->state);
     if (!is_decided && --whole->number) return NULL;
     whole->locked = true;
@@ -149,6 +150,7 @@ void promise_combine(Runtime *rt, lua_State *L, Role role, int length) {
         int type = lua_geti(L, LIST, place);
         if (UNLIKELY(type == LUA_TFUNCTION)) refuse_async_function(L, SOURCE);
         Promise *source = type == LUA_TUSERDATA ? to_promise(rt, L, SOURCE) : NULL;
+        if (source && UNLIKELY(source->asks)) requests_add(rt, L, WHOLE, SOURCE);
         // Some microtask must come last, and complete the whole.
         bool is_followed = place < length || is_decided || role_extra(whole)->linked;
         if (is_followed && take_now(rt, L, whole, source, place, is_decided)) continue;

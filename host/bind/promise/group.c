@@ -3,6 +3,7 @@
 #include "bind/base/traceback.h"
 #include "bind/promise/async.h"
 #include "bind/promise/cancel.h"
+#include "bind/promise/hurry.h"
 #include "bind/promise/loans.h"
 
 // Not if the scope around the group is cancelled.
@@ -124,6 +125,7 @@ static int review(lua_State *L) {
     Runtime *rt = lua_touserdata(L, 1);
     Scope *scope = lua_touserdata(L, 2);
     if (scope->lingers) scope_continue_cancel(rt, L, scope);
+    if (scope->lingers && rt->has_wants) scope_hurry(rt, L, scope);
     if (scope->group != scope || scope->has_ended || !is_quiet(rt, scope)) return 0;
     scope->has_ended = true;
     lua_pushcfunction(L, end_group);

@@ -1,10 +1,10 @@
 #include "bind/promise/line.h"
 
 Line *line_push_new(lua_State *L) {
-    Line *line = lua_newuserdatauv(L, sizeof *line, 1);
+    Line *line = lua_newuserdatauv(L, sizeof *line, LINE_HOLDERS);
     *line = (Line){.first = 1, .end = 1, .size = 4};
     lua_newtable(L);
-    lua_setiuservalue(L, -2, 1);
+    lua_setiuservalue(L, -2, LINE_ELEMENTS);
     return line;
 }
 
@@ -29,23 +29,13 @@ static void grow(lua_State *L, Line *line) {
     line->size = 2 * size;
 }
 
-static void put(lua_State *L, int index, Line *line, lua_Integer place) {
-    lua_getiuservalue(L, index, 1);
+void line_add(lua_State *L, int index, Line *line) {
+    lua_getiuservalue(L, index, LINE_ELEMENTS);
     if (line->end - line->first == line->size) grow(L, line);
     lua_pushvalue(L, -2);
-    lua_rawseti(L, -2, key_of(place, line->size));
+    lua_rawseti(L, -2, key_of(line->end, line->size));
     lua_pop(L, 2);
-}
-
-void line_add(lua_State *L, int index, Line *line) {
-    put(L, index, line, line->end);
     line->end++;
-    line->count++;
-}
-
-void line_add_first(lua_State *L, int index, Line *line) {
-    put(L, index, line, line->first - 1);
-    line->first--;
     line->count++;
 }
 
@@ -59,7 +49,7 @@ static void clear(lua_State *L, int table, Line *line, lua_Integer place) {
 
 void line_take(lua_State *L, int index, Line *line) {
     REQUIRE(line->count);
-    lua_getiuservalue(L, index, 1);
+    lua_getiuservalue(L, index, LINE_ELEMENTS);
     while (lua_rawgeti(L, -1, key_of(line->first++, line->size)) == LUA_TNIL) lua_pop(L, 1);
     clear(L, lua_gettop(L) - 1, line, line->first - 1);
 }
@@ -101,10 +91,10 @@ void line_leave(lua_State *L, int promise_index, Promise *promise) {
     promise->role = ROLE_NONE;
     lua_getiuservalue(L, promise_index, SLOT_ROLE);
     Line *line = lua_touserdata(L, -1);
-    lua_getiuservalue(L, -1, 1);
+    lua_getiuservalue(L, -1, LINE_ELEMENTS);
     lua_Integer place = line->first + (uint32_t)(promise->number - (uint32_t)line->first);
     if (place == line->end - 1) line->end--;
     clear(L, lua_gettop(L), line, place);
     lua_pop(L, 1);
-    clear_slot(L, promise_index, SLOT_SECOND);
+    if (!promise->asks) clear_slot(L, promise_index, SLOT_SECOND); // a sender's message
 }

@@ -11,18 +11,21 @@ typedef struct Line {
     lua_Integer size; // a power of two, and at least end - first
 } Line;
 
+// User values. A semaphore's line has a list with the async functions that hold its permits, and
+// integers between them.
+enum { LINE_ELEMENTS = 1, LINE_HOLDERS };
+
 Line *line_push_new(lua_State *L);
 
 // These take the line, and its absolute index.
 
 // Pops a value that is not nil.
 void line_add(lua_State *L, int index, Line *line);
-void line_add_first(lua_State *L, int index, Line *line);
 
 // Pushes the first value, which there must be.
 void line_take(lua_State *L, int index, Line *line);
 
-// Has the promise on top, of the current scope, wait in the line.
+// Has the promise on top wait in the line.
 void line_join(lua_State *L, int index, Line *line, Promise *promise);
 
 // The same, for one that only asks for something. A group does not wait for it, but for whoever

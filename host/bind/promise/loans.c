@@ -1,110 +1,152 @@
 #include "bind/promise/loans.h"
 
 #include "bind/base/arguments.h"
+#include "bind/base/links.h"
 #include "bind/base/traceback.h"
+#include "bind/promise/rejections.h"
 #include "bind/work/callbacks.h"
 #include "bind/work/dt.h"
 #include "bind/work/timing.h"
 #include "bind/work/uncaught.h"
 
+// Pushes who takes the values back, and returns it unless that is the host.
+static Lender *push_lender(lua_State *L, int index) {
+    return lua_getiuservalue(L, index, SLOT_SECOND) == LUA_TUSERDATA ? lua_touserdata(L, -1) : NULL;
+}
+
+// The promise's member becomes the task of its loan, so that this cannot fail.
+static void begin_task(Runtime *rt, Lender *lender, TaskRef ref) {
+    Task *task = task_of(rt, ref);
+    task->kind = TASK_LOAN;
+    scope_unlink(rt, ref);
+    scope_link_last(rt, ref, LIST_WORK);
+    task_set_idle(rt, ref, true);
+    if (lender && lender->loans)
+        list_insert(&rt->tasks, lender->loans, ref, task);
+    else if (lender)
+        task->prev = task->next = lender->loans = ref;
+}
+
+static void drop_task(Runtime *rt, Lender *lender, Promise *promise) {
+    TaskRef ref = promise->member;
+    if (!ref) return;
+    if (lender) {
+        const Task *task = task_of(rt, ref);
+        lender->loans = task->next == ref ? 0 : task->next;
+        list_remove(&rt->tasks, task);
+    }
+    promise->member = 0;
+    member_drop(rt, ref);
+}
+
 bool promise_lend(Runtime *rt, lua_State *L, int index, Promise *promise, int count) {
     promise->role = ROLE_NONE;
-    promise->lent = promise->scoped; // so that no waiter takes the values before the loan is made
-    promise_resolve(rt, L, index, promise, count);
-    promise->lent = false;
-    if (LIKELY(!promise->scoped) || promise->state != FULFILLED) {
-        lua_pop(L, 1);
+    if (UNLIKELY(promise->scoped) && !promise->member) promise_enlist(rt, L, index, promise);
+    if (UNLIKELY(count > 1)) {
+        luaL_checkstack(L, LUA_MINSTACK, "too many values");
+        pack_values(L, count);
+    }
+    if (UNLIKELY(promise->state != PENDING || promise->doomed || promise_is_cancelled(promise))) {
+        if (count > 1) unpack_values(L);
+        int first = lua_gettop(L) - count + 1;
+        if (push_lender(L, index)) {
+            lua_insert(L, first);
+            lender_take_back(rt, L, promise, count);
+        }
+        lua_settop(L, first - 1);
         return false;
     }
-    lua_getiuservalue(L, index, SLOT_SCOPE);
-    Scope *scope = scope_ref_for_task(rt, L);
-    if (!scope->cancelled) {
-        lua_pushvalue(L, index);
-        promise->member = task_new_quietly(rt, L, scope, TASK_LOAN, ACTION_NONE);
-        if (!promise->member) report_no_memory(rt);
+    if (UNLIKELY(promise->member)) {
+        begin_task(rt, push_lender(L, index), promise->member);
+        lua_pop(L, 1);
     }
-    if (promise->member) {
-        task_set_idle(rt, promise->member, true);
-        promise->role = ROLE_LENT;
-        promise->lent = true;
-    }
+    promise->role = ROLE_LENT;
+    promise->lent = true;
+    if (count == 0) lua_pushnil(L);
+    promise_fulfil(rt, L, index, promise, count > 1 ? ARITY_MANY : (Arity)count);
+    return true;
+}
+
+void promise_lend_permit(Runtime *rt, lua_State *L, int index, Promise *promise, int count) {
+    ((Lender *)lua_touserdata(L, -count))->holder = NULL;
+    lua_pushvalue(L, -count);
     lua_setiuservalue(L, index, SLOT_SECOND);
-    scope_unref(rt, scope);
-    return promise->lent;
+    promise_lend(rt, L, index, promise, count);
 }
 
-// Pushes the promises that have carried a loan's values, or those whose values a carrier has; or
-// nil.
-static lua_Integer push_links(Runtime *rt, lua_State *L, int index) {
-    lua_pushvalue(L, index);
-    lua_xmove(L, rt->shelf, 1);
-    lua_rawget(rt->shelf, SHELF_LOAN_LINKS);
-    lua_xmove(rt->shelf, L, 1);
-    return (lua_Integer)lua_rawlen(L, -1);
-}
-
-static void add_link(Runtime *rt, lua_State *L, int from, int to) {
-    int top = lua_gettop(L);
-    if (!push_links(rt, L, from)) {
-        shelf_push(rt, L, SHELF_LOAN_LINKS);
-        lua_pushvalue(L, from);
-        lua_createtable(L, 1, 0);
-        lua_copy(L, -1, top + 1);
-        lua_rawset(L, -3);
+Scope *lender_find_paused(const Lender *lender) {
+    for (TaskRef ref = lender->loans; ref;) {
+        Scope *scope = task_scope(lender->rt, ref);
+        if (scope->paused_by) return scope;
+        ref = task_of(lender->rt, ref)->next;
+        if (ref == lender->loans) break;
     }
-    lua_pushvalue(L, to);
-    lua_rawseti(L, top + 1, (lua_Integer)lua_rawlen(L, top + 1) + 1);
-    lua_settop(L, top);
+    return NULL;
 }
 
-// Pushes who would have taken the values back.
-static void close_loan(Runtime *rt, lua_State *L, int index, Promise *promise) {
+// As push_lender.
+static Lender *close_loan(Runtime *rt, lua_State *L, int index, Promise *promise) {
     REQUIRE(promise->role == ROLE_LENT);
     promise->role = ROLE_NONE;
     promise->lent = false;
-    member_drop(rt, promise->member);
-    promise->member = 0;
-    lua_getiuservalue(L, index, SLOT_SECOND);
-    clear_slot(L, index, SLOT_SECOND);
+    Lender *lender = push_lender(L, index);
+    drop_task(rt, lender, promise);
+    return lender;
 }
 
-static void end_loan(Runtime *rt, lua_State *L, int index) {
-    close_loan(rt, L, index, lua_touserdata(L, index));
-    if (lua_islightuserdata(L, -1)) native_free(&rt->natives, lua_touserdata(L, -1));
+static void end_loan(Runtime *rt, lua_State *L, int index, Promise *promise) {
+    const Lender *lender = close_loan(rt, L, index, promise);
+    if (!lender)
+        native_free(&rt->natives, lua_touserdata(L, -1));
+    else if (lender->type->taken)
+        lender->type->taken(rt, L);
     lua_pop(L, 1);
 }
 
 // The loan moves to the carrier's scope, since that decides now whether the values arrive.
-static void carry_loan(Runtime *rt, lua_State *L, int index, int carrier) {
-    const Promise *promise = lua_touserdata(L, index);
-    add_link(rt, L, carrier, index);
-    add_link(rt, L, index, carrier);
-    ((Promise *)lua_touserdata(L, carrier))->lent = true;
-    if (promise->role != ROLE_LENT || task_scope(rt, promise->member) == rt->scope) return;
+static void carry_loan(Runtime *rt, lua_State *L, int index, Promise *promise, int carrier_index) {
+    Promise *carrier = lua_touserdata(L, carrier_index);
+    Lender *lender = push_lender(L, index);
+    lua_pop(L, 1);
+    if (is_base_root(rt, rt->scope)) {
+        if (!lender || !(carrier->asks || lender->type->taken)) {
+            end_loan(rt, L, index, promise);
+            return;
+        }
+        drop_task(rt, lender, promise);
+    }
+    links_add(rt, L, SHELF_LOAN_LINKS, carrier_index, index);
+    links_add(rt, L, SHELF_LOAN_LINKS, index, carrier_index);
+    carrier->lent = true;
+    if (promise->role != ROLE_LENT || !promise->member ||
+        task_scope(rt, promise->member) == rt->scope)
+        return;
     if (rt->scope->cancelled || !scope_adopt(rt, rt->scope, promise->member))
-        end_loan(rt, L, index);
+        end_loan(rt, L, index, promise);
+}
+
+static void pass_loan(Runtime *rt, lua_State *L, int index, Promise *promise, int carrier) {
+    if (carrier)
+        carry_loan(rt, L, index, promise, carrier);
+    else
+        end_loan(rt, L, index, promise);
 }
 
 // Ends the loans that the promise has a part in, or with a `carrier` hands them on.
 static void pass_loans(Runtime *rt, lua_State *L, int index, Promise *promise, int carrier) {
     luaL_checkstack(L, LUA_MINSTACK, NULL);
-    int top = lua_gettop(L);
-    bool is_own = promise->role == ROLE_LENT;
-    for (lua_Integer i = is_own ? 1 : push_links(rt, L, index); i > 0; i--) {
-        if (is_own)
-            lua_pushvalue(L, index);
-        else
-            lua_rawgeti(L, top + 1, i);
-        if (((const Promise *)lua_touserdata(L, -1))->role == ROLE_LENT) {
-            if (carrier)
-                carry_loan(rt, L, lua_gettop(L), carrier);
-            else
-                end_loan(rt, L, lua_gettop(L));
-        }
-        lua_pop(L, 1);
+    if (promise->role == ROLE_LENT) {
+        pass_loan(rt, L, index, promise, carrier);
+        return;
+    }
+    int list = lua_gettop(L) + 1;
+    for (lua_Integer i = links_push(rt, L, SHELF_LOAN_LINKS, index); i > 0; i--, lua_pop(L, 1)) {
+        lua_rawgeti(L, list, i);
+        Promise *lent = lua_touserdata(L, -1);
+        if (lent->role == ROLE_LENT) pass_loan(rt, L, list + 1, lent, carrier);
     }
     if (!carrier) promise->lent = false;
-    lua_settop(L, top);
+    lua_pop(L, 1);
 }
 
 // Those who wait for a frame share a promise, but each has a speed of its own. One that was paused
@@ -139,13 +181,12 @@ int promise_carry_frame(Runtime *rt, lua_State *L, int index, const Promise *pro
 int promise_take_rare_values(lua_State *L, int index, Promise *promise) {
     Runtime *rt = promise_runtime(promise);
     if (promise->role == ROLE_FRAME) return push_frame(rt, L, index, promise);
-    if (promise->lent) pass_loans(rt, L, index, promise, 0);
+    if (promise->lent && promise->state == FULFILLED) pass_loans(rt, L, index, promise, 0);
     return promise_peek_values(L, index, promise);
 }
 
 int promise_carry_values(Runtime *rt, lua_State *L, int index, Promise *promise, int carrier) {
-    if (LIKELY(!promise->lent) || is_base_root(rt, rt->scope))
-        return promise_take_values(L, index, promise);
+    if (LIKELY(!promise->lent)) return promise_take_values(L, index, promise);
     int count = promise_peek_values(L, index, promise);
     pass_loans(rt, L, index, promise, carrier);
     return count;
@@ -163,21 +204,37 @@ static void unfulfil(Runtime *rt, lua_State *L) {
     lua_pop(L, 1);
 }
 
-void loan_give_back(Runtime *rt, lua_State *L, TaskRef loan) {
-    int index = lua_gettop(L) + 1;
-    task_push(rt, L, loan);
-    Promise *promise = lua_touserdata(L, index);
-    close_loan(rt, L, index, promise);
+void lender_take_back(Runtime *rt, lua_State *L, const Promise *promise, int count) {
+    luaL_checkstack(L, LUA_MINSTACK, NULL);
+    int lender = lua_gettop(L) - count;
+    lua_pushinteger(L, promise->number);
+    lua_insert(L, lender + 1);
+    lua_pushcfunction(L, ((const Lender *)lua_touserdata(L, lender))->type->take_back);
+    lua_insert(L, lender);
+    if (!call_guarded(rt, L, count + 2, 0)) report_uncaught(rt, L);
+}
+
+void loan_give_back(Runtime *rt, lua_State *L, int index, Promise *promise) {
+    int top = lua_gettop(L);
+    const Lender *lender = close_loan(rt, L, index, promise);
     int count = promise_peek_values(L, index, promise);
-    for (lua_Integer i = push_links(rt, L, index); i > 0; i--) {
+    for (lua_Integer i = links_take(rt, L, SHELF_LOAN_LINKS, index); i > 0; i--) {
         lua_rawgeti(L, -1, i);
         unfulfil(rt, L);
     }
     lua_copy(L, index, -1);
     unfulfil(rt, L);
-    if (lua_islightuserdata(L, index + 1))
-        native_run(rt, L, lua_touserdata(L, index + 1), count, true);
-    else if (!call_guarded(rt, L, count, 0))
-        report_uncaught(rt, L);
-    lua_settop(L, index - 1);
+    if (lender)
+        lender_take_back(rt, L, promise, count);
+    else
+        native_run(rt, L, lua_touserdata(L, top + 1), count, true);
+    lua_settop(L, top);
+}
+
+void promise_orphan(Runtime *rt, lua_State *L, int index, Promise *promise) {
+    rejection_orphan(rt, L, index, promise);
+    // A shutdown cancels what is outside every scope too, where a loan has no task.
+    if (promise->role == ROLE_LENT && promise->asks && !promise->member &&
+        current_loop(rt)->is_in_grace)
+        loan_give_back(rt, L, index, promise);
 }

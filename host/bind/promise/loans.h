@@ -3,18 +3,53 @@
 // A line that was read, a message or a permit is lent to its promise. The loan ends when a script
 // is given the values, by that promise or by one that has carried them on, as a time-out does. If
 // the scope is cancelled first, they go back to where they came from, and those promises count as
-// cancelled. Outside every scope nothing is cancelled, so there is no loan.
+// cancelled. Outside every scope nothing is cancelled, so there a loan has no task, and serves only
+// requests.h.
 #ifndef BIND_PROMISE_LOANS_H
 #define BIND_PROMISE_LOANS_H
 
 #include "bind/promise/promise.h"
 
-// As promise_resolve. Below the values is who takes them back, which is popped too: a function, or
-// a Native as a light userdata. Returns whether that is kept.
+typedef struct LenderType {
+    lua_CFunction ask;       // lender, request: fulfils the request, or lines it up
+    lua_CFunction take_back; // lender, the promise's number, values
+    // Unless it is NULL: a script has been given the values of the lender on top.
+    void (*taken)(Runtime *rt, lua_State *L);
+} LenderType;
+
+// The start of the userdata of a channel or a permit.
+typedef struct Lender {
+    const LenderType *type;
+    Runtime *rt;
+    TaskRef loans;         // one of their tasks, which are a circle
+    const Promise *holder; // of a permit: the async function that has taken it
+} Lender;
+
+// As promise_resolve, for values that it would not adopt. In its SLOT_SECOND is who takes them
+// back: a Lender, or a Native as a light userdata. Returns whether there is a loan.
 bool promise_lend(Runtime *rt, lua_State *L, int index, Promise *promise, int count);
 
-// For the TASK_LOAN of a scope that is cancelled.
-void loan_give_back(Runtime *rt, lua_State *L, TaskRef loan);
+// The values go back, and the promises that had them count as cancelled.
+void loan_give_back(Runtime *rt, lua_State *L, int index, Promise *promise);
+
+// Pops a promise's lender and `count` values, and hands them back.
+void lender_take_back(Runtime *rt, lua_State *L, const Promise *promise, int count);
+
+// For a promise whose waiter has been dropped, so that neither its error nor its values are lost.
+void promise_orphan(Runtime *rt, lua_State *L, int index, Promise *promise);
+
+// The scope of one of its loans that is paused, or NULL.
+Scope *lender_find_paused(const Lender *lender);
+
+// Whether the value at `index` is a permit that this async function has taken. One that it returns
+// is on its way again.
+static inline bool is_permit_of(Runtime *rt, lua_State *L, int index, const Promise *function) {
+    const Lender *permit = runtime_to_object(rt, L, index, SHELF_PERMIT_META);
+    return permit && permit->holder == function;
+}
+
+// As promise_lend, for values of which such a permit is the first.
+void promise_lend_permit(Runtime *rt, lua_State *L, int index, Promise *promise, int count);
 
 int promise_take_rare_values(lua_State *L, int index, Promise *promise);
 

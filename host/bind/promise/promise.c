@@ -4,8 +4,10 @@
 #include "bind/base/errors.h"
 #include "bind/base/lists.h"
 #include "bind/base/traceback.h"
+#include "bind/promise/loans.h"
 #include "bind/promise/prefetch.h"
 #include "bind/promise/rejections.h"
+#include "bind/promise/wants.h"
 #include "bind/work/uncaught.h"
 
 // A table of waiters starts with the length at which it is next swept, and rt->waiters_spent as it
@@ -101,7 +103,7 @@ ALWAYS_INLINE Promise *settle(Runtime *rt, lua_State *L, int index, Promise *pro
     } else if (waiters != ARITY_NONE) {
         clear_slot(L, index, SLOT_WAITERS);
     }
-    if (UNLIKELY(promise->member)) {
+    if (UNLIKELY(promise->member) && promise->role != ROLE_LENT) {
         member_drop(rt, promise->member);
         promise->member = 0;
     }
@@ -139,12 +141,38 @@ static inline bool can_settle(Runtime *rt, lua_State *L, int index, Promise *pro
     return promise->state == PENDING;
 }
 
+// Whether the waiter on top was still waiting when its scope was cancelled.
+static bool is_cut_off(Runtime *rt, lua_State *L) {
+    const Promise *waiter = lua_touserdata(L, -1);
+    if (waiter->role == ROLE_ELEMENT && waiter->state == PENDING) {
+        lua_getiuservalue(L, -1, SLOT_ROLE);
+        lua_replace(L, -2);
+        waiter = lua_touserdata(L, -1);
+    }
+    if (waiter->role >= ROLE_ALL && waiter->locked) return false;
+    if (waiter->state == PENDING) return promise_is_cancelled(waiter) && !waiter->member;
+    lua_getiuservalue(L, -1, SLOT_RESULT);
+    lua_replace(L, -2);
+    return is_cancellation(rt, L, -1);
+}
+
+// A waiter that was cancelled handles nothing. The failure is on top.
+static bool has_lost_its_waiters(Runtime *rt, lua_State *L, int index, const Promise *promise) {
+    bool is_lost = promise->arity != ARITY_NONE;
+    for (lua_Integer at = 0; is_lost && (at = promise_next_waiter(L, index, promise, at));
+         lua_pop(L, 1))
+        is_lost = is_cut_off(rt, L);
+    return is_lost && !promise->seen && !is_loop_refusal(rt, L, -2);
+}
+
 void promise_reject(Runtime *rt, lua_State *L, int index, Promise *promise) {
     if (!can_settle(rt, L, index, promise)) {
         lua_pop(L, 2);
         return;
     }
     if (UNLIKELY(rt->observer)) observer_tell(rt, (Note){.kind = NOTE_FAILED, .L = L});
+    if (UNLIKELY(rt->has_cancelled) && has_lost_its_waiters(rt, L, index, promise))
+        promise->handled = false;
     lua_insert(L, -2);
     settle_rejected(rt, L, index, promise);
     if (!promise->handled) rejection_track(rt, L, index, promise);
@@ -228,6 +256,10 @@ Promise *promise_fulfil_last(Runtime *rt, lua_State *L, int index, Promise *prom
     return can_settle(rt, L, index, promise)
                ? settle(rt, L, index, promise, FULFILLED, ARITY_ONE, true)
                : NULL;
+}
+
+void promise_fulfil(Runtime *rt, lua_State *L, int index, Promise *promise, Arity arity) {
+    settle(rt, L, index, promise, FULFILLED, arity, false);
 }
 
 Promise *promise_of(Runtime *rt, lua_State *L, int count) {
@@ -316,7 +348,22 @@ static void enlist_if_outside(Runtime *rt, lua_State *L, int index, Promise *pro
     promise_catch_up(rt, L, index, promise);
 }
 
+void promise_expect_waiter(lua_State *L, int index, Promise *promise) {
+    if (promise->role >= ROLE_ALL) return;
+    if (promise->handled) promise->asks = false;
+    if (promise->role != ROLE_ASIDE || promise->state != PENDING) return;
+    luaL_checkstack(L, 3, NULL);
+    lua_getiuservalue(L, index, SLOT_SECOND);
+    lua_pushcfunction(L, ((const Lender *)lua_touserdata(L, -1))->type->ask);
+    lua_insert(L, -2);
+    lua_pushvalue(L, index);
+    promise->role = ROLE_NONE;
+    lua_call(L, 2, 0);
+}
+
 void promise_subscribe_slowly(Runtime *rt, lua_State *L, int source_index, Promise *source) {
+    if (UNLIKELY(source->asks)) promise_expect_waiter(L, source_index, source);
+    if (UNLIKELY(source->doomed)) wants_note(rt, L, rt->scope, source_index);
     promise_mark_handled(rt, L, source_index, source);
     if (UNLIKELY(source->scoped) && source->state == PENDING && !source->member)
         enlist_if_outside(rt, L, source_index, source);

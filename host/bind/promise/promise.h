@@ -24,8 +24,10 @@ typedef enum Role {
     ROLE_NATIVE,  // the Native that lh_call tells
     ROLE_HOST,    // number: its hold
     ROLE_CANCELLABLE, // the list of functions that take its work back
-    ROLE_IN_LINE,     // the Line in which it waits; what it brings; number: its place
-    ROLE_LENT,        // fulfilled. SLOT_SECOND: who takes the values back
+    ROLE_IN_LINE,     // the Line in which it waits; its message or its lender; number: its place
+    ROLE_ASIDE,       // SLOT_SECOND: its lender
+    ROLE_UNWRAP,      // the promise that it got as a message; its lender; number: the message's
+    ROLE_LENT,        // fulfilled. SLOT_SECOND: who takes the values back; number: the message's
     ROLE_FRAME,       // number: of its frame
     ROLE_GROUP,       // the first failure, packed; its scope
     ROLE_CLEANUP,     // number: whether nothing else waits for the clean-up
@@ -87,6 +89,7 @@ typedef struct Promise {
     uint8_t scoped : 1; // SLOT_SCOPE keeps its scope alive
     uint8_t handled : 1;
     uint8_t lent : 1; // it has or carries values that may go back: see loans.h
+    uint8_t asks : 1; // it is a request with one waiter at most, or is made of such: see requests.h
     PromiseExtra extras[];
 } Promise;
 
@@ -174,6 +177,9 @@ Promise *promise_resolve_last(Runtime *rt, lua_State *L, int index, Promise *pro
 // As promise_resolve_last, for one value that is known to be no thenable.
 Promise *promise_fulfil_last(Runtime *rt, lua_State *L, int index, Promise *promise);
 
+// For a promise that is pending and not cancelled. Pops its value, its pack, or nil for none.
+void promise_fulfil(Runtime *rt, lua_State *L, int index, Promise *promise, Arity arity);
+
 // As promise_reject, for an error that was raised. If a cancel has come first, it is uncaught.
 void promise_fail(Runtime *rt, lua_State *L, int index, Promise *promise);
 
@@ -186,6 +192,9 @@ static inline void promise_catch_up(Runtime *rt, lua_State *L, int index, Promis
         scope_is_cancelled(promise_scope(rt, promise)))
         promise_cancel(rt, L, index, promise);
 }
+
+// Comes before a request gets a waiter. One that has stepped aside asks again.
+void promise_expect_waiter(lua_State *L, int index, Promise *promise);
 
 // Has the promise's scope tell it of a cancellation.
 void promise_enlist(Runtime *rt, lua_State *L, int index, Promise *promise);
@@ -206,7 +215,8 @@ ALWAYS_INLINE void promise_subscribe_top(Runtime *rt, lua_State *L, int source_i
                                          Promise *source) {
     bool may_be_cancelled = UNLIKELY(source->scoped) && !source->member &&
                             (source->extras->scope != rt->scope || rt->scope->cancelled);
-    if (source->state != PENDING || source->arity != ARITY_NONE || may_be_cancelled) {
+    if (source->state != PENDING || source->arity != ARITY_NONE || source->asks || source->doomed ||
+        may_be_cancelled) {
         promise_subscribe_slowly(rt, L, source_index, source);
         return;
     }

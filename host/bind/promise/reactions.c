@@ -10,6 +10,7 @@
 #include "bind/promise/group.h"
 #include "bind/promise/loans.h"
 #include "bind/promise/rejections.h"
+#include "bind/promise/requests.h"
 #include "bind/work/callbacks.h"
 #include "bind/work/uncaught.h"
 
@@ -193,6 +194,9 @@ Promise *promise_react(Runtime *rt, lua_State *L, int index, Promise *promise, P
     case ROLE_ALL_SETTLED: return element_react(rt, L, index, promise, source);
     case ROLE_NATIVE: tell_host(rt, L, index, source); return NULL;
     case ROLE_CLEANUP: cleanup_react(rt, L, index, promise); return NULL;
+    case ROLE_IN_LINE:
+    case ROLE_ASIDE:
+    case ROLE_UNWRAP: request_react(rt, L, index, promise); return NULL;
     case ROLE_REPLAY:
         lua_getiuservalue(L, index, SLOT_ROLE);
         return forward(rt, L, index, promise, source_index + (source->state == FULFILLED));
@@ -221,7 +225,8 @@ static void take_back(Runtime *rt, lua_State *L, int index, Promise *source) {
     if (source->state != PENDING) return;
     bool is_hosts = source->role == ROLE_HOST &&
                     ((const Native *)task_of(rt, source->number)->data)->callback.run;
-    bool is_scripts = source->role == ROLE_CANCELLABLE || source->role == ROLE_IN_LINE;
+    bool is_scripts = source->role == ROLE_CANCELLABLE || source->role == ROLE_IN_LINE ||
+                      source->role == ROLE_UNWRAP || (source->role >= ROLE_ALL && source->asks);
     if (!(is_hosts || is_scripts) || !promise_has_one_waiter(L, index, source)) return;
     if (is_hosts)
         hold_cancel(rt, L, source->number);

@@ -151,9 +151,10 @@ bool loop_shut_down(Runtime *rt, lua_State *L, Time grace) {
 // ---- Errors ----
 
 // Whether what the promise waits for might still have come. As in JavaScript, an error behind a
-// wait that can never end is not raised at all.
+// wait that can never end is not raised at all. But a defer or a group is no part of JavaScript.
 static bool is_cut_short(Runtime *rt, const Promise *promise, bool has_work) {
-    return has_work || scope_paused_by(promise_scope(rt, promise));
+    return has_work || promise->has_defers || promise->role == ROLE_GROUP ||
+           scope_paused_by(promise_scope(rt, promise));
 }
 
 // Pops the promise of an async function or a group. Reports the failure that it keeps until its
