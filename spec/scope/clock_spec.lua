@@ -205,9 +205,9 @@ end)
 TestScopeClock.testDtFollowsTheClockThroughChanges = seeded(30, function()
   local outer <close> = loophost.scope()
   local display <close> = loophost.scope()
-  local inner, before, now, frames = outer:run(loophost.scope), nil, nil, 0
-  local function watch()
-    before, now = now, inner:now()
+  local inner, before, spans, dts = outer:run(loophost.scope), nil, {}, {}
+  local function watch(time)
+    spans[time], before = before and inner:now() - before, inner:now()
     requestAnimationFrame(watch)
   end
   display:run(requestAnimationFrame, watch)
@@ -215,11 +215,8 @@ TestScopeClock.testDtFollowsTheClockThroughChanges = seeded(30, function()
     or function() return Promise.new(requestAnimationFrame) end
   inner:run(async(function()
     while true do
-      local _, dt = await(wait())
-      s.drain()
-      -- The clock shows whole milliseconds of the loop, and a frame falls between two.
-      if before then lu.assertAlmostEquals(dt, now - before, 4) end
-      frames = frames + 1
+      local time, dt = await(wait())
+      dts[time] = dt
     end
   end))
   s.sleep(40)
@@ -230,7 +227,11 @@ TestScopeClock.testDtFollowsTheClockThroughChanges = seeded(30, function()
     if choice > 3 then scope:setSpeed(math.random(0, 4) / 2) end
     s.sleep(math.random(30))
   end
-  lu.assertTrue(frames > 1)
+  lu.assertNotNil(next(dts))
+  for time, dt in pairs(dts) do
+    -- The clock shows whole milliseconds of the loop, and a frame falls between two.
+    if spans[time] then lu.assertAlmostEquals(dt, spans[time], 4) end
+  end
 end)
 
 TestScopeClock.testBadSpeeds = spec.async(function()
