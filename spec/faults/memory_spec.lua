@@ -13,6 +13,7 @@ local function exhausts(source)
     )
     local _, err, status = shell.exec(LIMIT .. " --profile=browser -e " .. shell.quote(source))
     lu.assertStrContains(err, "^loophost: [^\n]*not enough memory\n", true)
+    lu.assertNotStrContains(err, "deferred clean-up")
     lu.assertEquals(status, 1)
   end
 end

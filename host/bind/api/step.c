@@ -111,7 +111,8 @@ bool lh_shutdown(lh_loop *loop, double grace_ms) {
     if (loop->closed || loop->host.entries || loop->activation ||
         !lua_checkstack(loop->main, LUA_MINSTACK))
         return loop->closed;
-    Shutdown shutdown = {loop, time_from_ms(grace_ms), false};
+    // If memory runs out first, clean-up is left undone only where there was some.
+    Shutdown shutdown = {loop, time_from_ms(grace_ms), !loop->has_deferred};
     entry_begin(loop);
     api_call(loop->main, shut_down, &shutdown, 0, 0);
     entry_end(loop, loop->main);

@@ -213,6 +213,19 @@ static int take_back(lua_State *L) {
 
 // ---- Methods ----
 
+static int ask_again(lua_State *L);
+
+static const LenderType channel_type = {ask_again, take_back, NULL};
+
+// This takes a third of the time of a look at the metatable.
+static inline Channel *check_channel(const Runtime *rt, lua_State *L, const char *usage) {
+    Channel *channel = lua_touserdata(L, SELF);
+    if (!channel || lua_rawlen(L, SELF) != sizeof *channel ||
+        channel->lender.type != &channel_type || channel->lender.rt != rt)
+        raise_bad_self(L, "channel", usage);
+    return channel;
+}
+
 // Sends the message on top if it need not wait.
 static bool send_now(Runtime *rt, lua_State *L, Channel *channel) {
     serve_returned(rt, L, channel);
@@ -226,7 +239,7 @@ static bool send_now(Runtime *rt, lua_State *L, Channel *channel) {
 static int send_message(lua_State *L) {
     enum { MESSAGE = 2, PROMISE };
     Runtime *rt = runtime_of(L);
-    Channel *channel = check_self(rt, L, SHELF_CHANNEL_META, "channel", "channel:send(...)");
+    Channel *channel = check_channel(rt, L, "channel:send(...)");
     to_message(L, lua_gettop(L) - 1);
     if (!channel->is_closed && send_now(rt, L, channel)) {
         shelf_push(rt, L, SHELF_DONE);
@@ -279,7 +292,7 @@ static int ask_again(lua_State *L) {
 
 static int receive(lua_State *L) {
     Runtime *rt = runtime_of(L);
-    Channel *channel = check_self(rt, L, SHELF_CHANNEL_META, "channel", "channel:receive()");
+    Channel *channel = check_channel(rt, L, "channel:receive()");
     if (lua_gettop(L) > 1) raise_bad_argument(L, 2, "no value", "await(channel:receive())");
     serve(rt, L, channel, request_new(rt, L, SELF));
     return 1;
@@ -329,7 +342,7 @@ static int next_message(lua_State *L) {
 
 static int values(lua_State *L) {
     Runtime *rt = runtime_of(L);
-    check_self(rt, L, SHELF_CHANNEL_META, "channel", "for value in channel:values() do");
+    check_channel(rt, L, "for value in channel:values() do");
     shelf_push(rt, L, SHELF_RUNTIME);
     lua_pushvalue(L, SELF);
     lua_pushcclosure(L, next_message, 2);
@@ -338,7 +351,7 @@ static int values(lua_State *L) {
 
 static int close_channel(lua_State *L) {
     Runtime *rt = runtime_of(L);
-    Channel *channel = check_self(rt, L, SHELF_CHANNEL_META, "channel", "channel:close()");
+    Channel *channel = check_channel(rt, L, "channel:close()");
     channel->is_closed = true;
     lua_settop(L, SELF);
     while (take_from_sender(rt, L, channel)) store(L, channel); // or they might wait for ever
@@ -356,14 +369,13 @@ static Line *add_line(lua_State *L, int slot) {
 }
 
 static int new_channel(lua_State *L) {
-    static const LenderType type = {ask_again, take_back, NULL};
     const char *usage = "loophost.channel([capacity], [onClose])";
     Runtime *rt = runtime_of(L);
     lua_settop(L, 2);
     lua_Integer capacity = lua_isnil(L, 1) ? 0 : check_count(L, 1, 0, usage);
     if (!lua_isnil(L, 2)) check_callable(L, 2, usage);
     Channel *channel = lua_newuserdatauv(L, sizeof *channel, ON_CLOSE);
-    *channel = (Channel){.lender = {.type = &type, .rt = rt}, .capacity = capacity};
+    *channel = (Channel){.lender = {.type = &channel_type, .rt = rt}, .capacity = capacity};
     channel->messages = add_line(L, MESSAGES);
     channel->receivers = add_line(L, RECEIVERS);
     channel->senders = add_line(L, SENDERS);

@@ -181,7 +181,10 @@ int promise_carry_frame(Runtime *rt, lua_State *L, int index, const Promise *pro
 int promise_take_rare_values(lua_State *L, int index, Promise *promise) {
     Runtime *rt = promise_runtime(promise);
     if (promise->role == ROLE_FRAME) return push_frame(rt, L, index, promise);
-    if (promise->lent && promise->state == FULFILLED) pass_loans(rt, L, index, promise, 0);
+    if (promise->role == ROLE_LENT)
+        end_loan(rt, L, index, promise);
+    else if (promise->lent && promise->state == FULFILLED)
+        pass_loans(rt, L, index, promise, 0);
     return promise_peek_values(L, index, promise);
 }
 
