@@ -17,7 +17,7 @@ static bool decides(Role role, PromiseState state) {
 // Pushes the reason or the first value of the promise at `index`, for the combinator's at `whole`.
 ALWAYS_INLINE void push_first_value(Runtime *rt, lua_State *L, int index, Promise *source,
                                     int whole) {
-    if (LIKELY(source->arity != ARITY_MANY && !source->lent) || source->state == REJECTED) {
+    if (LIKELY(source->arity <= ARITY_ONE && !source->lent) || source->state == REJECTED) {
         if (source->state == REJECTED) source->seen = source->handled = true;
         lua_getiuservalue(L, index, SLOT_RESULT);
         return;

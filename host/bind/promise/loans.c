@@ -42,12 +42,10 @@ static void drop_task(Runtime *rt, Lender *lender, Promise *promise) {
 bool promise_lend(Runtime *rt, lua_State *L, int index, Promise *promise, int count) {
     promise->role = ROLE_NONE;
     if (UNLIKELY(promise->scoped) && !promise->member) promise_enlist(rt, L, index, promise);
-    if (UNLIKELY(count > 1)) {
-        luaL_checkstack(L, LUA_MINSTACK, "too many values");
-        pack_values(L, count);
-    }
+    if (UNLIKELY(count > 1)) luaL_checkstack(L, LUA_MINSTACK, "too many values");
+    if (UNLIKELY(count > 2)) pack_values(L, count);
     if (UNLIKELY(promise->state != PENDING || promise->doomed || promise_is_cancelled(promise))) {
-        if (count > 1) unpack_values(L);
+        if (count > 2) unpack_values(L);
         int first = lua_gettop(L) - count + 1;
         if (push_lender(L, index)) {
             lua_insert(L, first);
@@ -63,7 +61,7 @@ bool promise_lend(Runtime *rt, lua_State *L, int index, Promise *promise, int co
     promise->role = ROLE_LENT;
     promise->lent = true;
     if (count == 0) lua_pushnil(L);
-    promise_fulfil(rt, L, index, promise, count > 1 ? ARITY_MANY : (Arity)count);
+    promise_fulfil(rt, L, index, promise, arity_of(count));
     return true;
 }
 
@@ -203,6 +201,7 @@ static void unfulfil(Runtime *rt, lua_State *L) {
         promise->arity = ARITY_ONE;
         shelf_push(rt, L, SHELF_CANCELLATION);
         lua_setiuservalue(L, -2, SLOT_RESULT);
+        clear_slot(L, lua_gettop(L), SLOT_TRACEBACK);
     }
     lua_pop(L, 1);
 }

@@ -58,7 +58,7 @@ static bool record_at_once(Runtime *rt, lua_State *L, int source_index, const Pr
                            Promise *whole) {
     bool is_last = --role_extra(whole)->linked == 0;
     if (is_last || whole->role != ROLE_ALL || whole->state != PENDING ||
-        source->state != FULFILLED || source->arity == ARITY_MANY || source->lent)
+        source->state != FULFILLED || source->arity > ARITY_ONE || source->lent)
         return false;
     lua_getiuservalue(L, -1, SLOT_ROLE);
     lua_getiuservalue(L, source_index, SLOT_RESULT);
@@ -88,8 +88,8 @@ static void wake_all(Runtime *rt, lua_State *L, int source_index, const Promise 
     lua_pop(L, 2);
 }
 
-// Pops the result of a pending promise, and below that the traceback if it is rejected. `is_last`
-// and the result are those of promise_resolve_last.
+// Pops the result of a pending promise, and below that its traceback or the first of its pair.
+// `is_last` and the result are those of promise_resolve_last.
 ALWAYS_INLINE Promise *settle(Runtime *rt, lua_State *L, int index, Promise *promise,
                               PromiseState state, Arity arity, bool is_last) {
     Arity waiters = promise->arity;
@@ -97,7 +97,7 @@ ALWAYS_INLINE Promise *settle(Runtime *rt, lua_State *L, int index, Promise *pro
     promise->arity = (uint8_t)arity;
     lua_setiuservalue(L, index, SLOT_RESULT);
     if (waiters != ARITY_NONE) lua_getiuservalue(L, index, SLOT_WAITERS);
-    if (state == REJECTED) {
+    if (state == REJECTED || UNLIKELY(arity == ARITY_PAIR)) {
         if (waiters != ARITY_NONE) lua_insert(L, -2);
         lua_setiuservalue(L, index, SLOT_TRACEBACK);
     } else if (waiters != ARITY_NONE) {
@@ -236,11 +236,10 @@ ALWAYS_INLINE Promise *resolve(Runtime *rt, lua_State *L, int index, Promise *pr
     if ((type == LUA_TUSERDATA || type == LUA_TTABLE) && adopt(rt, L, index, promise, count, type))
         return NULL;
     if (count == 0) lua_pushnil(L);
-    if (count > 1) pack_values(L, count);
+    if (count > 2) pack_values(L, count);
     if (can_settle(rt, L, index, promise))
-        return settle(rt, L, index, promise, FULFILLED, count > 1 ? ARITY_MANY : (Arity)count,
-                      is_last);
-    lua_pop(L, 1);
+        return settle(rt, L, index, promise, FULFILLED, arity_of(count), is_last);
+    lua_pop(L, 1 + (count == 2));
     return NULL;
 }
 

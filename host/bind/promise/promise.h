@@ -43,14 +43,18 @@ typedef enum Role {
 enum {
     SLOT_WAITERS = 1,
     SLOT_TRACEBACK = SLOT_WAITERS,
+    SLOT_FIRST_OF_PAIR = SLOT_WAITERS,
     SLOT_ROLE,
     SLOT_RESULT = SLOT_ROLE,
     SLOT_SECOND,
     SLOT_SCOPE
 };
 
-// How many waiters or values it has. Many waiters are in a table, and many values in a pack.
-typedef enum Arity { ARITY_NONE, ARITY_ONE, ARITY_MANY } Arity;
+// How many waiters or values it has. Many waiters are in a table, and many values in a pack. Only
+// values come as a pair, like those of a frame.
+typedef enum Arity { ARITY_NONE, ARITY_ONE, ARITY_PAIR, ARITY_MANY } Arity;
+
+static inline Arity arity_of(int count) { return count > 2 ? ARITY_MANY : (Arity)count; }
 
 // What few promises need: first its scope, if it is scoped, then what its role keeps.
 typedef union PromiseExtra {
@@ -137,8 +141,9 @@ ALWAYS_INLINE Promise *promise_new(Runtime *rt, lua_State *L, Role role, int slo
 // promise_take_values.
 static inline int promise_peek_values(lua_State *L, int index, const Promise *promise) {
     if (promise->arity == ARITY_NONE) return 0;
+    if (promise->arity == ARITY_PAIR) lua_getiuservalue(L, index, SLOT_FIRST_OF_PAIR);
     lua_getiuservalue(L, index, SLOT_RESULT);
-    return promise->arity == ARITY_ONE ? 1 : unpack_values(L);
+    return promise->arity == ARITY_MANY ? unpack_values(L) : promise->arity;
 }
 
 static inline void promise_peek_failure(lua_State *L, int index) {
@@ -177,7 +182,7 @@ Promise *promise_resolve_last(Runtime *rt, lua_State *L, int index, Promise *pro
 // As promise_resolve_last, for one value that is known to be no thenable.
 Promise *promise_fulfil_last(Runtime *rt, lua_State *L, int index, Promise *promise);
 
-// For a promise that is pending and not cancelled. Pops its value, its pack, or nil for none.
+// For a promise that is pending and not cancelled. Pops its one or two values, their pack, or nil.
 void promise_fulfil(Runtime *rt, lua_State *L, int index, Promise *promise, Arity arity);
 
 // As promise_reject, for an error that was raised. If a cancel has come first, it is uncaught.
