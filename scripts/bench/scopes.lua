@@ -92,6 +92,15 @@ function workloads.channel_values()
   end)
 end
 
+-- Each message comes by a race with a channel that stays silent.
+function workloads.channel_race()
+  local silent = loophost.channel()
+  messages(0, function(channel)
+    local function either() return Promise.race({ silent:receive(), channel:receive() }) end
+    steps(function(sum) return sum + await(either()) end)
+  end)
+end
+
 -- Ten functions share two permits.
 function workloads.semaphore()
   local semaphore, count, users = loophost.semaphore(2), 0, {}

@@ -101,13 +101,25 @@ static void end_loan(Runtime *rt, lua_State *L, int index, Promise *promise) {
     lua_pop(L, 1);
 }
 
+// Whether a combinator may yet give up what the carrier has. Not if it goes straight to a function.
+static bool may_be_given_up(lua_State *L, int index, const Promise *carrier) {
+    if (!carrier->asks) return false;
+    if (carrier->role == ROLE_ALL || carrier->role == ROLE_ALL_SETTLED ||
+        carrier->state != PENDING || carrier->arity != ARITY_ONE)
+        return true;
+    lua_getiuservalue(L, index, SLOT_WAITERS);
+    bool is_awaited = ((const Promise *)lua_touserdata(L, -1))->role == ROLE_ASYNC;
+    lua_pop(L, 1);
+    return !is_awaited;
+}
+
 // The loan moves to the carrier's scope, since that decides now whether the values arrive.
 static void carry_loan(Runtime *rt, lua_State *L, int index, Promise *promise, int carrier_index) {
     Promise *carrier = lua_touserdata(L, carrier_index);
     Lender *lender = push_lender(L, index);
     lua_pop(L, 1);
     if (is_base_root(rt, rt->scope)) {
-        if (!lender || !(carrier->asks || lender->type->taken)) {
+        if (!lender || !(lender->type->taken || may_be_given_up(L, carrier_index, carrier))) {
             end_loan(rt, L, index, promise);
             return;
         }
