@@ -125,6 +125,40 @@ TestOutOfTurn.testAHolderThatNeedsAnotherLock = cancelled(
   end
 )
 
+for name, handOn in pairs({
+  Itself = function(permit) return permit end,
+  InAnObject = function(permit)
+    return setmetatable({ permit }, { __close = function(self) local _ <close> = self[1] end })
+  end,
+}) do
+  TestOutOfTurn["testAPermitThatWasHandedOn" .. name] = cancelled(
+    { "job", "saved" },
+    function(lock, say, save)
+      async(function(held)
+        local _ <close> = held
+        local _ <close> = say("job")
+        forever()
+      end)(handOn(await(lock:acquire())))
+      waitWith(save, "saved")
+    end
+  )
+end
+
+TestOutOfTurn.testACleanUpUnderItsCallersPermitMayTimeOut = s.order(
+  { "ETIMEDOUT", "stopped" },
+  function(log)
+    local lock, scope = loophost.semaphore(1), loophost.scope()
+    local function cleanUp() log(s.reasonOf(lock:acquire():timeout(50)).code) end
+    scope:run(async(function()
+      local _ <close> = await(lock:acquire())
+      await(loophost.group(setTimeout, function() local _ <close> = defer(cleanUp) end, 1))
+    end))
+    s.sleep(10)
+    await(scope:cancel())
+    log("stopped")
+  end
+)
+
 TestOutOfTurn.testAnOlderFunctionThatIsAwaited = cancelled({ "older", "newer" }, function(_, say)
   local older = waitWith(say, "older")
   waitWith(defer, function()

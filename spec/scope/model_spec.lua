@@ -58,6 +58,12 @@ local ways = {
   function(ask)
     return Promise.all({ ask():timeout(3), Promise.delay(2):timeout(random(3)) }), first
   end,
+  function(ask) return async(ask)():timeout(random(3)) end,
+  function(ask)
+    local inner = Promise.all({ ask():timeout(random(3)), Promise.delay(random(2)) })
+    return Promise.all({ inner, Promise.delay(2) }):timeout(random(3)),
+      function(list) return list[1][1] end
+  end,
   function(ask)
     local request = ask()
     await(Promise.race({ Promise.delay(1), Promise.all({ request, s.never() }) }))

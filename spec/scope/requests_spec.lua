@@ -100,20 +100,110 @@ TestRace.testLosersLeaveNothingBehind = spec.async(function()
   end)))
 end)
 
-TestRace.testALoserMadeOfRequestsIsCancelled = spec.async(function()
-  for _, isReady in ipairs({ true, false }) do
-    local a, b = loophost.channel(1), loophost.channel(1)
-    if isReady then a:send("a") end
-    if isReady then b:send("b") end
-    local timed, nested = a:receive():timeout(100), Promise.race({ b:receive() })
-    if isReady then s.drain() end
-    s.assertFulfils(Promise.race({ "won", timed, nested }), "won")
-    if not isReady then a:send("a") end
-    if not isReady then b:send("b") end
-    lu.assertTrue(loophost.isCancelled(s.reasonOf(timed)))
-    lu.assertTrue(loophost.isCancelled(s.reasonOf(nested)))
-    lu.assertEquals({ drained(a), drained(b) }, { { "a" }, { "b" } })
+for name, wrap in pairs({
+  ATimeOut = function(request) return request:timeout(100) end,
+  ARace = function(request) return Promise.race({ request }) end,
+  AnAll = function(request) return Promise.all({ Promise.all({ request }) }) end,
+  AFunction = async(function(request) return request end),
+}) do
+  TestRace["testALoserMayBe" .. name] = spec.async(function()
+    local channel = loophost.channel(2)
+    local loser = wrap(channel:receive())
+    await(Promise.race({ loser, Promise.delay(1) }))
+    s.reasonOf(loser:timeout(1):andThen(error))
+    channel:send("first")
+    channel:send("second")
+    s.assertFulfils(channel:receive(), "first")
+    if name ~= "ATimeOut" then await(loser) end
+    lu.assertEquals(drained(channel), name == "ATimeOut" and { "second" } or {})
+  end)
+
+  TestRace["testAMessageComesOutOf" .. name] = spec.async(function()
+    local channel = loophost.channel(1)
+    channel:send("kept")
+    local loser = wrap(channel:receive())
+    s.drain()
+    s.assertFulfils(Promise.race({ "won", loser }), "won")
+    lu.assertTrue(loophost.isCancelled(s.reasonOf(loser)))
+    lu.assertEquals(drained(channel), { "kept" })
+  end)
+end
+
+TestRace.testASharedLoserKeepsItsMessage = spec.async(function()
+  local channel, quit = loophost.channel(), loophost.channel()
+  local shared = Promise.race({ channel:receive() })
+  local patient, hasty = async(await)(shared), Promise.race({ quit:receive(), shared })
+  channel:send("message")
+  quit:send("quit")
+  lu.assertEquals({ await(hasty), await(patient), drained(channel) }, { "quit", "message", {} })
+end)
+
+TestRace.testAMessageThatTwoScopesHaveDoesNotComeTwice = spec.async(function()
+  local channel, a, b = loophost.channel(1), loophost.scope(), loophost.scope()
+  local received = a:run(channel.receive, channel)
+  local all = a:run(Promise.all, { received, Promise.delay(10) })
+  b:run(received.timeout, received, 100)
+  channel:send("once")
+  s.sleep(1)
+  b:cancel()
+  lu.assertEquals({ await(all)[1], drained(channel) }, { "once", {} })
+end)
+
+TestRace.testTwoTimeOutsThatAreDueWithTheMessage = s.order({ "in time" }, function(log)
+  local channel = loophost.channel()
+  setTimeout(channel.send, 5, channel, "in time")
+  log(await(channel:receive():timeout(5):timeout(5)))
+end)
+
+TestRace.testTheEndWaitsForALosersMessage = spec.async(function()
+  local jobs, quit = loophost.channel(), loophost.channel()
+  Promise.race({ quit:receive(), jobs:receive() })
+  local other = jobs:receive()
+  quit:send("quit")
+  jobs:send("job")
+  jobs:close()
+  s.assertFulfils(other, "job")
+end)
+
+TestRace.testALostWaitStillHearsItsEvent = spec.async(function()
+  local door = loophost.events()
+  local knock, both = door:wait("knock"), Promise.all({ door:wait("knock"), door:wait("open") })
+  for _ = 1, 2 do
+    await(Promise.race({ knock, both, Promise.delay(1) }))
+    collectgarbage()
   end
+  door:dispatchEvent("knock", 1, 2, 3)
+  setTimeout(door.dispatchEvent, 5, door, "open", 4)
+  s.assertFulfils(knock, 1, 2, 3)
+  lu.assertEquals(await(both), { 1, 4 })
+end)
+
+TestRace.testAFunctionThatWaitsAgainIsNotCollected = s.order({ "heard" }, function(log)
+  local door = loophost.events()
+  async(function()
+    local knock = door:wait("knock")
+    await(Promise.race({ knock, Promise.delay(1) }))
+    log(await(knock))
+  end)()
+  s.sleep(5)
+  collectgarbage()
+  collectgarbage()
+  door:dispatchEvent("knock", "heard")
+end)
+
+TestRace.testLostWaitsLeaveNoListener = spec.async(function()
+  local door = loophost.events()
+  local function kilobytesAfter(rounds)
+    for round = 1, rounds do
+      await(Promise.race({ door:wait("knock"), Promise.delay(1) }))
+      pcall(await, Promise.any({ door:wait("knock"), door:wait("open") }):timeout(1))
+      if round % 100 == 0 then collectgarbage() end
+    end
+    collectgarbage()
+    return collectgarbage("count")
+  end
+  local before = kilobytesAfter(500)
+  lu.assertTrue(kilobytesAfter(1500) - before < 400)
 end)
 
 TestRace.testVeryDeepWrappers = spec.async(function()
@@ -138,6 +228,13 @@ for name, takeBoth in pairs({
   EachTimed = function(a, b)
     local first = a:acquire():timeout(5)
     return Promise.all({ first, b:acquire():timeout(5) })
+  end,
+  Nested = function(a, b)
+    return Promise.all({ Promise.all({ a:acquire(), b:acquire() }) }):timeout(5)
+  end,
+  SecondValues = function(a, b)
+    local open = async(function(lock) return "connection", awaitPermit(lock) end)
+    return loophost.group(function() return Promise.all({ open(a), open(b) }) end):timeout(5)
   end,
   Map = function(a, b) return Promise.map({ a, b }, acquire):timeout(5) end,
   MapThatAwaits = function(a, b) return Promise.map({ a, b }, awaitPermit):timeout(5) end,
@@ -293,6 +390,20 @@ TestPromiseAsMessage.testGoesBackAfterATimeOutOrARace = spec.async(function()
     s.assertFulfils(channel:receive(), "first")
     s.assertFulfils(loser, "second")
   end
+end)
+
+TestPromiseAsMessage.testOneThatHasFailedGoesBackToo = spec.async(function()
+  local a, b = loophost.channel(1), loophost.channel(1)
+  a:send("won")
+  b:send(Promise.reject("boom"))
+  s.assertFulfils(Promise.race({ a:receive(), b:receive() }), "won")
+  s.assertRejects(b:receive(), "boom")
+end)
+
+TestPromiseAsMessage.testOneThatWentBackHidesNoError = s.order({ "boom" }, function(log)
+  local channel, scope = loophost.channel(1), loophost.scope({ onError = log })
+  channel:send(scope:run(s.rejectAfter, 5, "boom"))
+  await(Promise.race({ channel:receive(), Promise.delay(1) }))
 end)
 
 TestPromiseAsMessage.testItsFailureIsTheReceivers = spec.async(function()

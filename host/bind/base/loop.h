@@ -41,6 +41,7 @@ struct lh_scope {
 
     Scope *parent;
     Scope *measured_by, *group; // the nearest that counts its usage, and that is a group
+    Scope *shield;              // the nearest that is or was one
     Scope *shown_as;            // what scripts and hosts are told: itself, another, or NULL
     const char *name;           // this and `data` are the nearest that were given
     void *data;
@@ -63,12 +64,13 @@ struct lh_scope {
     int64_t jobs_run;
     Time time_used;
 
-    bool is_shield;    // deferred clean-up is running in it, and no cancel reaches it
-    bool is_late;      // a shield that was made after its owner's cancel
-    bool lingers;      // it is cancelled, and deferred clean-up in it has yet to end
-    bool is_swept;     // a cancel has begun to drop its work
-    uint32_t unjudged; // of a group: its rejections that may yet get a handler
-    bool has_ended;    // it is a group whose promise has its outcome
+    bool is_shield;     // deferred clean-up is running in it, and no cancel reaches it
+    bool is_late;       // a shield that was made after its owner's cancel
+    bool lingers;       // it is cancelled, and deferred clean-up in it has yet to end
+    bool is_swept;      // a cancel has begun to drop its work
+    bool knows_holders; // its cancel has looked for the permits that its functions hold
+    uint32_t unjudged;  // of a group: its rejections that may yet get a handler
+    bool has_ended;     // it is a group whose promise has its outcome
     bool wants_review;
     Scope *next_review;
 };

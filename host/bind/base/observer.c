@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-#define MOST_ORIGINS 0xfffff // a promise keeps 20 bits
+#define MOST_ORIGINS 0x3ffff // a promise keeps 18 bits
 #define LIBRARY "=loophost." // how the names of our own Lua files start
 
 void observer_tell(Runtime *rt, Note note) {

@@ -25,6 +25,7 @@ typedef enum ShelfSlot {
     SHELF_CHANNEL_META,
     SHELF_SEMAPHORE_META,
     SHELF_PERMIT_META,
+    SHELF_KEEPER_META,
     SHELF_WEAK_KEYS_META,
     SHELF_AND_THEN,
     SHELF_AWAIT,
@@ -46,7 +47,7 @@ typedef enum ShelfSlot {
     // Three kinds of links: see links.h.
     SHELF_LOAN_LINKS,  // between promises that lend their values and those that carry them on
     SHELF_REQUESTS,    // from a combinator to the requests among its elements
-    SHELF_WAITS,       // from what a cancel has doomed, or a shield, to what it waits for
+    SHELF_WAITS,       // from what a cancel has doomed, a shield or a Line to what it waits for
     SHELF_DONE,        // a promise that is fulfilled with nothing
     SHELF_HOST_SCOPES, // by address, weakly
     SHELF_ORIGINS,

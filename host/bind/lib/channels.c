@@ -215,7 +215,7 @@ static int take_back(lua_State *L) {
 
 static int ask_again(lua_State *L);
 
-static const LenderType channel_type = {ask_again, take_back, NULL};
+static const LenderType channel_type = {.ask = ask_again, .take_back = take_back};
 
 // This takes a third of the time of a look at the metatable.
 static inline Channel *check_channel(const Runtime *rt, lua_State *L, const char *usage) {

@@ -1,6 +1,7 @@
 #include "bind/lib/events.h"
 
 #include "bind/base/arguments.h"
+#include "bind/promise/event_wait.h"
 #include "bind/promise/reactions.h"
 #include "bind/work/dispatch.h"
 
@@ -87,12 +88,15 @@ static int wait_for_event(lua_State *L) {
     lua_settop(L, WAIT_OPTIONS);
     check_option_names(L, WAIT_OPTIONS, options, usage);
     bool drops = check_while_paused(L, WAIT_OPTIONS);
-    Promise *promise = promise_new(rt, L, ROLE_NONE, SLOT_ROLE);
+    Promise *promise = promise_new(rt, L, ROLE_NONE, SLOT_SECOND);
     promise_push_resolvers(L, PROMISE, 1);
     Listener *listener = listener_new(rt, L, RESOLVE, LISTENER_SCOPE);
     listener->once = true;
     listener->drops_while_paused = drops;
     target_add(L, SELF, TYPE);
+    lua_pushvalue(L, LISTENER);
+    lua_setiuservalue(L, PROMISE, SLOT_SECOND);
+    promise->asks = true;
     lua_pushcclosure(L, stop_waiting, 1);
     promise_add_on_cancel(rt, L, PROMISE, promise);
     // A group does not wait for the event, but for whoever does.
@@ -144,4 +148,5 @@ void events_open(Runtime *rt, lua_State *L) {
     static const luaL_Reg functions[] = {{"events", new_target}, {NULL, NULL}};
     runtime_add_class(rt, L, SHELF_TARGET_META, "EventTarget", methods, NULL);
     runtime_set_functions(rt, L, functions);
+    event_waits_open(rt, L);
 }

@@ -49,10 +49,11 @@ static void carry_result(Runtime *rt, lua_State *L) {
 
 // If the function has returned a promise or a thenable, its result is what that gives.
 static void await_result(Runtime *rt, lua_State *L, lua_KContext place) {
-    if (is_permit_of(rt, L, RESULT, rt->activation->promise)) {
-        Promise *promise = promise_new(rt, L, ROLE_NONE, SLOT_SECOND);
-        lua_insert(L, RESULT);
-        promise_lend_permit(rt, L, RESULT, promise, 1);
+    if (rt->has_permits) {
+        lua_getiuservalue(L, MAPPING, 1);
+        lua_pushvalue(L, RESULT);
+        loans_renew(rt, L, rt->activation->promise, 1, RESULT + 1);
+        lua_settop(L, RESULT);
     }
     if (!is_adoptable(rt, L, RESULT)) return;
     Promise *promise = promise_of(rt, L, 1);

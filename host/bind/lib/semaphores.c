@@ -1,86 +1,57 @@
 #include "bind/lib/semaphores.h"
 
 #include "bind/base/arguments.h"
-#include "bind/promise/await.h"
 #include "bind/promise/line.h"
 #include "bind/promise/requests.h"
 #include "bind/promise/wants.h"
 
-// Each permit that is out has a place in the list of holders, so that a cancel can find them: see
-// hurry.h. A vacant place has the number of the next one.
+// Its user value is its line.
 typedef struct Semaphore {
     lua_Integer free;
     Line *waiters;
-    lua_Integer places, first_vacant;
 } Semaphore;
 
 // Each request has its own, so that a release need not allocate. Its user value is its semaphore.
 typedef struct Permit {
     Lender lender;
-    lua_Integer place; // 0 unless it is out
+    bool is_out;
 } Permit;
 
 // The stack of the functions that get a permit.
-enum { PERMIT = 1, SEMAPHORE, LINE, HOLDERS, REQUEST };
+enum { PERMIT = 1, SEMAPHORE, LINE, REQUEST };
 
-// Pushes the permit's semaphore, its line and its holders.
-static Semaphore *push_semaphore(lua_State *L, int permit) {
-    lua_getiuservalue(L, permit, 1);
+// Pushes the permit's semaphore and its line.
+static Semaphore *push_semaphore(lua_State *L) {
+    lua_getiuservalue(L, PERMIT, 1);
     lua_getiuservalue(L, -1, 1);
-    lua_getiuservalue(L, -1, LINE_HOLDERS);
-    return lua_touserdata(L, -3);
+    return lua_touserdata(L, -2);
 }
 
-static void note_holder(Runtime *rt, lua_State *L) {
-    const Activation *activation = own_activation(rt, L);
-    Permit *permit = lua_touserdata(L, -1);
-    if (!activation || !permit->place) return;
-    push_semaphore(L, -1);
-    push_own_promise(L, activation);
-    lua_rawseti(L, -2, permit->place);
-    lua_pop(L, 3);
-    permit->lender.holder = activation->promise;
+static int line_of(lua_State *L) {
+    if (!((const Permit *)lua_touserdata(L, PERMIT))->is_out) return 0;
+    push_semaphore(L);
+    return 1;
 }
 
-static void grant(Runtime *rt, lua_State *L, Promise *request, lua_Integer place) {
+static void grant(Runtime *rt, lua_State *L, Promise *request) {
     lua_getiuservalue(L, REQUEST, SLOT_SECOND);
-    ((Permit *)lua_touserdata(L, -1))->place = place;
+    ((Permit *)lua_touserdata(L, -1))->is_out = true;
     promise_lend(rt, L, REQUEST, request, 1);
 }
 
 static int release(lua_State *L) {
     Permit *permit = lua_touserdata(L, PERMIT);
-    lua_Integer place = permit->place;
-    if (!place || permit->lender.rt->closed) return 0;
-    permit->place = 0;
-    permit->lender.holder = NULL;
+    if (!permit->is_out || permit->lender.rt->closed) return 0;
+    permit->is_out = false;
+    permit->lender.holder = 0;
     lua_settop(L, PERMIT);
-    Semaphore *semaphore = push_semaphore(L, PERMIT);
-    lua_pushinteger(L, semaphore->first_vacant);
-    lua_rawseti(L, HOLDERS, place);
+    Semaphore *semaphore = push_semaphore(L);
     Promise *waiter = line_take_promise(L, LINE, semaphore->waiters);
-    if (waiter) {
-        grant(permit->lender.rt, L, waiter, place);
-    } else {
-        semaphore->first_vacant = place;
+    if (waiter)
+        grant(permit->lender.rt, L, waiter);
+    else
         semaphore->free++;
-    }
     return 0;
-}
-
-static lua_Integer take_place(lua_State *L, Semaphore *semaphore) {
-    lua_Integer place = semaphore->first_vacant;
-    if (place) {
-        lua_rawgeti(L, HOLDERS, place);
-        semaphore->first_vacant = lua_tointeger(L, -1);
-        lua_pop(L, 1);
-    } else {
-        lua_pushinteger(L, 0);
-        lua_rawseti(L, HOLDERS, semaphore->places + 1);
-        place = ++semaphore->places;
-    }
-    semaphore->free--;
-    return place;
 }
 
 static int close_permit(lua_State *L) {
@@ -92,7 +63,8 @@ static int close_permit(lua_State *L) {
 static void serve(Runtime *rt, lua_State *L, Semaphore *semaphore, Promise *request) {
     if (request->scoped) promise_enlist(rt, L, REQUEST, request);
     if (semaphore->free && !promise_is_cancelled(request)) {
-        grant(rt, L, request, take_place(L, semaphore));
+        semaphore->free--;
+        grant(rt, L, request);
         return;
     }
     line_join_idly(rt, L, LINE, semaphore->waiters, request);
@@ -100,7 +72,7 @@ static void serve(Runtime *rt, lua_State *L, Semaphore *semaphore, Promise *requ
 }
 
 static int ask_again(lua_State *L) {
-    Semaphore *semaphore = push_semaphore(L, PERMIT);
+    Semaphore *semaphore = push_semaphore(L);
     lua_rotate(L, PERMIT + 1, -1);
     Promise *request = lua_touserdata(L, REQUEST);
     serve(promise_runtime(request), L, semaphore, request);
@@ -108,7 +80,7 @@ static int ask_again(lua_State *L) {
 }
 
 static int acquire(lua_State *L) {
-    static const LenderType type = {ask_again, release, note_holder};
+    static const LenderType type = {ask_again, release, line_of};
     const char *usage = "local permit <close> = await(semaphore:acquire())";
     Runtime *rt = runtime_of(L);
     Semaphore *semaphore = check_self(rt, L, SHELF_SEMAPHORE_META, "semaphore", usage);
@@ -120,7 +92,6 @@ static int acquire(lua_State *L) {
     lua_pushvalue(L, SEMAPHORE);
     lua_setiuservalue(L, PERMIT, 1);
     lua_getiuservalue(L, SEMAPHORE, 1);
-    lua_getiuservalue(L, LINE, LINE_HOLDERS);
     serve(rt, L, semaphore, request_new(rt, L, PERMIT));
     return 1;
 }
@@ -131,8 +102,6 @@ static int new_semaphore(lua_State *L) {
     Semaphore *semaphore = lua_newuserdatauv(L, sizeof *semaphore, 1);
     *semaphore = (Semaphore){.free = count};
     semaphore->waiters = line_push_new(L);
-    lua_newtable(L);
-    lua_setiuservalue(L, -2, LINE_HOLDERS);
     lua_setiuservalue(L, -2, 1);
     shelf_set_metatable(rt, L, SHELF_SEMAPHORE_META);
     rt->has_permits = true;

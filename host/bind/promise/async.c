@@ -214,13 +214,13 @@ ALWAYS_INLINE Promise *finish(Runtime *rt, lua_State *L, const Activation *activ
         coroutine_give_back(rt, thread);
     end_function(L, index, promise);
     if (UNLIKELY(promise->has_defers)) abandon_defers(rt, L, index, count);
+    if (UNLIKELY(rt->has_permits) && promise->scoped && !failed)
+        loans_renew(rt, L, promise, count, index);
     if (UNLIKELY(promise->doomed)) {
         finish_doomed(rt, L, index, promise, count, failed);
     } else if (UNLIKELY(failed)) {
         push_kept_traceback(L, index, promise);
         promise_fail(rt, L, index, promise);
-    } else if (UNLIKELY(rt->has_permits) && count && is_permit_of(rt, L, -count, promise)) {
-        promise_lend_permit(rt, L, index, promise, count);
     } else if (is_last) {
         return promise_resolve_last(rt, L, index, promise, count);
     } else {

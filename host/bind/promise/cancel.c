@@ -66,8 +66,7 @@ void promise_withdraw(Runtime *rt, lua_State *L, int index, Promise *promise) {
         unpack_values(L);
         if (!is_loop_refusal(rt, L, -2)) report_uncaught(rt, L);
         break;
-    default:
-        if (promise->role >= ROLE_ALL && promise->asks) requests_give_up(rt, L, index, NULL);
+    default: break;
     }
     lua_settop(L, top);
     async_cancel(rt, L, index, promise);

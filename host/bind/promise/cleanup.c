@@ -57,6 +57,7 @@ static void lift_shield(Runtime *rt, lua_State *L, Scope *shield) {
 static Promise *start_in_shield(Runtime *rt, lua_State *L) {
     Scope *shield = scope_new(rt, L);
     shield->is_shield = true;
+    shield->shield = shield;
     shield->is_late = rt->scope->cancelled;
     shield->shown_as = rt->scope->shown_as;
     scope_ref(rt, L);
@@ -82,6 +83,20 @@ void cleanup_react(Runtime *rt, lua_State *L, int index, Promise *promise) {
     lift_shield(rt, L, rt->scope);
 }
 
+// If the function of a group is failing, that came before the failure of its clean-up.
+static void fail_group_first(Runtime *rt, lua_State *L, const Activation *activation) {
+    const Promise *function = activation && activation->thread == L ? activation->promise : NULL;
+    if (!function || !function->fails_group || function->state != PENDING || rt->scope->cancelled)
+        return;
+    int top = lua_gettop(L);
+    push_own_promise(L, activation);
+    if (lua_getiuservalue(L, -1, SLOT_ROLE) == LUA_TUSERDATA) {
+        unpack_values(L);
+        offer_to_scope(rt, L, rt->scope);
+    }
+    lua_settop(L, top);
+}
+
 // The function has ended. Its error is raised, unless that would hide another or reach nobody.
 static int finish(Runtime *rt, lua_State *L, const Activation *activation) {
     Promise *promise = lua_touserdata(L, RUNNING);
@@ -92,6 +107,7 @@ static int finish(Runtime *rt, lua_State *L, const Activation *activation) {
         promise_take_failure(L, RUNNING, promise);
         raise_failure(L, true);
     }
+    if (promise->state == REJECTED && !promise->seen) fail_group_first(rt, L, activation);
     report_failure(rt, L, RUNNING, promise);
     return 0;
 }

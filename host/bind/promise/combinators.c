@@ -3,6 +3,7 @@
 #include "bind/base/errors.h"
 #include "bind/base/lists.h"
 #include "bind/base/traceback.h"
+#include "bind/promise/asking.h"
 #include "bind/promise/async.h"
 #include "bind/promise/loans.h"
 #include "bind/promise/rejections.h"
@@ -63,11 +64,11 @@ Promise *element_react(Runtime *rt, lua_State *L, int index, Promise *waiter, Pr
         lua_replace(L, index);
     }
     if (whole->locked || whole->state != PENDING) {
-        source->seen |= source->state == REJECTED;
+        source->seen |= source->state == REJECTED && !source->asks;
         return NULL;
     }
     bool is_decided = decides(whole->role, source->state);
-    if (UNLIKELY(whole->asks) && is_decided) requests_give_up(rt, L, index, source);
+    if (UNLIKELY(whole->asks) && is_decided) requests_decided(rt, L, index, source);
     lua_getiuservalue(L, index, SLOT_ROLE);
     push_first_value(rt, L, source_index, source, index);
     if (!is_decided) record(rt, L, source_index + 1, whole, place, source->state);
@@ -97,6 +98,7 @@ static bool take_now(Runtime *rt, lua_State *L, const Promise *whole, Promise *s
     if (state == PENDING || (!is_decided && decides(whole->role, state))) return false;
     if (source) {
         promise_mark_handled(rt, L, SOURCE, source);
+        if (UNLIKELY(source->asks)) promise_count_waiter(source);
     } else if (push_then_method(rt, L, SOURCE)) {
         lua_pop(L, 1);
         return false;

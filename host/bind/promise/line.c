@@ -1,10 +1,10 @@
 #include "bind/promise/line.h"
 
 Line *line_push_new(lua_State *L) {
-    Line *line = lua_newuserdatauv(L, sizeof *line, LINE_HOLDERS);
+    Line *line = lua_newuserdatauv(L, sizeof *line, 1);
     *line = (Line){.first = 1, .end = 1, .size = 4};
     lua_newtable(L);
-    lua_setiuservalue(L, -2, LINE_ELEMENTS);
+    lua_setiuservalue(L, -2, 1);
     return line;
 }
 
@@ -30,7 +30,7 @@ static void grow(lua_State *L, Line *line) {
 }
 
 void line_add(lua_State *L, int index, Line *line) {
-    lua_getiuservalue(L, index, LINE_ELEMENTS);
+    lua_getiuservalue(L, index, 1);
     if (line->end - line->first == line->size) grow(L, line);
     lua_pushvalue(L, -2);
     lua_rawseti(L, -2, key_of(line->end, line->size));
@@ -49,7 +49,7 @@ static void clear(lua_State *L, int table, Line *line, lua_Integer place) {
 
 void line_take(lua_State *L, int index, Line *line) {
     REQUIRE(line->count);
-    lua_getiuservalue(L, index, LINE_ELEMENTS);
+    lua_getiuservalue(L, index, 1);
     while (lua_rawgeti(L, -1, key_of(line->first++, line->size)) == LUA_TNIL) lua_pop(L, 1);
     clear(L, lua_gettop(L) - 1, line, line->first - 1);
 }
@@ -91,7 +91,7 @@ void line_leave(lua_State *L, int promise_index, Promise *promise) {
     promise->role = ROLE_NONE;
     lua_getiuservalue(L, promise_index, SLOT_ROLE);
     Line *line = lua_touserdata(L, -1);
-    lua_getiuservalue(L, -1, LINE_ELEMENTS);
+    lua_getiuservalue(L, -1, 1);
     lua_Integer place = line->first + (uint32_t)(promise->number - (uint32_t)line->first);
     if (place == line->end - 1) line->end--;
     clear(L, lua_gettop(L), line, place);

@@ -11,10 +11,6 @@ typedef struct Line {
     lua_Integer size; // a power of two, and at least end - first
 } Line;
 
-// User values. A semaphore's line has a list with the async functions that hold its permits, and
-// integers between them.
-enum { LINE_ELEMENTS = 1, LINE_HOLDERS };
-
 Line *line_push_new(lua_State *L);
 
 // These take the line, and its absolute index.

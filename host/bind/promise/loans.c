@@ -3,6 +3,7 @@
 #include "bind/base/arguments.h"
 #include "bind/base/links.h"
 #include "bind/base/traceback.h"
+#include "bind/promise/async.h"
 #include "bind/promise/rejections.h"
 #include "bind/work/callbacks.h"
 #include "bind/work/dt.h"
@@ -21,10 +22,10 @@ static void begin_task(Runtime *rt, Lender *lender, TaskRef ref) {
     scope_unlink(rt, ref);
     scope_link_last(rt, ref, LIST_WORK);
     task_set_idle(rt, ref, true);
-    if (lender && lender->loans)
-        list_insert(&rt->tasks, lender->loans, ref, task);
+    if (lender && lender->task)
+        list_insert(&rt->tasks, lender->task, ref, task);
     else if (lender)
-        task->prev = task->next = lender->loans = ref;
+        task->prev = task->next = lender->task = ref;
 }
 
 static void drop_task(Runtime *rt, Lender *lender, Promise *promise) {
@@ -32,7 +33,7 @@ static void drop_task(Runtime *rt, Lender *lender, Promise *promise) {
     if (!ref) return;
     if (lender) {
         const Task *task = task_of(rt, ref);
-        lender->loans = task->next == ref ? 0 : task->next;
+        lender->task = task->next == ref ? 0 : task->next;
         list_remove(&rt->tasks, task);
     }
     promise->member = 0;
@@ -54,10 +55,10 @@ bool promise_lend(Runtime *rt, lua_State *L, int index, Promise *promise, int co
         lua_settop(L, first - 1);
         return false;
     }
-    if (UNLIKELY(promise->member)) {
-        begin_task(rt, push_lender(L, index), promise->member);
-        lua_pop(L, 1);
-    }
+    Lender *lender = push_lender(L, index);
+    lua_pop(L, 1);
+    if (lender) lender->loans++;
+    if (UNLIKELY(promise->member)) begin_task(rt, lender, promise->member);
     promise->role = ROLE_LENT;
     promise->lent = true;
     if (count == 0) lua_pushnil(L);
@@ -65,19 +66,12 @@ bool promise_lend(Runtime *rt, lua_State *L, int index, Promise *promise, int co
     return true;
 }
 
-void promise_lend_permit(Runtime *rt, lua_State *L, int index, Promise *promise, int count) {
-    ((Lender *)lua_touserdata(L, -count))->holder = NULL;
-    lua_pushvalue(L, -count);
-    lua_setiuservalue(L, index, SLOT_SECOND);
-    promise_lend(rt, L, index, promise, count);
-}
-
 Scope *lender_find_paused(const Lender *lender) {
-    for (TaskRef ref = lender->loans; ref;) {
+    for (TaskRef ref = lender->task; ref;) {
         Scope *scope = task_scope(lender->rt, ref);
         if (scope->paused_by) return scope;
         ref = task_of(lender->rt, ref)->next;
-        if (ref == lender->loans) break;
+        if (ref == lender->task) break;
     }
     return NULL;
 }
@@ -88,16 +82,18 @@ static Lender *close_loan(Runtime *rt, lua_State *L, int index, Promise *promise
     promise->role = ROLE_NONE;
     promise->lent = false;
     Lender *lender = push_lender(L, index);
+    if (lender) lender->loans--;
     drop_task(rt, lender, promise);
     return lender;
 }
 
 static void end_loan(Runtime *rt, lua_State *L, int index, Promise *promise) {
-    const Lender *lender = close_loan(rt, L, index, promise);
-    if (!lender)
+    Lender *lender = close_loan(rt, L, index, promise);
+    const Activation *activation = own_activation(rt, L);
+    if (lender)
+        lender->holder = activation ? activation->promise->number : 0;
+    else
         native_free(&rt->natives, lua_touserdata(L, -1));
-    else if (lender->type->taken)
-        lender->type->taken(rt, L);
     lua_pop(L, 1);
 }
 
@@ -119,11 +115,19 @@ static void carry_loan(Runtime *rt, lua_State *L, int index, Promise *promise, i
     Lender *lender = push_lender(L, index);
     lua_pop(L, 1);
     if (is_base_root(rt, rt->scope)) {
-        if (!lender || !(lender->type->taken || may_be_given_up(L, carrier_index, carrier))) {
+        if (!lender || !may_be_given_up(L, carrier_index, carrier)) {
             end_loan(rt, L, index, promise);
             return;
         }
         drop_task(rt, lender, promise);
+    }
+    // Once two scopes have the values, neither can say that they did not arrive.
+    bool is_carried = links_push(rt, L, SHELF_LOAN_LINKS, index) != 0;
+    lua_pop(L, 1);
+    if (is_carried && promise->is_shared &&
+        !(promise->member && task_scope(rt, promise->member) == rt->scope)) {
+        end_loan(rt, L, index, promise);
+        return;
     }
     links_add(rt, L, SHELF_LOAN_LINKS, carrier_index, index);
     links_add(rt, L, SHELF_LOAN_LINKS, index, carrier_index);
@@ -153,10 +157,26 @@ static void pass_loans(Runtime *rt, lua_State *L, int index, Promise *promise, i
     for (lua_Integer i = links_push(rt, L, SHELF_LOAN_LINKS, index); i > 0; i--, lua_pop(L, 1)) {
         lua_rawgeti(L, list, i);
         Promise *lent = lua_touserdata(L, -1);
+        lent->is_shared |= promise->is_shared;
         if (lent->role == ROLE_LENT) pass_loan(rt, L, list + 1, lent, carrier);
     }
     if (!carrier) promise->lent = false;
     lua_pop(L, 1);
+}
+
+void loans_renew(Runtime *rt, lua_State *L, const Promise *function, int count, int carrier) {
+    luaL_checkstack(L, LUA_MINSTACK, NULL);
+    for (int top = lua_gettop(L), value = top - count + 1; value <= top; value++) {
+        Lender *permit = runtime_to_object(rt, L, value, SHELF_PERMIT_META);
+        if (!permit || permit->holder != function->number) continue;
+        permit->holder = 0;
+        Promise *promise = promise_new(rt, L, ROLE_NONE, SLOT_SECOND);
+        lua_pushvalue(L, value);
+        lua_setiuservalue(L, top + 1, SLOT_SECOND);
+        lua_pushvalue(L, value);
+        if (promise_lend(rt, L, top + 1, promise, 1)) carry_loan(rt, L, top + 1, promise, carrier);
+        lua_pop(L, 1);
+    }
 }
 
 // Those who wait for a frame share a promise, but each has a speed of its own. One that was paused

@@ -13,16 +13,16 @@
 typedef struct LenderType {
     lua_CFunction ask;       // lender, request: fulfils the request, or lines it up
     lua_CFunction take_back; // lender, the promise's number, values
-    // Unless it is NULL: a script has been given the values of the lender on top.
-    void (*taken)(Runtime *rt, lua_State *L);
+    lua_CFunction line_of;   // a permit -> the Line of those who wait for it, if it is out
 } LenderType;
 
 // The start of the userdata of a channel or a permit.
 typedef struct Lender {
     const LenderType *type;
     Runtime *rt;
-    TaskRef loans;         // one of their tasks, which are a circle
-    const Promise *holder; // of a permit: the async function that has taken it
+    size_t loans;
+    TaskRef task;    // of one of those that have one; they are a circle
+    uint32_t holder; // the number of the async function that was the last to take its values
 } Lender;
 
 // As promise_resolve, for values that it would not adopt. In its SLOT_SECOND is who takes them
@@ -41,15 +41,9 @@ void promise_orphan(Runtime *rt, lua_State *L, int index, Promise *promise);
 // The scope of one of its loans that is paused, or NULL.
 Scope *lender_find_paused(const Lender *lender);
 
-// Whether the value at `index` is a permit that this async function has taken. One that it returns
-// is on its way again.
-static inline bool is_permit_of(Runtime *rt, lua_State *L, int index, const Promise *function) {
-    const Lender *permit = runtime_to_object(rt, L, index, SHELF_PERMIT_META);
-    return permit && permit->holder == function;
-}
-
-// As promise_lend, for values of which such a permit is the first.
-void promise_lend_permit(Runtime *rt, lua_State *L, int index, Promise *promise, int count);
+// A permit that the async function has taken and now returns is on its way again. This is for its
+// top `count` values, with which the promise at `carrier` will be fulfilled.
+void loans_renew(Runtime *rt, lua_State *L, const Promise *function, int count, int carrier);
 
 int promise_take_rare_values(lua_State *L, int index, Promise *promise);
 

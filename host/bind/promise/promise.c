@@ -4,7 +4,7 @@
 #include "bind/base/errors.h"
 #include "bind/base/lists.h"
 #include "bind/base/traceback.h"
-#include "bind/promise/loans.h"
+#include "bind/promise/asking.h"
 #include "bind/promise/prefetch.h"
 #include "bind/promise/rejections.h"
 #include "bind/promise/wants.h"
@@ -209,6 +209,19 @@ void promise_follow(Runtime *rt, lua_State *L, int index, Promise *promise, int 
     add_job(rt, L, index, promise, ACTION_ADOPT, method ? 3 : 2);
 }
 
+// One that follows a request stands for it. `other` is 0 for a thenable.
+static void note_followed(lua_State *L, int index, Promise *promise, int other) {
+    promise->asks = other && ((const Promise *)lua_touserdata(L, other))->asks;
+    if (LIKELY(!promise->asks)) {
+        clear_slot(L, index, SLOT_ROLE);
+        return;
+    }
+    promise->has_waiter = promise->arity != ARITY_NONE;
+    promise->is_shared = promise->arity == ARITY_MANY;
+    lua_pushvalue(L, other);
+    lua_setiuservalue(L, index, SLOT_ROLE);
+}
+
 // If the first of the top `count` values is a promise or a thenable, pops them and follows it.
 static bool adopt(Runtime *rt, lua_State *L, int index, Promise *promise, int count, int type) {
     int first = lua_gettop(L) - count + 1;
@@ -223,7 +236,7 @@ static bool adopt(Runtime *rt, lua_State *L, int index, Promise *promise, int co
     if (!other && !push_then_method(rt, L, first)) return false;
     if (!promise->origin) promise->origin = origin_here(rt, L);
     if (promise->role == ROLE_CANCELLABLE) promise->role = ROLE_NONE;
-    if (promise->state == PENDING) clear_slot(L, index, SLOT_ROLE);
+    if (promise->state == PENDING) note_followed(L, index, promise, other ? first : 0);
     promise_follow(rt, L, index, promise, first, other ? 0 : first + count);
     lua_settop(L, first - 1);
     return true;
@@ -278,7 +291,7 @@ Promise *promise_of(Runtime *rt, lua_State *L, int count) {
 static bool is_spent(lua_State *L) {
     const Promise *waiter = lua_touserdata(L, -1);
     if (waiter->state != PENDING || (promise_is_cancelled(waiter) && !waiter->member)) return true;
-    if (waiter->role != ROLE_ELEMENT) return false;
+    if (waiter->role != ROLE_ELEMENT) return waiter->role >= ROLE_ALL && waiter->locked;
     lua_getiuservalue(L, -1, SLOT_ROLE);
     bool is_decided = ((const Promise *)lua_touserdata(L, -1))->locked;
     lua_pop(L, 1);
@@ -347,21 +360,11 @@ static void enlist_if_outside(Runtime *rt, lua_State *L, int index, Promise *pro
     promise_catch_up(rt, L, index, promise);
 }
 
-void promise_expect_waiter(lua_State *L, int index, Promise *promise) {
-    if (promise->role >= ROLE_ALL) return;
-    if (promise->handled) promise->asks = false;
-    if (promise->role != ROLE_ASIDE || promise->state != PENDING) return;
-    luaL_checkstack(L, 3, NULL);
-    lua_getiuservalue(L, index, SLOT_SECOND);
-    lua_pushcfunction(L, ((const Lender *)lua_touserdata(L, -1))->type->ask);
-    lua_insert(L, -2);
-    lua_pushvalue(L, index);
-    promise->role = ROLE_NONE;
-    lua_call(L, 2, 0);
-}
-
 void promise_subscribe_slowly(Runtime *rt, lua_State *L, int source_index, Promise *source) {
-    if (UNLIKELY(source->asks)) promise_expect_waiter(L, source_index, source);
+    if (UNLIKELY(source->asks)) {
+        if (source->role != ROLE_LENT) promise_ask_again(rt, L, source_index, source);
+        promise_count_waiter(source);
+    }
     if (UNLIKELY(source->doomed)) wants_note(rt, L, rt->scope, source_index);
     promise_mark_handled(rt, L, source_index, source);
     if (UNLIKELY(source->scoped) && source->state == PENDING && !source->member)
@@ -390,6 +393,26 @@ lua_Integer promise_next_waiter(lua_State *L, int index, const Promise *promise,
     lua_remove(L, -2);
     if (!is_found) lua_pop(L, 1);
     return is_found ? place : 0;
+}
+
+void promise_unsubscribe(lua_State *L, int index, Promise *promise, const Promise *waiter) {
+    lua_Integer kept = FIRST_WAITER;
+    if (promise->arity == ARITY_MANY) {
+        lua_getiuservalue(L, index, SLOT_WAITERS);
+        for (lua_Integer i = FIRST_WAITER; lua_rawgeti(L, -1, i) != LUA_TNIL; i++) {
+            lua_pushnil(L);
+            lua_rawseti(L, -3, i);
+            if (lua_touserdata(L, -1) == waiter)
+                lua_pop(L, 1);
+            else
+                lua_rawseti(L, -2, kept++);
+        }
+        lua_pop(L, 2);
+    }
+    if (kept > FIRST_WAITER) return;
+    promise->arity = ARITY_NONE;
+    promise->handled = promise->has_waiter = false;
+    clear_slot(L, index, SLOT_WAITERS);
 }
 
 bool promise_has_one_waiter(lua_State *L, int index, const Promise *promise) {

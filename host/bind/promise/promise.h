@@ -15,14 +15,14 @@ typedef enum Role {
     ROLE_THEN,       // onFulfilled
     ROLE_CATCH,      // onRejected
     ROLE_THEN_CATCH, // onFulfilled; onRejected
-    ROLE_FORWARD,
-    ROLE_FINALLY, // the handler
-    ROLE_REPLAY,  // the promise whose outcome `finally` passes on
-    ROLE_ASYNC,   // the failure that is unwinding, packed; the coroutine; number: see Coroutines
-    ROLE_TIMEOUT, // the promise that is timed; the caller's source; number: the timer
-    ROLE_ELEMENT, // the combinator's promise; number: the place in its list
-    ROLE_NATIVE,  // the Native that lh_call tells
-    ROLE_HOST,    // number: its hold
+    ROLE_FORWARD,    // what it follows, if that `asks`
+    ROLE_FINALLY,    // the handler
+    ROLE_REPLAY,     // the promise whose outcome `finally` passes on
+    ROLE_ASYNC,      // the failure that is unwinding, packed; the coroutine; number: see Coroutines
+    ROLE_TIMEOUT,    // the promise that is timed; the caller's source; number: the timer
+    ROLE_ELEMENT,    // the combinator's promise; number: the place in its list
+    ROLE_NATIVE,     // the Native that lh_call tells
+    ROLE_HOST,       // number: its hold
     ROLE_CANCELLABLE, // the list of functions that take its work back
     ROLE_IN_LINE,     // the Line in which it waits; its message or its lender; number: its place
     ROLE_ASIDE,       // SLOT_SECOND: its lender
@@ -74,7 +74,7 @@ typedef struct Promise {
     TaskRef
         member; // its TASK_MEMBER, if its scope must tell it of a cancellation; then its TASK_LOAN
     uint32_t number;
-    uint32_t origin : 20;      // of its reaction
+    uint32_t origin : 18;      // of its reaction
     uint32_t locked : 1;       // its first resolve or reject has been called
     uint32_t reported : 1;     // as an unhandled rejection
     uint32_t seen : 1;         // a script has been given its reason, or it was reported
@@ -87,13 +87,15 @@ typedef struct Promise {
     uint32_t is_kept : 1;      // a host may have
     uint32_t has_defers : 1;
     uint32_t doomed : 1; // it is cancelled, but waits for deferred clean-up
-    uint16_t place;      // in the list of the combinator that is its waiter: see combinators.h
+    // Only for one that `asks`: something waits for it, and a second thing has done so too.
+    uint32_t has_waiter : 1, is_shared : 1;
+    uint16_t place; // in the list of the combinator that is its waiter: see combinators.h
     uint8_t role;
     uint8_t state : 2, arity : 2;
     uint8_t scoped : 1; // SLOT_SCOPE keeps its scope alive
     uint8_t handled : 1;
     uint8_t lent : 1; // it has or carries values that may go back: see loans.h
-    uint8_t asks : 1; // it is a request with one waiter at most, or is made of such: see requests.h
+    uint8_t asks : 1; // it is a request, or is made of some: see requests.h
     PromiseExtra extras[];
 } Promise;
 
@@ -198,14 +200,14 @@ static inline void promise_catch_up(Runtime *rt, lua_State *L, int index, Promis
         promise_cancel(rt, L, index, promise);
 }
 
-// Comes before a request gets a waiter. One that has stepped aside asks again.
-void promise_expect_waiter(lua_State *L, int index, Promise *promise);
-
 // Has the promise's scope tell it of a cancellation.
 void promise_enlist(Runtime *rt, lua_State *L, int index, Promise *promise);
 
 // Pushes each of its waiters in turn: start with 0, and pass what this returns until that is 0.
 lua_Integer promise_next_waiter(lua_State *L, int index, const Promise *promise, lua_Integer last);
+
+// For a pending promise, whose waiters include this one.
+void promise_unsubscribe(lua_State *L, int index, Promise *promise, const Promise *waiter);
 
 // For a pending promise. Waiters that would not react any more do not count.
 bool promise_has_one_waiter(lua_State *L, int index, const Promise *promise);

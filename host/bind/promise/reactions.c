@@ -202,7 +202,7 @@ Promise *promise_react(Runtime *rt, lua_State *L, int index, Promise *promise, P
         return forward(rt, L, index, promise, source_index + (source->state == FULFILLED));
     case ROLE_TIMEOUT:
         promise->role = ROLE_NONE; // it stays pending if the value has become a thenable
-        task_drop(rt, promise->number);
+        if (promise->number) task_drop(rt, promise->number);
         break;
     default: break;
     }
@@ -225,8 +225,7 @@ static void take_back(Runtime *rt, lua_State *L, int index, Promise *source) {
     if (source->state != PENDING) return;
     bool is_hosts = source->role == ROLE_HOST &&
                     ((const Native *)task_of(rt, source->number)->data)->callback.run;
-    bool is_scripts = source->role == ROLE_CANCELLABLE || source->role == ROLE_IN_LINE ||
-                      source->role == ROLE_UNWRAP || (source->role >= ROLE_ALL && source->asks);
+    bool is_scripts = source->role == ROLE_CANCELLABLE || can_retract(source);
     if (!(is_hosts || is_scripts) || !promise_has_one_waiter(L, index, source)) return;
     if (is_hosts)
         hold_cancel(rt, L, source->number);
@@ -235,16 +234,19 @@ static void take_back(Runtime *rt, lua_State *L, int index, Promise *source) {
 }
 
 void run_expiry(Runtime *rt, lua_State *L, int first) {
-    int source_index = first + 1;
+    int timed_index = first + 1, source_index = first + 2;
     Promise *promise = lua_touserdata(L, first);
     if (promise->role != ROLE_TIMEOUT) return; // a shutdown has run out of memory halfway
     lua_getiuservalue(L, first, SLOT_ROLE);
-    promise->role = ROLE_NONE;
+    lua_pushvalue(L, timed_index);
     Promise *source = find_timed(L, source_index);
+    TaskRef timer = promise->number;
+    promise->number = 0;
     if (source->state != PENDING) return; // in time: the reaction is on its way
+    promise->role = ROLE_NONE;
     lua_getiuservalue(L, first, SLOT_SECOND);
     lua_pushfstring(L, "the promise did not settle within %I ms",
-                    (lua_Integer)task_of(rt, promise->number)->delay);
+                    (lua_Integer)task_of(rt, timer)->delay);
     push_error(rt, L, "ETIMEDOUT", lua_tostring(L, -1));
     traceback_push_line(L, lua_tostring(L, -3), role_extra(promise)->line, "timed out here");
     // A group passes the error on when its clean-up has ended.
@@ -254,5 +256,6 @@ void run_expiry(Runtime *rt, lua_State *L, int first) {
     }
     rt->waiters_spent++;
     take_back(rt, L, source_index, source);
+    requests_timed_out(rt, L, timed_index);
     promise_reject(rt, L, first, promise);
 }

@@ -17,7 +17,7 @@ static void forget_settled(Runtime *rt, lua_State *L, int shield) {
 
 void wants_note(Runtime *rt, lua_State *L, const Scope *scope, int index) {
     luaL_checkstack(L, LUA_MINSTACK, NULL);
-    for (; scope; scope = scope->parent) {
+    for (scope = scope->shield; scope; scope = scope->parent->shield) {
         if (!scope->is_shield || !scope->anchor) continue;
         rt->has_wants = true;
         if (scope->parent->lingers) scope_request_review(rt, scope->parent);

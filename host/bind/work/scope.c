@@ -29,6 +29,7 @@ Scope *scope_new(Runtime *rt, lua_State *L) {
                      .parent = parent,
                      .measured_by = parent->measured_by,
                      .group = parent->group,
+                     .shield = parent->shield,
                      .shown_as = scope,
                      .name = parent->name,
                      .data = parent->data,
