@@ -23,7 +23,16 @@ Process *processes_list(pid_t after, size_t *count);
 // NULL.
 char *process_variables(pid_t pid, const char *prefix);
 
-// Calls `look`, in which the three above work even if the process has no descriptor to spare.
+// A stamp is a number that a process passes to all its descendants, whatever their environment.
+// Only Linux has a place for one. 0 means none.
+bool stamps_work(void);
+uint64_t process_stamp(pid_t pid);
+
+// Until it is called with 0, each child of this thread gets the stamp that stamp_for gives.
+void stamp_children(uint64_t seed);
+uint64_t stamp_for(pid_t child, uint64_t seed);
+
+// Calls `look`, in which the functions above work even if the process has no descriptor to spare.
 void processes_look(void (*look)(void *data), void *data);
 
 #endif

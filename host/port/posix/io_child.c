@@ -1,6 +1,7 @@
 // A process group would find the descendants too, but would take the terminal from the child, and
 // the signals that are sent to our own group. So they are found by their parents, and those that
-// have lost theirs by a variable that they inherit.
+// have lost theirs by what they inherit: a variable, of which a process can have many, or a stamp,
+// which needs no place in the environment.
 #include "port/child.h"
 
 #include "port/descriptor.h"
@@ -124,16 +125,16 @@ static int start_waiter(Family *family) {
     return start_errand(family->nursery, &family->waiter->errand) ? 0 : UV_EAGAIN;
 }
 
-// Our own environment and the mark, from malloc. The name is new, so that the marks of the
-// programs above us stay.
-static char **marked_environment(Family *family) {
+// An environment and the mark, from malloc. The name is new, so that the marks of the programs
+// above us stay.
+static char **marked_environment(Family *family, char **plain) {
     snprintf(family->mark, sizeof family->mark, MARK_PREFIX "%x_%llx_%llx=1", (unsigned)getpid(),
              (unsigned long long)family->started, (unsigned long long)(uintptr_t)family & 0xffffff);
     size_t count = 0;
-    while (environ && environ[count]) count++;
+    while (plain && plain[count]) count++;
     char **list = (char **)calloc(count + 2, sizeof *list);
     if (!list) return NULL;
-    for (size_t i = 0; i < count; i++) list[i] = environ[i];
+    for (size_t i = 0; i < count; i++) list[i] = plain[i];
     list[count] = family->mark;
     return list;
 }
@@ -162,8 +163,14 @@ int family_start(Nursery *nursery, uv_process_options_t options, OnExit on_exit,
     Family *family = malloc(sizeof *family);
     if (!family) return UV_ENOMEM;
     *family = (Family){nursery, 2, on_exit, data, .started = uv_hrtime(), .input = -1};
-    char **marked = options.env ? NULL : (options.env = marked_environment(family));
+    bool has_mark = !options.env || !stamps_work();
+    // A stamp would replace that of a program above us, so with a mark the child keeps that one.
+    stamp_children(has_mark && process_stamp(getpid()) ? 0 : family->started);
+    char **marked = NULL;
+    if (has_mark)
+        options.env = marked = marked_environment(family, options.env ? options.env : environ);
     int error = options.env ? spawn(family, &options) : UV_ENOMEM;
+    stamp_children(0);
     free((void *)marked);
     if (!error) error = start_waiter(family);
     if (error && family->pid && kill(family->pid, SIGKILL) == 0) wait_for_exit(family);
@@ -182,46 +189,55 @@ bool family_signal(Family *family, int signal) {
 
 // ---- Stopping ----
 
+// What a process has inherited.
+typedef struct Heritage {
+    char *marks;
+    uint64_t stamp;
+} Heritage;
+
 // One look at the system's processes.
 typedef struct Census {
     pid_t after; // as for processes_list
     Process *all;
-    char **marks;   // of each
-    size_t *chosen; // the indexes of one family's members
+    Heritage *heritage; // of each
+    size_t *chosen;     // the indexes of one family's members
     size_t count;
 } Census;
 
 static void take_census(void *data) {
     Census *census = data;
     census->all = processes_list(census->after, &census->count);
-    census->marks = (char **)calloc(census->count + 1, sizeof *census->marks);
+    census->heritage = calloc(census->count + 1, sizeof *census->heritage);
     census->chosen = calloc(census->count + 1, sizeof *census->chosen);
-    if (!census->marks || !census->chosen) census->count = 0;
-    for (size_t i = 0; i < census->count; i++)
-        census->marks[i] = process_variables(census->all[i].pid, MARK_PREFIX);
+    if (!census->heritage || !census->chosen) census->count = 0;
+    for (size_t i = 0; i < census->count; i++) {
+        pid_t pid = census->all[i].pid;
+        census->heritage[i] = (Heritage){process_variables(pid, MARK_PREFIX), process_stamp(pid)};
+    }
 }
 
 static void free_census(Census census) {
-    for (size_t i = 0; i < census.count; i++) free(census.marks[i]);
-    free((void *)census.marks);
+    for (size_t i = 0; i < census.count; i++) free(census.heritage[i].marks);
+    free(census.heritage);
     free(census.chosen);
     free(census.all);
 }
 
-static bool is_member(const Family *family, const Process *process, const char *marks) {
+static bool is_member(const Family *family, const Process *process, Heritage heritage) {
     for (size_t i = 0; i < family->count; i++) {
         const Process *known = &family->members[i];
         if (known->pid == process->pid && known->birth == process->birth) return true;
     }
     return (process->pid == family->pid && !family->exited) ||
-           (marks && family->mark[0] && strstr(marks, family->mark));
+           (heritage.marks && family->mark[0] && strstr(heritage.marks, family->mark)) ||
+           (heritage.stamp && heritage.stamp == stamp_for(family->pid, family->started));
 }
 
 // Moves the members to the front of `chosen`, and returns their count.
 static size_t choose_members(const Family *family, const Census *census) {
     size_t count = 0, rest = census->count, *chosen = census->chosen;
     for (size_t i = 0; i < census->count; i++)
-        chosen[is_member(family, &census->all[i], census->marks[i]) ? count++ : --rest] = i;
+        chosen[is_member(family, &census->all[i], census->heritage[i]) ? count++ : --rest] = i;
     for (size_t parent = 0; parent < count; parent++) {
         for (size_t i = count; i < census->count; i++) {
             size_t index = chosen[i];
