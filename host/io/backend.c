@@ -201,7 +201,7 @@ static void backend_close(void *data) {
     if (!atomic_exchange(&io->started, false)) return;
     lookout_stop(&io->lookout);
     if (io->http.close) io->http.close(io->http.data);
-    if (io->is_repaying) *io->is_repaying = true;
+    if (io->is_repaying) *io->is_repaying = io->debts > 0;
     while (io->debts > 0) run_libuv(io, UV_RUN_ONCE);
     if (io->is_repaying) *io->is_repaying = false;
     uv_close((uv_handle_t *)&io->deadline, NULL);

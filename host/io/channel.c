@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-enum { JOIN_STEP_NS = 20 * 1000 * 1000, JOIN_STEPS = 100 };
+enum { MILLISECOND = 1000 * 1000 };
 
 Record record_at(const Bytes *records, size_t offset) {
     Record header;
@@ -89,23 +89,22 @@ void channel_interrupt(Channel *channel) {
     if (channel->loop) thread_interrupt(&channel->thread, &channel->interruption);
 }
 
-void channel_free(Channel *channel, Bytes *rest) {
+bool channel_stop(Channel *channel, int ms, Bytes *rest) {
     RecordQueue *queue = &channel->to_parent;
+    uint64_t deadline = uv_hrtime() + (uint64_t)ms * MILLISECOND;
     uv_mutex_lock(&queue->lock);
-    for (int step = 0; step < JOIN_STEPS && channel->has_thread && !queue->ended; step++) {
-        if (channel->is_repaying) step = 0;
+    while (channel->has_thread && !queue->ended && !channel->is_repaying) {
         channel_interrupt(channel);
-        uv_cond_timedwait(&queue->on_end, &queue->lock, JOIN_STEP_NS);
+        if (uv_hrtime() >= deadline) break;
+        uv_cond_timedwait(&queue->on_end, &queue->lock, MILLISECOND);
     }
-    bool is_stuck = channel->has_thread && !queue->ended;
+    bool has_ended = !channel->has_thread || queue->ended;
     move_records(queue, rest);
     uv_mutex_unlock(&queue->lock);
-    // A worker that no hook can reach, as inside os.execute, must not hang its parent. It is left
-    // to end by itself, with the channel that it may still use.
-    if (is_stuck) {
-        thread_abandon(&channel->thread);
-        return;
-    }
+    return has_ended;
+}
+
+void channel_free(Channel *channel) {
     if (channel->has_thread) uv_thread_join(&channel->thread);
     record_queue_free(&channel->to_parent);
     record_queue_free(&channel->to_worker);

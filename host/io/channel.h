@@ -53,8 +53,12 @@ int channel_new(Channel **made);
 // Stops the worker's script, even in the middle of a callback, and does not wait for that.
 void channel_interrupt(Channel *channel);
 
-// Stops the worker, and waits for its thread. Appends to `rest` what it had sent.
-void channel_free(Channel *channel, Bytes *rest);
+// Stops the worker, and says whether it has ended. Waits up to `ms` for that, but not for its
+// children and files. Appends to `rest` what it had sent.
+bool channel_stop(Channel *channel, int ms, Bytes *rest);
+
+// Once the worker has ended.
+void channel_free(Channel *channel);
 
 Record record_at(const Bytes *records, size_t offset);
 

@@ -7,6 +7,10 @@
 
 enum { MESSAGES_PER_TURN = 1000, KEPT_BUFFER_SIZE = 64 * 1024 };
 
+// For a worker that is cancelled: how long its parent's loop waits, how often it looks after that,
+// and when it gives up on one that no hook can reach, as inside os.execute.
+enum { WAIT_MS = 100, LOOK_MS = 10, STUCK_MS = 2000 };
+
 // The slots of a port's table.
 enum { EVENTS = 1, EXIT_PROMISE };
 
@@ -52,18 +56,59 @@ static void report_errors(Backend *io, const Bytes *records) {
     }
 }
 
+// A worker that was cancelled, and has yet to end.
+typedef struct Straggler {
+    uv_timer_t timer; // its `data` is the back end
+    Channel *channel;
+    int stuck_ms;
+} Straggler;
+
+// Says whether the worker has ended, and then frees its channel.
+static bool reap(Backend *io, Channel *channel, int ms) {
+    Bytes rest = {0};
+    bool has_ended = channel_stop(channel, ms, &rest);
+    report_errors(io, &rest);
+    bytes_free(&rest);
+    if (has_ended) channel_free(channel);
+    return has_ended;
+}
+
+static void look_at_straggler(uv_timer_t *timer) {
+    Straggler *straggler = (Straggler *)timer;
+    Channel *channel = straggler->channel;
+    if (!reap(timer->data, channel, 0)) {
+        straggler->stuck_ms = channel->is_repaying ? 0 : straggler->stuck_ms + LOOK_MS;
+        if (straggler->stuck_ms < STUCK_MS) return;
+        thread_abandon(&channel->thread); // with the channel, which it may still use
+    }
+    backend_repay(timer->data);
+    handle_close(timer);
+}
+
+// Most workers end at once. The rest are a debt, so that the loop goes on, and many end together.
+static void stop_worker(Backend *io, Channel *channel) {
+    if (reap(io, channel, WAIT_MS)) return;
+    Straggler *straggler = calloc(1, sizeof *straggler);
+    if (!straggler) {
+        thread_abandon(&channel->thread);
+        return;
+    }
+    straggler->channel = channel;
+    uv_timer_init(&io->uv, &straggler->timer);
+    straggler->timer.data = io;
+    uv_timer_start(&straggler->timer, look_at_straggler, LOOK_MS, LOOK_MS);
+    backend_owe(io);
+}
+
 static void port_stop(IoJob *job) {
     Port *port = (Port *)job;
     handle_close(port->poll);
     if (!port->channel) return;
     record_queue_close(port->inbox);
-    Bytes rest = {0}; // `received` must not move: a finalizer may have come here from a delivery
-    if (port->is_worker) channel_free(port->channel, &rest);
-    port->channel = NULL;
     // A cancel does not hide what had already gone wrong, nor a write that failed meanwhile.
     report_errors(job->io, &port->received);
-    report_errors(job->io, &rest);
-    bytes_free(&rest);
+    if (port->is_worker) stop_worker(job->io, port->channel);
+    port->channel = NULL;
 }
 
 static void port_destroy(IoJob *job) { bytes_free(&((Port *)job)->received); }

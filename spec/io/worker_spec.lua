@@ -168,7 +168,8 @@ function TestIoWorker.testEndsWithItsScope()
   scope:cancel()
   lu.assertTrue(loophost.isCancelled(select(2, pcall(await, w:wait()))))
   -- Under Wine, /proc/self is its server's.
-  if shell.system ~= "windows" then lu.assertEquals(support.descriptors(), before) end
+  if shell.system == "windows" then return end
+  support.eventually(function() return support.descriptors() == before end)
 end
 
 function TestIoWorker.testFollowsItsParentsProfile()
