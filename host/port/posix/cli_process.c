@@ -71,12 +71,70 @@ static void make_streams_wait(void) {
 
 #else
 
-// This mends what a parent did. After a child does it, io.write can fail, though print cannot.
-static void make_streams_wait(void) {
+// This mends only what a parent did.
+static void make_streams_block(void) {
     for (int fd = 0; fd <= STDERR_FILENO; fd++)
         fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) & ~O_NONBLOCK);
 }
 
+#if defined(__linux__) && defined(__DEFINED_FILE) // musl, which has no macro of its own
+#include <stdio_ext.h>
+
+// How musl's FILE begins. It is private, but no public call reaches the standard streams'
+// functions.
+typedef struct MuslFile {
+    unsigned flags;
+    char *unread, *unread_end;
+    int (*close)(FILE *stream);
+    char *room_end, *unwritten_end, *reserved, *unwritten;
+    size_t (*read)(FILE *stream, char *buffer, size_t size);
+    size_t (*write)(FILE *stream, const char *text, size_t size);
+    off_t (*seek)(FILE *stream, off_t offset, int whence);
+} MuslFile;
+
+static size_t (*read_once)(FILE *stream, char *buffer, size_t size);
+
+static size_t read_stream(FILE *stream, char *buffer, size_t size) {
+    MuslFile *file = (MuslFile *)stream;
+    for (unsigned flags = file->flags;; file->flags = flags) {
+        size_t count = read_once(stream, buffer, size);
+        if (count > 0 || feof(stream) || errno != EAGAIN ||
+            poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, -1) < 0)
+            return count;
+    }
+}
+
+// What is in the buffer comes first.
+static size_t write_stream(FILE *stream, const char *text, size_t size) {
+    MuslFile *file = (MuslFile *)stream;
+    size_t waiting = __fpending(stream);
+    bool is_flushed = output_write(stream, file->unwritten, waiting) == waiting;
+    size_t written = is_flushed ? output_write(stream, text, size) : 0;
+    file->unwritten_end = file->unwritten;
+    if (!is_flushed || written < size) {
+        file->room_end = file->unwritten_end = file->unwritten = NULL; // so fflush hears of it
+        __fseterr(stream);
+    }
+    return written;
+}
+
+static void make_streams_wait(void) {
+    MuslFile *in = (MuslFile *)stdin, *out = (MuslFile *)stdout, *err = (MuslFile *)stderr;
+    bool is_as_known = in->read && !in->write && out->write && !out->read && err->write &&
+                       in->close && in->close == out->close && in->seek && in->seek == out->seek;
+    if (!is_as_known) {
+        make_streams_block();
+        return;
+    }
+    setvbuf(stdout, NULL, isatty(STDOUT_FILENO) ? _IOLBF : _IOFBF, 0);
+    read_once = in->read;
+    in->read = read_stream;
+    out->write = err->write = write_stream;
+}
+
+#else
+static void make_streams_wait(void) { make_streams_block(); }
+#endif
 #endif
 
 void streams_settle(void) {
