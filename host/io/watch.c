@@ -33,6 +33,7 @@ struct Watch {
     Bytes changes;    // paths, each with a zero byte after it
     Bytes failed;     // the path that job.error is about
     Folder *top;      // the nearest folder above the root, or the root if there is none
+    Folder *guard;    // the one above that, if only it can tell that `top` is gone; or NULL
     const char *name; // in `top`, of the root or the way to it; or NULL
     int channel;      // a reference in the registry, until the channel is closed
     int listings;
@@ -203,13 +204,34 @@ static size_t climb(char *path, size_t *start) {
     }
 }
 
-static int start_at_top(Watch *watch, bool is_new) {
+static void drop_all(Watch *watch) {
     if (watch->top) drop(watch->top);
+    if (watch->guard) drop(watch->guard);
+    watch->top = watch->guard = NULL;
+}
+
+static void on_guard_event(uv_fs_event_t *handle, const char *name, int events, int error);
+
+// `top` is the first `length` bytes of `way`. The watch can do without a guard.
+static void start_guard(Watch *watch, char *way, size_t length) {
+    char separator = way[length];
+    way[length] = '\0';
+    size_t start;
+    path_last_part(way, &start);
+    watch->guard = start > 0 ? folder_new(watch, way, start - 1, way + start) : NULL;
+    if (watch->guard)
+        uv_fs_event_start(&watch->guard->events, on_guard_event, watch->guard->path, 0);
+    way[length] = separator;
+}
+
+static int start_at_top(Watch *watch, bool is_new) {
+    drop_all(watch);
     char *way = strdup(watch->root.memory);
     size_t start = 0, end = way ? climb(way, &start) : 0;
     watch->top = way ? folder_new(watch, way, start > 0 ? start - 1 : end, way + start) : NULL;
     watch->name = watch->top && start > 0 ? watch->top->name : NULL;
     watch->is_far = way && strcmp(way, watch->root.memory) != 0;
+    if (watch->name && !WATCH_HEARS_OF_ITSELF) start_guard(watch, way, start - 1);
     int error = watch->top ? folder_start(watch->top) : UV_ENOMEM;
     // The way may have changed while nothing watched it.
     bool is_stale = watch->name && ((is_new && error == UV_ENOENT) ||
@@ -227,11 +249,31 @@ static void start_over(Watch *watch) {
         fail(watch, UV_ENOMEM, watch->given.memory);
 }
 
+// Windows may keep a removed folder until its watch is closed. By its version, libuv then gives an
+// error, or the whole path as the name.
+static bool tells_of_removal(const char *name, int error) {
+    return FILE_HAS_DRIVES &&
+           (error == UV_EPERM || (name && (*name == '\\' || strstr(name, ":\\"))));
+}
+
+static void on_guard_event(uv_fs_event_t *handle, const char *name, int events, int error) {
+    Folder *guard = handle->data;
+    bool is_removed = tells_of_removal(name, error);
+    if (error && !is_removed)
+        uv_fs_event_stop(handle);
+    else if (is_removed || !name || (events == UV_RENAME && strcmp(name, guard->name) == 0))
+        start_over(guard->watch);
+}
+
 static void on_event(uv_fs_event_t *handle, const char *name, int events, int error) {
     Folder *folder = handle->data;
     Watch *watch = folder->watch;
+    if (watch->name && tells_of_removal(name, error)) {
+        start_over(watch);
+        return;
+    }
     if (error) {
-        check(folder, error == UV_EPERM ? UV_ENOENT : error); // so Windows says "removed"
+        check(folder, error);
         return;
     }
     Backend *io = watch->opening.job.io;
@@ -344,7 +386,7 @@ static void watch_cancel(IoJob *job) {
 static void watch_stop(IoJob *job) {
     Watch *watch = (Watch *)job;
     list_leave(&watch->link);
-    if (watch->top) drop(watch->top);
+    drop_all(watch);
     bytes_free(&watch->changes);
 }
 

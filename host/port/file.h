@@ -21,6 +21,13 @@
 #define SYSTEM_WATCHES_TREES false
 #endif
 
+// Whether a folder's watch is sure to hear that the folder itself is moved or removed.
+#ifdef _WIN32
+#define WATCH_HEARS_OF_ITSELF false
+#else
+#define WATCH_HEARS_OF_ITSELF true
+#endif
+
 // If `path` names a descriptor of this process, as /dev/stdout and /dev/fd/3 do, returns a copy of
 // it; else a negative number. Opened anew, a redirected file would lose its place, and a socket
 // would fail.
