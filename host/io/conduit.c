@@ -172,6 +172,10 @@ static void send_end(Stream *stream, void *source) {
 
 // ---- Closing ----
 
+static int patience_of(const Stream *stream) {
+    return stream->is_hurried ? HURRIED_PATIENCE_MS : PATIENCE_MS;
+}
+
 static void look_again(uv_timer_t *timer) {
     Conduit *conduit = timer->data;
     Stream *stream = conduit->uv.handle.data;
@@ -180,7 +184,7 @@ static void look_again(uv_timer_t *timer) {
     conduit->progress = progress;
     uint64_t idle = now - conduit->progress_time;
     uv_timer_start(timer, look_again, idle < LONGEST_LOOK_MS ? idle + 1 : LONGEST_LOOK_MS, 0);
-    if (idle >= (stream->is_hurried ? HURRIED_PATIENCE_MS : PATIENCE_MS)) {
+    if (idle >= (uint64_t)patience_of(stream)) {
         stream->is_cut = true;
         stream_abandon(stream, UV_ETIMEDOUT);
     } else {
@@ -217,7 +221,8 @@ static int release(Stream *stream, void *source) {
         uv_tcp_close_reset(&conduit->uv.tcp, free_conduit) == 0)
         return 0;
     if (stream->flags & STREAM_SOCKET && stream->sent > 0 && !stream->read_error && !stream->is_cut)
-        socket_close_gently(&conduit->uv, uv_buf_init(io->scratch, SCRATCH_SIZE));
+        socket_close_gently(&conduit->uv, uv_buf_init(io->scratch, SCRATCH_SIZE),
+                            stream->closed ? 0 : patience_of(stream), &io->debts);
     else
         handle_close(conduit);
     return 0;

@@ -39,8 +39,9 @@ size_t socket_unsent(AnyStream *socket);
 
 // Closes and frees a socket that has sent something and not seen the end of its input, so that the
 // input which is left does not turn the close into a reset. `space` is for that, while its loop
-// lasts.
-void socket_close_gently(AnyStream *socket, uv_buf_t space);
+// lasts. Where socket_unsent does not know, it waits up to `patience_ms` for the peer to have all,
+// and counts in `busy` meanwhile.
+void socket_close_gently(AnyStream *socket, uv_buf_t space, int patience_ms, int *busy);
 
 // The name of the local socket with that path, in `space`, or NULL if it is too long: libuv would
 // cut it short.

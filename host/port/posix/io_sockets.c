@@ -79,7 +79,8 @@ size_t socket_unsent(AnyStream *socket) {
 static void free_handle(uv_handle_t *handle) { free(handle); }
 
 // The caller has waited for socket_unsent, so only the input that is here can do harm.
-void socket_close_gently(AnyStream *socket, uv_buf_t space) {
+void socket_close_gently(AnyStream *socket, uv_buf_t space, int patience_ms, int *busy) {
+    (void)patience_ms, (void)busy;
     enum { MOST_READS = 64 };
     for (int i = 0; i < MOST_READS && socket_try_read(socket, space.base, space.len) == space.len;)
         i++;

@@ -1,5 +1,6 @@
 #include "port/sockets.h"
 
+#include <iphlpapi.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -61,17 +62,71 @@ size_t socket_unsent(AnyStream *socket) {
     return 0;
 }
 
-enum { FAREWELL_MS = 2000 };
+// The system's table of connections, from malloc; or NULL.
+static void *list_connections(bool is_ipv6) {
+    for (ULONG size = 4096;; size *= 2) {
+        void *table = malloc(size);
+        if (!table) return NULL;
+        ULONG error =
+            is_ipv6 ? GetTcp6Table(table, &size, false) : GetTcpTable(table, &size, false);
+        if (!error) return table;
+        free(table);
+        if (error != ERROR_INSUFFICIENT_BUFFER) return NULL;
+    }
+}
+
+// The end follows the data, so a peer that has acknowledged it has all. Another connection with
+// the same ports can only make the wait longer.
+static bool is_still_sending(const uv_tcp_t *tcp) {
+    struct sockaddr_in6 ours = {0}, theirs = {0}; // a port has the same place in both families
+    uv_tcp_getsockname(tcp, (struct sockaddr *)&ours, &(int){sizeof ours});
+    uv_tcp_getpeername(tcp, (struct sockaddr *)&theirs, &(int){sizeof theirs});
+    MIB_TCPTABLE *four = list_connections(false);
+    MIB_TCP6TABLE *six = ours.sin6_family == AF_INET6 ? list_connections(true) : NULL;
+    bool is_sending = false;
+#define IS_SENDING(row, state)                                                                     \
+    ((row).state == MIB_TCP_STATE_FIN_WAIT1 && (u_short)(row).dwLocalPort == ours.sin6_port &&     \
+     (u_short)(row).dwRemotePort == theirs.sin6_port)
+    for (DWORD i = 0; four && i < four->dwNumEntries; i++)
+        is_sending |= IS_SENDING(four->table[i], dwState);
+    for (DWORD i = 0; six && i < six->dwNumEntries; i++)
+        is_sending |= IS_SENDING(six->table[i], State);
+    free(four);
+    free(six);
+    return is_sending;
+}
+
+// The table is dear, and most peers have closed before the first look.
+enum { FIRST_LOOK_MS = 50, LONGEST_LOOK_MS = 2000, FAREWELL_MS = 2000 };
 
 typedef struct Farewell {
     uv_timer_t timer;
     AnyStream *socket;
     uv_buf_t space;
+    int waited_ms, patience_ms;
+    int *busy; // while it counts there
 } Farewell;
 
 static void end_farewell(uv_timer_t *timer) {
-    uv_close(&((Farewell *)timer)->socket->handle, free_handle);
+    Farewell *farewell = (Farewell *)timer;
+    if (farewell->busy) --*farewell->busy;
+    uv_close(&farewell->socket->handle, free_handle);
     uv_close((uv_handle_t *)timer, free_handle);
+}
+
+static void look_again(uv_timer_t *timer) {
+    Farewell *farewell = (Farewell *)timer;
+    int waited = farewell->waited_ms;
+    if (waited < farewell->patience_ms &&
+        (waited == 0 || is_still_sending(&farewell->socket->tcp))) {
+        int ms = waited == 0 ? FIRST_LOOK_MS : waited < LONGEST_LOOK_MS ? waited : LONGEST_LOOK_MS;
+        farewell->waited_ms += ms;
+        uv_timer_start(timer, look_again, (uint64_t)ms, 0);
+        return;
+    }
+    --*farewell->busy;
+    farewell->busy = NULL;
+    uv_timer_start(timer, end_farewell, FAREWELL_MS, 0);
 }
 
 static void lend_space(uv_handle_t *socket, size_t suggested, uv_buf_t *buffer) {
@@ -84,18 +139,20 @@ static void drop_input(uv_stream_t *socket, ssize_t size, const uv_buf_t *buffer
     if (size < 0) end_farewell(socket->data);
 }
 
-// What is unsent is not known, so the socket stays, out of sight, until the peer has closed too.
-// Not for long, as a peer that goes on writing must hear that nobody reads.
-void socket_close_gently(AnyStream *socket, uv_buf_t space) {
+// The socket stays, out of sight, until the peer has closed too. But not for long once that has
+// all, as a peer that goes on writing must hear that nobody reads.
+void socket_close_gently(AnyStream *socket, uv_buf_t space, int patience_ms, int *busy) {
     Farewell *farewell = socket->handle.type == UV_TCP ? malloc(sizeof *farewell) : NULL;
     if (!farewell) {
         uv_close(&socket->handle, free_handle);
         return;
     }
-    *farewell = (Farewell){.socket = socket, .space = space};
+    *farewell =
+        (Farewell){.socket = socket, .space = space, .patience_ms = patience_ms, .busy = busy};
+    ++*busy;
     socket->handle.data = farewell;
     uv_timer_init(socket->handle.loop, &farewell->timer);
-    uv_timer_start(&farewell->timer, end_farewell, FAREWELL_MS, 0);
+    look_again(&farewell->timer);
     socket_shutdown(socket);
     uv_read_stop(&socket->stream);
     if (uv_read_start(&socket->stream, lend_space, drop_input) != 0) end_farewell(&farewell->timer);
