@@ -28,7 +28,8 @@ local function eachRaceFree(profile, seed, count, without, visit)
     for i = 1, math.min(BATCH, count + count // 3 + 10) do
       trees[i] = program.generate(profile, seed + i - 1, without)
     end
-    for i, real in ipairs(runtimes.run(profile, trees)) do
+    local function nameOf(index) return "seed " .. seed + index - 1 end
+    for i, real in ipairs(runtimes.run(profile, trees, nameOf)) do
       if count == 0 then break end
       if real.order then
         visit(seed, trees[i], real.order)
@@ -43,16 +44,17 @@ local function eachRaceFree(profile, seed, count, without, visit)
 end
 
 local function explain(profile, seed, tree)
+  local function nameOf() return "a part of seed " .. seed end
   local smallest = shrink(tree, function(trees)
     local disagrees = {}
-    for i, real in ipairs(runtimes.run(profile, trees)) do
+    for i, real in ipairs(runtimes.run(profile, trees, nameOf)) do
       disagrees[i] = real.order ~= nil and real.order ~= play(profile, trees[i])
     end
     return disagrees
   end)
   print(("\n%s disagrees on seed %d, which shrinks to:\n"):format(profile, seed))
   print(program.lua(smallest))
-  print("  real:     " .. tostring(runtimes.run(profile, { smallest })[1].order))
+  print("  real:     " .. tostring(runtimes.run(profile, { smallest }, nameOf)[1].order))
   print("  loophost: " .. play(profile, smallest) .. "\n")
 end
 

@@ -105,6 +105,7 @@ function start(run, source, signal) {
 const lines = [];
 function next() {
   if (lines.length === PROGRAMS.length) return void (document.body.textContent = lines.join(""));
+  console.log("next program");
   const run = new Run();
   const listeners = new AbortController();
   const finish = () => {

@@ -195,6 +195,21 @@ function clearImmediateSafely(immediate) {
   else clearer(clearImmediate)(immediate);
 }
 
+function queueImmediate(callback) {
+  const immediate = setImmediate(() => {
+    if (!batch.includes(immediate))
+      batch = [...live.keys()].filter((entry) => live.get(entry).isImmediate);
+    live.delete(immediate);
+    callback(state);
+  });
+  const state = { keepsAlive: true, isImmediate: true };
+  live.set(immediate, state);
+  return immediate;
+}
+
+// After each error Node queues an empty immediate of its own, with which a batch may begin.
+require("timers").setImmediate = queueImmediate;
+
 const runtime = {
   block,
   file,
@@ -207,11 +222,8 @@ const runtime = {
   clearTimeout: clearer(clearTimeout),
   clearInterval: clearer(clearInterval),
   clearImmediate: clearImmediateSafely,
-  setImmediate(callback) {
-    const immediate = setImmediate(() => {
-      if (!batch.includes(immediate))
-        batch = [...live.keys()].filter((entry) => live.get(entry).isImmediate);
-      live.delete(immediate);
+  setImmediate: (callback) =>
+    queueImmediate((state) => {
       if (state.isEmptied) return void (run.cutIn === turn() && run.discard("cleared"));
       isInImmediate = true;
       try {
@@ -219,11 +231,7 @@ const runtime = {
       } finally {
         isInImmediate = false;
       }
-    });
-    const state = { keepsAlive: true, isImmediate: true };
-    live.set(immediate, state);
-    return immediate;
-  },
+    }),
   // Node's refresh revives a spent timer, which loophost's ids rule out by design.
   refresh: ifLive((timer, state) => {
     if (!state.isRunning) leaves(state);
@@ -284,6 +292,7 @@ function finish() {
 }
 
 function start() {
+  fs.writeSync(2, "next program\n");
   run = Object.assign(new Run(), { staleLists: [] });
   process.on("uncaughtException", () => (run.hasRaised = true));
   run.start(PROGRAMS[lines.length], { ...runtime, target: new Target() });
