@@ -64,9 +64,8 @@ void stream_fail(Stream *stream, const char *code, const char *message);
 // The stream at that index, or NULL.
 Stream *stream_test(lua_State *L, int index);
 
-// The methods, for lh_call.
+// The method `read`, for lh_call.
 int stream_method_read(lua_State *L);
-int stream_method_read_all(lua_State *L);
 
 // Closes it when what was written has been sent.
 void stream_close(Stream *stream);

@@ -33,7 +33,7 @@ int stream_method_read(lua_State *L) {
     return 1;
 }
 
-int stream_method_read_all(lua_State *L) {
+static int method_read_all(lua_State *L) {
     reading_start(L, check_alone(L), READ_ALL, 0);
     return 1;
 }
@@ -105,7 +105,7 @@ static int method_remote_address(lua_State *L) {
 static const luaL_Reg methods[] = {{"read", stream_method_read},
                                    {"readLine", method_read_line},
                                    {"lines", method_lines},
-                                   {"readAll", stream_method_read_all},
+                                   {"readAll", method_read_all},
                                    {"write", method_write},
                                    {"shutdown", method_shutdown},
                                    {"close", method_close},
