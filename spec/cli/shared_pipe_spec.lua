@@ -33,6 +33,8 @@ end
 
 function TestSharedPipe.testReadsWait()
   local writer = ("{ %s; echo late; sleep 0.1; seq 5000; } |"):format(LATE)
-  local source = "print(io.read(), #io.read('a'), io.read())"
+  -- With a second thread, stdio takes its locks.
+  local source = (shell.has_io and "require('loophost.fs').stat('.') " or "")
+    .. "print(io.read(0) .. io.read(), #io.read('a'), io.read())"
   lu.assertEquals(run(writer, "iflag", source, ""), { "late\t23893\tnil\n", "", 0 })
 end

@@ -31,7 +31,7 @@ static ssize_t read_waiting(void *cookie, char *buffer, size_t size) {
 #if defined(__GLIBC__)
 
 static ssize_t write_waiting(void *original, const char *text, size_t size) {
-    return (ssize_t)output_write(original, text, size);
+    return (ssize_t)output_write(fileno(original), text, size);
 }
 
 static int seek(void *original, off64_t *offset, int whence) {
@@ -61,7 +61,7 @@ static int read_stream(void *stream, char *buffer, int size) {
 }
 
 static int write_stream(void *stream, const char *text, int size) {
-    return (int)output_write(stream, text, (size_t)size);
+    return (int)output_write(fileno(stream), text, (size_t)size);
 }
 
 static void make_streams_wait(void) {
@@ -94,11 +94,13 @@ typedef struct MuslFile {
 
 static size_t (*read_once)(FILE *stream, char *buffer, size_t size);
 
+// Neither of these may take the stream's lock, as feof and fileno do: getc's is not recursive.
 static size_t read_stream(FILE *stream, char *buffer, size_t size) {
     MuslFile *file = (MuslFile *)stream;
     for (unsigned flags = file->flags;; file->flags = flags) {
+        errno = 0;
         size_t count = read_once(stream, buffer, size);
-        if (count > 0 || feof(stream) || errno != EAGAIN ||
+        if (count > 0 || errno != EAGAIN ||
             poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, -1) < 0)
             return count;
     }
@@ -107,11 +109,14 @@ static size_t read_stream(FILE *stream, char *buffer, size_t size) {
 // What is in the buffer comes first.
 static size_t write_stream(FILE *stream, const char *text, size_t size) {
     MuslFile *file = (MuslFile *)stream;
+    int fd = stream == stdout ? STDOUT_FILENO : STDERR_FILENO;
     size_t waiting = __fpending(stream);
-    bool is_flushed = output_write(stream, file->unwritten, waiting) == waiting;
-    size_t written = is_flushed ? output_write(stream, text, size) : 0;
-    file->unwritten_end = file->unwritten;
-    if (!is_flushed || written < size) {
+    bool is_flushed = output_write(fd, file->unwritten, waiting) == waiting;
+    size_t written = is_flushed ? output_write(fd, text, size) : 0;
+    if (is_flushed && written == size) {
+        file->unwritten_end = file->unwritten;
+        if (file->unwritten) file->room_end = file->unwritten + __fbufsize(stream);
+    } else {
         file->room_end = file->unwritten_end = file->unwritten = NULL; // so fflush hears of it
         __fseterr(stream);
     }
