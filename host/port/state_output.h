@@ -10,8 +10,8 @@ void output_lock(FILE *stream);
 // Where the system has no SIGPIPE, this raises SIGTERM in its place if the reader has gone.
 void output_unlock(FILE *stream);
 
-// Writes past a stream's buffer, and waits for room even if the descriptor does not block.
+// Writes past the stream's buffer, and waits for room even if the descriptor does not block.
 // Returns less than `size` only after a lasting failure.
-size_t output_write(int fd, const char *text, size_t size);
+size_t output_write(FILE *stream, const char *text, size_t size);
 
 #endif

@@ -26,7 +26,7 @@ static int print(lua_State *L) {
     size_t size = luaL_bufflen(&line);
     output_lock(stdout);
     fflush(stdout);
-    size_t written = output_write(fileno(stdout), text, size);
+    size_t written = output_write(stdout, text, size);
     if (written < size) { // stdio meets the same failure, and remembers it for the exit status
         fwrite(text + written, 1, size - written, stdout);
         fflush(stdout);

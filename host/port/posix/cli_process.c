@@ -31,7 +31,7 @@ static ssize_t read_waiting(void *cookie, char *buffer, size_t size) {
 #if defined(__GLIBC__)
 
 static ssize_t write_waiting(void *original, const char *text, size_t size) {
-    return (ssize_t)output_write(fileno(original), text, size);
+    return (ssize_t)output_write(original, text, size);
 }
 
 static int seek(void *original, off64_t *offset, int whence) {
@@ -61,7 +61,7 @@ static int read_stream(void *stream, char *buffer, int size) {
 }
 
 static int write_stream(void *stream, const char *text, int size) {
-    return (int)output_write(fileno(stream), text, (size_t)size);
+    return (int)output_write(stream, text, (size_t)size);
 }
 
 static void make_streams_wait(void) {
@@ -71,75 +71,12 @@ static void make_streams_wait(void) {
 
 #else
 
-// This mends only what a parent did.
-static void make_streams_block(void) {
+// This mends what a parent did. After a child does it, io.write can fail, though print cannot.
+static void make_streams_wait(void) {
     for (int fd = 0; fd <= STDERR_FILENO; fd++)
         fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) & ~O_NONBLOCK);
 }
 
-#if defined(__linux__) && defined(__DEFINED_FILE) // musl, which has no macro of its own
-#include <stdio_ext.h>
-
-// How musl's FILE begins. It is private, but no public call reaches the standard streams'
-// functions.
-typedef struct MuslFile {
-    unsigned flags;
-    char *unread, *unread_end;
-    int (*close)(FILE *stream);
-    char *room_end, *unwritten_end, *reserved, *unwritten;
-    size_t (*read)(FILE *stream, char *buffer, size_t size);
-    size_t (*write)(FILE *stream, const char *text, size_t size);
-    off_t (*seek)(FILE *stream, off_t offset, int whence);
-} MuslFile;
-
-static size_t (*read_once)(FILE *stream, char *buffer, size_t size);
-
-// Neither of these may take the stream's lock, as feof and fileno do: getc's is not recursive.
-static size_t read_stream(FILE *stream, char *buffer, size_t size) {
-    MuslFile *file = (MuslFile *)stream;
-    for (unsigned flags = file->flags;; file->flags = flags) {
-        errno = 0;
-        size_t count = read_once(stream, buffer, size);
-        if (count > 0 || errno != EAGAIN ||
-            poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, -1) < 0)
-            return count;
-    }
-}
-
-// What is in the buffer comes first.
-static size_t write_stream(FILE *stream, const char *text, size_t size) {
-    MuslFile *file = (MuslFile *)stream;
-    int fd = stream == stdout ? STDOUT_FILENO : STDERR_FILENO;
-    size_t waiting = __fpending(stream);
-    bool is_flushed = output_write(fd, file->unwritten, waiting) == waiting;
-    size_t written = is_flushed ? output_write(fd, text, size) : 0;
-    if (is_flushed && written == size) {
-        file->unwritten_end = file->unwritten;
-        if (file->unwritten) file->room_end = file->unwritten + __fbufsize(stream);
-    } else {
-        file->room_end = file->unwritten_end = file->unwritten = NULL; // so fflush hears of it
-        __fseterr(stream);
-    }
-    return written;
-}
-
-static void make_streams_wait(void) {
-    MuslFile *in = (MuslFile *)stdin, *out = (MuslFile *)stdout, *err = (MuslFile *)stderr;
-    bool is_as_known = in->read && !in->write && out->write && !out->read && err->write &&
-                       in->close && in->close == out->close && in->seek && in->seek == out->seek;
-    if (!is_as_known) {
-        make_streams_block();
-        return;
-    }
-    setvbuf(stdout, NULL, isatty(STDOUT_FILENO) ? _IOLBF : _IOFBF, 0);
-    read_once = in->read;
-    in->read = read_stream;
-    out->write = err->write = write_stream;
-}
-
-#else
-static void make_streams_wait(void) { make_streams_block(); }
-#endif
 #endif
 
 void streams_settle(void) {

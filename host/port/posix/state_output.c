@@ -8,7 +8,8 @@ void output_lock(FILE *stream) { flockfile(stream); }
 
 void output_unlock(FILE *stream) { funlockfile(stream); }
 
-size_t output_write(int fd, const char *text, size_t size) {
+size_t output_write(FILE *stream, const char *text, size_t size) {
+    int fd = fileno(stream);
     size_t done = 0;
     while (done < size) {
         ssize_t written = write(fd, text + done, size - done);

@@ -17,7 +17,7 @@ void output_unlock(FILE *stream) {
 }
 
 // The standard streams always block here. To a console, stdio would write byte by byte.
-size_t output_write(int fd, const char *text, size_t size) {
-    int written = _write(fd, text, size < INT_MAX ? (unsigned)size : INT_MAX);
+size_t output_write(FILE *stream, const char *text, size_t size) {
+    int written = _write(_fileno(stream), text, size < INT_MAX ? (unsigned)size : INT_MAX);
     return written < 0 ? 0 : (size_t)written;
 }
