@@ -293,6 +293,21 @@ static void clean_up_gets_a_permit_at_any_moment(void) {
     }
 }
 
+static void a_host_may_give_up_and_ask_again_and_again(void) {
+    host *h = open_on(LH_CLOCK_VIRTUAL);
+    SCRIPT(h, "async(function() local _ <close> = loophost.defer(function()\n"
+              "  await(Promise.delay(10)) log('cleaned') end) await(Promise.delay(1e6)) end)()");
+    int ended = 0;
+    int kilobytes = lua_gc(h->L, LUA_GCCOUNT);
+    for (int i = 0; i < 5000; i++) ended += lh_shutdown(h->loop, 0);
+    lua_gc(h->L, LUA_GCCOLLECT);
+    CHECK(lua_gc(h->L, LUA_GCCOUNT) - kilobytes < 500);
+    CHECK_EQUAL(ended, 0);
+    CHECK(lh_shutdown(h->loop, 60000));
+    CHECK_LOG(h, "cleaned");
+    CLOSE(h);
+}
+
 static void the_loop_can_start_again(void) {
     host *h = open_on(LH_CLOCK_HOST);
     for (int round = 0; round < 3; round++) {
@@ -361,6 +376,7 @@ int main(void) {
     RUN(shutdown_reports_errors_and_goes_on);
     RUN(clean_up_gets_the_permit_that_the_dead_waited_for);
     RUN(clean_up_gets_a_permit_at_any_moment);
+    RUN(a_host_may_give_up_and_ask_again_and_again);
     RUN(the_loop_can_start_again);
     RUN(a_host_may_keep_the_main_scripts_thread);
     RUN(stack_bytes_limits_nesting);

@@ -12,7 +12,8 @@
 
 // ---- Shutting down ----
 // The root of a loop cannot be cancelled while clean-up still needs it. So its work is given to a
-// new scope, and that is cancelled.
+// new scope, its stand-in, and that is cancelled. One that an earlier shutdown has given up on
+// stays where it is: nested, they would go ever deeper.
 
 static void adopt(Runtime *rt, lua_State *L, Scope *scope, TaskRef ref) {
     if (!scope_adopt(rt, scope, ref)) raise_no_memory(L);
@@ -48,7 +49,7 @@ static void adopt_children(Runtime *rt, lua_State *L, Scope *scope) {
     for (TaskRef ref = scope->parent->lists[LIST_CHILDREN].first, next; ref; ref = next) {
         next = task_after(rt, ref);
         Scope *child = anchored_scope(rt, ref);
-        if (child == scope || !child->parent) continue;
+        if (!child->depth) continue; // a stand-in, or the root of a scenario
         adopt(rt, L, scope, ref);
         child->parent = scope;
         scope_push(rt, L, child);
@@ -110,13 +111,12 @@ static int cancel_all(lua_State *L) {
     return 0;
 }
 
-static void drive_clean_up(Runtime *rt, lua_State *L, const Scope *scope, Time grace) {
+static void drive_clean_up(Runtime *rt, lua_State *L, const Scope *scope, Time ends_at) {
     Loop *loop = scope->loop;
     Clock *clock = &loop->schedule.clock;
     bool is_hosts = clock->kind == HOST_CLOCK;
     if (is_hosts) clock_switch(clock, REAL_CLOCK); // the host is not there to move it
     uint64_t interrupts = rt->watchdog.interrupts;
-    Time ends_at = time_add(system_time(), grace);
     for (Time left; scope->lingers && !rt->closed && rt->watchdog.interrupts == interrupts &&
                     (left = ends_at - system_time()) > 0;) {
         rt->host.stopping = false; // as after an error in the clean-up
@@ -126,6 +126,26 @@ static void drive_clean_up(Runtime *rt, lua_State *L, const Scope *scope, Time g
         if (status != LH_BUSY || rt->watchdog.abort) break;
     }
     if (is_hosts) clock_switch(clock, HOST_CLOCK);
+}
+
+static Scope *find_lingering_stand_in(const Runtime *rt, const Loop *loop) {
+    for (TaskRef ref = loop->root.lists[LIST_CHILDREN].last; ref;
+         ref = task_extra(&rt->tasks, ref)->prev) {
+        Scope *child = anchored_scope(rt, ref);
+        if (!child->depth && child->lingers) return child;
+    }
+    return NULL;
+}
+
+static bool finish_clean_up(Runtime *rt, lua_State *L, const Loop *loop, Time ends_at) {
+    bool has_ended = true;
+    for (Scope *scope; has_ended && !rt->closed && (scope = find_lingering_stand_in(rt, loop));) {
+        scope_ref_idly(scope);
+        drive_clean_up(rt, L, scope, ends_at);
+        has_ended = !scope->lingers;
+        scope_unref_idle(rt, scope);
+    }
+    return has_ended;
 }
 
 bool loop_shut_down(Runtime *rt, lua_State *L, Time grace) {
@@ -141,9 +161,8 @@ bool loop_shut_down(Runtime *rt, lua_State *L, Time grace) {
     scope_ref(rt, L);
     loop->is_shutting_down = loop->is_in_grace = true;
     if (!call_guarded(rt, L, 2, 0)) report_uncaught_now(rt, L);
-    drive_clean_up(rt, L, scope, grace);
+    bool has_ended = finish_clean_up(rt, L, loop, time_add(system_time(), grace));
     loop->is_in_grace = false;
-    bool has_ended = !scope->lingers;
     scope_unref(rt, scope);
     return has_ended;
 }
