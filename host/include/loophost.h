@@ -174,7 +174,7 @@ LH_API void lh_stop(lh_loop *loop);
 // has the watchdog's blind spots. Safe in a signal handler on the loop's thread, and from another
 // thread. To reach running Lua code from another thread, or in a plain coroutine, it needs the loop
 // to have a watchdog (INFINITY will do). The <close> variables of async functions get a second to
-// close, unless you call this again.
+// close, unless you call this again; at a `defer`, the rest waits for later steps or lh_shutdown.
 LH_API void lh_interrupt(lh_loop *loop);
 
 // The error for which a step last returned LH_ERROR; valid until the next step.

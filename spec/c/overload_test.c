@@ -157,6 +157,8 @@ static const char *const runaways[] = {
     ("local c = loophost.channel() async(function() for _ in c:values() do end end)()\n"
      "while true do await(c:send(1)) end"),
     "while true do await(loophost.group(await)) end",
+    ("local function start() loophost.scope({ onError = start }):run(async(function()\n"
+     "  while true do await(nil) end end)) end start()"),
 };
 
 static void check_runaway(const char *source, lh_profile profile, lh_budget budget, bool in_scope) {

@@ -293,6 +293,35 @@ static void clean_up_gets_a_permit_at_any_moment(void) {
     }
 }
 
+static int interrupt(lua_State *L) {
+    lh_interrupt(*(lh_loop **)lua_touserdata(L, 1));
+    return 0;
+}
+
+static void an_interrupt_keeps_the_order_of_clean_up(void) {
+    for (int shuts_down = 0; shuts_down < 2; shuts_down++) {
+        host *h = open_on(LH_CLOCK_VIRTUAL);
+        define(h, "interrupt", interrupt);
+        lua_pushlightuserdata(h->L, (void *)&h->loop);
+        lua_setglobal(h->L, "loop");
+        SCRIPT(h, SLOW "local function plain(name)\n"
+                       "  return setmetatable({}, { __close = function() log(name) end }) end\n"
+                       "local callee = async(function()\n"
+                       "  local _ <close> = plain('file') local _ <close> = slow('saved')\n"
+                       "  pcall(function() local _ <close> = slow('first')\n"
+                       "    interrupt(loop) while true do end end)\n"
+                       "  log('swallowed') end)\n"
+                       "setImmediate(async(function()\n"
+                       "  local _ <close> = plain('caller') pcall(callee) log('went on') end))");
+        lh_step(h->loop, NULL);
+        CHECK_LOG(h, "INTERRUPTED");
+        CHECK(shuts_down ? lh_shutdown(h->loop, 60000) : lh_run(h->loop) == LH_IDLE);
+        lh_finish(h->loop, 0);
+        CHECK_LOG(h, "first | saved | file | caller");
+        CLOSE(h);
+    }
+}
+
 static void a_host_may_give_up_and_ask_again_and_again(void) {
     host *h = open_on(LH_CLOCK_VIRTUAL);
     SCRIPT(h, "async(function() local _ <close> = loophost.defer(function()\n"
@@ -376,6 +405,7 @@ int main(void) {
     RUN(shutdown_reports_errors_and_goes_on);
     RUN(clean_up_gets_the_permit_that_the_dead_waited_for);
     RUN(clean_up_gets_a_permit_at_any_moment);
+    RUN(an_interrupt_keeps_the_order_of_clean_up);
     RUN(a_host_may_give_up_and_ask_again_and_again);
     RUN(the_loop_can_start_again);
     RUN(a_host_may_keep_the_main_scripts_thread);

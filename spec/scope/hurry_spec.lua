@@ -127,6 +127,9 @@ TestOutOfTurn.testAHolderThatNeedsAnotherLock = cancelled(
 
 for name, handOn in pairs({
   Itself = function(permit) return permit end,
+  InAClosure = function(permit)
+    return s.closer(function() local _ <close> = permit end)
+  end,
   InAnObject = function(permit)
     return setmetatable({ permit }, { __close = function(self) local _ <close> = self[1] end })
   end,

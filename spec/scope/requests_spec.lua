@@ -105,12 +105,19 @@ for name, wrap in pairs({
   ARace = function(request) return Promise.race({ request }) end,
   AnAll = function(request) return Promise.all({ Promise.all({ request }) }) end,
   AFunction = async(function(request) return request end),
+  AFunctionThatIsLate = async(function(request)
+    await(nil)
+    return async(function() return request end)()
+  end),
+  AHandler = function(request)
+    return Promise.resolve():andThen(function() return request end)
+  end,
 }) do
   TestRace["testALoserMayBe" .. name] = spec.async(function()
     local channel = loophost.channel(2)
     local loser = wrap(channel:receive())
     await(Promise.race({ loser, Promise.delay(1) }))
-    s.reasonOf(loser:timeout(1):andThen(error))
+    s.reasonOf(loser:timeout(1))
     channel:send("first")
     channel:send("second")
     s.assertFulfils(channel:receive(), "first")
@@ -128,6 +135,19 @@ for name, wrap in pairs({
     lu.assertEquals(drained(channel), { "kept" })
   end)
 end
+
+TestRace.testAGroupDoesNotWaitForAFunctionsLostRequest = spec.async(function()
+  local channel = loophost.channel()
+  local receive = async(function() return channel:receive() end)
+  local function race() return await(Promise.race({ receive(), Promise.delay(5, "idle") })) end
+  s.assertFulfils(loophost.group(race):timeout(100), "idle")
+end)
+
+TestRace.testALosersOwnFailureStaysSilent = s.order({ "won" }, function(log)
+  local winner = Promise.race({ "won" }):timeout(100)
+  local loser = Promise.all({ loophost.channel():receive(), Promise.reject("boom") }):timeout(100)
+  log(await(Promise.race({ winner, loser })))
+end)
 
 TestRace.testASharedLoserKeepsItsMessage = spec.async(function()
   local channel, quit = loophost.channel(), loophost.channel()
@@ -398,6 +418,24 @@ TestPromiseAsMessage.testOneThatHasFailedGoesBackToo = spec.async(function()
   b:send(Promise.reject("boom"))
   s.assertFulfils(Promise.race({ a:receive(), b:receive() }), "won")
   s.assertRejects(b:receive(), "boom")
+end)
+
+TestPromiseAsMessage.testItsFailureIsReportedFromInsideALoser = s.order({ "boom" }, function(log)
+  local channel = loophost.channel(1)
+  loophost.scope({ onError = log }):run(function()
+    channel:send(Promise.reject("boom"))
+    Promise.race({ Promise.race({ Promise.race({ "won" }) }), Promise.race({ channel:receive() }) })
+  end)
+end)
+
+TestPromiseAsMessage.testItsFailureComesOutOfAllSettled = spec.async(function()
+  local channel = loophost.channel(1)
+  local settled = Promise.allSettled({ channel:receive(), s.never() })
+  local failure = Promise.reject("boom")
+  failure:catch(s.noop)
+  channel:send(failure)
+  s.reasonOf(settled:timeout(5))
+  s.assertRejects(channel:receive():timeout(5), "boom")
 end)
 
 TestPromiseAsMessage.testOneThatWentBackHidesNoError = s.order({ "boom" }, function(log)

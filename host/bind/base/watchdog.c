@@ -99,8 +99,7 @@ void push_abort_message(const Runtime *rt, lua_State *L, Abort abort) {
     lua_concat(L, 2);
 }
 
-// Whether an interrupt still lets the <close> handlers of the async function on L run.
-static bool may_close(Runtime *rt, const lua_State *L) {
+bool interrupt_lets_close(Runtime *rt, const lua_State *L) {
     return rt->watchdog.abort == ABORT_INTERRUPT && rt->activation && rt->activation->thread == L &&
            system_time() < rt->watchdog.closing_until;
 }
@@ -108,7 +107,7 @@ static bool may_close(Runtime *rt, const lua_State *L) {
 void raise_abort(Runtime *rt, lua_State *L) {
     watchdog_alert(L);
     push_abort_message(rt, L, rt->watchdog.abort);
-    if (may_close(rt, L)) unwind_raise(rt, L);
+    if (interrupt_lets_close(rt, L)) unwind_raise(rt, L);
     lua_error(L);
     abort();
 }
@@ -134,7 +133,7 @@ void watchdog_check(Runtime *rt, lua_State *L) {
             (watchdog->culprit = rt->scope)->refs++;
         traceback_push(L, L, 0);
         shelf_set(rt, L, SHELF_ABORT_TRACEBACK);
-    } else if (may_close(rt, L) && rt->activation->floor && lua_gethook(L) != hook) {
+    } else if (interrupt_lets_close(rt, L) && rt->activation->floor && lua_gethook(L) != hook) {
         return;
     }
     raise_abort(rt, L);

@@ -72,6 +72,9 @@ static inline bool watchdog_is_due(Watchdog *watchdog) {
 // For a C function that takes long: raises if the script must stop.
 void watchdog_check(Runtime *rt, lua_State *L);
 
+// Whether an interrupt still lets the <close> handlers of the async function on L run.
+bool interrupt_lets_close(Runtime *rt, const lua_State *L);
+
 // Raises the error of the abort that is under way.
 _Noreturn void raise_abort(Runtime *rt, lua_State *L);
 

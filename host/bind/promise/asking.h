@@ -1,4 +1,4 @@
-// What a new waiter does to a promise that `asks`: see requests.h.
+// How a promise comes to stand for a request, and what a new waiter does to it: see requests.h.
 #ifndef BIND_PROMISE_ASKING_H
 #define BIND_PROMISE_ASKING_H
 
@@ -21,5 +21,8 @@ static inline Promise *promise_push_wrapped(lua_State *L, int index, const Promi
 
 // The requests that it stands for ask again, if they have stepped aside.
 void promise_ask_again(Runtime *rt, lua_State *L, int index, Promise *promise);
+
+// For a pending promise that follows the one at `other`, which asks.
+void promise_ask_through(Runtime *rt, lua_State *L, int index, Promise *promise, int other);
 
 #endif

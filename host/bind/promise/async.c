@@ -2,6 +2,7 @@
 
 #include "bind/base/errors.h"
 #include "bind/base/traceback.h"
+#include "bind/promise/await.h"
 #include "bind/promise/defers.h"
 #include "bind/promise/loans.h"
 #include "bind/work/uncaught.h"
@@ -296,8 +297,9 @@ Promise *async_call(Runtime *rt, lua_State *L, int function, int count, CallKind
 }
 
 int call_async_function(lua_State *L) {
-    call(runtime_of(L), L, lua_upvalueindex(2), lua_gettop(L), CALL_PLAIN);
-    return 1;
+    Runtime *rt = runtime_of(L);
+    call(rt, L, lua_upvalueindex(2), lua_gettop(L), CALL_PLAIN);
+    return UNLIKELY(rt->watchdog.abort) ? await_interrupted_callee(rt, L) : 1;
 }
 
 ALWAYS_INLINE Promise *go_on(Runtime *rt, lua_State *L, int index, Promise *promise, bool is_last) {

@@ -199,3 +199,36 @@ int await_fulfilment(lua_State *L) {
     promise_subscribe_top(rt, L, 1, source);
     return suspend(rt, L, activation, (lua_KContext)source, fulfilment_awaited);
 }
+
+int await_interrupted(Runtime *rt, lua_State *L, Activation *activation, lua_KFunction resumed) {
+    activation->promise->seen = true;
+    clear_slot(activation->from, activation->promise_index, SLOT_ROLE);
+    return await_then(rt, L, activation, resumed);
+}
+
+void await_unwind(Runtime *rt, lua_State *L, const Activation *activation, int error) {
+    if (!activation->cleaning) {
+        push_abort_message(rt, L, ABORT_INTERRUPT);
+    } else if (activation->promise->seen || !error || lua_isnil(L, error)) {
+        activation->promise->seen = false; // the cancel takes the interrupt's place
+        shelf_push(rt, L, SHELF_CANCELLATION);
+    } else {
+        lua_pushvalue(L, error);
+    }
+    unwind_raise(rt, L);
+}
+
+static int callee_ended(lua_State *L, int status, lua_KContext context) {
+    (void)status;
+    Runtime *rt = promise_runtime(lua_touserdata(L, 1));
+    await_unwind(rt, L, await_check(rt, L, 1, context, callee_ended), 0);
+}
+
+int await_interrupted_callee(Runtime *rt, lua_State *L) {
+    const Promise *callee = lua_touserdata(L, -1);
+    if (callee->state != PENDING || !callee->seen || !interrupt_lets_close(rt, L) ||
+        !lua_isyieldable(L) || rt->scope->cancelled)
+        return 1;
+    lua_insert(L, 1);
+    return await_interrupted(rt, L, rt->activation, callee_ended);
+}

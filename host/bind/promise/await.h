@@ -15,6 +15,22 @@ int await_fulfilment(lua_State *L);
 // await_check.
 int await_then(Runtime *rt, lua_State *L, Activation *activation, lua_KFunction resumed);
 
+// As await_then, for a function that an interrupt is unwinding, and that must not close its older
+// variables before a clean-up has ended. `resumed` must end with await_unwind.
+int await_interrupted(Runtime *rt, lua_State *L, Activation *activation, lua_KFunction resumed);
+
+// Whether a function that has been resumed must go on unwinding. That it was interrupted has been
+// reported, so its promise is `seen` before it settles.
+static inline bool must_unwind(const Activation *activation) {
+    return activation->cleaning || activation->promise->seen;
+}
+
+// Goes on with that. A cancel keeps the error at `error`, unless that is 0 or nil.
+_Noreturn void await_unwind(Runtime *rt, lua_State *L, const Activation *activation, int error);
+
+// For a function that is being interrupted, and whose callee, on top, has suspended for that.
+int await_interrupted_callee(Runtime *rt, lua_State *L);
+
 // Suspends again if a script has resumed the coroutine by hand. Keeps `kept` values.
 Activation *await_check(Runtime *rt, lua_State *L, int kept, lua_KContext context,
                         lua_KFunction resumed);

@@ -3,7 +3,6 @@
 #include "bind/base/arguments.h"
 #include "bind/base/errors.h"
 #include "bind/base/traceback.h"
-#include "bind/base/unwind.h"
 #include "bind/promise/await.h"
 #include "bind/promise/cancel.h"
 #include "bind/promise/defers.h"
@@ -117,9 +116,8 @@ static int resumed(lua_State *L, int status, lua_KContext context) {
     Runtime *rt = lua_touserdata(L, lua_upvalueindex(1));
     const Activation *activation = await_check(rt, L, ERROR, context, resumed);
     finish(rt, L, activation);
-    if (!activation->cleaning) return 0;
-    if (lua_isnil(L, ERROR)) shelf_push(rt, L, SHELF_CANCELLATION);
-    unwind_raise(rt, L);
+    if (!must_unwind(activation)) return 0;
+    await_unwind(rt, L, activation, ERROR);
 }
 
 // Clean-ups that nothing can wait for still run one at a time. While a script is being stopped,
@@ -150,15 +148,17 @@ int cleanup_close(lua_State *L) {
     clear_slot(L, DEFER, DEFER_FUNCTION);
 
     Activation *activation = own_activation(rt, L);
-    bool can_wait = activation && lua_isyieldable(L) && !rt->watchdog.abort &&
+    bool is_interrupted = interrupt_lets_close(rt, L) && !rt->scope->cancelled;
+    bool can_wait = activation && lua_isyieldable(L) && (!rt->watchdog.abort || is_interrupted) &&
                     (!rt->scope->cancelled || activation->promise->doomed);
     if (can_wait) { // it stays open, for a cancel that comes before it has ended
         push_own_promise(L, activation);
         defer_link(rt, L, DEFER);
-        lua_pushnil(L);
-    } else {
-        push_predecessor(rt, L);
     }
+    if (can_wait && !is_interrupted)
+        lua_pushnil(L);
+    else
+        push_predecessor(rt, L);
     lua_pushboolean(L, !can_wait);
     const Promise *promise = start_in_shield(rt, L);
     lua_replace(L, RUNNING);
@@ -169,5 +169,5 @@ int cleanup_close(lua_State *L) {
         call_attention(rt); // the driver forgets it
         return 0;
     }
-    return await_then(rt, L, activation, resumed);
+    return (is_interrupted ? await_interrupted : await_then)(rt, L, activation, resumed);
 }

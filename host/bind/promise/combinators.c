@@ -64,7 +64,7 @@ Promise *element_react(Runtime *rt, lua_State *L, int index, Promise *waiter, Pr
         lua_replace(L, index);
     }
     if (whole->locked || whole->state != PENDING) {
-        source->seen |= source->state == REJECTED && !source->asks;
+        source->seen |= source->state == REJECTED && !source->lent;
         return NULL;
     }
     bool is_decided = decides(whole->role, source->state);
@@ -81,6 +81,7 @@ Promise *element_react(Runtime *rt, lua_State *L, int index, Promise *waiter, Pr
     } else if (source->state == FULFILLED) {
         return promise_resolve_last(rt, L, index, whole, 1);
     } else {
+        whole->lent = source->lent;
         lua_getiuservalue(L, source_index, SLOT_TRACEBACK);
         promise_reject(rt, L, index, whole);
     }

@@ -2,32 +2,55 @@
 
 #include "bind/base/links.h"
 #include "bind/promise/async.h"
+#include "bind/promise/defers.h"
 #include "bind/promise/loans.h"
 
-// How far it looks into a function's calls, and into a table such as an object that owns a permit.
-#define MOST_CALLS 200
-#define MOST_FIELDS 64
+#include <string.h>
 
-// Appends the value on top to the list if it is a permit.
-static void add_if_permit(Runtime *rt, lua_State *L, int list) {
-    if (!runtime_to_object(rt, L, -1, SHELF_PERMIT_META)) return;
-    lua_pushvalue(L, -1);
-    lua_rawseti(L, list, (lua_Integer)lua_rawlen(L, list) + 1);
+// How far it looks: into a function's calls, and into each variable, which may be an object or a
+// closure that owns a permit.
+#define MOST_CALLS 200
+#define MOST_LEVELS 4
+#define MOST_VALUES 200
+
+typedef struct Look {
+    Runtime *rt;
+    int list;        // of the permits that were found
+    int values_left; // for this variable
+} Look;
+
+// Pops a value. Runs no finalizer.
+static void look_into(Look *look, lua_State *L, int level) {
+    int value = lua_gettop(L);
+    look->values_left--;
+    if (runtime_to_object(look->rt, L, value, SHELF_PERMIT_META)) {
+        lua_rawseti(L, look->list, (lua_Integer)lua_rawlen(L, look->list) + 1);
+    } else if (level == MOST_LEVELS) {
+        // Further in, it is more likely to be another's.
+    } else if (runtime_to_object(look->rt, L, value, SHELF_DEFER_META)) {
+        lua_getiuservalue(L, value, DEFER_FUNCTION);
+        look_into(look, L, level);
+    } else if (lua_istable(L, value)) {
+        for (lua_pushnil(L); look->values_left > 0 && lua_next(L, value);)
+            look_into(look, L, level + 1);
+        lua_settop(L, value);
+        if (lua_getmetatable(L, value)) look_into(look, L, level + 1); // for its __close
+    } else if (lua_isfunction(L, value) && !lua_iscfunction(L, value)) {
+        const char *name;
+        for (int n = 1; look->values_left > 0 && (name = lua_getupvalue(L, value, n)); n++)
+            look_into(look, L, strcmp(name, "_ENV") == 0 ? MOST_LEVELS : level + 1);
+    }
+    lua_settop(L, value - 1);
 }
 
-// Runs no finalizer.
 static void list_permits(Runtime *rt, lua_State *L, lua_State *thread, int list) {
-    int variable = lua_gettop(L) + 1;
     lua_Debug call;
+    luaL_checkstack(L, 2 * LUA_MINSTACK, NULL);
     if (!lua_checkstack(thread, 1)) raise_no_memory(L);
     for (int level = 0; level < MOST_CALLS && lua_getstack(thread, level, &call); level++) {
-        for (int n = 1; lua_getlocal(thread, &call, n); n++, lua_settop(L, variable - 1)) {
+        for (int n = 1; lua_getlocal(thread, &call, n); n++) {
             lua_xmove(thread, L, 1);
-            add_if_permit(rt, L, list);
-            if (!lua_istable(L, variable)) continue;
-            lua_pushnil(L);
-            for (int i = 0; i < MOST_FIELDS && lua_next(L, variable); i++, lua_pop(L, 1))
-                add_if_permit(rt, L, list);
+            look_into(&(Look){rt, list, MOST_VALUES}, L, 0);
         }
     }
 }

@@ -209,19 +209,6 @@ void promise_follow(Runtime *rt, lua_State *L, int index, Promise *promise, int 
     add_job(rt, L, index, promise, ACTION_ADOPT, method ? 3 : 2);
 }
 
-// One that follows a request stands for it. `other` is 0 for a thenable.
-static void note_followed(lua_State *L, int index, Promise *promise, int other) {
-    promise->asks = other && ((const Promise *)lua_touserdata(L, other))->asks;
-    if (LIKELY(!promise->asks)) {
-        clear_slot(L, index, SLOT_ROLE);
-        return;
-    }
-    promise->has_waiter = promise->arity != ARITY_NONE;
-    promise->is_shared = promise->arity == ARITY_MANY;
-    lua_pushvalue(L, other);
-    lua_setiuservalue(L, index, SLOT_ROLE);
-}
-
 // If the first of the top `count` values is a promise or a thenable, pops them and follows it.
 static bool adopt(Runtime *rt, lua_State *L, int index, Promise *promise, int count, int type) {
     int first = lua_gettop(L) - count + 1;
@@ -236,7 +223,11 @@ static bool adopt(Runtime *rt, lua_State *L, int index, Promise *promise, int co
     if (!other && !push_then_method(rt, L, first)) return false;
     if (!promise->origin) promise->origin = origin_here(rt, L);
     if (promise->role == ROLE_CANCELLABLE) promise->role = ROLE_NONE;
-    if (promise->state == PENDING) note_followed(L, index, promise, other ? first : 0);
+    if (promise->state == PENDING) {
+        promise->asks = false;
+        clear_slot(L, index, SLOT_ROLE);
+        if (other && UNLIKELY(other->asks)) promise_ask_through(rt, L, index, promise, first);
+    }
     promise_follow(rt, L, index, promise, first, other ? 0 : first + count);
     lua_settop(L, first - 1);
     return true;
@@ -287,8 +278,7 @@ Promise *promise_of(Runtime *rt, lua_State *L, int count) {
     return promise;
 }
 
-// Whether the waiter on top would do nothing if it were woken.
-static bool is_spent(lua_State *L) {
+bool waiter_is_spent(lua_State *L) {
     const Promise *waiter = lua_touserdata(L, -1);
     if (waiter->state != PENDING || (promise_is_cancelled(waiter) && !waiter->member)) return true;
     if (waiter->role != ROLE_ELEMENT) return waiter->role >= ROLE_ALL && waiter->locked;
@@ -320,7 +310,7 @@ static lua_Integer sweep_waiters(Runtime *rt, lua_State *L, lua_Integer length) 
         lua_rawgeti(L, -1, i);
         lua_pushnil(L);
         lua_rawseti(L, -3, i);
-        if (is_spent(L))
+        if (waiter_is_spent(L))
             lua_pop(L, 1);
         else
             lua_rawseti(L, -2, ++kept);
@@ -420,7 +410,7 @@ bool promise_has_one_waiter(lua_State *L, int index, const Promise *promise) {
     int count = 0;
     for (lua_Integer at = 0; count < 2 && (at = promise_next_waiter(L, index, promise, at));
          lua_pop(L, 1))
-        count += !is_spent(L);
+        count += !waiter_is_spent(L);
     return count == 1;
 }
 
@@ -428,6 +418,6 @@ bool promise_is_forsaken(lua_State *L, int index, const Promise *promise) {
     bool is_awaited = false;
     for (lua_Integer at = 0; !is_awaited && (at = promise_next_waiter(L, index, promise, at));
          lua_pop(L, 1))
-        is_awaited = !is_spent(L);
+        is_awaited = !waiter_is_spent(L);
     return promise->handled && !is_awaited;
 }

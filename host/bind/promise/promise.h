@@ -94,7 +94,7 @@ typedef struct Promise {
     uint8_t state : 2, arity : 2;
     uint8_t scoped : 1; // SLOT_SCOPE keeps its scope alive
     uint8_t handled : 1;
-    uint8_t lent : 1; // it has or carries values that may go back: see loans.h
+    uint8_t lent : 1; // it has or carries values that may go back, or a message's failure
     uint8_t asks : 1; // it is a request, or is made of some: see requests.h
     PromiseExtra extras[];
 } Promise;
@@ -205,6 +205,9 @@ void promise_enlist(Runtime *rt, lua_State *L, int index, Promise *promise);
 
 // Pushes each of its waiters in turn: start with 0, and pass what this returns until that is 0.
 lua_Integer promise_next_waiter(lua_State *L, int index, const Promise *promise, lua_Integer last);
+
+// Whether the waiter on top would do nothing if it were woken.
+bool waiter_is_spent(lua_State *L);
 
 // For a pending promise, whose waiters include this one.
 void promise_unsubscribe(lua_State *L, int index, Promise *promise, const Promise *waiter);

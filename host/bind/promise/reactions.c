@@ -4,6 +4,7 @@
 #include "bind/base/errors.h"
 #include "bind/base/failures.h"
 #include "bind/base/traceback.h"
+#include "bind/promise/asking.h"
 #include "bind/promise/cancel.h"
 #include "bind/promise/cleanup.h"
 #include "bind/promise/combinators.h"
@@ -93,7 +94,10 @@ void run_adoption(Runtime *rt, lua_State *L, int first) {
     Promise *promise = lua_touserdata(L, first);
     if (lua_gettop(L) == other) {
         promise->role = ROLE_FORWARD;
-        promise_subscribe(rt, L, other, lua_touserdata(L, other), first);
+        Promise *source = lua_touserdata(L, other);
+        if (UNLIKELY(source->asks && !promise->asks) && promise->state == PENDING)
+            promise_ask_through(rt, L, first, promise, other);
+        promise_subscribe(rt, L, other, source, first);
         return;
     }
     uint32_t pair = promise->number; // whatever role needed it is over
@@ -121,6 +125,7 @@ static Promise *forward(Runtime *rt, lua_State *L, int index, Promise *promise, 
     if (source->state == FULFILLED)
         return promise_resolve_last(rt, L, index, promise,
                                     promise_carry_values(rt, L, source_index, source, index));
+    promise->lent = source->lent;
     promise_take_failure(L, source_index, source);
     promise_reject(rt, L, index, promise);
     return NULL;

@@ -50,7 +50,7 @@ static bool fail_group(Runtime *rt, lua_State *L, int index, Promise *promise) {
 }
 
 void rejection_track(Runtime *rt, lua_State *L, int index, Promise *promise) {
-    if (rt->watchdog.abort) { // the abort itself is reported
+    if (rt->watchdog.abort || promise->seen) { // the abort itself is reported
         promise->seen = true;
     } else if (promise->is_main) {
         promise_take_failure(L, index, promise);

@@ -43,8 +43,9 @@ void request_react(Runtime *rt, lua_State *L, int index, Promise *request) {
         promise_lend(rt, L, index, request, promise_take_values(L, index + 1, message));
         return;
     }
-    // It keeps its role, as the message can go back until a script has seen the failure.
+    // It keeps its role, as the message can still go back.
     links_add(rt, L, SHELF_REQUESTS, index, index + 1);
+    request->lent = true;
     promise_peek_failure(L, index + 1);
     promise_reject(rt, L, index, request);
 }
@@ -82,7 +83,7 @@ static bool may_give_up(const Promise *promise) { return promise->asks && !promi
 
 static bool has_message(const Promise *request) {
     return request->role == ROLE_LENT ||
-           (request->role == ROLE_UNWRAP && request->state == REJECTED && !request->seen);
+           (request->role == ROLE_UNWRAP && request->state == REJECTED);
 }
 
 static void step_aside(Runtime *rt, lua_State *L, int index, Promise *request) {
@@ -94,7 +95,7 @@ static void step_aside(Runtime *rt, lua_State *L, int index, Promise *request) {
     if (request->state == PENDING) return;
     request->state = PENDING;
     request->arity = ARITY_NONE;
-    request->handled = false;
+    request->handled = request->seen = request->lent = false;
     clear_slot(L, index, SLOT_WAITERS);
     clear_slot(L, index, SLOT_ROLE);
 }
@@ -123,7 +124,7 @@ static bool give_up(Runtime *rt, lua_State *L, int index, int depth) {
         (promise->role == ROLE_LENT ? loan_give_back : request_retract)(rt, L, index, promise);
     } else if (promise->state == REJECTED) {
         // A message's failure must not end in a loser.
-        if (promise->role < ROLE_ALL) rejection_orphan(rt, L, index, promise);
+        if (promise->lent) rejection_orphan(rt, L, index, promise);
     } else if (promise->state == FULFILLED) {
         if (promise->lent) give_back_carried(rt, L, index);
         is_emptied = promise->state != FULFILLED;
@@ -138,6 +139,12 @@ static bool give_up(Runtime *rt, lua_State *L, int index, int depth) {
         if (is_emptied) promise_cancel(rt, L, index, promise);
     } else if (promise_push_wrapped(L, index, promise)) {
         is_emptied = give_up(rt, L, top + 1, depth + 1);
+        // Neither its scope nor its group keeps a function that has only a request left.
+        if (promise->role == ROLE_FORWARD && promise->state == PENDING && promise->member &&
+            !promise->is_shared && !promise->doomed && !promise_is_cancelled(promise)) {
+            member_drop(rt, promise->member);
+            promise->member = 0;
+        }
     }
     lua_settop(L, top);
     return is_emptied;

@@ -8,7 +8,8 @@
 #define ROUNDS_TO_END 64
 #define MANY_ROUNDS 1000
 #define ENDLESS_ROUNDS 20000
-#define PATIENCE 8 // times the limit, for few rounds
+#define MOST_SPARED 4 // stopped rounds; after that an onError is what starts it again
+#define PATIENCE 8    // times the limit, for few rounds
 
 static bool is_runaway(const Watchdog *watchdog, const Clock *clock) {
     const Runaway *runaway = &watchdog->runaway;
@@ -61,8 +62,8 @@ void runaway_watch(Runtime *rt, lua_State *L, bool is_fresh) {
     if (!is_fresh && runaway->looked_at) runaway->spent += now - runaway->looked_at;
     runaway->looked_at = now;
     if (is_new_round && is_runaway(&rt->watchdog, &schedule->clock)) stop_rounds(runaway);
-    if (runaway->rounds < runaway->stop_until && !is_report(&schedule->rings[next]))
-        watchdog_condemn(rt, L);
+    bool is_spared = runaway->stops <= MOST_SPARED && is_report(&schedule->rings[next]);
+    if (runaway->rounds < runaway->stop_until && !is_spared) watchdog_condemn(rt, L);
 }
 
 void runaway_suspect(Watchdog *watchdog, Task *interval) {
