@@ -14,10 +14,19 @@ function shell.skip_on(systems, reason)
   require("luaunit").skipIf(systems:find(shell.system, 1, true), assert(reason, "give a reason"))
 end
 
+-- If a process exits while one of its threads is still starting, Wine closes its own socket under
+-- that thread, and says so on standard error. It takes two writes, and the exit can come between.
+local function without_wines_complaint(output)
+  local rest, count = output:gsub("wine client error:%x+: ", "")
+  if count == 0 then return output end
+  rest = rest:gsub("sendmsg: Bad file descriptor\n", "")
+  return (rest:gsub("sendmsg: Socket operation on non%-socket\n", ""))
+end
+
 --- What a program printed, with Windows's line ends made "\n".
 function shell.text(output)
   if shell.system ~= "windows" then return output end
-  return (output:gsub("\r\n", "\n"))
+  return without_wines_complaint((output:gsub("\r\n", "\n")))
 end
 
 --- Makes any text one word for sh.
