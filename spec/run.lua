@@ -38,6 +38,12 @@ for _, test in ipairs(tests) do
     print(("skipped: %s: %s"):format(test.testName, test.msg:match(".*SKIP: (.*)") or test.msg))
   end
 end
+-- Last and one line each, for a reader who has only the end of the output.
+for _, test in ipairs(tests) do
+  if test:isFailure() or test:isError() then
+    print(("FAILED: %s: %s"):format(test.testName, test.msg:gsub("%s*\n%s*", " | "):sub(1, 600)))
+  end
+end
 -- Set where every spec runs on another system, so that skips cannot pile up unseen.
 local limit = tonumber(os.getenv("MAX_SKIPPED_PERCENT") or "")
 if limit and 100 * skipped >= limit * #tests then

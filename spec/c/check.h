@@ -40,13 +40,23 @@
 #define NEW_STATE lua_newstate
 #endif
 
-static struct { int passed, failed, faults; } tally;
+static struct {
+    int passed, failed, faults;
+    char first_fault[400]; // of the test that is running, on one line
+} tally;
 
 __attribute__((format(PRINTF_STYLE, 4, 5))) static inline bool
 check(const char *file, int line, bool ok, const char *format, ...) {
     if (ok) return true;
-    tally.faults++;
     va_list arguments;
+    if (!tally.faults++) {
+        char *text = tally.first_fault;
+        int used = snprintf(text, sizeof tally.first_fault, "%s:%d: ", file, line);
+        va_start(arguments, format);
+        vsnprintf(text + used, sizeof tally.first_fault - (size_t)used, format, arguments);
+        va_end(arguments);
+        while ((text = strchr(text, '\n'))) *text = ' ';
+    }
     va_start(arguments, format);
     printf("%s:%d: ", file, line);
     vprintf(format, arguments);
@@ -72,7 +82,7 @@ static inline bool check_contains(const char *file, int line, const char *text, 
 }
 
 static inline void end_test(const char *name) {
-    if (tally.faults) printf("FAILED: %s\n", name);
+    if (tally.faults) printf("FAILED: %s: %s\n", name, tally.first_fault);
     ++*(tally.faults ? &tally.failed : &tally.passed);
     tally.faults = 0;
 }
