@@ -122,7 +122,6 @@ local FULL = [[
   end)]]
 
 function TestIoLosses.testAFailureThatOutlivesItsPromiseIsReported()
-  shell.skip_on("windows", "it has no /dev/full")
   for _, case in ipairs({
     { "scope", "scope:run(file.write, file, 'x') scope:cancel()" },
     { "loophost.scope()", "scope:run(file.write, file, 'x') scope:cancel()" },
@@ -133,7 +132,8 @@ function TestIoLosses.testAFailureThatOutlivesItsPromiseIsReported()
     },
     { "scope", "loophost.Promise.race({ file:write('x'), 1 })" },
     { "scope", "file:write('x') os.exit(0)" },
-    { "scope", "file:write('x') exit(0)", stock = true },
+    -- A DLL hears of the exit too late.
+    shell.system ~= "windows" and { "scope", "file:write('x') exit(0)", stock = true } or nil,
   }) do
     local _, err, status = shell.run({ source = FULL:format(case[1], case[2]), stock = case.stock })
     lu.assertEquals(status, 1, case[2])

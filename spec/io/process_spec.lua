@@ -31,8 +31,14 @@ function TestIoProcess.testOptions()
 end
 
 function TestIoProcess.testEnvIsTheWholeEnvironment()
-  shell.skip_on("windows", "it has no env, and no program starts without some variables")
-  lu.assertEquals(output({ "/usr/bin/env" }, { env = { ONLY = "a=b" } }), "ONLY=a=b\n")
+  local options = { env = { ONLY = "a=b" } }
+  if shell.system ~= "windows" then
+    return lu.assertEquals(output({ "/usr/bin/env" }, options), "ONLY=a=b\n")
+  end
+  -- No program starts there without some variables.
+  local argv = program("print(os.getenv('ONLY'), os.getenv('LOOPHOST_SYSTEM'))")
+  lu.assertEquals(output(argv), "nil\twindows\n")
+  lu.assertEquals(output(argv, options), "a=b\tnil\n")
 end
 
 function TestIoProcess.testPipes()
@@ -180,10 +186,19 @@ function TestIoProcess.testSignalsArriveThroughOn()
 end
 
 function TestIoProcess.testCtrlCIsBackAfterTheLastHandler()
-  shell.skip_on("windows", "it has no way to send a signal")
-  local out, err = shell.run(SIGNALS .. 'catch("INT") send("INT") while true do end')
-  lu.assertEquals(out, "SIGINT\n")
-  lu.assertStrContains(err, "interrupted")
+  local child <close> = require("spec.support.child").start(support.command([[
+    local arrived, resolve = Promise.withResolvers()
+    local off = require("loophost").on("SIGINT", resolve)
+    print("ready")
+    local name = await(arrived:timeout(20000))
+    off()
+    print(name)
+    while true do end]]))
+  child:expect("ready\n")
+  child:signal("INT")
+  lu.assertEquals(child:expect("\n"), "SIGINT\n")
+  child:signal("INT")
+  lu.assertStrMatches(child:wait(), "loophost: [^\n]*interrupted.*")
 end
 
 function TestIoProcess.testCtrlCEndsAWaitUnderTheStockInterpreter()
@@ -206,7 +221,6 @@ function TestIoProcess.testHandlerKeepsNothingAlive()
 end
 
 function TestIoProcess.testClosedOutputEndsQuietly()
-  shell.skip_on("windows", "it has no SIGPIPE")
   local command = support.command([[
     await(require("loophost.fs").writeFile("/dev/null", "x"))
     while true do print("y") end]])

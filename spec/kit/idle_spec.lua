@@ -49,7 +49,6 @@ TestIdleIo = {}
 TestIdleIo.testTimeJumpsWhileBothEndsWait = spec.async(function() backOff() end)
 
 function TestIdleIo:testAlsoOnAUnixSocket()
-  shell.skip_on("windows", "its local sockets have no paths")
   spec.async(function() backOff(shell.tempdir() .. "/socket") end)()
 end
 

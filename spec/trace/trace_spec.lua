@@ -81,7 +81,7 @@ function TestTrace:testJsonKeepsNothingOfPastJobs()
 end
 
 function TestTrace:testAFullDiskIsReported()
-  shell.skip_on("windows wasm", "it has no /dev/full")
+  shell.skip_on("wasm", "it has no /dev/full")
   local path = shell.tempdir() .. "/t.json"
   shell.exec("ln -s /dev/full " .. shell.quote(path))
   local out, status = run("--trace=" .. shell.quote(path), RACE)
@@ -280,11 +280,11 @@ function TestTrace:testAModuleWithALongPathIsFound()
 end
 
 function TestTrace:testATraceIsWholeAfterASignal()
-  shell.skip_on("windows wasm", "it has no such signals")
+  shell.skip_on("wasm", "it has no such signals")
   local folder = shell.tempdir()
   local busy = "print('ready') io.stdout:flush() while true do await(Promise.new(setImmediate)) end"
   shell.write(folder .. "/s.lua", busy)
-  for _, signal in ipairs({ "INT", "TERM", "HUP" }) do
+  for _, signal in ipairs(shell.system == "windows" and { "INT" } or { "INT", "TERM", "HUP" }) do
     for _, path in ipairs({ folder .. "/t.json", folder .. "/t.html" }) do
       local line = ("%s --trace=%s %s/s.lua"):format(shell.quote(shell.command), path, folder)
       local child <close> = require("spec.support.child").start(line)
@@ -298,7 +298,7 @@ function TestTrace:testATraceIsWholeAfterASignal()
 end
 
 function TestTrace:testATraceIsWholeWhenItsReaderLeaves()
-  shell.skip_on("windows wasm", "it has no SIGPIPE")
+  shell.skip_on("wasm", "it has no SIGPIPE")
   local folder = shell.tempdir()
   shell.write(folder .. "/s.lua", "setInterval(print, 1, ('x'):rep(999))")
   for _, name in ipairs({ "t.json", "t.html" }) do
