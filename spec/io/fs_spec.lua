@@ -248,12 +248,18 @@ end
 
 function TestIoFiles.testCallsTakeNodesTurns()
   local source = [[
-    local fs, loophost = require("loophost.fs"), require("loophost")
+    local fs, loophost, marks = require("loophost.fs"), require("loophost"), 0
+    -- The pool has one thread here, so it has done all else once it has done this.
+    local function waitForThePool()
+      marks = marks + 1
+      fs.writeFile("mark" .. marks, "")
+      repeat loophost.block(1) until io.open("mark" .. marks)
+    end
     local function turns(promise)
       local count, done = 0, false
       promise:andThen(function() done = true end, function() done = true end)
+      waitForThePool()
       repeat
-        if count == 0 then loophost.block(200) end -- for the pool
         await(Promise.new(function(resolve) setImmediate(resolve) end))
         count = count + 1
       until done
@@ -267,8 +273,8 @@ function TestIoFiles.testCallsTakeNodesTurns()
     turns(fs.readFile("missing"))
     turns(fs.mkdir("d/e/f", { recursive = true }))]]
   local function turns(profile)
-    local options = { "--profile=" .. profile }
-    return support.run({ source = source, cwd = shell.tempdir(), options = options })
+    local options, env = { "--profile=" .. profile }, { UV_THREADPOOL_SIZE = 1 }
+    return support.run({ source = source, cwd = shell.tempdir(), options = options, env = env })
   end
   lu.assertEquals(turns("node"), "1 1 1 4 4 4 1 5 ") -- as fs/promises of Node 26.10
   lu.assertEquals(turns("node10"), "3 4 3 3 4 3 1 1 ")

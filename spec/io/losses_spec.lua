@@ -17,8 +17,7 @@ TestIoLosses = support.suite()
 
 function TestIoLosses.testAStreamThatIsSpentGivesItsDescriptorBack()
   shell.skip_on("windows", "it has no list of descriptors")
-  collectgarbage()
-  local before, file = support.descriptors(), await(fs.open(support.script("text")))
+  local leaked, file = support.watchDescriptors(), await(fs.open(support.script("text")))
   local child, a, b = await(process.spawn({ "echo" }, { stdout = "pipe" })), pair()
   a:shutdown()
   b:shutdown()
@@ -26,7 +25,7 @@ function TestIoLosses.testAStreamThatIsSpentGivesItsDescriptorBack()
   for _, stream in ipairs(streams) do
     await(stream:readAll())
   end
-  lu.assertEquals(support.descriptors(), before)
+  lu.assertEquals(leaked(), {})
   for _, stream in ipairs(streams) do
     lu.assertNil(await(stream:read()))
     await(stream:close())

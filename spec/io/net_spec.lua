@@ -135,12 +135,11 @@ end
 
 function TestIoNet.testConnectionsLeakNoDescriptor()
   shell.skip_on("windows", "it has no list of descriptors")
-  collectgarbage()
-  local before = support.descriptors()
+  local leaked = support.watchDescriptors()
   local server = await(net.listen(host, 0, echo))
   for _ = 1, 200 do
     assertEchoes(server:address())
   end
   await(server:close())
-  lu.assertEquals(support.descriptors(), before)
+  lu.assertEquals(leaked(), {})
 end

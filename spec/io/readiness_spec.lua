@@ -43,10 +43,10 @@ end
 function TestIoReadiness.testACancelLeavesNothingOpen()
   shell.skip_on("windows", "it has no list of descriptors")
   local socket, scope = udp(), loophost.scope()
-  local before = support.descriptors()
+  local leaked = support.watchDescriptors()
   scope:run(net.readable, socket)
   scope:cancel()
-  lu.assertEquals(support.descriptors(), before)
+  lu.assertEquals(leaked(), {})
 end
 
 function TestIoReadiness.testAPipeIsWaitedForWithNoPollingAndStaysBlocking()

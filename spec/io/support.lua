@@ -11,7 +11,7 @@ function support.suite()
     __newindex = function(suite, name, test)
       rawset(suite, name, function()
         local scope <close> = loophost.scope()
-        await(scope:run(async(test)):timeout(30000))
+        await(scope:run(async(test)):timeout(1000 * shell.time_limit))
       end)
     end,
   })
@@ -65,6 +65,25 @@ function support.eventually(holds)
   end
 end
 
-function support.descriptors() return #await(require("loophost.fs").readdir("/proc/self/fd")) end
+local function descriptors() return await(require("loophost.fs").readdir("/proc/self/fd")) end
+
+function support.descriptors() return #descriptors() end
+
+--- Returns a function that lists the descriptors that are open then, and are not now. A count would
+--- not do among the specs, since what earlier ones left may close at any moment.
+function support.watchDescriptors()
+  collectgarbage()
+  local wasOpen = {}
+  for _, number in ipairs(descriptors()) do
+    wasOpen[number] = true
+  end
+  return function()
+    local new = {}
+    for _, number in ipairs(descriptors()) do
+      if not wasOpen[number] then new[#new + 1] = number end
+    end
+    return new
+  end
+end
 
 return support

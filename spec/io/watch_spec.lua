@@ -95,12 +95,14 @@ end
 function TestIoWatch.testAPathWaitsInTheChannelOnce()
   local dir = folder("touch file")
   local changes <close> = await(fs.watch(dir))
+  local witness <close> = await(fs.watch(dir))
   for i = 1, 20 do
     await(fs.writeFile(dir .. "/file", i))
     await(Promise.delay(1))
   end
   await(fs.writeFile(dir .. "/last", ""))
-  await(Promise.delay(100))
+  upTo(witness, dir .. "/last")
+  drain(witness)
   lu.assertEquals(await(changes:receive()).path, dir .. "/file")
   lu.assertEquals(await(changes:receive()).path, dir .. "/last")
 end

@@ -160,15 +160,14 @@ function TestIoWorker.testTerminateStopsABusyWorker()
 end
 
 function TestIoWorker.testEndsWithItsScope()
-  collectgarbage()
-  local before = support.descriptors()
+  local leaked = support.watchDescriptors()
   local scope = loophost.scope()
   local w = scope:run(start, "parent:postMessage() while true do end")
   await(receive(w))
   scope:cancel()
   lu.assertTrue(loophost.isCancelled(select(2, pcall(await, w:wait()))))
   -- Under Wine, /proc/self is its server's.
-  if shell.system ~= "windows" then lu.assertEquals(support.descriptors(), before) end
+  if shell.system ~= "windows" then lu.assertEquals(leaked(), {}) end
 end
 
 function TestIoWorker.testFollowsItsParentsProfile()

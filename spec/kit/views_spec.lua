@@ -68,7 +68,9 @@ function TestCompare:testARunThatNeverEndsIsStopped()
       lu.assertEquals({ out:sub(1, #refusal), status }, { refusal, 1 })
     end
   end
-  lu.assertStrContains(run("--compare --timeout=300", "\nwhile true do end"), "s.lua:2:")
+  -- The time includes the start of the run, which on Windows is that of a new process.
+  local ms = shell.system == "windows" and 5000 or 1000
+  lu.assertStrContains(run("--compare --timeout=" .. ms, "\nwhile true do end"), "s.lua:2:")
   lu.assertEquals(select(2, run("--timeout=50")), 2)
   lu.assertEquals(select(2, run("--compare --timeout=soon")), 2)
 end

@@ -9,12 +9,13 @@ local shell = require("spec.support.shell")
 local Child = {}
 Child.__index = Child
 
---- Starts one command of sh, with its standard error joined to its output, for at most 30 seconds.
+--- Starts one command of sh, with its standard error joined to its output, for shell.time_limit.
 function Child.start(line)
   local fifo = shell.quote(shell.tempdir() .. "/input")
   shell.exec("mkfifo " .. fifo)
   local inner = shell.quote("echo $$; exec " .. line)
-  local output, finish = popen(("exec timeout -k 2 30 sh -c %s <%s 2>&1"):format(inner, fifo))
+  local output, finish =
+    popen(("exec timeout -k 2 %d sh -c %s <%s 2>&1"):format(shell.time_limit, inner, fifo))
   local input = popen("exec cat >" .. fifo, "w")
   local child = { input = input, output = output, finish = finish, pid = output:read("l") }
   return setmetatable(child, Child)

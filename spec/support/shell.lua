@@ -9,6 +9,10 @@ local shell = {}
 --- Command lines are always for this machine's sh, with its tools and paths.
 shell.system = os.getenv("LOOPHOST_SYSTEM") or "native"
 
+--- The seconds after which a child or a test counts as hung. Some start hundreds of processes, which
+--- under Wine on a busy machine takes most of the usual time.
+shell.time_limit = shell.system == "windows" and 120 or 30
+
 --- Ends the test as skipped on the systems named, as in skip_on("windows wasm", "no FIFOs").
 function shell.skip_on(systems, reason)
   require("luaunit").skipIf(systems:find(shell.system, 1, true), assert(reason, "give a reason"))
@@ -97,7 +101,7 @@ function shell.tempdir() return first_line("mktemp -d -p " .. shell.quote(scratc
 --- Runs a line of sh, and returns its standard output, standard error and status. The status is
 --- 128 + N after signal N, and 124 after the time limit.
 ---
---- Options: `stdin` (text; default none), `env` (a table), `cwd`, `timeout` (seconds; default 30).
+--- Options: `stdin` (text; default none), `env` (a table), `cwd`, `timeout` (default shell.time_limit).
 function shell.exec(line, options)
   options = options or {}
   local argv = { "env" }
@@ -107,7 +111,7 @@ function shell.exec(line, options)
   local out, status = capture(
     ("cd %s && exec timeout -k 2 %s %s sh -c %s <%s 2>%s"):format(
       shell.quote(options.cwd or "."),
-      options.timeout or 30,
+      options.timeout or shell.time_limit,
       options.env and words(argv) or "",
       shell.quote(line),
       shell.quote(options.stdin and shell.write(scratch .. "/stdin", options.stdin) or "/dev/null"),
