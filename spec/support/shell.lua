@@ -9,8 +9,8 @@ local shell = {}
 --- Command lines are always for this machine's sh, with its tools and paths.
 shell.system = os.getenv("LOOPHOST_SYSTEM") or "native"
 
---- The seconds after which a child or a test counts as hung. Some start hundreds of processes, which
---- under Wine on a busy machine takes most of the usual time.
+--- The seconds after which a child or a test counts as hung. Some start hundreds of processes,
+--- which under Wine on a busy machine takes most of the usual time.
 shell.time_limit = shell.system == "windows" and 120 or 30
 
 --- Ends the test as skipped on the systems named, as in skip_on("windows wasm", "no FIFOs").
@@ -101,7 +101,7 @@ function shell.tempdir() return first_line("mktemp -d -p " .. shell.quote(scratc
 --- Runs a line of sh, and returns its standard output, standard error and status. The status is
 --- 128 + N after signal N, and 124 after the time limit.
 ---
---- Options: `stdin` (text; default none), `env` (a table), `cwd`, `timeout` (default shell.time_limit).
+--- Options: `stdin` (text; default none), `env` (a table), `cwd`, `timeout` (or shell.time_limit).
 function shell.exec(line, options)
   options = options or {}
   local argv = { "env" }
