@@ -18,6 +18,14 @@ typedef enum ScopeList {
 
 #define PARKED_LISTS (TASK_QUEUES + 2) // one for each queue of a turn, then ticks and microtasks
 
+// How far a scope had come between two frames when it was last paused, resumed or given a speed.
+typedef struct FrameMark {
+    uint64_t frame;               // the one that had begun last,
+    double dt;                    // and the scope's dt in that
+    Time origin;                  // the loop's time from which the next frame counts,
+    double passed, parent_passed; // and how much had gone by since, here and one scope further out
+} FrameMark;
+
 // All work belongs to a scope, and through it to a loop. A scope is a userdata, but for the root of
 // the base loop, for which nil stands.
 struct lh_scope {
@@ -33,6 +41,7 @@ struct lh_scope {
 
     Scope *parent;
     Scope *measured_by, *group; // the nearest that counts its usage, and that is a group
+    Scope *shield;              // the nearest that is or was one
     Scope *shown_as;            // what scripts and hosts are told: itself, another, or NULL
     const char *name;           // this and `data` are the nearest that were given
     void *data;
@@ -50,16 +59,18 @@ struct lh_scope {
     Time own_mark, parent_mark;
     double speed;
     struct ScopeClock *own_clock;
+    FrameMark frame_mark;
 
     int64_t jobs_run;
     Time time_used;
 
-    bool is_shield;    // deferred clean-up is running in it, and no cancel reaches it
-    bool is_late;      // a shield that was made after its owner's cancel
-    bool lingers;      // it is cancelled, and deferred clean-up in it has yet to end
-    bool is_swept;     // a cancel has begun to drop its work
-    uint32_t unjudged; // of a group: its rejections that may yet get a handler
-    bool has_ended;    // it is a group whose promise has its outcome
+    bool is_shield;     // deferred clean-up is running in it, and no cancel reaches it
+    bool is_late;       // a shield that was made after its owner's cancel
+    bool lingers;       // it is cancelled, and deferred clean-up in it has yet to end
+    bool is_swept;      // a cancel has begun to drop its work
+    bool knows_holders; // its cancel has looked for the permits that its functions hold
+    uint32_t unjudged;  // of a group: its rejections that may yet get a handler
+    bool has_ended;     // it is a group whose promise has its outcome
     bool wants_review;
     Scope *next_review;
 };
@@ -84,9 +95,10 @@ struct Loop {
     TaskRef next_frame; // the task behind nextFrame, while the schedule has begun this many frames:
     uint64_t next_frame_number;
     unsigned next_frame_callers;
-    bool is_frame_late; // the running job waited for a frame that passed while it was paused
-    Scope *reviews;     // in which a group or a clean-up may have ended
-    Time sleep_left;    // of a scenario, in real time
+    uint64_t even_frame; // from this one on, no scope has changed its rate within a frame
+    bool is_frame_late;  // the running job waited for a frame that passed while it was paused
+    Scope *reviews;      // in which a group or a clean-up may have ended
+    Time sleep_left;     // of a scenario, in real time
     Loop *next;
 };
 

@@ -3,9 +3,11 @@
 #include "bind/base/errors.h"
 #include "bind/base/lists.h"
 #include "bind/base/traceback.h"
+#include "bind/promise/asking.h"
 #include "bind/promise/async.h"
 #include "bind/promise/loans.h"
 #include "bind/promise/rejections.h"
+#include "bind/promise/requests.h"
 
 // Whether one outcome settles the whole.
 static bool decides(Role role, PromiseState state) {
@@ -16,7 +18,7 @@ static bool decides(Role role, PromiseState state) {
 // Pushes the reason or the first value of the promise at `index`, for the combinator's at `whole`.
 ALWAYS_INLINE void push_first_value(Runtime *rt, lua_State *L, int index, Promise *source,
                                     int whole) {
-    if (LIKELY(source->arity != ARITY_MANY && !source->lent) || source->state == REJECTED) {
+    if (LIKELY(source->arity <= ARITY_ONE && !source->lent) || source->state == REJECTED) {
         if (source->state == REJECTED) source->seen = source->handled = true;
         lua_getiuservalue(L, index, SLOT_RESULT);
         return;
@@ -62,13 +64,13 @@ Promise *element_react(Runtime *rt, lua_State *L, int index, Promise *waiter, Pr
         lua_replace(L, index);
     }
     if (whole->locked || whole->state != PENDING) {
-        source->seen = true;
+        source->seen |= source->state == REJECTED && !source->asks;
         return NULL;
     }
+    bool is_decided = decides(whole->role, source->state);
+    if (UNLIKELY(whole->asks) && is_decided) requests_decided(rt, L, index, source);
     lua_getiuservalue(L, index, SLOT_ROLE);
     push_first_value(rt, L, source_index, source, index);
-
-    bool is_decided = decides(whole->role, source->state);
     if (!is_decided) record(rt, L, source_index + 1, whole, place, source->state);
     if (!is_decided && --whole->number) return NULL;
     whole->locked = true;
@@ -96,6 +98,7 @@ static bool take_now(Runtime *rt, lua_State *L, const Promise *whole, Promise *s
     if (state == PENDING || (!is_decided && decides(whole->role, state))) return false;
     if (source) {
         promise_mark_handled(rt, L, SOURCE, source);
+        if (UNLIKELY(source->asks)) promise_count_waiter(source);
     } else if (push_then_method(rt, L, SOURCE)) {
         lua_pop(L, 1);
         return false;
@@ -149,6 +152,7 @@ void promise_combine(Runtime *rt, lua_State *L, Role role, int length) {
         int type = lua_geti(L, LIST, place);
         if (UNLIKELY(type == LUA_TFUNCTION)) refuse_async_function(L, SOURCE);
         Promise *source = type == LUA_TUSERDATA ? to_promise(rt, L, SOURCE) : NULL;
+        if (source && UNLIKELY(source->asks)) requests_add(rt, L, WHOLE, SOURCE);
         // Some microtask must come last, and complete the whole.
         bool is_followed = place < length || is_decided || role_extra(whole)->linked;
         if (is_followed && take_now(rt, L, whole, source, place, is_decided)) continue;

@@ -29,23 +29,13 @@ static void grow(lua_State *L, Line *line) {
     line->size = 2 * size;
 }
 
-static void put(lua_State *L, int index, Line *line, lua_Integer place) {
+void line_add(lua_State *L, int index, Line *line) {
     lua_getiuservalue(L, index, 1);
     if (line->end - line->first == line->size) grow(L, line);
     lua_pushvalue(L, -2);
-    lua_rawseti(L, -2, key_of(place, line->size));
+    lua_rawseti(L, -2, key_of(line->end, line->size));
     lua_pop(L, 2);
-}
-
-void line_add(lua_State *L, int index, Line *line) {
-    put(L, index, line, line->end);
     line->end++;
-    line->count++;
-}
-
-void line_add_first(lua_State *L, int index, Line *line) {
-    put(L, index, line, line->first - 1);
-    line->first--;
     line->count++;
 }
 
@@ -106,5 +96,5 @@ void line_leave(lua_State *L, int promise_index, Promise *promise) {
     if (place == line->end - 1) line->end--;
     clear(L, lua_gettop(L), line, place);
     lua_pop(L, 1);
-    clear_slot(L, promise_index, SLOT_SECOND);
+    if (!promise->asks) clear_slot(L, promise_index, SLOT_SECOND); // a sender's message
 }

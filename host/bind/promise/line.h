@@ -17,12 +17,11 @@ Line *line_push_new(lua_State *L);
 
 // Pops a value that is not nil.
 void line_add(lua_State *L, int index, Line *line);
-void line_add_first(lua_State *L, int index, Line *line);
 
 // Pushes the first value, which there must be.
 void line_take(lua_State *L, int index, Line *line);
 
-// Has the promise on top, of the current scope, wait in the line.
+// Has the promise on top wait in the line.
 void line_join(lua_State *L, int index, Line *line, Promise *promise);
 
 // The same, for one that only asks for something. A group does not wait for it, but for whoever

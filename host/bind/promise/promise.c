@@ -4,8 +4,10 @@
 #include "bind/base/errors.h"
 #include "bind/base/lists.h"
 #include "bind/base/traceback.h"
+#include "bind/promise/asking.h"
 #include "bind/promise/prefetch.h"
 #include "bind/promise/rejections.h"
+#include "bind/promise/wants.h"
 #include "bind/work/uncaught.h"
 
 // A table of waiters starts with the length at which it is next swept, and rt->waiters_spent as it
@@ -56,7 +58,7 @@ static bool record_at_once(Runtime *rt, lua_State *L, int source_index, const Pr
                            Promise *whole) {
     bool is_last = --role_extra(whole)->linked == 0;
     if (is_last || whole->role != ROLE_ALL || whole->state != PENDING ||
-        source->state != FULFILLED || source->arity == ARITY_MANY || source->lent)
+        source->state != FULFILLED || source->arity > ARITY_ONE || source->lent)
         return false;
     lua_getiuservalue(L, -1, SLOT_ROLE);
     lua_getiuservalue(L, source_index, SLOT_RESULT);
@@ -86,8 +88,8 @@ static void wake_all(Runtime *rt, lua_State *L, int source_index, const Promise 
     lua_pop(L, 2);
 }
 
-// Pops the result of a pending promise, and below that the traceback if it is rejected. `is_last`
-// and the result are those of promise_resolve_last.
+// Pops the result of a pending promise, and below that its traceback or the first of its pair.
+// `is_last` and the result are those of promise_resolve_last.
 ALWAYS_INLINE Promise *settle(Runtime *rt, lua_State *L, int index, Promise *promise,
                               PromiseState state, Arity arity, bool is_last) {
     Arity waiters = promise->arity;
@@ -95,13 +97,13 @@ ALWAYS_INLINE Promise *settle(Runtime *rt, lua_State *L, int index, Promise *pro
     promise->arity = (uint8_t)arity;
     lua_setiuservalue(L, index, SLOT_RESULT);
     if (waiters != ARITY_NONE) lua_getiuservalue(L, index, SLOT_WAITERS);
-    if (state == REJECTED) {
+    if (state == REJECTED || UNLIKELY(arity == ARITY_PAIR)) {
         if (waiters != ARITY_NONE) lua_insert(L, -2);
         lua_setiuservalue(L, index, SLOT_TRACEBACK);
     } else if (waiters != ARITY_NONE) {
         clear_slot(L, index, SLOT_WAITERS);
     }
-    if (UNLIKELY(promise->member)) {
+    if (UNLIKELY(promise->member) && promise->role != ROLE_LENT) {
         member_drop(rt, promise->member);
         promise->member = 0;
     }
@@ -139,12 +141,38 @@ static inline bool can_settle(Runtime *rt, lua_State *L, int index, Promise *pro
     return promise->state == PENDING;
 }
 
+// Whether the waiter on top was still waiting when its scope was cancelled.
+static bool is_cut_off(Runtime *rt, lua_State *L) {
+    const Promise *waiter = lua_touserdata(L, -1);
+    if (waiter->role == ROLE_ELEMENT && waiter->state == PENDING) {
+        lua_getiuservalue(L, -1, SLOT_ROLE);
+        lua_replace(L, -2);
+        waiter = lua_touserdata(L, -1);
+    }
+    if (waiter->role >= ROLE_ALL && waiter->locked) return false;
+    if (waiter->state == PENDING) return promise_is_cancelled(waiter) && !waiter->member;
+    lua_getiuservalue(L, -1, SLOT_RESULT);
+    lua_replace(L, -2);
+    return is_cancellation(rt, L, -1);
+}
+
+// A waiter that was cancelled handles nothing. The failure is on top.
+static bool has_lost_its_waiters(Runtime *rt, lua_State *L, int index, const Promise *promise) {
+    bool is_lost = promise->arity != ARITY_NONE;
+    for (lua_Integer at = 0; is_lost && (at = promise_next_waiter(L, index, promise, at));
+         lua_pop(L, 1))
+        is_lost = is_cut_off(rt, L);
+    return is_lost && !promise->seen && !is_loop_refusal(rt, L, -2);
+}
+
 void promise_reject(Runtime *rt, lua_State *L, int index, Promise *promise) {
     if (!can_settle(rt, L, index, promise)) {
         lua_pop(L, 2);
         return;
     }
     if (UNLIKELY(rt->observer)) observer_tell(rt, (Note){.kind = NOTE_FAILED, .L = L});
+    if (UNLIKELY(rt->has_cancelled) && has_lost_its_waiters(rt, L, index, promise))
+        promise->handled = false;
     lua_insert(L, -2);
     settle_rejected(rt, L, index, promise);
     if (!promise->handled) rejection_track(rt, L, index, promise);
@@ -181,6 +209,19 @@ void promise_follow(Runtime *rt, lua_State *L, int index, Promise *promise, int 
     add_job(rt, L, index, promise, ACTION_ADOPT, method ? 3 : 2);
 }
 
+// One that follows a request stands for it. `other` is 0 for a thenable.
+static void note_followed(lua_State *L, int index, Promise *promise, int other) {
+    promise->asks = other && ((const Promise *)lua_touserdata(L, other))->asks;
+    if (LIKELY(!promise->asks)) {
+        clear_slot(L, index, SLOT_ROLE);
+        return;
+    }
+    promise->has_waiter = promise->arity != ARITY_NONE;
+    promise->is_shared = promise->arity == ARITY_MANY;
+    lua_pushvalue(L, other);
+    lua_setiuservalue(L, index, SLOT_ROLE);
+}
+
 // If the first of the top `count` values is a promise or a thenable, pops them and follows it.
 static bool adopt(Runtime *rt, lua_State *L, int index, Promise *promise, int count, int type) {
     int first = lua_gettop(L) - count + 1;
@@ -195,7 +236,7 @@ static bool adopt(Runtime *rt, lua_State *L, int index, Promise *promise, int co
     if (!other && !push_then_method(rt, L, first)) return false;
     if (!promise->origin) promise->origin = origin_here(rt, L);
     if (promise->role == ROLE_CANCELLABLE) promise->role = ROLE_NONE;
-    if (promise->state == PENDING) clear_slot(L, index, SLOT_ROLE);
+    if (promise->state == PENDING) note_followed(L, index, promise, other ? first : 0);
     promise_follow(rt, L, index, promise, first, other ? 0 : first + count);
     lua_settop(L, first - 1);
     return true;
@@ -208,11 +249,10 @@ ALWAYS_INLINE Promise *resolve(Runtime *rt, lua_State *L, int index, Promise *pr
     if ((type == LUA_TUSERDATA || type == LUA_TTABLE) && adopt(rt, L, index, promise, count, type))
         return NULL;
     if (count == 0) lua_pushnil(L);
-    if (count > 1) pack_values(L, count);
+    if (count > 2) pack_values(L, count);
     if (can_settle(rt, L, index, promise))
-        return settle(rt, L, index, promise, FULFILLED, count > 1 ? ARITY_MANY : (Arity)count,
-                      is_last);
-    lua_pop(L, 1);
+        return settle(rt, L, index, promise, FULFILLED, arity_of(count), is_last);
+    lua_pop(L, 1 + (count == 2));
     return NULL;
 }
 
@@ -228,6 +268,10 @@ Promise *promise_fulfil_last(Runtime *rt, lua_State *L, int index, Promise *prom
     return can_settle(rt, L, index, promise)
                ? settle(rt, L, index, promise, FULFILLED, ARITY_ONE, true)
                : NULL;
+}
+
+void promise_fulfil(Runtime *rt, lua_State *L, int index, Promise *promise, Arity arity) {
+    settle(rt, L, index, promise, FULFILLED, arity, false);
 }
 
 Promise *promise_of(Runtime *rt, lua_State *L, int count) {
@@ -247,7 +291,7 @@ Promise *promise_of(Runtime *rt, lua_State *L, int count) {
 static bool is_spent(lua_State *L) {
     const Promise *waiter = lua_touserdata(L, -1);
     if (waiter->state != PENDING || (promise_is_cancelled(waiter) && !waiter->member)) return true;
-    if (waiter->role != ROLE_ELEMENT) return false;
+    if (waiter->role != ROLE_ELEMENT) return waiter->role >= ROLE_ALL && waiter->locked;
     lua_getiuservalue(L, -1, SLOT_ROLE);
     bool is_decided = ((const Promise *)lua_touserdata(L, -1))->locked;
     lua_pop(L, 1);
@@ -317,6 +361,11 @@ static void enlist_if_outside(Runtime *rt, lua_State *L, int index, Promise *pro
 }
 
 void promise_subscribe_slowly(Runtime *rt, lua_State *L, int source_index, Promise *source) {
+    if (UNLIKELY(source->asks)) {
+        if (source->role != ROLE_LENT) promise_ask_again(rt, L, source_index, source);
+        promise_count_waiter(source);
+    }
+    if (UNLIKELY(source->doomed)) wants_note(rt, L, rt->scope, source_index);
     promise_mark_handled(rt, L, source_index, source);
     if (UNLIKELY(source->scoped) && source->state == PENDING && !source->member)
         enlist_if_outside(rt, L, source_index, source);
@@ -344,6 +393,26 @@ lua_Integer promise_next_waiter(lua_State *L, int index, const Promise *promise,
     lua_remove(L, -2);
     if (!is_found) lua_pop(L, 1);
     return is_found ? place : 0;
+}
+
+void promise_unsubscribe(lua_State *L, int index, Promise *promise, const Promise *waiter) {
+    lua_Integer kept = FIRST_WAITER;
+    if (promise->arity == ARITY_MANY) {
+        lua_getiuservalue(L, index, SLOT_WAITERS);
+        for (lua_Integer i = FIRST_WAITER; lua_rawgeti(L, -1, i) != LUA_TNIL; i++) {
+            lua_pushnil(L);
+            lua_rawseti(L, -3, i);
+            if (lua_touserdata(L, -1) == waiter)
+                lua_pop(L, 1);
+            else
+                lua_rawseti(L, -2, kept++);
+        }
+        lua_pop(L, 2);
+    }
+    if (kept > FIRST_WAITER) return;
+    promise->arity = ARITY_NONE;
+    promise->handled = promise->has_waiter = false;
+    clear_slot(L, index, SLOT_WAITERS);
 }
 
 bool promise_has_one_waiter(lua_State *L, int index, const Promise *promise) {

@@ -15,17 +15,19 @@ typedef enum Role {
     ROLE_THEN,       // onFulfilled
     ROLE_CATCH,      // onRejected
     ROLE_THEN_CATCH, // onFulfilled; onRejected
-    ROLE_FORWARD,
-    ROLE_FINALLY, // the handler
-    ROLE_REPLAY,  // the promise whose outcome `finally` passes on
-    ROLE_ASYNC,   // the failure that is unwinding, packed; the coroutine; number: see Coroutines
-    ROLE_TIMEOUT, // the promise that is timed; the caller's source; number: the timer
-    ROLE_ELEMENT, // the combinator's promise; number: the place in its list
-    ROLE_NATIVE,  // the Native that lh_call tells
-    ROLE_HOST,    // number: its hold
+    ROLE_FORWARD,    // what it follows, if that `asks`
+    ROLE_FINALLY,    // the handler
+    ROLE_REPLAY,     // the promise whose outcome `finally` passes on
+    ROLE_ASYNC,      // the failure that is unwinding, packed; the coroutine; number: see Coroutines
+    ROLE_TIMEOUT,    // the promise that is timed; the caller's source; number: the timer
+    ROLE_ELEMENT,    // the combinator's promise; number: the place in its list
+    ROLE_NATIVE,     // the Native that lh_call tells
+    ROLE_HOST,       // number: its hold
     ROLE_CANCELLABLE, // the list of functions that take its work back
-    ROLE_IN_LINE,     // the Line in which it waits; what it brings; number: its place
-    ROLE_LENT,        // fulfilled. SLOT_SECOND: who takes the values back
+    ROLE_IN_LINE,     // the Line in which it waits; its message or its lender; number: its place
+    ROLE_ASIDE,       // SLOT_SECOND: its lender
+    ROLE_UNWRAP,      // the promise that it got as a message; its lender; number: the message's
+    ROLE_LENT,        // fulfilled. SLOT_SECOND: who takes the values back; number: the message's
     ROLE_FRAME,       // number: of its frame
     ROLE_GROUP,       // the first failure, packed; its scope
     ROLE_CLEANUP,     // number: whether nothing else waits for the clean-up
@@ -41,14 +43,18 @@ typedef enum Role {
 enum {
     SLOT_WAITERS = 1,
     SLOT_TRACEBACK = SLOT_WAITERS,
+    SLOT_FIRST_OF_PAIR = SLOT_WAITERS,
     SLOT_ROLE,
     SLOT_RESULT = SLOT_ROLE,
     SLOT_SECOND,
     SLOT_SCOPE
 };
 
-// How many waiters or values it has. Many waiters are in a table, and many values in a pack.
-typedef enum Arity { ARITY_NONE, ARITY_ONE, ARITY_MANY } Arity;
+// How many waiters or values it has. Many waiters are in a table, and many values in a pack. Only
+// values come as a pair, like those of a frame.
+typedef enum Arity { ARITY_NONE, ARITY_ONE, ARITY_PAIR, ARITY_MANY } Arity;
+
+static inline Arity arity_of(int count) { return count > 2 ? ARITY_MANY : (Arity)count; }
 
 // What few promises need: first its scope, if it is scoped, then what its role keeps.
 typedef union PromiseExtra {
@@ -68,7 +74,7 @@ typedef struct Promise {
     TaskRef
         member; // its TASK_MEMBER, if its scope must tell it of a cancellation; then its TASK_LOAN
     uint32_t number;
-    uint32_t origin : 20;      // of its reaction
+    uint32_t origin : 18;      // of its reaction
     uint32_t locked : 1;       // its first resolve or reject has been called
     uint32_t reported : 1;     // as an unhandled rejection
     uint32_t seen : 1;         // a script has been given its reason, or it was reported
@@ -81,12 +87,15 @@ typedef struct Promise {
     uint32_t is_kept : 1;      // a host may have
     uint32_t has_defers : 1;
     uint32_t doomed : 1; // it is cancelled, but waits for deferred clean-up
-    uint16_t place;      // in the list of the combinator that is its waiter: see combinators.h
+    // Only for one that `asks`: something waits for it, and a second thing has done so too.
+    uint32_t has_waiter : 1, is_shared : 1;
+    uint16_t place; // in the list of the combinator that is its waiter: see combinators.h
     uint8_t role;
     uint8_t state : 2, arity : 2;
     uint8_t scoped : 1; // SLOT_SCOPE keeps its scope alive
     uint8_t handled : 1;
     uint8_t lent : 1; // it has or carries values that may go back: see loans.h
+    uint8_t asks : 1; // it is a request, or is made of some: see requests.h
     PromiseExtra extras[];
 } Promise;
 
@@ -134,8 +143,9 @@ ALWAYS_INLINE Promise *promise_new(Runtime *rt, lua_State *L, Role role, int slo
 // promise_take_values.
 static inline int promise_peek_values(lua_State *L, int index, const Promise *promise) {
     if (promise->arity == ARITY_NONE) return 0;
+    if (promise->arity == ARITY_PAIR) lua_getiuservalue(L, index, SLOT_FIRST_OF_PAIR);
     lua_getiuservalue(L, index, SLOT_RESULT);
-    return promise->arity == ARITY_ONE ? 1 : unpack_values(L);
+    return promise->arity == ARITY_MANY ? unpack_values(L) : promise->arity;
 }
 
 static inline void promise_peek_failure(lua_State *L, int index) {
@@ -174,6 +184,9 @@ Promise *promise_resolve_last(Runtime *rt, lua_State *L, int index, Promise *pro
 // As promise_resolve_last, for one value that is known to be no thenable.
 Promise *promise_fulfil_last(Runtime *rt, lua_State *L, int index, Promise *promise);
 
+// For a promise that is pending and not cancelled. Pops its one or two values, their pack, or nil.
+void promise_fulfil(Runtime *rt, lua_State *L, int index, Promise *promise, Arity arity);
+
 // As promise_reject, for an error that was raised. If a cancel has come first, it is uncaught.
 void promise_fail(Runtime *rt, lua_State *L, int index, Promise *promise);
 
@@ -193,6 +206,9 @@ void promise_enlist(Runtime *rt, lua_State *L, int index, Promise *promise);
 // Pushes each of its waiters in turn: start with 0, and pass what this returns until that is 0.
 lua_Integer promise_next_waiter(lua_State *L, int index, const Promise *promise, lua_Integer last);
 
+// For a pending promise, whose waiters include this one.
+void promise_unsubscribe(lua_State *L, int index, Promise *promise, const Promise *waiter);
+
 // For a pending promise. Waiters that would not react any more do not count.
 bool promise_has_one_waiter(lua_State *L, int index, const Promise *promise);
 
@@ -206,7 +222,8 @@ ALWAYS_INLINE void promise_subscribe_top(Runtime *rt, lua_State *L, int source_i
                                          Promise *source) {
     bool may_be_cancelled = UNLIKELY(source->scoped) && !source->member &&
                             (source->extras->scope != rt->scope || rt->scope->cancelled);
-    if (source->state != PENDING || source->arity != ARITY_NONE || may_be_cancelled) {
+    if (source->state != PENDING || source->arity != ARITY_NONE || source->asks || source->doomed ||
+        may_be_cancelled) {
         promise_subscribe_slowly(rt, L, source_index, source);
         return;
     }
