@@ -2,7 +2,6 @@
 local base = require("spec.support.base_loop")
 local loophost = require("loophost")
 local program = require("scripts.conformance.program")
-local runtimes = require("scripts.conformance.runtimes")
 local spec = require("loophost.spec")
 
 ---@param value any
@@ -56,7 +55,9 @@ local function start(source, write, on)
     return names.scopes[slot]:run(fn)
   end
   function names.file(call, name, text)
-    return require("loophost.fs")[call](runtimes.files .. name, text):andThen(nothing, nothing)
+    -- Loaded late: it starts shells, which a child of the specs cannot do under Wine.
+    local folder = require("scripts.conformance.runtimes").files
+    return require("loophost.fs")[call](folder .. name, text):andThen(nothing, nothing)
   end
   function names.log(label, value)
     local scope = loophost.currentScope()
