@@ -17,8 +17,7 @@ TestIoLosses = support.suite()
 
 function TestIoLosses.testAStreamThatIsSpentGivesItsDescriptorBack()
   shell.skip_on("windows", "it has no list of descriptors")
-  collectgarbage()
-  local before, file = support.descriptors(), await(fs.open(support.script("text")))
+  local leaked, file = support.watchDescriptors(), await(fs.open(support.script("text")))
   local child, a, b = await(process.spawn({ "echo" }, { stdout = "pipe" })), pair()
   a:shutdown()
   b:shutdown()
@@ -26,7 +25,7 @@ function TestIoLosses.testAStreamThatIsSpentGivesItsDescriptorBack()
   for _, stream in ipairs(streams) do
     await(stream:readAll())
   end
-  lu.assertEquals(support.descriptors(), before)
+  lu.assertEquals(leaked(), {})
   for _, stream in ipairs(streams) do
     lu.assertNil(await(stream:read()))
     await(stream:close())
@@ -122,7 +121,6 @@ local FULL = [[
   end)]]
 
 function TestIoLosses.testAFailureThatOutlivesItsPromiseIsReported()
-  shell.skip_on("windows", "it has no /dev/full")
   for _, case in ipairs({
     { "scope", "scope:run(file.write, file, 'x') scope:cancel()" },
     { "loophost.scope()", "scope:run(file.write, file, 'x') scope:cancel()" },
@@ -133,7 +131,8 @@ function TestIoLosses.testAFailureThatOutlivesItsPromiseIsReported()
     },
     { "scope", "loophost.Promise.race({ file:write('x'), 1 })" },
     { "scope", "file:write('x') os.exit(0)" },
-    { "scope", "file:write('x') exit(0)", stock = true },
+    -- A DLL hears of the exit too late.
+    shell.system ~= "windows" and { "scope", "file:write('x') exit(0)", stock = true } or nil,
   }) do
     local _, err, status = shell.run({ source = FULL:format(case[1], case[2]), stock = case.stock })
     lu.assertEquals(status, 1, case[2])

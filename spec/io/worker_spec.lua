@@ -160,8 +160,7 @@ function TestIoWorker.testTerminateStopsABusyWorker()
 end
 
 function TestIoWorker.testEndsWithItsScope()
-  collectgarbage()
-  local before = support.descriptors()
+  local leaked = support.watchDescriptors()
   local scope = loophost.scope()
   local w = scope:run(start, "parent:postMessage() while true do end")
   await(receive(w))
@@ -169,7 +168,7 @@ function TestIoWorker.testEndsWithItsScope()
   lu.assertTrue(loophost.isCancelled(select(2, pcall(await, w:wait()))))
   -- Under Wine, /proc/self is its server's.
   if shell.system == "windows" then return end
-  support.eventually(function() return support.descriptors() == before end)
+  support.eventually(function() return #leaked() == 0 end)
 end
 
 function TestIoWorker.testFollowsItsParentsProfile()
