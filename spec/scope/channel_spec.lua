@@ -3,14 +3,7 @@ local lu = require("luaunit")
 local s = require("spec.support.scenario")
 local spec = require("loophost.spec")
 
-local function drained(channel)
-  local list = {}
-  channel:close()
-  for value in channel:values() do
-    list[#list + 1] = value
-  end
-  return list
-end
+local drained = s.drained
 
 --- How many kilobytes stay in use after `step` has run many times.
 local function growth(step)
@@ -195,7 +188,7 @@ TestChannel.testSlips = spec.async(function()
     s.assertBlames(function() loophost.channel(capacity) end, "#1")
   end
   channel:send(nil, "value")
-  s.assertBlames(function() drained(channel) end, "starts with nil")
+  s.assertBlames(function() channel:values()() end, "starts with nil")
 end)
 
 TestSemaphore = {}

@@ -4,14 +4,7 @@ local lu = require("luaunit")
 local s = require("spec.support.scenario")
 local spec = require("loophost.spec")
 
-local function drained(channel)
-  local list = {}
-  channel:close()
-  for value in channel:values() do
-    list[#list + 1] = value
-  end
-  return list
-end
+local drained = s.drained
 
 local function isFree(lock)
   local ok, permit = pcall(await, lock:acquire():timeout(5))

@@ -55,6 +55,16 @@ function M.uncaught()
   return setmetatable(calls, { __close = loophost.on("uncaughtException", handler) })
 end
 
+--- Closes a channel, and lists what it still has.
+function M.drained(channel)
+  local list = {}
+  channel:close()
+  for value in channel:values() do
+    list[#list + 1] = value
+  end
+  return list
+end
+
 function M.assertFulfils(p, ...) lu.assertEquals(table.pack(await(p)), table.pack(...)) end
 
 function M.reasonOf(promise)

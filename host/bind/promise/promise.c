@@ -398,6 +398,10 @@ void promise_unsubscribe(lua_State *L, int index, Promise *promise, const Promis
                 lua_rawseti(L, -2, kept++);
         }
         lua_pop(L, 2);
+    } else {
+        lua_getiuservalue(L, index, SLOT_WAITERS);
+        kept += lua_touserdata(L, -1) != waiter;
+        lua_pop(L, 1);
     }
     if (kept > FIRST_WAITER) return;
     promise->arity = ARITY_NONE;

@@ -209,7 +209,7 @@ lua_Integer promise_next_waiter(lua_State *L, int index, const Promise *promise,
 // Whether the waiter on top would do nothing if it were woken.
 bool waiter_is_spent(lua_State *L);
 
-// For a pending promise, whose waiters include this one.
+// For a pending promise.
 void promise_unsubscribe(lua_State *L, int index, Promise *promise, const Promise *waiter);
 
 // For a pending promise. Waiters that would not react any more do not count.
