@@ -214,7 +214,9 @@ static Scope *newest_lingering(const Runtime *rt, const Scope *scope, Passed *pa
 Scope *awaited_shield(Runtime *rt, lua_State *L, Promise *function) {
     const Promise *awaited = async_push_awaited(rt, L, function);
     lua_pop(L, 1);
-    return awaited && promise_scope(rt, awaited)->is_shield ? promise_scope(rt, awaited) : NULL;
+    Scope *scope = awaited ? promise_scope(rt, awaited) : NULL;
+    // A lack of memory can leave one that has no work, and was never lifted.
+    return scope && scope->is_shield && scope->anchor ? scope : NULL;
 }
 
 void scope_list_shields(Runtime *rt, lua_State *L, const Scope *scope, int list) {
