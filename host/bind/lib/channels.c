@@ -50,12 +50,17 @@ static void lend(Runtime *rt, lua_State *L, int index, Promise *receiver, lua_In
     }
 }
 
+// Pushes the line of receivers, and the first of them if there is one.
+static Promise *push_first_receiver(lua_State *L, Channel *channel) {
+    lua_getiuservalue(L, SELF, RECEIVERS);
+    return line_take_promise(L, lua_gettop(L), channel->receivers);
+}
+
 // Gives the message on top, which stays there, to the first receiver. False if none waits.
 static bool hand_over(Runtime *rt, lua_State *L, Channel *channel) {
     if (!channel->receivers->count) return false;
     int message = lua_gettop(L);
-    lua_getiuservalue(L, SELF, RECEIVERS);
-    Promise *receiver = line_take_promise(L, message + 1, channel->receivers);
+    Promise *receiver = push_first_receiver(L, channel);
     if (receiver) {
         lua_pushvalue(L, message);
         lend(rt, L, message + 2, receiver, ++channel->taken);
@@ -122,12 +127,6 @@ static lua_Integer take(Runtime *rt, lua_State *L, Channel *channel) {
 }
 
 // ---- Messages that come back, and the end ----
-
-// Pushes the line of receivers, and the first of them if there is one.
-static Promise *push_first_receiver(lua_State *L, Channel *channel) {
-    lua_getiuservalue(L, SELF, RECEIVERS);
-    return line_take_promise(L, lua_gettop(L), channel->receivers);
-}
 
 // Comes before anything that could overtake those who wait. Returns whether it served any.
 static inline bool serve_returned(Runtime *rt, lua_State *L, Channel *channel) {

@@ -83,8 +83,9 @@ void cleanup_react(Runtime *rt, lua_State *L, int index, Promise *promise) {
 }
 
 // If the function of a group is failing, that came before the failure of its clean-up.
-static void fail_group_first(Runtime *rt, lua_State *L, const Activation *activation) {
-    const Promise *function = activation && activation->thread == L ? activation->promise : NULL;
+static void fail_group_first(Runtime *rt, lua_State *L) {
+    const Activation *activation = own_activation(rt, L);
+    const Promise *function = activation ? activation->promise : NULL;
     if (!function || !function->fails_group || function->state != PENDING || rt->scope->cancelled)
         return;
     int top = lua_gettop(L);
@@ -106,7 +107,7 @@ static int finish(Runtime *rt, lua_State *L, const Activation *activation) {
         promise_take_failure(L, RUNNING, promise);
         raise_failure(L, true);
     }
-    if (promise->state == REJECTED && !promise->seen) fail_group_first(rt, L, activation);
+    if (promise->state == REJECTED && !promise->seen) fail_group_first(rt, L);
     report_failure(rt, L, RUNNING, promise);
     return 0;
 }

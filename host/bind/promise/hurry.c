@@ -4,6 +4,7 @@
 #include "bind/base/traceback.h"
 #include "bind/promise/cancel.h"
 #include "bind/promise/holders.h"
+#include "bind/promise/wants.h"
 
 // A search from the shields that hold the cancel up, through what each waits for.
 typedef struct Search {
@@ -37,26 +38,13 @@ static void add_awaited(const Search *search, int index) {
     }
 }
 
-// Pushes the newest callee of the current promise that has not ended, or returns false.
-static bool push_callee(const Search *search) {
-    lua_State *L = search->L;
-    for (lua_Integer i = links_push(search->rt, L, SHELF_WAITS, search->current); i > 0; i--) {
-        lua_rawgeti(L, -1, i);
-        if (((const Promise *)lua_touserdata(L, -1))->state == PENDING) return true;
-        lua_pop(L, 1);
-        lua_pushnil(L);
-        lua_rawseti(L, -2, i);
-    }
-    return false;
-}
-
 // Makes the innermost callee the current promise; false if that has been looked at. Those on the
 // way become callees of the first, so that the next search need not come all this way again.
 static bool descend(const Search *search) {
     lua_State *L = search->L;
     int first = lua_gettop(L) + 1;
     lua_pushvalue(L, search->current);
-    for (; push_callee(search); lua_settop(L, first)) {
+    for (; waits_push_newest(search->rt, L, search->current); lua_settop(L, first)) {
         bool is_direct = lua_rawequal(L, first, search->current);
         lua_replace(L, search->current);
         if (!is_first_visit(search)) return false;

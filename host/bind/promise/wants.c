@@ -2,17 +2,15 @@
 
 #include "bind/base/links.h"
 
-// A clean-up may wait very many times.
-static void forget_settled(Runtime *rt, lua_State *L, int shield) {
-    for (lua_Integer i = links_push(rt, L, SHELF_WAITS, shield); i > 0; i--) {
+bool waits_push_newest(Runtime *rt, lua_State *L, int index) {
+    for (lua_Integer i = links_push(rt, L, SHELF_WAITS, index); i > 0; i--) {
         lua_rawgeti(L, -1, i);
-        bool is_pending = ((const Promise *)lua_touserdata(L, -1))->state == PENDING;
+        if (((const Promise *)lua_touserdata(L, -1))->state == PENDING) return true;
         lua_pop(L, 1);
-        if (is_pending) break;
         lua_pushnil(L);
         lua_rawseti(L, -2, i);
     }
-    lua_pop(L, 1);
+    return false;
 }
 
 void wants_note(Runtime *rt, lua_State *L, const Scope *scope, int index) {
@@ -22,8 +20,10 @@ void wants_note(Runtime *rt, lua_State *L, const Scope *scope, int index) {
         rt->has_wants = true;
         if (scope->parent->lingers) scope_request_review(rt, scope->parent);
         scope_push(rt, L, scope);
-        forget_settled(rt, L, lua_gettop(L));
-        links_add(rt, L, SHELF_WAITS, lua_gettop(L), index);
+        int shield = lua_gettop(L);
+        waits_push_newest(rt, L, shield); // to forget those that have settled: it may wait often
+        lua_settop(L, shield);
+        links_add(rt, L, SHELF_WAITS, shield, index);
         lua_pop(L, 1);
     }
 }

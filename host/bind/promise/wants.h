@@ -8,4 +8,8 @@
 // Something in `scope`, which may be any scope, waits for the promise at `index`.
 void wants_note(Runtime *rt, lua_State *L, const Scope *scope, int index);
 
+// Pushes the list of what the value at `index` waits for. True if one is pending: the newest such
+// is pushed too. Those behind it are forgotten.
+bool waits_push_newest(Runtime *rt, lua_State *L, int index);
+
 #endif
