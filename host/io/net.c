@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-// One call of connect or listen. It tries each address of the name in turn.
+// One call of connect, listen or lookup. The first two try each address of the name in turn.
 typedef struct Attempt {
     IoJob job;     // for listen, its anchor is the handler
     Bytes subject; // the path, or the host and port
@@ -122,7 +122,33 @@ static void listen_settle(lua_State *L, IoJob *job) {
         job_resolve(L, job, 1);
 }
 
-// ---- Both ----
+// ---- lookup ----
+
+// Resolves with the list of addresses. A file of hosts may name one twice, so a set is kept too.
+static void lookup_settle(lua_State *L, IoJob *job) {
+    const Attempt *attempt = (Attempt *)job;
+    if (job->error) {
+        job_fail(L, job, attempt->subject.memory);
+        return;
+    }
+    lua_newtable(L);
+    lua_newtable(L);
+    int list = lua_gettop(L), seen = list - 1;
+    for (const struct addrinfo *at = attempt->first; at; at = at->ai_next, lua_settop(L, list)) {
+        struct sockaddr_storage address = {0};
+        memcpy(&address, at->ai_addr, at->ai_addrlen);
+        if (!push_address(L, &address)) continue;
+        const char *host = lua_tostring(L, list + 1);
+        if (lua_getfield(L, seen, host) != LUA_TNIL) continue;
+        lua_pushboolean(L, true);
+        lua_setfield(L, seen, host);
+        lua_settop(L, list + 1);
+        lua_rawseti(L, list, (lua_Integer)lua_rawlen(L, list) + 1);
+    }
+    job_resolve(L, job, 1);
+}
+
+// ---- All three ----
 
 #define ATTEMPT_TYPE(name, task)                                                                   \
     {                                                                                              \
@@ -132,6 +158,7 @@ static void listen_settle(lua_State *L, IoJob *job) {
 
 static const IoJobType connect_type = ATTEMPT_TYPE("connect", connect_settle);
 static const IoJobType listen_type = ATTEMPT_TYPE("listen", listen_settle);
+static const IoJobType lookup_type = ATTEMPT_TYPE("lookup", lookup_settle);
 
 static void use_addresses(Attempt *attempt, const struct addrinfo *first, int error,
                           lh_queue_kind queue) {
@@ -211,12 +238,23 @@ static int net_listen(lua_State *L) {
     return start(L, &listen_type, has_port, has_port ? 3 : 2);
 }
 
+static int net_lookup(lua_State *L) {
+    luaL_argcheck(L, lua_type(L, 1) == LUA_TSTRING, 1, "expected a host, such as \"localhost\"");
+    const char *name = check_text(L, 1);
+    luaL_argcheck(L, name[0], 1, "the host is empty");
+    check_no_more(L, 1);
+    Attempt *attempt = job_new(L, backend_get(L), &lookup_type);
+    if (attempt && bytes_append(&attempt->subject, name, strlen(name) + 1))
+        resolve(attempt, name, NULL);
+    else if (attempt)
+        use_addresses(attempt, NULL, UV_ENOMEM, LH_PENDING);
+    return 1;
+}
+
 int luaopen_loophost_net(lua_State *L) {
-    static const luaL_Reg functions[] = {{"connect", net_connect},
-                                         {"listen", net_listen},
-                                         {"readable", net_readable},
-                                         {"writable", net_writable},
-                                         {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"connect", net_connect},   {"listen", net_listen},
+                                         {"lookup", net_lookup},     {"readable", net_readable},
+                                         {"writable", net_writable}, {NULL, NULL}};
     backend_new_module(L, functions);
     return 1;
 }

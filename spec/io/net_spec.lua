@@ -60,7 +60,18 @@ end
 -- The resolver refuses this name without asking any server.
 function TestIoNet.testUnknownHost() rejects("ENOTFOUND", net.connect("no..host", 80)) end
 
+function TestIoNet.testLookup()
+  lu.assertEquals(await(net.lookup(host)), { host })
+  lu.assertEquals(await(net.lookup("0:0::1")), { "::1" })
+  local addresses = await(net.lookup("localhost"))
+  table.sort(addresses)
+  lu.assertEquals(addresses, { host, addresses[2] and "::1" })
+end
+
 function TestIoNet.testWrongArguments()
+  lu.assertErrorMsgContains("expected a host", net.lookup, 127)
+  lu.assertErrorMsgContains("host is empty", net.lookup, "")
+  lu.assertErrorMsgContains("no callback", net.lookup, host, print)
   lu.assertErrorMsgContains("expected a host", net.listen, 8080, echo)
   lu.assertErrorMsgContains("expected a host", net.listen, nil, 8080, echo)
   lu.assertErrorMsgContains("host is empty", net.listen, "", 8080, echo)

@@ -29,6 +29,10 @@ function net.connect(host, port) end
 ---@overload fun(path: string, onConnection: fun(peer: loophost.Stream)): loophost.Promise
 function net.listen(host, port, onConnection) end
 
+---@param host string A name, or an address.
+---@return loophost.Promise # Of the list of its addresses, in the order that `connect` tries them.
+function net.lookup(host) end
+
 ---A descriptor's number, or another library's object with `:getfd()` or `:pollfd()`.
 ---@alias loophost.Descriptor integer|table|userdata
 
