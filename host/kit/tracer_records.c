@@ -155,6 +155,7 @@ void records_add(Runtime *rt, lua_State *scratch, Records *records, const Note *
         [LH_WATCHDOG] = "watchdog",         [LH_INTERRUPTED] = "interrupted"};
     if (note->kind == NOTE_SCHEDULED && add_parking(rt, records, note)) return;
     if (note->kind == NOTE_SCOPE && is_tidying(note->scope)) return;
+    if (note->kind == NOTE_STOP || !kinds[note->kind]) return;
     Record *record = add(rt, records, kinds[note->kind], note);
     if (!record) return;
     switch (note->kind) {
@@ -173,6 +174,7 @@ void records_add(Runtime *rt, lua_State *scratch, Records *records, const Note *
         record->traceback = copy_text(rt, records, note->error->traceback);
         break;
     case NOTE_SCOPE: add_scope(rt, records, record, note); break;
+    default: break;
     }
 }
 

@@ -10,7 +10,8 @@
 
 void observer_tell(Runtime *rt, Note note) {
     note.loop = current_loop(rt);
-    rt->observer->note(rt, &note);
+    // Finding the note's origin may have ended the trace.
+    if (rt->observer) rt->observer->note(rt, &note);
 }
 
 const char *origin_file(const lua_Debug *function) {

@@ -13,11 +13,20 @@ typedef enum NoteKind {
     NOTE_RUNNING,
     NOTE_FINISHED,
     NOTE_DROPPED,
-    // The rest are not of one job.
+    // These are of the async function that has `promise`.
+    NOTE_CALLED,    // before its first line runs; the Lua function is at `index` of `L`
+    NOTE_SUSPENDED, // it has yielded in an await
+    NOTE_UNWINDS,   // a stop is about to close or resume it
+    NOTE_ENDED,     // it has returned, raised or been closed; its promise has yet to settle
+    NOTE_CLEANS, // the next function to be called is its deferred clean-up; may have no `promise`
+    // The rest are of neither.
     NOTE_AWAITS,   // the innermost async function does
-    NOTE_FAILED,   // a promise is rejected or a job has raised; the traceback is on top of `L`
+    NOTE_FAILED,   // `promise` is rejected, or else a job has raised; the failure is on top of `L`
     NOTE_REPORTED, // the host is told of `error`
-    NOTE_SCOPE     // after the `change` "pause", "resume" or "speed" of `scope`; before "cancel"
+    NOTE_SCOPE,    // after the `change` "pause", "resume" or "speed" of `scope`
+    // Before `scope` is marked as cancelled. `change` says why: "cancel", "failure" (which is on
+    // top of `L`), "timeout", "first" (a rival has won), "shutdown", or "end" (its work is done).
+    NOTE_STOP
 } NoteKind;
 
 typedef struct Note {
@@ -34,6 +43,8 @@ typedef struct Note {
     const lh_error *error;
     const Scope *scope;
     const char *change;
+    struct Promise *promise;
+    int index;
 } Note;
 
 typedef struct Observer {
@@ -43,7 +54,8 @@ typedef struct Observer {
     void (*flush)(Runtime *rt, lua_State *L);
 } Observer;
 
-// Tells the observer, which there must be, of something on the current loop.
+// Tells the observer of something on the current loop. Cannot raise, and runs no script. Callers
+// look at rt->observer first, so as not to build a note for nobody.
 void observer_tell(Runtime *rt, Note note);
 
 // The file of a function whose "S" has been asked for; NULL if it is in C or one of our own.
