@@ -12,7 +12,7 @@ local function text(url) return await(await(fetch(url)):text()) end
 
 --- Calls `answer(peer, method)` after the head of each request, and returns the server's URL.
 local function serve(answer, onEnd)
-  servers.certificates() -- skips the test if there is no HTTP
+  servers.needFetch()
   local server = await(net.listen(support.host, 0, function(peer)
     local method
     for line in peer:lines() do

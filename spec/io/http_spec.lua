@@ -406,7 +406,7 @@ function TestIoHttp.testLibcurlIsLoadedOnlyOnRequest()
   servers.certificates()
   local out = support.run([[
     local function loaded() print(io.open("/proc/self/maps"):read("a"):find("libcurl") ~= nil) end
-    require("loophost.net") loaded() require("loophost.http") loaded()]])
+    local http = require("loophost.http") loaded() pcall(http.fetch) loaded()]])
   lu.assertEquals(out, "false\ntrue\n")
 end
 

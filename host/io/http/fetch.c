@@ -1,5 +1,7 @@
-// loophost.http, and the life of one fetch. libcurl's callbacks only gather; `attend` then talks to
-// libcurl and the streams, and the job's task to Lua.
+// The life of one fetch. libcurl's callbacks only gather; `attend` then talks to libcurl and the
+// streams, and the job's task to Lua.
+#include "io/http/fetch.h"
+
 #include "io/http/client.h"
 
 #ifdef HAS_CURL
@@ -381,7 +383,7 @@ static void transfer_destroy(IoJob *job) {
     if (((Transfer *)job)->upload) job_unref(((Transfer *)job)->upload);
 }
 
-static int fetch(lua_State *L) {
+int http_fetch(lua_State *L) {
     static const IoJobType type = {.what = "fetch",
                                    .size = sizeof(Transfer),
                                    .is_hold = true,
@@ -407,16 +409,11 @@ static int fetch(lua_State *L) {
     return 1;
 }
 
-int luaopen_loophost_http(lua_State *L) {
-    client_get(L, backend_new_module(L, (const luaL_Reg[]){{"fetch", fetch}, {NULL, NULL}}));
-    return 1;
-}
-
 #else
 
-int luaopen_loophost_http(lua_State *L) {
-    return luaL_error(L, "loophost was built without the headers of libcurl " OLDEST_CURL
-                         " or later (Debian: libcurl4-openssl-dev), so it has no HTTP");
+int http_fetch(lua_State *L) {
+    return luaL_error(L, "fetch needs libcurl, and loophost was built without the headers of "
+                         "version " OLDEST_CURL " or later (Debian: libcurl4-openssl-dev)");
 }
 
 #endif

@@ -19,7 +19,7 @@ void curl_load(lua_State *L, Curl *curl) {
 #define FIND(name) found = found && uv_dlsym(&library, "curl_" #name, (void **)&curl->name) == 0;
     CURL_FUNCTIONS(FIND)
     if (!found || curl->version_info(CURLVERSION_NOW)->version_num < OLDEST_CURL_NUMBER)
-        luaL_error(L, "loophost.http needs libcurl " OLDEST_CURL " or later (Debian: libcurl4)");
+        luaL_error(L, "fetch needs libcurl " OLDEST_CURL " or later (Debian: libcurl4)");
     CURLcode code = curl->global_init(CURL_GLOBAL_DEFAULT);
     if (code) luaL_error(L, "cannot start libcurl: %s", curl->easy_strerror(code));
 }

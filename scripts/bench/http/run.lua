@@ -12,7 +12,8 @@ local runs = math.tointeger(arg[1] or 3)
 
 local function isInstalled(program) return (pcall(await, process.run({ program, "--version" }))) end
 
-if not (pcall(require, "loophost.http") and isInstalled(NODE)) then
+local _, complaint = pcall(require("loophost.http").fetch)
+if tostring(complaint):find("needs libcurl") or not isInstalled(NODE) then
   return print("The benchmark of fetch needs libcurl and Node.")
 end
 

@@ -6,11 +6,19 @@ local shell = require("spec.support.shell")
 
 local servers = {}
 
+--- Skips the test unless fetch works.
+function servers.needFetch()
+  local _, complaint = pcall(require("loophost.http").fetch)
+  lu.skipIf(tostring(complaint):find("needs libcurl"), "there is no libcurl")
+end
+
+--- The start of a command line for that program. The folder of the libcurl under test has other
+--- libraries too, which the program must not pick up.
 local function need(program)
-  lu.skipIf(not pcall(require, "loophost.http"), "there is no libcurl")
+  servers.needFetch()
   local path = shell.exec("PATH=$PATH:/usr/sbin command -v " .. program):match("[^\n]+")
   lu.skipIf(not path, program .. " is not installed")
-  return shell.quote(path)
+  return "env -u LD_LIBRARY_PATH " .. shell.quote(path)
 end
 
 local certificates
