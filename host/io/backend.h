@@ -53,6 +53,8 @@ typedef struct Backend {
 
     List doors, paired; // of idle.h: the servers, and the streams that have a ticket
 
+    struct FileQueue *files; // the calls of loophost.fs that are under way, or NULL
+
     List watches;     // of fs.watch, which share one queue of the system
     int watch_events; // since the last poll
 
