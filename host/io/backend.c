@@ -78,6 +78,7 @@ void backend_mind_debts(Backend *io) {
 bool backend_reclaim_descriptors(lua_State *L, Backend *io, int error) {
     if (error != UV_EMFILE && error != UV_ENFILE) return false;
     lua_gc(L, LUA_GCCOLLECT);
+    if (io->loop && io->http.close_kept) io->http.close_kept(io->http.data);
     io->fewest_streams = io->streams;
     io->descriptor_limit = descriptors_limit();
     return true;

@@ -68,6 +68,7 @@ typedef struct Backend {
     } readiness;
     struct {
         void (*close)(void *data);
+        void (*close_kept)(void *data); // the connections that no request is using
         void (*list_idle)(void *data, void (*tell)(void *user, lh_id hold), void *user);
         void *data;
     } http;
@@ -103,7 +104,8 @@ void backend_mind_debts(Backend *io);
 // `highest` is a descriptor that has just been opened, or 0.
 void backend_spare_descriptors(lua_State *L, Backend *io, int highest);
 
-// Collects them if `error` is a lack of descriptors, and says whether it is.
+// If `error` is a lack of descriptors, collects them, closes the connections that fetch keeps, and
+// returns true.
 bool backend_reclaim_descriptors(lua_State *L, Backend *io, int error);
 
 // Handles other than the back end's own come from malloc, so that their owner can go before libuv
