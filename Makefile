@@ -67,13 +67,14 @@ files = $(sort $(wildcard $(addprefix $(1)/,$(2))))
 objects = $(patsubst %,$(BUILD)/obj/%.o,$(basename $(call files,host,$(1))))
 
 STATE_OBJECTS := $(call objects,$(STATE_FILES))
-IO_OBJECTS := $(sort $(call objects,$(IO_FILES)) $(STATE_OBJECTS))
+IO_OBJECTS := $(sort $(call objects,$(IO_FILES)) $(STATE_OBJECTS)) $(BUILD)/obj/embedded_io_files.o
 CLI_OBJECTS := $(call objects,$(CLI_FILES))
-KIT_OBJECTS := $(call objects,$(KIT_FILES)) $(BUILD)/obj/embedded.o
+KIT_OBJECTS := $(call objects,$(KIT_FILES)) $(BUILD)/obj/embedded_files.o
 LOOP_OBJECTS := $(filter-out $(IO_OBJECTS) $(CLI_OBJECTS),$(call objects,$(LOOP_FILES)))
 LIBRARY_OBJECTS := $(LOOP_OBJECTS) $(KIT_OBJECTS) $(if $(WITH_IO),$(IO_OBJECTS))
 COMMAND_OBJECTS := $(sort $(CLI_OBJECTS) $(STATE_OBJECTS) $(LIBRARY_OBJECTS))
-EMBEDDED := $(call files,lua,$(EMBEDDED_FILES))
+EMBEDDED_IO := $(call files,lua,$(EMBEDDED_IO_FILES))
+EMBEDDED := $(filter-out $(EMBEDDED_IO),$(call files,lua,$(EMBEDDED_FILES)))
 PRIVATE_HEADERS := $(call files,host,$(PRIVATE_FILES))
 
 COMMAND := $(BUILD)/loophost$(EXE)
@@ -103,7 +104,7 @@ $(BUILD)/obj/flags: requirements
 	$(call record,$(COMPILE) $(LINK) $(COMMAND_LIBS))
 
 $(BUILD)/obj/files: FORCE
-	$(call record,$(COMMAND_OBJECTS) $(EMBEDDED))
+	$(call record,$(COMMAND_OBJECTS) $(EMBEDDED) $(EMBEDDED_IO))
 
 # Each name that one file of the library lends another gets the prefix lh__, so that none can clash
 # with a name of the program that links it. As a system header, this one is no object's
@@ -128,10 +129,13 @@ $(BUILD)/obj/%.o: %.rc
 	@mkdir -p $(@D)
 	@$(WINDRES) -I$(<D) $< $@
 
-$(BUILD)/embedded.c: scripts/embed.lua $(EMBEDDED) $(BUILD)/obj/files | requirements
-	@$(LUA) scripts/embed.lua $(EMBEDDED) > $@
+# Each is named for the array that it defines.
+$(BUILD)/embedded_files.c: $(EMBEDDED)
+$(BUILD)/embedded_io_files.c: $(EMBEDDED_IO)
+$(BUILD)/embedded_files.c $(BUILD)/embedded_io_files.c: scripts/embed.lua $(BUILD)/obj/files | requirements
+	@$(LUA) scripts/embed.lua $(basename $(@F)) $(filter lua/%,$^) > $@
 
-$(BUILD)/obj/embedded.o: $(BUILD)/embedded.c $(BUILD)/obj/flags | $(PRIVATE_NAMES)
+$(BUILD)/obj/embedded_%.o: $(BUILD)/embedded_%.c $(BUILD)/obj/flags | $(PRIVATE_NAMES)
 	$(compile)
 
 $(LIBRARY) $(SHARED_LOOP) $(SHARED_IO) $(MODULE) $(COMMAND): $(BUILD)/obj/files

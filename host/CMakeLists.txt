@@ -27,7 +27,8 @@ endif()
 
 loophost_list_sources()
 loophost_write_private_names("${PROJECT_BINARY_DIR}/private_names.h" ${PRIVATE_FILES})
-loophost_write_embedded("${PROJECT_BINARY_DIR}/embedded.c" ${EMBEDDED_FILES})
+loophost_write_embedded(embedded_files ${EMBEDDED_FILES})
+loophost_write_embedded(embedded_io_files ${EMBEDDED_IO_FILES})
 
 function(loophost_set_up target)
   set_target_properties(${target} PROPERTIES
@@ -44,7 +45,7 @@ function(loophost_set_up target)
 endfunction()
 
 # A program takes the kit from the archive only if it calls lh_open_kit.
-add_library(loophost STATIC ${LOOP_FILES} ${KIT_FILES} "${PROJECT_BINARY_DIR}/embedded.c")
+add_library(loophost STATIC ${LOOP_FILES} ${KIT_FILES} "${PROJECT_BINARY_DIR}/embedded_files.c")
 add_library(loophost::loophost ALIAS loophost)
 loophost_set_up(loophost)
 target_include_directories(loophost PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
@@ -56,7 +57,8 @@ set(libraries loophost)
 
 if(LOOPHOST_IO)
   loophost_find_libuv(libuv REQUIRED)
-  add_library(loophost_io STATIC ${IO_FILES} ${STATE_FILES})
+  add_library(loophost_io STATIC ${IO_FILES} ${STATE_FILES}
+    "${PROJECT_BINARY_DIR}/embedded_io_files.c")
   add_library(loophost::io ALIAS loophost_io)
   loophost_set_up(loophost_io)
   set_target_properties(loophost_io PROPERTIES EXPORT_NAME io OUTPUT_NAME loophost-io)

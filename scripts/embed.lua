@@ -1,5 +1,5 @@
--- Writes the C file that holds the library's Lua files.
--- usage: lua5.4 scripts/embed.lua lua/FILE... > embedded.c
+-- Writes a C file that holds some of the library's Lua files, in an array of EmbeddedFile.
+-- usage: lua5.4 scripts/embed.lua ARRAY lua/FILE... > ARRAY.c
 --
 -- lua/a/b.lua is the module a.b. Any other file, such as lua/a/b.css, is a module a.b.css that
 -- returns its text. host/CMakeLists.txt writes the same, since it may have no Lua to run.
@@ -7,6 +7,7 @@
 print('#include "kit/embedded.h"')
 ---@type string[]
 local entries = {}
+local array = table.remove(arg, 1)
 for i, path in ipairs(arg) do
   local file <close> = assert(io.open(path, "rb"))
   local source = file:read("a")
@@ -18,4 +19,4 @@ for i, path in ipairs(arg) do
   local module = path:gsub("^lua/", ""):gsub("%.lua$", ""):gsub("/", ".")
   entries[i] = ('{"%s", "=%s", file%d, sizeof file%d},\n'):format(module, module, i, i)
 end
-print("const EmbeddedFile embedded_files[] = {\n" .. table.concat(entries) .. "{0}};")
+print(("const EmbeddedFile %s[] = {\n%s{0}};"):format(array, table.concat(entries)))

@@ -1,0 +1,15 @@
+// The parts of the I/O that are written in Lua. Each is compiled only when a script asks for it.
+#ifndef IO_SCRIPTS_H
+#define IO_SCRIPTS_H
+
+#include "kit/embedded.h"
+#include "loophost.h"
+
+extern const EmbeddedFile embedded_io_files[];
+
+// The function `serve` of loophost.http.
+int scripts_serve(lua_State *L);
+
+LH_API int luaopen_loophost_luasocket(lua_State *L);
+
+#endif
