@@ -30,8 +30,8 @@ end
 
 local function check(source, expected)
   if source:find("process%.%a+%({") then shell.skip_on("windows", "it runs Unix's programs") end
-  if source:find("loophost.http", 1, true) then
-    lu.skipIf(not pcall(require, "loophost.http"), "there is no libcurl")
+  if source:find("loophost.http", 1, true) and source:find("fetch") then
+    require("spec.io.http.servers").needFetch()
   end
   local folder = shell.tempdir()
   shell.write(folder .. "/script.lua", source)
