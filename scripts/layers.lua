@@ -5,7 +5,7 @@
 -- stylua: ignore
 local LAYERS = {
   "port", "core", "bind/base", "bind/work", "bind/promise", "bind/run", "bind/lib", "bind/api",
-  "kit", "state", "io", "cli",
+  "module", "kit", "state", "io", "cli",
 }
 local FIRST_OUTSIDE = "state"
 local LARGEST_CIRCLE = 8
