@@ -91,8 +91,8 @@ static int take_input(lua_State *L, Stream *stream, ReadMode mode, uint64_t exte
 
 bool reading_take_line(lua_State *L, Stream *stream, uint64_t limit) {
     return !request_first(&stream->reads) && !request_first(&stream->returned) &&
-           !stream->closing && has_line(stream, limit) &&
-           take_input(L, stream, READ_LINE, limit) >= 0;
+           !stream->closing && stream->steps_done == stream->steps_made &&
+           has_line(stream, limit) && take_input(L, stream, READ_LINE, limit) >= 0;
 }
 
 static void answer(lua_State *L, Stream *stream, Request *request) {
@@ -133,7 +133,7 @@ static void read_run(lua_State *L, IoJob *job) {
 static void read_cancel(IoJob *job) { stream_advance(((Request *)job)->stream, LH_PENDING); }
 
 void reading_advance(Stream *stream, lh_queue_kind queue) {
-    Request *request = request_first(&stream->reads);
+    Request *request = request_due_read(stream);
     if (!request || request->job.queued) return;
     // As in Node, input that is already here does not wait for another turn.
     if (request_first(&stream->returned) || has_answer(stream, request))
@@ -157,7 +157,7 @@ void reading_start(lua_State *L, Stream *stream, ReadMode mode, uint64_t extent)
 // ---- Feeding ----
 
 bool stream_wants_input(Stream *stream) {
-    const Request *request = request_first(&stream->reads);
+    const Request *request = request_due_read(stream);
     return !stream->read_error && (request ? !request->job.queued : stream->flags & STREAM_GATHERS);
 }
 

@@ -19,6 +19,7 @@ Request *request_new(lua_State *L, Stream *stream, const IoJobType *type, List *
     Request *request = job_new(L, stream->job.io, type);
     if (!request) return NULL;
     request->stream = job_ref(&stream->job);
+    request->steps_before = stream->steps_made;
     // A stream's reads may overtake its writes, but not each other.
     const Request *first = request_first(list);
     request->job.source = first ? first->job.source : request->job.id;

@@ -12,6 +12,7 @@ typedef struct Request {
     // Of a read: its limit or count, and once it is answered, its number. Of a write: the stream's
     // `sent` when it is done.
     uint64_t extent;
+    uint64_t steps_before; // the stream's `steps_made` at the call
     ReadMode mode;
     int line_end; // how many bytes followed the line that was its answer
     Bytes returned;
@@ -28,6 +29,12 @@ void request_destroy(IoJob *job);
 
 static inline Request *request_first(List *list) {
     return list->next == list ? NULL : LINKED(Request, list->next);
+}
+
+// The oldest read that waits, or NULL if there is none or a file's step must come before it.
+static inline Request *request_due_read(Stream *stream) {
+    Request *request = request_first(&stream->reads);
+    return request && request->steps_before == stream->steps_done ? request : NULL;
 }
 
 // Pushes its promise. NULL in a cancelled scope, whose clean-up can still write and close.

@@ -205,11 +205,12 @@ void stream_write(lua_State *L, Stream *stream, const char *data, size_t size, b
 
 // ---- Moving on ----
 
-// Whether the system has nothing more to do for it.
+// Whether the system has nothing more to do for it. A file can be read on after its end.
 static bool is_spent(const Stream *stream) {
-    bool has_read = !(stream->flags & STREAM_READS) || stream->read_error;
+    bool has_ended = stream->read_error && !(stream->flags & STREAM_FILE);
+    bool has_read = !(stream->flags & STREAM_READS) || has_ended;
     bool has_written = !(stream->flags & STREAM_WRITES) || stream->write_error;
-    return has_read && has_written && stream->sent == stream->accepted && !stream->is_cut;
+    return has_read && has_written && !stream->is_cut;
 }
 
 static void finish_closing(Stream *stream) {
@@ -222,7 +223,8 @@ static void finish_closing(Stream *stream) {
 
 static void advance(Stream *stream, lh_queue_kind queue) {
     const StreamDriver *driver = stream->driver;
-    bool drained = stream->sent == stream->accepted;
+    bool has_output = stream->sent != stream->accepted || stream->steps_done != stream->steps_made;
+    bool drained = !has_output;
     if (drained && stream->ending) {
         stream->ending = false;
         if (driver && stream->flags & STREAM_SOCKET)
@@ -241,7 +243,7 @@ static void advance(Stream *stream, lh_queue_kind queue) {
             finish_closing(stream);
             return;
         }
-    } else if (is_spent(stream)) {
+    } else if (drained && is_spent(stream)) {
         release(stream, false);
     }
     if (stream->keeps_alive == drained) {
@@ -249,8 +251,7 @@ static void advance(Stream *stream, lh_queue_kind queue) {
         lh_set_ref(stream->job.io->loop, stream->job.id, stream->keeps_alive);
     }
     reading_advance(stream, queue);
-    if (stream->driver && stream->sent != stream->accepted)
-        stream->driver->write(stream, stream->source);
+    if (stream->driver && has_output) stream->driver->write(stream, stream->source);
     if (stream->driver && stream_wants_input(stream)) stream->driver->read(stream, stream->source);
 }
 

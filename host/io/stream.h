@@ -26,7 +26,7 @@ typedef struct StreamDriver {
     int (*release)(Stream *stream, void *source);
     // Returns how much the system took at once, or an error.
     ssize_t (*try_write)(Stream *stream, void *source, const char *data, size_t size);
-    // There is output. May be called again before that has gone.
+    // There is output, or a file's step. May be called again before that has gone.
     void (*write)(Stream *stream, void *source);
     void (*shutdown)(Stream *stream, void *source);
     // Asked while the stream closes: whether it must stay open, even if its output has gone.

@@ -5,6 +5,8 @@
 #include "io/values.h"
 #include "port/descriptor.h"
 
+#include <stdio.h>
+
 enum { LINE_LIMIT = 16 << 20 };
 
 static const ObjectClass stream_class;
@@ -26,21 +28,26 @@ static lua_Integer check_size(lua_State *L, lua_Integer absent) {
     return size;
 }
 
+static void start_read(lua_State *L, Stream *stream, ReadMode mode, uint64_t extent) {
+    transfer_prepare(L, stream, STREAM_READS);
+    reading_start(L, stream, mode, extent);
+}
+
 int stream_method_read(lua_State *L) {
     Stream *stream = object_check(L, &stream_class);
     uint64_t count = (uint64_t)check_size(L, 0);
-    reading_start(L, stream, lua_isnoneornil(L, 2) ? READ_CHUNK : READ_COUNT, count);
+    start_read(L, stream, lua_isnoneornil(L, 2) ? READ_CHUNK : READ_COUNT, count);
     return 1;
 }
 
 static int method_read_all(lua_State *L) {
-    reading_start(L, check_alone(L), READ_ALL, 0);
+    start_read(L, check_alone(L), READ_ALL, 0);
     return 1;
 }
 
 static int method_read_line(lua_State *L) {
     Stream *stream = object_check(L, &stream_class);
-    reading_start(L, stream, READ_LINE, (uint64_t)check_size(L, LINE_LIMIT));
+    start_read(L, stream, READ_LINE, (uint64_t)check_size(L, LINE_LIMIT));
     return 1;
 }
 
@@ -56,7 +63,7 @@ static int next_line(lua_State *L) {
     uint64_t limit = (uint64_t)lua_tointeger(L, lua_upvalueindex(2));
     if (reading_take_line(L, stream, limit)) return 1;
     lua_pushvalue(L, lua_upvalueindex(3));
-    reading_start(L, stream, READ_LINE, limit);
+    start_read(L, stream, READ_LINE, limit);
     lua_callk(L, 1, 1, 0, return_line);
     return 1;
 }
@@ -79,7 +86,35 @@ static int method_write(lua_State *L) {
     const char *data = luaL_checklstring(L, 2, &size);
     if (lua_isfunction(L, 3)) check_no_more(L, 2);
     luaL_argcheck(L, lua_gettop(L) == 2, 3, "write takes one string; join them with ..");
+    transfer_prepare(L, stream, STREAM_WRITES);
     stream_write(L, stream, data, size, false);
+    return 1;
+}
+
+static int method_unsent(lua_State *L) {
+    const Stream *stream = check_alone(L);
+    lua_pushinteger(L, stream->closed ? 0 : (lua_Integer)(stream->accepted - stream->sent));
+    return 1;
+}
+
+static int method_seek(lua_State *L) {
+    static const char *const names[] = {"set", "cur", "end", NULL};
+    static const int whences[] = {SEEK_SET, SEEK_CUR, SEEK_END};
+    Stream *stream = object_check(L, &stream_class);
+    int whence = whences[luaL_checkoption(L, 2, "cur", names)];
+    lua_Integer offset = luaL_optinteger(L, 3, 0);
+    check_no_more(L, 3);
+    transfer_step(L, stream, STEP_SEEK, whence, offset);
+    return 1;
+}
+
+static int method_sync(lua_State *L) {
+    transfer_step(L, check_alone(L), STEP_SYNC, SEEK_SET, 0);
+    return 1;
+}
+
+static int method_stat(lua_State *L) {
+    transfer_step(L, check_alone(L), STEP_STAT, SEEK_SET, 0);
     return 1;
 }
 
@@ -107,6 +142,10 @@ static const luaL_Reg methods[] = {{"read", stream_method_read},
                                    {"lines", method_lines},
                                    {"readAll", method_read_all},
                                    {"write", method_write},
+                                   {"unsent", method_unsent},
+                                   {"seek", method_seek},
+                                   {"sync", method_sync},
+                                   {"stat", method_stat},
                                    {"shutdown", method_shutdown},
                                    {"close", method_close},
                                    {"remoteAddress", method_remote_address},

@@ -15,15 +15,16 @@ struct Stream {
     List reads, writes, closes; // the requests that wait
     List returned;              // reads that have given their bytes back, in their order
     Bytes input, output;
-    size_t scanned;          // this much of the input has no newline
-    uint64_t accepted, sent; // bytes, since it was opened
-    uint64_t answers;        // reads, likewise
-    int read_error;          // UV_EOF at the end
-    int write_error;         // refuses new writes
-    int failure;             // why something that was written has not arrived
-    bool is_told;            // of that failure: a script, or else the host
-    bool is_cut;             // the other end has only a part of the output
-    bool ending;             // shutdown waits for the output
+    size_t scanned;                  // this much of the input has no newline
+    uint64_t accepted, sent;         // bytes, since it was opened
+    uint64_t answers;                // reads, likewise
+    uint64_t steps_made, steps_done; // of a file: see transfer.h
+    int read_error;                  // UV_EOF at the end
+    int write_error;                 // refuses new writes
+    int failure;                     // why something that was written has not arrived
+    bool is_told;                    // of that failure: a script, or else the host
+    bool is_cut;                     // the other end has only a part of the output
+    bool ending;                     // shutdown waits for the output
     bool closing, closed, collected, keeps_alive;
     bool is_hurried; // the close has little patience with the other end
     Bytes name;

@@ -1,5 +1,7 @@
 #include "io/values.h"
 
+#include "io/files.h"
+
 #include <stdio.h>
 #include <string.h>
 
@@ -8,25 +10,17 @@ static int error_tostring(lua_State *L) {
     return 1;
 }
 
-static int error_concat(lua_State *L) {
-    for (int i = 1; i <= 2; i++) {
-        if (!lua_isstring(L, i) && !lua_istable(L, i))
-            return luaL_error(L, "attempt to concatenate a %s value", luaL_typename(L, i));
-        luaL_tolstring(L, i, NULL);
-    }
-    lua_concat(L, 2);
-    return 1;
-}
-
 static void set_error_metatable(lua_State *L, bool nonfatal) {
     const char *name = nonfatal ? "loophost.nonfatal" : "loophost.error";
     if (luaL_getmetatable(L, name) == LUA_TNIL) {
         lua_pop(L, 1);
-        lua_createtable(L, 0, 2);
+        lua_createtable(L, 0, 4);
         lua_pushcfunction(L, error_tostring);
         lua_setfield(L, -2, "__tostring");
-        lua_pushcfunction(L, error_concat);
-        lua_setfield(L, -2, "__concat");
+        // The loop keeps the metamethods that let its own errors stand in for a string.
+        lua_getfield(L, LUA_REGISTRYINDEX, "loophost.textlike");
+        for (lua_pushnil(L); lua_next(L, -2);) lua_setfield(L, -4, lua_tostring(L, -2));
+        lua_pop(L, 1);
         if (nonfatal) {
             lua_pushboolean(L, true);
             lua_setfield(L, -2, "__nonfatal");
@@ -66,12 +60,40 @@ void push_system_error(lua_State *L, int error, const char *what, const char *su
     wrap_error(L, message);
 }
 
+static const char *type_name(FileType type) {
+    switch (type) {
+    case TYPE_REGULAR: return "file";
+    case TYPE_DIRECTORY: return "directory";
+    case TYPE_LINK: return "link";
+    case TYPE_FIFO: return "fifo";
+    case TYPE_SOCKET: return "socket";
+    default: return "device";
+    }
+}
+
+static void set_integer(lua_State *L, const char *name, uint64_t value) {
+    lua_pushinteger(L, (lua_Integer)value);
+    lua_setfield(L, -2, name);
+}
+
+void push_stat(lua_State *L, const uv_stat_t *status) {
+    lua_createtable(L, 0, 6);
+    lua_pushstring(L, type_name(file_type(status->st_mode)));
+    lua_setfield(L, -2, "type");
+    set_integer(L, "size", status->st_size);
+    set_integer(L, "mode", status->st_mode & 07777);
+    set_integer(L, "dev", status->st_dev);
+    set_integer(L, "ino", status->st_ino);
+    lua_pushnumber(L, (double)status->st_mtim.tv_sec * 1e3 + (double)status->st_mtim.tv_nsec / 1e6);
+    lua_setfield(L, -2, "mtimeMs");
+}
+
 void check_no_more(lua_State *L, int count) {
     for (int arg = count + 1; arg <= lua_gettop(L); arg++) {
         luaL_argcheck(L, !lua_isfunction(L, arg), arg,
                       "it takes no callback: await the promise that it returns, or use :andThen");
-        luaL_argcheck(L, !lua_istable(L, arg) && lua_type(L, arg) != LUA_TSTRING, arg,
-                      "it takes no such argument or option");
+        bool is_index = arg == 2 && lua_isinteger(L, arg);
+        luaL_argcheck(L, lua_isnil(L, arg) || is_index, arg, "it takes no such argument or option");
     }
 }
 

@@ -18,8 +18,11 @@ void describe_system_error(char message[SYSTEM_ERROR_SIZE], int error, const cha
 // Makes the error on top of the stack one that is reported, but never stops the program.
 void make_nonfatal(lua_State *L);
 
-// Raises if a callback, options or text follow the `count` arguments that a function takes. Numbers
-// pass, such as the index that Promise.map adds.
+// Pushes the table that `stat` gives.
+void push_stat(lua_State *L, const uv_stat_t *status);
+
+// Raises if anything but nil follows the `count` arguments that a function takes. Only an integer
+// in second place passes, since Promise.map adds an index there.
 void check_no_more(lua_State *L, int count);
 
 // A string argument for the system, which would cut it short at a zero byte.

@@ -37,7 +37,12 @@ uv_file file_copy_named_descriptor(const char *path, bool writes);
 // had no writer yet is not, though a read would find its end.
 bool file_wait_for_input(uv_file file, int ms);
 
-void file_seek(uv_file file, int64_t offset);
+// As lseek, but a failure is one of libuv's negative codes.
+int64_t file_seek(uv_file file, int64_t offset, int whence);
+
+// Whether `path` is a pipe, a terminal or another device, for which a call may wait without end.
+// It does not open the path, as the other end would notice.
+bool file_may_wait(const char *path);
 
 // Keeps a writeFile apart from the other whole-file calls on that file, in any thread or process,
 // until `file` is closed. It never waits for the locks of other programs.
@@ -45,7 +50,7 @@ void file_take_turn(uv_file file, bool writes);
 
 // Reads a file of up to `room` bytes if that cannot block, and returns its size; else 0. That
 // spares it the trip to the thread pool, which costs several times as much as the read. Even a
-// turn costs a fifth more, so without `takes_turn` it only looks for a writer afterwards.
-size_t file_read_cached(const char *path, char *into, size_t room, bool takes_turn);
+// turn costs a fifth more, so it only looks for a writer afterwards.
+size_t file_read_cached(const char *path, char *into, size_t room);
 
 #endif

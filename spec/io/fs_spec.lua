@@ -371,6 +371,20 @@ function TestIoFiles.testACallbackOrAnOptionTooManyIsAnErrorAtTheCallersLine()
     "lstat('a', print)",
     "mkdir('a', print)",
     "rename('a', 'b', print)",
+    "rename('a', 'b', true)",
+    "stat('a', false)",
+    "writeFile('a', 'x', 384)",
+    "writeFile('a', 'x', nil, 384)",
+    "writeFile('a', 'x', { mode = 600 })",
+    "appendFile('a', 'x', { atomic = true })",
+    "open('a', 'w', 384)",
+    "open('a', 'r', { mode = 384 })",
+    "mkdir('a', 448)",
+    "chmod('a')",
+    "chmod('a', 'u+x')",
+    "chmod('a', 1 << 32)",
+    "copyFile('a', 'b', 8)",
+    "symlink('a', 'b', 'hard')",
   }) do
     local chunk = assert(load("local fs = ...\nfs." .. call, "=caller"))
     lu.assertErrorMsgMatches("caller:2: bad argument.*", chunk, fs)
@@ -404,4 +418,114 @@ function TestIoFiles.testAFailureAfterATimeOutIsReportedUnlessItIsAwaitedAgain()
   lu.assertEquals(status, 1)
   local results = { shell.run({ source = source, cwd = dir, args = { "again" } }) }
   lu.assertEquals(results, { "ETIMEDOUT\nEPIPE\n", "", 0 })
+end
+
+function TestIoFiles.testAFunctionOfOnePathSuitsPromiseMap()
+  local dir = shell.tempdir()
+  local path = shell.write(dir .. "/a", "text")
+  lu.assertEquals(await(Promise.map({ path }, fs.readFile)), { "text" })
+  lu.assertEquals(await(Promise.map({ dir }, fs.readdir)), { { "a" } })
+end
+
+function TestIoFiles.testErrorsHaveTheMethodsOfAString()
+  local err = rejects("ENOENT", fs.stat("no such file"))
+  lu.assertEquals({ err:match("^(%u+): (%a+)") }, { "ENOENT", "no" })
+  lu.assertEquals({ err:find("stat", 1, true) }, { err.message:find("stat", 1, true) })
+  lu.assertNil(err.cause)
+  local late = rejects("ETIMEDOUT", Promise.withResolvers():timeout(1))
+  lu.assertEquals(late:sub(1, 10):lower(), "etimedout:")
+end
+
+local function modeOf(path) return ("%o"):format(await(fs.stat(path)).mode) end
+
+function TestIoFiles.testModesAreForNewFiles()
+  shell.skip_on("windows", "it has no modes")
+  local dir, private = shell.tempdir(), { mode = "600" }
+  await(fs.writeFile(dir .. "/a", "", private))
+  await(fs.appendFile(dir .. "/b", "", { mode = tonumber("600", 8) }))
+  await(fs.open(dir .. "/c", "wx", private)):close()
+  await(fs.writeFile(dir .. "/d", "", { mode = "600", atomic = true }))
+  for _, name in ipairs({ "/a", "/b", "/c", "/d" }) do
+    lu.assertEquals(modeOf(dir .. name), "600")
+  end
+  await(fs.chmod(dir .. "/a", "775"))
+  await(fs.writeFile(dir .. "/a", "", private))
+  await(fs.writeFile(dir .. "/a", "", { mode = "600", atomic = true }))
+  lu.assertEquals(modeOf(dir .. "/a"), "775")
+  await(fs.mkdir(dir .. "/e/f", { mode = "700", recursive = true }))
+  lu.assertEquals({ modeOf(dir .. "/e"), modeOf(dir .. "/e/f") }, { "700", "700" })
+end
+
+function TestIoFiles.testAnAtomicWriteReplacesTheFile()
+  local dir = shell.tempdir()
+  local path = dir .. "/" .. ("n"):rep(shell.system == "windows" and 9 or 255)
+  await(fs.writeFile(path, "old", { atomic = true }))
+  local old = await(fs.stat(path))
+  await(fs.writeFile(path, "new", { atomic = true }))
+  lu.assertNotEquals(await(fs.stat(path)).ino, old.ino)
+  lu.assertEquals({ shell.read(path), #await(fs.readdir(dir)) }, { "new", 1 })
+  rejects("EISDIR", fs.writeFile(dir, "x", { atomic = true }))
+  rejects("ENOENT", fs.writeFile(dir .. "/no/file", "x", { atomic = true }))
+end
+
+function TestIoFiles.testAnAtomicWriteKeepsLinksAndLeavesNothingIfItFails()
+  shell.skip_on("windows", "it sets a limit on the size of files")
+  local dir = shell.tempdir()
+  sh("mkdir sub; ln -s ../real sub/link; ln -s sub/link first", dir)
+  local out = shell.exec(
+    "ulimit -f 8; "
+      .. support.command([[
+    local fs, atomic = require("loophost.fs"), { atomic = true }
+    for _, text in ipairs({ "made", "kept" }) do await(fs.writeFile("first", text, atomic)) end
+    local failed = fs.writeFile("first", ("x"):rep(1e5), atomic)
+    await(fs.writeFile("/dev/stdout", select(2, pcall(await, failed)).code, atomic))]]),
+    { cwd = dir }
+  )
+  lu.assertEquals({ out, shell.read(dir .. "/real") }, { "EFBIG", "kept" })
+  local names = await(fs.readdir(dir, { recursive = true }))
+  lu.assertEquals(names, { "first", "real", "sub", "sub/link" })
+end
+
+function TestIoFiles.testCopyFile()
+  local dir = shell.tempdir()
+  local from, to = shell.write(dir .. "/from", ALL_BYTES), shell.write(dir .. "/to", "old")
+  rejects("EEXIST", fs.copyFile(from, to, 1))
+  rejects("EISDIR", fs.copyFile(dir, to))
+  lu.assertStrContains(rejects("ENOENT", fs.copyFile("none", to)).message, "'none' to '" .. to)
+  lu.assertEquals(shell.read(to), "old")
+  await(fs.copyFile(from, to))
+  lu.assertEquals(shell.read(to), ALL_BYTES)
+end
+
+function TestIoFiles.testLinks()
+  shell.skip_on("windows", "Wine makes no links")
+  local dir = await(fs.realpath(shell.tempdir()))
+  sh("mkdir real; touch real/file; mkfifo pipe", dir)
+  await(fs.symlink("real", dir .. "/link"))
+  rejects("EEXIST", fs.symlink("real", dir .. "/link", "dir"))
+  lu.assertEquals(await(fs.readlink(dir .. "/link")), "real")
+  rejects("EINVAL", fs.readlink(dir))
+  lu.assertEquals(await(fs.realpath(dir .. "/link/./file")), dir .. "/real/file")
+  rejects("ENOTSUP", fs.copyFile(dir .. "/real/file", dir .. "/pipe"))
+  local names = await(fs.readdir(dir, { recursive = true }))
+  lu.assertEquals(names, { "link", "pipe", "real", "real/file" })
+end
+
+function TestIoFiles.testATemporaryTree()
+  local prefix = shell.tempdir() .. "/job-"
+  local dir = await(fs.mkdtemp(prefix))
+  lu.assertEquals({ dir:sub(1, -7), #dir }, { prefix, #prefix + 6 })
+  lu.assertNotEquals(await(fs.mkdtemp(prefix)), dir)
+  fs.mkdir(dir .. "/a/b", { recursive = true })
+  for _, name in ipairs({ "/a/b/c", "/a.txt", "/z" }) do
+    fs.writeFile(dir .. name, "")
+  end
+  local names = await(fs.readdir(dir .. "/", { recursive = true }))
+  lu.assertEquals(names, { "a", "a.txt", "a/b", "a/b/c", "z" })
+  for _ = 1, 2 do
+    await(fs.remove(dir, { recursive = true, force = true }))
+  end
+  await(fs.remove(dir, { force = true }))
+  rejects("ENOENT", fs.remove(dir))
+  rejects("ENOENT", fs.readdir(dir, { recursive = true }))
 end

@@ -17,11 +17,11 @@ TestIoLosses = support.suite()
 
 function TestIoLosses.testAStreamThatIsSpentGivesItsDescriptorBack()
   shell.skip_on("windows", "it has no list of descriptors")
-  local leaked, file = support.watchDescriptors(), await(fs.open(support.script("text")))
+  local leaked = support.watchDescriptors()
   local child, a, b = await(process.spawn({ "echo" }, { stdout = "pipe" })), pair()
   a:shutdown()
   b:shutdown()
-  local streams = { file, child.stdout, a, b }
+  local streams = { child.stdout, a, b }
   for _, stream in ipairs(streams) do
     await(stream:readAll())
   end

@@ -35,6 +35,28 @@ static int join_error(lua_State *L) {
     return 1;
 }
 
+// The upvalue is a function of the string library.
+static int call_on_text(lua_State *L) {
+    luaL_checkany(L, 1);
+    luaL_tolstring(L, 1, NULL);
+    lua_replace(L, 1);
+    lua_pushvalue(L, lua_upvalueindex(1));
+    lua_insert(L, 1);
+    lua_call(L, lua_gettop(L) - 1, LUA_MULTRET);
+    return lua_gettop(L);
+}
+
+// Lua code expects an error to be a string, so err:match(...) means tostring(err):match(...).
+static int find_string_method(lua_State *L) {
+    lua_settop(L, 2);
+    lua_pushliteral(L, "");
+    if (luaL_getmetafield(L, -1, "__index") != LUA_TTABLE) return 0;
+    lua_pushvalue(L, 2);
+    if (lua_rawget(L, -2) != LUA_TFUNCTION) return 0;
+    lua_pushcclosure(L, call_on_text, 1);
+    return 1;
+}
+
 void push_error(Runtime *rt, lua_State *L, const char *code, const char *message) {
     lua_createtable(L, 0, 2);
     lua_pushstring(L, code);
@@ -67,9 +89,15 @@ static void keep_lua_messages(Runtime *rt, lua_State *L) {
 }
 
 void errors_open(Runtime *rt, lua_State *L) {
-    static const luaL_Reg metamethods[] = {
-        {"__tostring", error_to_string}, {"__concat", join_error}, {NULL, NULL}};
+    static const luaL_Reg metamethods[] = {{"__tostring", error_to_string},
+                                           {"__concat", join_error},
+                                           {"__index", find_string_method},
+                                           {NULL, NULL}};
     runtime_add_class(rt, L, SHELF_ERROR_META, "Error", NULL, metamethods);
+    // The errors of I/O have a text of their own, and take the other metamethods from here.
+    lua_newtable(L);
+    luaL_setfuncs(L, metamethods + 1, 0);
+    lua_setfield(L, LUA_REGISTRYINDEX, "loophost.textlike");
     push_error(rt, L, "ECANCELED", "the work was cancelled");
     shelf_set(rt, L, SHELF_CANCELLATION);
     // Made now, because reporting an error must not allocate.

@@ -65,7 +65,15 @@ bool file_wait_for_input(uv_file file, int ms) {
     return poll(&(struct pollfd){.fd = file, .events = POLLIN}, 1, ms) > 0;
 }
 
-void file_seek(uv_file file, int64_t offset) { lseek(file, (off_t)offset, SEEK_SET); }
+int64_t file_seek(uv_file file, int64_t offset, int whence) {
+    off_t position = lseek(file, (off_t)offset, whence);
+    return position < 0 ? -errno : position;
+}
+
+bool file_may_wait(const char *path) {
+    struct stat status;
+    return stat(path, &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode);
+}
 
 #ifdef F_OFD_SETLK
 // The lock is on one byte far past any content, which tells it from those of other programs.
@@ -99,22 +107,21 @@ static size_t cached_size(const char *path) {
     return is_local && file.stx_size < SIZE_MAX ? (size_t)file.stx_size : 0;
 }
 
-size_t file_read_cached(const char *path, char *into, size_t room, bool takes_turn) {
+size_t file_read_cached(const char *path, char *into, size_t room) {
     size_t size = descriptor_named(path) < 0 ? cached_size(path) : 0;
     int fd = size > 0 && size <= room ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
     if (fd < 0) return 0;
     struct flock ours = turn(false);
     char more; // shows if it has grown
     struct iovec space[] = {{into, size}, {&more, 1}};
-    bool is_whole = (!takes_turn || fcntl(fd, F_OFD_SETLK, &ours) == 0) &&
-                    preadv2(fd, space, 2, 0, RWF_NOWAIT) == (ssize_t)size &&
-                    (takes_turn || (fcntl(fd, F_OFD_GETLK, &ours) == 0 && ours.l_type == F_UNLCK));
+    bool is_whole = preadv2(fd, space, 2, 0, RWF_NOWAIT) == (ssize_t)size &&
+                    fcntl(fd, F_OFD_GETLK, &ours) == 0 && ours.l_type == F_UNLCK;
     close(fd);
     return is_whole ? size : 0;
 }
 #else
-size_t file_read_cached(const char *path, char *into, size_t room, bool takes_turn) {
-    (void)path, (void)into, (void)room, (void)takes_turn;
+size_t file_read_cached(const char *path, char *into, size_t room) {
+    (void)path, (void)into, (void)room;
     return 0;
 }
 #endif

@@ -21,7 +21,17 @@ bool file_wait_for_input(uv_file file, int ms) {
     return true;
 }
 
-void file_seek(uv_file file, int64_t offset) { _lseeki64(file, offset, SEEK_SET); }
+int64_t file_seek(uv_file file, int64_t offset, int whence) {
+    if (GetFileType(uv_get_osfhandle(file)) != FILE_TYPE_DISK) return UV_ESPIPE;
+    int64_t position = _lseeki64(file, offset, whence);
+    return position < 0 ? UV_EINVAL : position;
+}
+
+// A stat would connect to a named pipe, so the name must tell.
+bool file_may_wait(const char *path) {
+    bool is_device = strspn(path, FILE_SEPARATORS) == 2 && path[2] == '.';
+    return is_device || strncmp(path, "/dev/std", strlen("/dev/std")) == 0;
+}
 
 // The lock is on one byte far past any content, so it stops nobody's reads or writes.
 void file_take_turn(uv_file file, bool writes) {
@@ -29,7 +39,7 @@ void file_take_turn(uv_file file, bool writes) {
     LockFileEx(uv_get_osfhandle(file), writes ? LOCKFILE_EXCLUSIVE_LOCK : 0, 0, 1, 0, &place);
 }
 
-size_t file_read_cached(const char *path, char *into, size_t room, bool takes_turn) {
-    (void)path, (void)into, (void)room, (void)takes_turn;
+size_t file_read_cached(const char *path, char *into, size_t room) {
+    (void)path, (void)into, (void)room;
     return 0;
 }

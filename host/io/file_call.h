@@ -1,0 +1,66 @@
+// One call of loophost.fs, from its start to the settling of its promise.
+#ifndef IO_FILE_CALL_H
+#define IO_FILE_CALL_H
+
+#include "io/file_queue.h"
+#include "io/job.h"
+
+typedef struct Call Call;
+
+// What a script has passed.
+typedef struct CallArguments {
+    const char *path;
+    const char *data; // the content, or a second path with its zero byte; or NULL
+    size_t size;
+    int mode;    // permissions
+    int flags;   // libuv's, for an open, a copy or a link
+    int options; // a bit for each that is true
+} CallArguments;
+
+typedef struct CallType {
+    IoJobType job; // from CALL_JOB
+    // Reads the arguments after the path, and raises if one is wrong. Optional.
+    void (*read)(lua_State *L, CallArguments *arguments);
+    int (*work)(Call *call);                // in the pool; returns 0 or an error
+    void (*push)(lua_State *L, Call *call); // the result, if there is one
+    int arguments;                          // how many it takes, with the table of options
+    int options;                            // a bit for each that it takes
+    int traits;                             // of CallTraits
+    int split_turns; // for a whole file: the turns that it takes under lh_splits_file_calls
+} CallType;
+
+enum CallTraits {
+    CALL_OPENS = 1,     // it opens its path, which may be a pipe's
+    CALL_BRIEF = 2,     // it is one system call that reads
+    CALL_TWO_PATHS = 4, // its data is a second path, which its errors name too
+    CALL_CACHED = 8,    // it reads a whole file, and may find that in the kernel's cache
+};
+
+struct Call {
+    IoJob job;
+    FileWork work;
+    Bytes path;
+    Bytes data; // the second argument, or the result
+    int mode, flags, options;
+    uv_file file; // or -1
+    int system_calls, turns_taken;
+    bool shared, is_told;
+    uv_stat_t status;
+    atomic_bool abandoned;
+};
+
+// A call that changes files has no `cancel`: it runs to its end, even if nobody waits for it.
+#define CALL_JOB(name, on_cancel)                                                                  \
+    {                                                                                              \
+        .what = (name), .size = sizeof(Call), .run = call_settle, .cancel = (on_cancel),           \
+        .stop = call_stop, .destroy = call_destroy                                                 \
+    }
+
+void call_settle(lua_State *L, IoJob *job);
+void call_stop(IoJob *job);
+void call_destroy(IoJob *job);
+
+// Pushes the call's promise.
+void call_start(lua_State *L, Backend *io, const CallType *type, const CallArguments *arguments);
+
+#endif
