@@ -128,6 +128,13 @@ static int method_close(lua_State *L) {
     return 1;
 }
 
+static int method_abort(lua_State *L) {
+    Stream *stream = check_alone(L);
+    stream->is_cut = true;
+    if (!stream->closed) stream_abandon(stream, UV_ECANCELED);
+    return 0;
+}
+
 static int meta_close(lua_State *L) {
     stream_close(object_check(L, &stream_class));
     return 0;
@@ -148,6 +155,7 @@ static const luaL_Reg methods[] = {{"read", stream_method_read},
                                    {"stat", method_stat},
                                    {"shutdown", method_shutdown},
                                    {"close", method_close},
+                                   {"abort", method_abort},
                                    {"remoteAddress", method_remote_address},
                                    {NULL, NULL}};
 

@@ -33,6 +33,9 @@ function stream:shutdown() end
 ---@return loophost.Promise
 function stream:close() end
 
+---Closes at once, as a cancel of its scope would, and a TCP peer always gets `"ECONNRESET"`.
+function stream:abort() end
+
 ---The other end of a connected socket.
 ---@return string? host Or the path of a Unix socket.
 ---@return integer? port
