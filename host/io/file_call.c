@@ -20,23 +20,24 @@ static Call *call_of(FileWork *work) {
 static void name_both_paths(Call *call) {
     static const char joint[] = "' to '";
     Bytes *from = &call->path, *to = &call->data;
-    if (!bytes_reserve(from, sizeof joint + to->size)) return;
+    if (to->size == 0 || !bytes_reserve(from, sizeof joint + to->size)) return;
     from->size--;
     bytes_append(from, joint, sizeof joint - 1);
     bytes_append(from, to->memory, to->size);
 }
 
-static void call_work(FileWork *work) {
+static int call_work(FileWork *work) {
     Call *call = call_of(work);
     bool skipped = call->abandoned && !is_change(call);
     call->job.error = skipped ? UV_ECANCELED : type_of(call)->work(call);
-    if (call->job.error && type_of(call)->traits & CALL_TWO_PATHS) name_both_paths(call);
+    return call->job.error;
 }
 
 // Every call ends here, on the loop's thread, whether or not its promise is still there. If it is
 // a change, the files now have it.
 static void call_done(FileWork *work) {
     Call *call = call_of(work);
+    if (call->job.error && type_of(call)->traits & CALL_TWO_PATHS) name_both_paths(call);
     job_queue(&call->job, LH_POLL);
     job_unref(call);
 }

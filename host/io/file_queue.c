@@ -14,6 +14,7 @@ typedef struct Runner {
     List link;        // in the queue's `at_pipes`, while it writes to a pipe
     const char *pipe; // that pipe's path
     List followers;   // later writes to it
+    bool is_starved;  // it has stopped for a lack of descriptors
 } Runner;
 
 // It exists only while a runner does.
@@ -73,8 +74,13 @@ static void serve_queue(Runner *runner) {
             untold = 0;
         }
         bool is_pipe = work->opens && file_may_wait(work->opens);
-        if (!is_pipe) work->run(work);
+        int error = is_pipe ? 0 : work->run(work);
         uv_mutex_lock(&queue->lock);
+        if ((error == UV_EMFILE || error == UV_ENFILE) && !work->was_starved) {
+            work->was_starved = runner->is_starved = true;
+            list_add_before(queue->waiting.next, &work->link);
+            return; // with `is_served` still set, so that no runner starts before after_run
+        }
         if (!is_pipe) {
             list_add_before(&queue->finished, &work->link);
         } else if (!work->writes || !follow_writer(queue, work)) {
@@ -138,6 +144,13 @@ static void close_if_idle(FileQueue *queue) {
 static void after_run(uv_work_t *trip, int status) {
     (void)status;
     FileQueue *queue = ((Runner *)trip)->queue;
+    if (((Runner *)trip)->is_starved) {
+        const Backend *io = queue->io;
+        if (io->loop && io->http.close_kept) io->http.close_kept(io->http.data);
+        uv_mutex_lock(&queue->lock);
+        queue->is_served = false;
+        uv_mutex_unlock(&queue->lock);
+    }
     free(trip);
     queue->runners--;
     take_news(&queue->news);

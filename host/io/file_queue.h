@@ -13,14 +13,15 @@ typedef struct FileWork FileWork;
 
 struct FileWork {
     List link;
-    void (*run)(FileWork *work);  // in the pool
+    int (*run)(FileWork *work);   // in the pool; returns 0 or an error
     void (*done)(FileWork *work); // afterwards, on the loop's thread
     const char *opens;            // the path that it opens, which may be a pipe's; or NULL
     bool writes;                  // to that path
     bool is_brief;                // the results before it can wait for it
+    bool was_starved;             // of descriptors, which earns it one more try
 };
 
-// Returns 0, and later calls the work's two functions once each; or returns UV_ENOMEM.
+// Returns 0, and later runs the work and calls its `done`; or returns UV_ENOMEM.
 int file_queue_add(Backend *io, FileWork *work);
 
 #endif

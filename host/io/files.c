@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { ABANDON_CHECK_MS = 20, PIPE_CHUNK = 64 * 1024, MAX_LINKS = 40 };
+enum { ABANDON_CHECK_MS = 20, PIPE_CHUNK = 64 * 1024 };
 
 #define MAX_FILE_SIZE ((uint64_t)1 << 31)
 

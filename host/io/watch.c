@@ -1,5 +1,7 @@
-// A watch follows a name, and not the file that has it now: editors and build tools replace those.
-// So it starts at the folder above, and from there at each folder that the system cannot cover.
+// A watch follows a name, and not the file that has it now: editors and build tools replace files,
+// and deployments swap links. So it watches the *way* to its path, which is each folder that the
+// system passes through to resolve it, and starts over when a name on that way changes. If the path
+// is a folder, it also watches that, and each folder below that the system cannot cover.
 #include "io/watch.h"
 
 #include "io/files.h"
@@ -7,8 +9,11 @@
 #include "io/values.h"
 #include "port/file.h"
 
-#include <search.h>
 #include <string.h>
+
+#if !SYSTEM_WATCHES_TREES
+#include <search.h>
+#endif
 
 // Linux queues 16,384 events, and libuv does not tell when it has dropped more.
 enum { FLOOD = 8192 };
@@ -16,30 +21,35 @@ enum { FLOOD = 8192 };
 typedef struct Watch Watch;
 
 typedef struct Folder {
-    const char *name; // first, so that a pointer to a name is a key among `children`
+    // First, so that a pointer to a name is a key among `children`. It is the folder's own name, or
+    // on the way, that of the entry at which the way goes on.
+    const char *name;
     Watch *watch;
-    void *children; // a tree of tsearch
+    void *children;      // a tree of tsearch
+    struct Folder *next; // on the way
     uv_fs_event_t events;
     uv_fs_t listing;
     int users;   // the handle, and a listing under way
     bool is_new; // what it holds is news
-    char path[]; // with "/." at its end, which libuv then gives as the name of the folder itself
+    bool is_end; // of the way: `name` is the watched file, or a link to it
+    char path[]; // with "/." at its end, which Linux then gives as the name of the folder itself
 } Folder;
 
 struct Watch {
-    Opening opening;  // its anchor is the set of paths that wait in the channel
-    Bytes given;      // the path, as the script wrote it
-    Bytes root;       // its real path
-    Bytes changes;    // paths, each with a zero byte after it
-    Bytes failed;     // the path that job.error is about
-    Folder *top;      // the nearest folder above the root, or the root if there is none
-    Folder *guard;    // the one above that, if only it can tell that `top` is gone; or NULL
-    const char *name; // in `top`, of the root or the way to it; or NULL
-    int channel;      // a reference in the registry, until the channel is closed
+    Opening opening; // its anchor is the set of paths that wait in the channel
+    Bytes given;     // the path, as the script wrote it
+    Bytes absolute;  // the same, from the top of the file system
+    Bytes root;      // its real path; empty while nothing is there
+    Bytes changes;   // paths, each with a zero byte after it
+    Bytes failed;    // the path that job.error is about
+    Folder *way;
+    Folder *tree;        // the root, if that is a folder
+    uv_timer_t *warm_up; // where the system's watches start late
+    int channel;         // a reference in the registry, until the channel is closed
     int listings;
+    int links_left; // while the way is being found
     List link;
     bool recursive;
-    bool is_far; // the root's own folder is gone
 };
 
 static void fail(Watch *watch, int error, const char *path) {
@@ -58,14 +68,14 @@ static char *join(const Folder *folder, const char *name) {
     return path;
 }
 
-// Notes a change at a real path, in the script's own words.
+// Notes a change at a real path below the root, or with NULL at the root, in the script's words.
 static void note(Watch *watch, const char *path) {
-    const char *given = watch->given.memory, *rest = path + strlen(watch->root.memory);
+    const char *given = watch->given.memory, *rest = path ? path + watch->root.size - 1 : "";
     rest += strspn(rest, FILE_SEPARATORS);
     size_t length = strlen(given), size = length + 1 + strlen(rest) + 1;
     char *space = bytes_reserve(&watch->changes, size);
     if (!space) {
-        fail(watch, UV_ENOMEM, path);
+        fail(watch, UV_ENOMEM, given);
         return;
     }
     bool needs_slash = *rest && !strchr(FILE_SEPARATORS, given[length - 1]);
@@ -77,9 +87,31 @@ static void note(Watch *watch, const char *path) {
 
 // ---- Folders ----
 
+// Where the system watches whole trees, a folder has no children. That spares Windows a tsearch.
+#if SYSTEM_WATCHES_TREES
+static Folder *find_child(Folder *folder, const char *name) {
+    return (void)folder, (void)name, NULL;
+}
+static bool add_child(Folder *folder, Folder *child) { return (void)folder, (void)child, false; }
+static void remove_child(Folder *folder, Folder *child) { (void)folder, (void)child; }
+#else
 static int by_name(const void *left, const void *right) {
     return strcmp(*(const char *const *)left, *(const char *const *)right);
 }
+
+static Folder *find_child(Folder *folder, const char *name) {
+    Folder **found = (Folder **)tfind((const void *)&name, &folder->children, by_name);
+    return found ? *found : NULL;
+}
+
+static bool add_child(Folder *folder, Folder *child) {
+    return tsearch(child, &folder->children, by_name) != NULL;
+}
+
+static void remove_child(Folder *folder, Folder *child) {
+    tdelete(child, &folder->children, by_name);
+}
+#endif
 
 static void folder_release(Folder *folder) {
     if (--folder->users > 0) return;
@@ -89,30 +121,12 @@ static void folder_release(Folder *folder) {
 
 static void on_closed(uv_handle_t *handle) { folder_release(handle->data); }
 
-static void drop_child(Folder *folder, const char *name);
-
-static void drop(Folder *folder) {
-    while (folder->children) drop_child(folder, (*(Folder **)folder->children)->name);
+// Stops watching the folder and those below it. `parent` may be NULL.
+static void drop(Folder *parent, Folder *folder) {
+    if (!folder) return;
+    if (parent) remove_child(parent, folder);
+    while (folder->children) drop(folder, *(Folder **)folder->children);
     uv_close((uv_handle_t *)&folder->events, on_closed);
-}
-
-static void drop_child(Folder *folder, const char *name) {
-    Folder **found = (Folder **)tfind((const void *)&name, &folder->children, by_name);
-    if (!found) return;
-    Folder *child = *found;
-    tdelete(child, &folder->children, by_name);
-    drop(child);
-}
-
-static void on_event(uv_fs_event_t *handle, const char *name, int events, int error);
-static void on_listed(uv_fs_t *listing);
-
-static bool is_above(const Folder *folder) {
-    return folder == folder->watch->top && folder->watch->name;
-}
-
-static bool follows_children(const Folder *folder) {
-    return is_above(folder) || (folder->watch->recursive && !SYSTEM_WATCHES_TREES);
 }
 
 // The folder is the first `length` bytes of `path`. It is not watched yet.
@@ -132,43 +146,57 @@ static Folder *folder_new(Watch *watch, const char *path, size_t length, const c
     return folder;
 }
 
-// Below the root, a folder that is gone again, or closed to us, has nothing that a script could
-// read.
+static bool is_missing(int error) { return error == UV_ENOENT || error == UV_ENOTDIR; }
+
+// A folder that is gone again, or closed to us, has nothing that a script could read. Only the
+// folder that a script has just named must be open to it.
 static void check(const Folder *folder, int error) {
-    const Watch *watch = folder->watch;
-    bool is_root = strlen(folder->path) <= watch->root.size + 1 && !is_above(folder);
-    bool is_harmless = error == UV_ENOENT || error == UV_ENOTDIR || error == UV_EACCES;
-    if (error < 0 && (!is_harmless || (is_root && !folder->is_new)))
-        fail(folder->watch, error, is_root ? watch->given.memory : folder->path);
+    Watch *watch = folder->watch;
+    bool is_root = folder == watch->tree;
+    bool is_harmless = is_missing(error) || (error == UV_EACCES && (!is_root || folder->is_new));
+    if (error < 0 && !is_harmless) fail(watch, error, is_root ? watch->given.memory : folder->path);
+}
+
+static void on_tree_event(uv_fs_event_t *handle, const char *name, int events, int error);
+static void on_listed(uv_fs_t *listing);
+
+static bool follows_children(const Watch *watch) {
+    return watch->recursive && !SYSTEM_WATCHES_TREES;
 }
 
 // The listing comes second, so that nothing can slip in between the two.
-static int folder_start(Folder *folder) {
+static void folder_start(Folder *folder, bool is_new) {
     Watch *watch = folder->watch;
-    unsigned flags = watch->recursive && !follows_children(folder) ? UV_FS_EVENT_RECURSIVE : 0;
-    int error = uv_fs_event_start(&folder->events, on_event, folder->path, flags);
-    if (!error && !is_above(folder) && (folder->is_new || follows_children(folder))) {
+    unsigned flags = watch->recursive && SYSTEM_WATCHES_TREES ? UV_FS_EVENT_RECURSIVE : 0;
+    folder->is_new = is_new;
+    int error = uv_fs_event_start(&folder->events, on_tree_event, folder->path, flags);
+    if (!error && (is_new || follows_children(watch))) {
         error = uv_fs_scandir(folder->events.loop, &folder->listing, folder->path, 0, on_listed);
         folder->users += !error;
         watch->listings += !error;
     }
     check(folder, error);
-    return error;
 }
 
 // The name may mean another thing than it did. Links are not followed.
 static void visit(Folder *folder, const char *name, const char *path, bool is_new) {
-    drop_child(folder, name);
+    drop(folder, find_child(folder, name));
     if (!file_has_type(path, false, TYPE_DIRECTORY)) return;
     Folder *child = folder_new(folder->watch, path, strlen(path), name);
     if (!child) return;
-    child->is_new = is_new;
-    if (tsearch(child, &folder->children, by_name)) {
-        folder_start(child);
+    if (add_child(folder, child)) {
+        folder_start(child, is_new);
     } else {
         fail(folder->watch, UV_ENOMEM, path);
-        drop(child);
+        drop(NULL, child);
     }
+}
+
+// Settles the promise of fs.watch, once no later change can be missed.
+static void announce_if_ready(Watch *watch) {
+    bool is_warming = watch->warm_up && uv_is_active((uv_handle_t *)watch->warm_up);
+    if (watch->opening.promise && watch->listings == 0 && !is_warming)
+        job_queue(&watch->opening.job, LH_POLL);
 }
 
 static void on_listed(uv_fs_t *listing) {
@@ -181,120 +209,144 @@ static void on_listed(uv_fs_t *listing) {
             if (!(path = join(folder, entry.name))) break;
             if (folder->is_new) note(watch, path);
             bool may_be_folder = entry.type == UV_DIRENT_DIR || entry.type == UV_DIRENT_UNKNOWN;
-            if (may_be_folder && follows_children(folder) &&
-                !tfind((const void *)&entry.name, &folder->children, by_name))
+            if (may_be_folder && follows_children(watch) && !find_child(folder, entry.name))
                 visit(folder, entry.name, path, folder->is_new);
         }
     }
     uv_fs_req_cleanup(listing);
-    if (--watch->listings == 0 && watch->opening.promise) job_queue(&watch->opening.job, LH_POLL);
+    watch->listings--;
+    announce_if_ready(watch);
     folder_release(folder);
 }
 
-// Shortens `path` until the folder that holds it exists. Returns as path_last_part does.
-static size_t climb(char *path, size_t *start) {
-    for (;;) {
-        size_t end = path_last_part(path, start);
-        if (*start <= 1) return end;
-        char separator = path[*start - 1];
-        path[*start - 1] = '\0';
-        if (!file_has_type(path, true, TYPE_DIRECTORY)) continue;
-        path[*start - 1] = separator;
-        return end;
+// ---- The way ----
+
+static void on_way_event(uv_fs_event_t *handle, const char *name, int events, int error);
+
+// Watches the entry that starts at `start` in `path`, and is its last part.
+static void watch_entry(Watch *watch, const char *path, size_t start, bool is_end) {
+    bool is_dots = strcmp(path + start, ".") == 0 || strcmp(path + start, "..") == 0;
+    // On macOS, a watch on "/" would have to sift the changes of the whole disk.
+    if (is_dots || start == 0 || (SYSTEM_WATCHES_TREES && start == 1 && !is_end)) return;
+    Folder *folder = folder_new(watch, path, start - 1, path + start);
+    if (!folder) return;
+    folder->is_end = is_end;
+    folder->next = watch->way;
+    watch->way = folder;
+    int error = uv_fs_event_start(&folder->events, on_way_event, folder->path, 0);
+    // A folder above that we may not read is passed over, unless only it can tell of the file.
+    bool is_needed = is_end && !file_has_type(path, true, TYPE_DIRECTORY) && error == UV_EACCES;
+    bool is_scarce = error == UV_ENOSPC || error == UV_EMFILE || error == UV_ENOMEM;
+    if (is_scarce || (is_needed && watch->opening.promise)) fail(watch, error, watch->given.memory);
+}
+
+// Watches each entry of `path` after its first `known` bytes, and the way of each that is a link.
+// An entry is looked at only once it is watched, so no change slips in between. `is_whole` says
+// that the watched path ends where this one does.
+static void watch_way(Watch *watch, char *path, size_t known, bool is_whole) {
+    for (size_t end = known;;) {
+        size_t start = end + strspn(path + end, FILE_SEPARATORS);
+        end = start + strcspn(path + start, FILE_SEPARATORS);
+        if (start == end) return;
+        bool is_end = is_whole && !path[end + strspn(path + end, FILE_SEPARATORS)];
+        char separator = path[end];
+        path[end] = '\0';
+        watch_entry(watch, path, start, is_end);
+        Bytes target = {0};
+        int error = watch->links_left > 0 ? path_follow_link(path, &target) : UV_ELOOP;
+        if (!error) {
+            watch->links_left--;
+            watch_way(watch, target.memory, strncmp(target.memory, path, start) ? 0 : start,
+                      is_end);
+        }
+        bytes_free(&target);
+        path[end] = separator;
+        if (error == UV_ENOENT && !FILE_HAS_DRIVES) return; // a network share's server is no file
     }
 }
 
 static void drop_all(Watch *watch) {
-    if (watch->top) drop(watch->top);
-    if (watch->guard) drop(watch->guard);
-    watch->top = watch->guard = NULL;
+    for (; watch->way; watch->way = watch->way->next) drop(NULL, watch->way);
+    drop(NULL, watch->tree);
+    watch->tree = NULL;
+    bytes_free(&watch->root);
 }
 
-static void on_guard_event(uv_fs_event_t *handle, const char *name, int events, int error);
-
-// `top` is the first `length` bytes of `way`. The watch can do without a guard.
-static void start_guard(Watch *watch, char *way, size_t length) {
-    char separator = way[length];
-    way[length] = '\0';
-    size_t start;
-    path_last_part(way, &start);
-    watch->guard = start > 0 ? folder_new(watch, way, start - 1, way + start) : NULL;
-    if (watch->guard)
-        uv_fs_event_start(&watch->guard->events, on_guard_event, watch->guard->path, 0);
-    way[length] = separator;
+static void on_warm(uv_timer_t *timer) {
+    Watch *watch = timer->data;
+    if (!watch->opening.promise) note(watch, NULL); // it may have changed unheard
+    announce_if_ready(watch);
 }
 
-static int start_at_top(Watch *watch, bool is_new) {
+// Watches what the path means now.
+static void find_all(Watch *watch, bool is_new) {
     drop_all(watch);
-    char *way = strdup(watch->root.memory);
-    size_t start = 0, end = way ? climb(way, &start) : 0;
-    watch->top = way ? folder_new(watch, way, start > 0 ? start - 1 : end, way + start) : NULL;
-    watch->name = watch->top && start > 0 ? watch->top->name : NULL;
-    watch->is_far = way && strcmp(way, watch->root.memory) != 0;
-    if (watch->name && !WATCH_HEARS_OF_ITSELF) start_guard(watch, way, start - 1);
-    int error = watch->top ? folder_start(watch->top) : UV_ENOMEM;
-    // The way may have changed while nothing watched it.
-    bool is_stale = watch->name && ((is_new && error == UV_ENOENT) ||
-                                    (watch->is_far && file_has_type(way, true, TYPE_DIRECTORY)));
-    free(way);
-    if (is_stale) return start_at_top(watch, is_new);
-    if (watch->name && !watch->is_far) visit(watch->top, watch->name, watch->root.memory, is_new);
-    return watch->top && watch->top->children ? 0 : error; // a folder can do without the one above
+    watch->links_left = MAX_LINKS;
+    watch_way(watch, watch->absolute.memory, 0, true);
+    if (watch->warm_up) uv_timer_start(watch->warm_up, on_warm, WATCH_DELAY_MS, 0);
+    int error = path_resolve(watch->absolute.memory, &watch->root);
+    if (error == UV_ENOMEM) fail(watch, error, watch->given.memory);
+    if (error) return;
+    char *root = watch->root.memory;
+    // Where letter case does not count, events spell names as the real path does.
+    if (FILE_NAMES_MAY_VARY) watch_way(watch, root, 0, true);
+    if (!file_has_type(root, true, TYPE_DIRECTORY)) return;
+    watch->tree = folder_new(watch, root, strlen(root), "");
+    if (watch->tree) folder_start(watch->tree, is_new);
 }
 
-// Events may have been lost, or the way to the root has changed.
+// The way has changed, or events may have been lost.
 static void start_over(Watch *watch) {
-    note(watch, watch->root.memory);
-    if (watch->name && start_at_top(watch, true) == UV_ENOMEM)
-        fail(watch, UV_ENOMEM, watch->given.memory);
+    bool was_there = watch->root.size > 0;
+    find_all(watch, true);
+    if (was_there || watch->root.size > 0) note(watch, NULL);
 }
 
-// Windows may keep a removed folder until its watch is closed. By its version, libuv then gives an
-// error, or the whole path as the name.
-static bool tells_of_removal(const char *name, int error) {
-    return FILE_HAS_DRIVES &&
-           (error == UV_EPERM || (name && (*name == '\\' || strstr(name, ":\\"))));
-}
+// ---- Events ----
 
-static void on_guard_event(uv_fs_event_t *handle, const char *name, int events, int error) {
-    Folder *guard = handle->data;
-    bool is_removed = tells_of_removal(name, error);
-    if (error && !is_removed)
-        uv_fs_event_stop(handle);
-    else if (is_removed || !name || (events == UV_RENAME && strcmp(name, guard->name) == 0))
-        start_over(guard->watch);
-}
-
-static void on_event(uv_fs_event_t *handle, const char *name, int events, int error) {
-    Folder *folder = handle->data;
-    Watch *watch = folder->watch;
-    if (watch->name && tells_of_removal(name, error)) {
-        start_over(watch);
-        return;
-    }
-    if (error) {
-        check(folder, error);
-        return;
-    }
+// Starts over if the event does not say what has changed, and then returns true.
+static bool is_vague(Watch *watch, const char *name, int error) {
     Backend *io = watch->opening.job.io;
     if (++io->watch_events == FLOOD) {
         for (List *link = io->watches.next; link != &io->watches; link = link->next)
             start_over(LINKED(Watch, link));
-        return;
+        return true;
     }
-    bool is_itself = name && strcmp(name, ".") == 0;
-    bool is_on_way = name && is_above(folder) && strcmp(name, watch->name) == 0;
-    if (!name ||
-        (is_above(folder) && events == UV_RENAME && (is_itself || (is_on_way && watch->is_far)))) {
+    // Windows may keep a removed folder until its watch is closed. By its version, libuv then gives
+    // an error, or the whole path as the name.
+    bool is_removed =
+        FILE_HAS_DRIVES && (error == UV_EPERM || (name && (*name == '\\' || strstr(name, ":\\"))));
+    if (!is_removed && (name || error)) return false;
+    start_over(watch);
+    return true;
+}
+
+static void on_way_event(uv_fs_event_t *handle, const char *name, int events, int error) {
+    const Folder *folder = handle->data;
+    Watch *watch = folder->watch;
+    if (is_vague(watch, name, error)) return;
+    if (error) uv_fs_event_stop(handle);
+    if (error || strcmp(name, folder->name) != 0) return;
+    if (events == UV_RENAME)
         start_over(watch);
-        return;
-    }
-    if (is_above(folder) ? !is_on_way || watch->is_far : is_itself) return;
-    if (is_above(folder) && folder->children && events != UV_RENAME) return; // only its time
-    char *path = join(folder, name);
+    else if (folder->is_end && !watch->tree) // of a folder, only the time has changed
+        note(watch, NULL);
+}
+
+static void on_tree_event(uv_fs_event_t *handle, const char *name, int events, int error) {
+    Folder *folder = handle->data;
+    Watch *watch = folder->watch;
+    if (is_vague(watch, name, error)) return;
+    check(folder, error);
+    // What happens to the folder itself is heard by the one above it.
+    char *path = error || strcmp(name, ".") == 0 ? NULL : join(folder, name);
     if (!path) return;
-    note(watch, path);
-    if (events == UV_RENAME && follows_children(folder)) visit(folder, name, path, true);
+    // A name that may mean the folder is told as a change of the folder, which covers both.
+    uv_stat_t status;
+    bool may_be_itself = WATCH_NAMES_ITSELF && file_stat(path, false, &status) != 0 &&
+                         strcmp(name, strrchr(watch->root.memory, '/') + 1) == 0;
+    note(watch, may_be_itself ? NULL : path);
+    if (events == UV_RENAME && follows_children(watch)) visit(folder, name, path, true);
     free(path);
 }
 
@@ -387,24 +439,35 @@ static void watch_stop(IoJob *job) {
     Watch *watch = (Watch *)job;
     list_leave(&watch->link);
     drop_all(watch);
+    handle_close(watch->warm_up);
+    watch->warm_up = NULL;
     bytes_free(&watch->changes);
 }
 
 static void watch_destroy(IoJob *job) {
     Watch *watch = (Watch *)job;
     bytes_free(&watch->given);
-    bytes_free(&watch->root);
+    bytes_free(&watch->absolute);
     bytes_free(&watch->failed);
 }
 
-static int find_root(Watch *watch, const char *path) {
-    uv_fs_t request;
-    int error = uv_fs_realpath(NULL, &request, path, NULL);
-    if (!error && !(bytes_append(&watch->root, request.ptr, strlen(request.ptr) + 1) &&
-                    bytes_append(&watch->given, path, strlen(path) + 1)))
-        error = UV_ENOMEM;
-    uv_fs_req_cleanup(&request);
-    return error;
+// A path that is missing is waited for; one that cannot come to be, such as "", is an error.
+static int take_path(Watch *watch, const char *path) {
+    uv_stat_t status;
+    int error = file_stat(path, true, &status);
+    if (error && (error != UV_ENOENT || !*path)) return error;
+    if (!bytes_append(&watch->given, path, strlen(path) + 1)) return UV_ENOMEM;
+    if (WATCH_DELAY_MS > 0) {
+        watch->warm_up = timer_new(watch->opening.job.io, watch);
+        if (!watch->warm_up) return UV_ENOMEM;
+    }
+    Bytes *absolute = &watch->absolute;
+    if (!path_is_absolute(path)) {
+        error = path_resolve(".", absolute);
+        if (error) return error;
+        absolute->memory[absolute->size - 1] = '/';
+    }
+    return bytes_append(absolute, path, strlen(path) + 1) ? 0 : UV_ENOMEM;
 }
 
 void watch_start(lua_State *L, Backend *io, const char *path, bool recursive) {
@@ -432,9 +495,12 @@ void watch_start(lua_State *L, Backend *io, const char *path, bool recursive) {
 
     if (!watch->opening.job.id) return; // a finalizer has cancelled it
     watch->recursive = recursive;
-    int error = find_root(watch, path);
-    if (!error) list_add_before(&io->watches, &watch->link);
-    if (!error) error = start_at_top(watch, false);
-    if (error) fail(watch, error, path);
-    if (watch->listings == 0) job_queue(&watch->opening.job, LH_POLL);
+    int error = take_path(watch, path);
+    if (error) {
+        fail(watch, error, path);
+        return;
+    }
+    list_add_before(&io->watches, &watch->link);
+    find_all(watch, false);
+    announce_if_ready(watch);
 }

@@ -14,18 +14,26 @@
 #define FILE_HAS_DRIVES false
 #endif
 
-// Whether UV_FS_EVENT_RECURSIVE works.
+// How many symbolic links one path may pass through.
+enum { MAX_LINKS = 40 };
+
+// Whether UV_FS_EVENT_RECURSIVE works; whether a file has names that differ in letter case.
 #if defined _WIN32 || defined __APPLE__
-#define SYSTEM_WATCHES_TREES true
+#define SYSTEM_WATCHES_TREES 1
+#define FILE_NAMES_MAY_VARY true
 #else
-#define SYSTEM_WATCHES_TREES false
+#define SYSTEM_WATCHES_TREES 0
+#define FILE_NAMES_MAY_VARY false
 #endif
 
-// Whether a folder's watch is sure to hear that the folder itself is moved or removed.
-#ifdef _WIN32
-#define WATCH_HEARS_OF_ITSELF false
+// How long a new watch may be deaf, and whether it tells of the folder itself by its base name
+// rather than by ".". FSEvents does, and starts its stream later, on another thread.
+#ifdef __APPLE__
+#define WATCH_DELAY_MS 100
+#define WATCH_NAMES_ITSELF true
 #else
-#define WATCH_HEARS_OF_ITSELF true
+#define WATCH_DELAY_MS 0
+#define WATCH_NAMES_ITSELF false
 #endif
 
 // If `path` names a descriptor of this process, as /dev/stdout and /dev/fd/3 do, returns a copy of

@@ -1,3 +1,4 @@
+local fs = require("loophost.fs")
 local lu = require("luaunit")
 local net = require("loophost.net")
 local process = require("loophost.process")
@@ -28,6 +29,56 @@ function TestIoExamples.testChat()
   server:kill()
   local exit = shell.system == "windows" and { signal = "SIGTERM" } or { status = 0 }
   lu.assertEquals(await(server:wait()), exit)
+end
+
+function TestIoExamples.testTheFollowerLosesAndDoublesNothing()
+  shell.skip_on("windows", "Wine's watch misses a file that is renamed")
+  local dir = shell.tempdir()
+  local log, copy, written, rotations = dir .. "/log", dir .. "/copy", "", 0
+  local argv = { shell.executable, FOLDER .. "follow.lua", log, copy }
+  local function append(path)
+    local text = ("%d\n"):format(#written):rep(math.random(300))
+    written = written .. text
+    await(fs.appendFile(path, text))
+  end
+  local function rotate()
+    for age = rotations, 0, -1 do
+      await(fs.rename(age == 0 and log or log .. "." .. age, log .. "." .. age + 1))
+    end
+    rotations = rotations + 1
+    await(fs.writeFile(log, ""))
+    if math.random(2) == 1 then append(log .. ".1") end -- the writer has yet to open the new file
+    if math.random(4) > 1 then append(log) end
+  end
+  local function catchesUp()
+    append(log)
+    support.eventually(function() return await(fs.stat(copy)).size >= #written end)
+    lu.assertTrue(shell.read(copy) == written)
+  end
+
+  math.randomseed(1)
+  shell.write(copy, "")
+  local follower = await(process.spawn(argv)) -- before there is a log
+  catchesUp()
+  for round = 1, 30 do
+    for _ = 1, math.random(6) do
+      append(log)
+      if math.random(4) == 1 then rotate() end
+      await(Promise.delay(math.random(3)))
+    end
+    if round % 5 == 0 then catchesUp() end
+    append(log)
+    follower:kill("SIGKILL")
+    lu.assertEquals(await(follower:wait()), { signal = "SIGKILL" })
+    for _ = 1, math.random(0, 2) do
+      rotate()
+    end
+    follower = await(process.spawn(argv))
+  end
+  catchesUp()
+  await(fs.writeFile(log, "cut\n"))
+  written = written .. "cut\n"
+  support.eventually(function() return shell.read(copy) == written end)
 end
 
 function TestIoExamples.testParallel()

@@ -82,10 +82,12 @@ end
 
 -- The same random calls are made on one of Lua's files, and on a stream with hardly an await.
 function TestIoFileOrder.testRandomCallsGiveWhatLuasFilesGive()
+  local path, modelPath = fileWith(""), fileWith("")
   for seed = 1, 20 do
     math.randomseed(seed)
     local start = ("line\n"):rep(math.random(0, 40))
-    local path, modelPath = fileWith(start), fileWith(start)
+    shell.write(path, start)
+    shell.write(modelPath, start)
     local file, model = await(fs.open(path, "r+")), assert(io.open(modelPath, "r+b"))
     model:setvbuf("no")
     local results, expected = {}, {}

@@ -1,5 +1,4 @@
 -- No descriptor, failure or part of the output is lost in silence.
-local fs = require("loophost.fs")
 local loophost = require("loophost")
 local lu = require("luaunit")
 local net = require("loophost.net")

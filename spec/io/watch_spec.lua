@@ -143,6 +143,66 @@ function TestIoWatch.testAFileSurvivesTheRemovalOfItsFolders()
   end
 end
 
+function TestIoWatch.testAFileThatIsMissingIsWaitedFor()
+  local dir = shell.tempdir()
+  local changes <close> = await(fs.watch(dir .. "/a/b/file"))
+  await(fs.mkdir(dir .. "/a/b", { recursive = true }))
+  await(fs.writeFile(dir .. "/a/b/other", ""))
+  if shell.system ~= "macos" then
+    support.assertRejects("ETIMEDOUT", changes:receive():timeout(50))
+  end
+  await(fs.writeFile(dir .. "/a/b/file", ""))
+  lu.assertEquals(await(changes:receive()), { path = dir .. "/a/b/file" })
+end
+
+function TestIoWatch.testAFolderThatIsMissingIsWaitedFor()
+  local dir = shell.tempdir()
+  local changes <close> = await(fs.watch(dir .. "/new"))
+  fs.mkdir(dir .. "/new")
+  fs.writeFile(dir .. "/new/early", "")
+  lu.assertTrue(upTo(changes, dir .. "/new/early")[dir .. "/new"])
+end
+
+function TestIoWatch.testAFileIsFollowedThroughLinksThatAreSwapped()
+  shell.skip_on("windows", "Wine shows a link as what it leads to")
+  local dir =
+    folder("mkdir v1 v2; touch v1/conf v2/conf other; ln -s v1 data; ln -s data/conf conf")
+  local path = dir .. "/conf"
+  local changes <close> = await(fs.watch(path))
+  local function swap(link, target)
+    fs.symlink(target, dir .. "/next")
+    await(fs.rename(dir .. "/next", dir .. "/" .. link))
+  end
+  for _, change in ipairs({
+    function() sh("echo x >> v1/conf", dir) end,
+    function() swap("data", "v2") end,
+    function() sh("echo x >> v2/conf", dir) end,
+    function() swap("conf", "conf") end, -- a loop
+    function() swap("conf", dir .. "/v1/../other") end,
+    function() sh("echo x >> other", dir) end,
+  }) do
+    change()
+    lu.assertEquals(await(changes:receive()), { path = path })
+    drain(changes)
+  end
+  sh("echo x >> v2/conf; rm data", dir)
+  support.assertRejects("ETIMEDOUT", changes:receive():timeout(50))
+end
+
+function TestIoWatch.testATreeIsFollowedThroughALinkOrAFolderFarAbove()
+  shell.skip_on("windows", "Wine shows a link as what it leads to")
+  local dir = folder("mkdir -p a/b/v1/src a/b/v2/src/sub; ln -s v1 a/b/current")
+  local root = dir .. "/a/b/current/src"
+  local changes <close> = await(fs.watch(root, { recursive = true }))
+  for _, step in ipairs({ "ln -sfn v2 a/b/current", "mv a old; cp -PR old a" }) do
+    sh(step, dir)
+    upTo(changes, root)
+    drain(changes)
+    sh("touch a/b/v2/src/sub/" .. #step, dir)
+    upTo(changes, root .. "/sub/" .. #step)
+  end
+end
+
 function TestIoWatch.testEndsByCloseCancelOrTimeOut()
   local source = [[
     local fs, loophost = require("loophost.fs"), require("loophost")
@@ -161,8 +221,8 @@ function TestIoWatch.testEndsByCloseCancelOrTimeOut()
 end
 
 function TestIoWatch.testBadArguments()
-  local err = support.assertRejects("ENOENT", fs.watch("no such path"))
-  lu.assertStrContains(err.message, "watch 'no such path'")
+  local err = support.assertRejects("ENOENT", fs.watch(""))
+  lu.assertStrContains(err.message, "watch ''")
   lu.assertErrorMsgContains("unknown option 'deep'", fs.watch, ".", { deep = true })
   lu.assertErrorMsgContains("promise", fs.watch, ".", print)
   for _, work in ipairs(loophost.pending()) do

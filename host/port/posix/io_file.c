@@ -18,8 +18,6 @@
 #include <sys/syscall.h>
 #endif
 
-enum { MAX_LINKS = 40 };
-
 static int descriptor_named(const char *path) {
     static const char standard[][12] = {"/dev/stdin", "/dev/stdout", "/dev/stderr"};
     static const char folders[][16] = {"/dev/fd/", "/proc/self/fd/"};

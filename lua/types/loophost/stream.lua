@@ -24,6 +24,24 @@ function stream:readAll() end
 ---@return loophost.Promise # Fulfilled when the system has taken all of it.
 function stream:write(text) end
 
+---@return integer # The bytes that were written, and that the system has yet to take.
+function stream:unsent() end
+
+---Of a file: as Lua's `file:seek`, in order with the reads and writes. If it fails, so do the
+---writes that wait behind it.
+---@param whence? "set"|"cur"|"end" Default `"cur"`.
+---@param offset? integer Default 0.
+---@return loophost.Promise # Of the new position.
+function stream:seek(whence, offset) end
+
+---Of a file.
+---@return loophost.Promise # Fulfilled when the writes before it are on the disk.
+function stream:sync() end
+
+---Of a file, after the writes before it.
+---@return loophost.Promise # Of a `loophost.Stat`.
+function stream:stat() end
+
 ---Sends what was written, and then the end. A socket can still be read.
 ---@return loophost.Promise
 function stream:shutdown() end
