@@ -4,7 +4,7 @@
 #include "bind/base/traceback.h"
 #include "bind/work/work.h"
 #include "kit/tracer_jobs.h"
-#include "kit/tracer_records.h"
+#include "kit/tracer_notes.h"
 
 #define RECENT_ORIGINS 64
 
@@ -34,15 +34,15 @@ static void take_note(Runtime *rt, const Note *note) {
         tracer->recent[slot].queue = job_queue_name(rt, note);
         tracer->recent[slot].job = ++tracer->jobs_run;
     }
-    if (tracer->listens) records_add(rt, rt->shelf, &tracer->records, note);
+    if (tracer->listens) note_record(rt, &tracer->records, note);
 }
 
 // listener, tracer
 static int deliver(lua_State *L) {
     Tracer *tracer = lua_touserdata(L, 2);
-    for (size_t i = 0; i < tracer->records.count && !tracer->records.has_lost; i++) {
+    for (size_t i = 0; i < tracer->records.count && !tracer->records.has_lost;) {
         lua_pushvalue(L, 1);
-        records_push(tracer->rt, L, &tracer->records, i);
+        i = records_push(tracer->rt, L, &tracer->records, i);
         lua_call(L, 1, 0);
     }
     if (tracer->records.has_lost) raise_no_memory(L);
@@ -52,7 +52,7 @@ static int deliver(lua_State *L) {
 static void stop_listening(Tracer *tracer) {
     if (tracer->listens) tracer_unref(tracer->rt);
     tracer->listens = false;
-    if (!tracer->flushing) records_clear(tracer->rt, &tracer->records);
+    if (!tracer->flushing) records_clear(&tracer->records);
 }
 
 static void flush(Runtime *rt, lua_State *L) {
@@ -68,7 +68,7 @@ static void flush(Runtime *rt, lua_State *L) {
     tracer->flushing = true;
     bool succeeded = call_guarded(rt, thread, 2, 0);
     tracer->flushing = false;
-    records_clear(rt, &tracer->records);
+    records_clear(&tracer->records);
     if (succeeded) return;
     stop_listening(tracer);
     lua_xmove(thread, L, 2);
@@ -78,14 +78,15 @@ static void flush(Runtime *rt, lua_State *L) {
 static int collect_tracer(lua_State *L) {
     Tracer *tracer = lua_touserdata(L, 1);
     stop_listening(tracer);
-    records_destroy(tracer->rt, &tracer->records);
+    records_destroy(&tracer->records);
     return 0;
 }
 
 // Making it may run a finalizer that makes one first.
 static Tracer *tracer_of(Runtime *rt, lua_State *L) {
     if (lua_isnil(rt->shelf, SHELF_TRACER)) {
-        *(Tracer *)lua_newuserdatauv(L, sizeof(Tracer), 2) = (Tracer){{take_note, flush}, .rt = rt};
+        *(Tracer *)lua_newuserdatauv(L, sizeof(Tracer), 2) =
+            (Tracer){{take_note, flush}, .rt = rt, .records.memory = &rt->tasks.memory};
         lua_createtable(L, 0, 1);
         lua_pushcfunction(L, collect_tracer);
         lua_setfield(L, -2, "__gc");
@@ -156,6 +157,14 @@ static int here(lua_State *L) {
     return 1;
 }
 
+// clock() -> the current loop's time in microseconds, and how deep in scenarios that loop is.
+static int read_clock(lua_State *L) {
+    Runtime *rt = lua_touserdata(L, lua_upvalueindex(1));
+    lua_pushinteger(L, loop_time(current_loop(rt)));
+    lua_pushinteger(L, loop_depth(rt, current_loop(rt)));
+    return 2;
+}
+
 // running() -> the queue and the origin of the current loop's job; nothing in its main function;
 // false once it has ended and is being cleared away.
 static int running(lua_State *L) {
@@ -178,7 +187,10 @@ static int running(lua_State *L) {
 }
 
 void tracer_open(Runtime *rt, lua_State *L) {
-    static const luaL_Reg functions[] = {
-        {"listen", set_listener}, {"here", here}, {"running", running}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"listen", set_listener},
+                                         {"here", here},
+                                         {"clock", read_clock},
+                                         {"running", running},
+                                         {NULL, NULL}};
     runtime_set_functions(rt, L, functions);
 }

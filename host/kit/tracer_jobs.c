@@ -52,6 +52,7 @@ static const char *describe_reaction(lua_State *L) {
     if (waiter->state != PENDING) return "spent";
     if (role == ROLE_ELEMENT) return "combine";
     if (role == ROLE_NATIVE) return "native";
+    if (role == ROLE_FORWARD) return "follow";
     if (role == ROLE_CLEANUP) return "cleanup";
     if (role != ROLE_FINALLY && role != ROLE_THEN_CATCH &&
         role != (is_fulfilled ? ROLE_THEN : ROLE_CATCH))
@@ -66,8 +67,7 @@ static const char *describe(lua_State *L, Action action) {
     case ACTION_CALL: lua_pushvalue(L, -2); return "call";
     case ACTION_REACT: return describe_reaction(L);
     case ACTION_RESUME:
-        lua_pushvalue(L, -2);
-        return ((const Promise *)lua_touserdata(L, -1))->is_main ? "main" : "resume";
+        return ((const Promise *)lua_touserdata(L, -2))->is_main ? "main" : "resume";
     case ACTION_ADOPT: return "adopt";
     case ACTION_RESOLVE: return "settle";
     case ACTION_EXPIRE: return "expire";
@@ -104,7 +104,5 @@ const char *job_push_subject(Runtime *rt, lua_State *L, const Note *note) {
     const char *kind = is_reply ? "reply" : describe(L, (Action)note->action);
     lua_settop(L, top + 3);
     unwrap(L);
-    lua_replace(L, top + 1);
-    lua_settop(L, top + 1);
     return kind;
 }

@@ -13,10 +13,9 @@ const char *job_queue_name(const Runtime *rt, const Note *note);
 // 0 for the base loop.
 int loop_depth(const Runtime *rt, const Loop *loop);
 
-// Returns the job's kind, a word that trace/page/words.js knows, and pushes its subject: the
-// function that it runs, the promise of the async function that it resumes, the first value of a
-// reply of spec.anytime, or nil. The note is one of scheduling or running; L needs LUA_MINSTACK
-// free slots.
+// Returns the job's kind, a word that trace/page/words.js knows, and pushes its first two
+// values and its subject: the function that it runs, the first value of a reply of spec.anytime, or
+// nil. The note is one of scheduling or running; L needs LUA_MINSTACK free slots.
 const char *job_push_subject(Runtime *rt, lua_State *L, const Note *note);
 
 #endif

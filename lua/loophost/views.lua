@@ -28,7 +28,7 @@ local views = {}
 
 --- What the command calls when the script has ended.
 ---@class loophost.View
----@field finish fun(signal: string?) with the name of the signal that ends the process
+---@field finish fun(signal: string?, status: integer) any signal that ends the process
 
 local WRONG_CALL, LEAST_WIDTH, MOST_SHOWN = 2, 12, 200
 
@@ -150,8 +150,8 @@ local function watch(call)
   end
   local trace = call.trace and require("loophost.trace").start(call, profile, hasColour(call, 2))
   return {
-    finish = function(signal)
-      if trace then trace.finish(signal) end
+    finish = function(signal, status)
+      if trace then trace.finish(signal, status) end
       if not races or signal or explorer.given and explorer.given.fitted then return end
       if not explorer.readCourse(internal.course(races)).followed then
         error(keys.misfit(call.replay), 0)
@@ -183,6 +183,18 @@ function views.start(call)
   ok, result = coroutine.resume(thread, call, result)
   if not ok then error(result, 0) end
   return result or 0
+end
+
+--- For a script that does not compile: a trace's file gets the error, in place of an earlier run.
+---@param call loophost.CommandLine
+---@param message string
+---@return loophost.View|integer
+function views.refuse(call, message)
+  if (call.trace or "") == "" or call.compare or call.explore then return WRONG_CALL end
+  local ok, trace = pcall(require("loophost.trace").start, call, call.profile or "node")
+  if not ok then return WRONG_CALL end -- the script's error is the one to report
+  trace.follow({ kind = "error", errorKind = "syntax", message = message, time = 0 })
+  return trace
 end
 
 return views

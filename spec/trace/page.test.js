@@ -43,13 +43,16 @@ after(async () => {
 });
 
 /** Runs the lines as s.lua, and returns the path of the trace. */
-function record(lines, { files = {}, profile = "node", name = "t.html" } = {}) {
+function record(
+  lines,
+  { files = {}, profile = "node", name = "t.html", clock = "--clock=virtual" } = {},
+) {
   const cwd = fs.mkdtempSync(path.join(scratch, "run-"));
   for (const [file, text] of Object.entries({ "s.lua": lines, ...files })) {
     fs.mkdirSync(path.dirname(path.join(cwd, file)), { recursive: true });
     fs.writeFileSync(path.join(cwd, file), text.join("\r\n"));
   }
-  const options = ["--clock=virtual", `--profile=${profile}`, `--trace=${name}`, "s.lua"];
+  const options = [clock, `--profile=${profile}`, `--trace=${name}`, "s.lua"];
   spawnSync(COMMAND, options, { cwd, stdio: "ignore", timeout: 120000 });
   return path.join(cwd, name);
 }
@@ -79,6 +82,21 @@ async function stepTo(text) {
   return caption;
 }
 
+/** Takes 50 steps, and says what one has cost. */
+async function timeOfStep() {
+  const session = await page.context().newCDPSession(page);
+  await session.send("Performance.enable", { timeDomain: "threadTicks" });
+  for (let i = 0; i < 50; i++) {
+    await page.evaluate(() => {
+      document.getElementById("next").click();
+      return new Promise(requestAnimationFrame);
+    });
+  }
+  const { metrics } = await session.send("Performance.getMetrics");
+  const seconds = metrics.find(({ name }) => name === "TaskDuration").value;
+  return `a step, with layout and paint: ${(seconds * 20).toFixed(1)} ms of processor time`;
+}
+
 test("keys, buttons and the slider step, and a script's text stays text", async () => {
   const lines = ['setTimeout(print, 5, "<img src=x>")', 'nextTick(print, "</script>")'];
   await visit(lines);
@@ -100,7 +118,7 @@ test("keys, buttons and the slider step, and a script's text stays text", async 
   equal(await textOf("#output span.stdout"), "</script>\n|<img src=x>");
   await page.locator("#slider").fill("3");
   await page.click("#back");
-  equal(await textOf("#count"), "step 2 of 8");
+  equal(await textOf("#count"), "step 2 of 9");
   equal(await page.locator("#output .later").count(), 2);
   equal(await page.locator("img").count(), 0);
 });
@@ -131,7 +149,7 @@ test("a printed line leads to its job, by search and by click", async () => {
   await press("Enter");
   await press("Shift+Enter");
   equal(await textOf("#matches"), "2 of 6000");
-  await page.fill("#search", "nothing");
+  await page.fill("#search", "nowhere");
   equal(await textOf("#matches"), "0 found");
 });
 
@@ -151,17 +169,7 @@ test("the document does not grow with the source, the output or the queues", asy
   equal(await textOf("#output .now"), "line\t2");
 
   await page.fill("#search", "line 29900");
-  const session = await page.context().newCDPSession(page);
-  await session.send("Performance.enable", { timeDomain: "threadTicks" });
-  for (let i = 0; i < 50; i++) {
-    await page.evaluate(() => {
-      document.getElementById("next").click();
-      return new Promise(requestAnimationFrame);
-    });
-  }
-  const { metrics } = await session.send("Performance.getMetrics");
-  const seconds = metrics.find(({ name }) => name === "TaskDuration").value;
-  t.diagnostic(`a step, with layout and paint: ${(seconds * 20).toFixed(1)} ms of processor time`);
+  t.diagnostic(await timeOfStep());
 });
 
 const MODULES = {
@@ -178,10 +186,7 @@ const MODULES = {
 test("an error shows its job, line, traceback and what led to it", async () => {
   await visit(['require("ui")', "setTimeout(print, 12)"], { files: MODULES });
   await press("End");
-  match(
-    await textOf("#caption"),
-    /over, after an unhandled rejection in .*: db\/init.lua:2: attempt/,
-  );
+  match(await textOf("#caption"), /, after an unhandled rejection in .*: db\/init.lua:2: attempt/);
   deepEqual(
     [(await textOf("#file")).slice(-12), await textOf("#source .failed"), await row("Failed")],
     ["/db/init.lua", "return row.name", "resume after await at ui/init.lua:3"],
@@ -189,10 +194,6 @@ test("an error shows its job, line, traceback and what led to it", async () => {
   await page.locator("#output .place", { hasText: "ui/init.lua:4" }).first().click();
   equal(await textOf("#source .failed"), "print(name(nil))");
   match(await textOf("#trail"), /Scheduled by the timeout from ui\/init.lua:3/);
-  await page.locator("#trail .link", { hasText: "timeout from ui/init.lua:2" }).click();
-  equal(await page.locator("#source .owner").count(), 4);
-  await page.getByText("Scheduled by the main script").click();
-  equal(await textOf("#source .now"), "setTimeout(async(function()");
 });
 
 test("a cut trace still shows its error", async () => {
@@ -202,7 +203,6 @@ test("a cut trace still shows its error", async () => {
   match(await textOf("#cut"), /cut after 5000 jobs/);
   await page.click("#errors");
   equal(await textOf("#source .failed"), "return row.name");
-  match(await textOf("#trail"), /began in the timeout from ui\/init.lua:2/);
   match(await textOf("#output"), /stack traceback/);
 });
 
@@ -227,7 +227,7 @@ test("each handler of a chain has its own line, and a resume is called one", asy
     "end)()",
   ]);
   await stepTo("The handler at line 2 runs");
-  await stepTo("The resume after await at line 6 runs: the async function goes on");
+  await stepTo("The resume after await at line 6 runs: its function goes on");
   await stepTo("runs none of your code");
   await stepTo("The finally handler at line 4 runs");
   equal(await textOf("#source .now"), ":finally(function() end)");
@@ -331,14 +331,92 @@ test("a group's failure leads past its cancel and clean-up to the job that faile
     "  await(Promise.delay(100))",
     "end))",
   ]);
-  await stepTo("A group is cancelled");
   await stepTo("The timeout from line 7 leaves its queue without running.");
   await stepTo("The timeout from line 4 is due at 5 ms.");
-  await stepTo("a deferred clean-up has ended");
-  await press("ArrowRight");
-  equal(await textOf("#caption"), "The scope check joins the microtasks.");
   await stepTo("An uncaught error in the timeout from line 6: line 6: boom");
   match(await textOf(".clock"), / 5 ms/);
+});
+
+test("search finds captions and source, and a search that is given up moves nothing", async () => {
+  await visit(["-- a remark", "setTimeout(print, 5, 'late')", "print('early')"]);
+  await press("ArrowRight");
+  const start = await textOf("#count");
+  await press("/");
+  await page.keyboard.type("early");
+  equal(await textOf("#output .now"), "early");
+  await page.keyboard.type(" bird");
+  deepEqual(
+    [await textOf("#matches"), await textOf("#count"), await textOf("#output span.stdout")],
+    ["0 found", start, ""],
+  );
+  await page.fill("#search", "time has come");
+  match(await textOf("#caption"), /^The timeout \(print\) from line 2 runs/);
+  await press("Escape");
+  equal(await textOf("#count"), start);
+
+  await press("/");
+  await page.keyboard.type("a remark");
+  deepEqual([await textOf("#matches"), await textOf("#source .now")], ["1 of 1", "-- a remark"]);
+  await page.fill("#search", "time has come");
+  await press("Enter");
+  await press("Escape");
+  match(await textOf("#caption"), /^The timeout \(print\) from line 2 runs/);
+});
+
+test("Tab reaches lines and links, and following one keeps the focus", async () => {
+  await visit(["setTimeout(function()", "  print('late')", "end, 5)"]);
+  await press("End");
+  const focused = () => page.evaluate(() => document.activeElement.textContent.trim());
+  const tabTo = async (text) => {
+    for (let i = 0; i < 30 && (await focused()) !== text; i++) await press("Tab");
+    equal(await focused(), text);
+  };
+  await tabTo("setTimeout(function()");
+  await press("Enter");
+  match(await textOf("#caption"), /is due at 5 ms/);
+  equal(await focused(), "setTimeout(function()");
+  await tabTo("late");
+  await press("Enter");
+  deepEqual([await textOf("#caption"), await focused()], ["Line 2 prints.", "late"]);
+  await page.getByText("Scheduled by the main script").focus();
+  await press("Enter");
+  ok(await page.evaluate(() => document.activeElement.closest("main, #story")));
+});
+
+test("a phone shows the whole of the profile's name", async () => {
+  await open(record(["print(1)"], { profile: "browser" }), 320, 568);
+  equal(await textOf("#profile"), "(browser)");
+  const [profile, field] = await Promise.all(
+    ["#profile", "#search"].map((id) => page.locator(id).boundingBox()),
+  );
+  ok(profile.x + profile.width <= field.x);
+});
+
+test("the two microtasks of a returned promise are explained", async () => {
+  await visit(["async(function() return Promise.resolve(1) end)():andThen(print)"]);
+  await stepTo("two extra microtasks, and this is the first");
+  await stepTo("This is the second extra microtask");
+  await press("ArrowDown");
+  match(await textOf("#caption"), /^The handler \(print\)/);
+});
+
+test("the strip of time leads to the longest job and the longest wait", async () => {
+  await visit([
+    'local block = require("loophost").block',
+    "setTimeout(block, 10, 30)",
+    "setTimeout(function() block(200) print('after') end, 100)",
+    "setTimeout(print, 600)",
+  ]);
+  await page.getByText("Longest job: 200 ms").click();
+  match(await textOf("#caption"), /^The timeout from line 3 runs/);
+  match(await textOf("#trail"), /takes 200 ms/);
+  await stepTo("Line 3 prints");
+  match(await textOf(".clock"), / 300 ms/);
+  await page.getByText("Longest wait: 300 ms").click();
+  equal(await textOf("#caption"), "The loop waits 300 ms, for the timeout (print) from line 4.");
+  const { width } = await page.locator("canvas").boundingBox();
+  await page.click("canvas", { position: { x: (width * 25) / 600, y: 5 } });
+  match(await textOf("#trail"), /takes 30 ms/);
 });
 
 test("mocked replies stand in the order of a replayed schedule", async () => {
@@ -363,7 +441,7 @@ test("in the recorded programs, each job that runs stood first in its row", asyn
         const byId = (id) => document.getElementById(id);
         const seen = { jobs: 0, wrong: [] };
         for (byId("job").click(); !byId("job").disabled; byId("job").click(), seen.jobs++) {
-          const name = document.querySelector(".running:last-child").textContent;
+          const name = [...document.querySelectorAll(".running")].at(-1).textContent;
           const caption = byId("caption").textContent;
           byId("back").click();
           const firsts = [...document.querySelectorAll(".job:first-child")];

@@ -29,6 +29,11 @@ function TestTrace:testTracebacksSayWhereTheJobWasScheduled()
   lu.assertStrMatches(out, "%-%- turn 1.*loophost: s.lua:1: x\n.*scheduled from:\n\ts.lua:2\n")
 end
 
+function TestTrace:testTextExplainsTheMicrotasksOfAReturnedPromise()
+  local out = run("--trace", "async(function() return Promise.resolve() end)()")
+  lu.assertStrMatches(out, "[^\n]*1 of 2 for a returned promise[^\n]*\n[^\n]*2 of 2 for[^\n]*\n")
+end
+
 function TestTrace:testOutputFunctionsStillRefuseBadArguments()
   local out = run("--trace", "io.write({})")
   lu.assertStrContains(out, "s.lua:1: bad argument #1 to 'write' (string expected, got table)")
@@ -54,8 +59,8 @@ function TestTrace:testJsonHasNestedSlicesAndAnArrowForEachJob()
       last = event.ts
     end
     depth = depth + (event.ph == "B" and 1 or event.ph == "E" and -1 or 0)
-    lu.assertTrue(depth >= (event.id and 1 or 0))
-    if event.id then
+    lu.assertTrue(depth >= (event.cat == "flow" and 1 or 0))
+    if event.cat == "flow" then
       lu.assertEquals(open[event.id], event.ph == "f" or nil)
       open[event.id] = event.ph == "s" or nil
     end
@@ -71,7 +76,7 @@ end
 function TestTrace:testJsonKeepsNothingOfPastJobs()
   local source = [[
     local function after(jobs)
-      for _ = 1, jobs do await(Promise.new(setImmediate)) end
+      for _ = 1, jobs do await(async(function() await(Promise.new(setImmediate)) end)()) end
       collectgarbage()
       return collectgarbage("count")
     end
@@ -143,10 +148,8 @@ function TestTrace:testThePageHoldsSourceOutputAndErrorsAsText()
   local source = 'print("</script><!--")\nsetTimeout(error, 0, "</SCRIPT>")'
   local data = page(source)
   lu.assertEquals(data.source, { { kind = "source", name = "s.lua", text = source } })
-  lu.assertEquals(
-    data.stdout,
-    { { kind = "stdout", origin = "s.lua:1", text = "</script><!--\n" } }
-  )
+  lu.assertEquals(field(data.stdout, "origin"), { "s.lua:1" })
+  lu.assertEquals(field(data.stdout, "text"), { "</script><!--\n" })
   lu.assertEquals({ field(data.error, "message"), data.cut }, { { "</SCRIPT>" }, {} })
 end
 

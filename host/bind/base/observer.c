@@ -24,22 +24,26 @@ const char *origin_file(const lua_Debug *function) {
 // The driver keeps its message handler at 1. The lines below it only led to loophost.run or to a
 // scenario, and have no part in the job.
 static bool is_driver(lua_State *L, const lua_Debug *call) {
-    if (*call->what != 'C' || !lua_getlocal(L, call, 1)) return false;
+    if (*call->what != 'C' || !lua_checkstack(L, 1) || !lua_getlocal(L, call, 1)) return false;
     bool matches = lua_tocfunction(L, -1) == traceback_handler;
     lua_pop(L, 1);
     return matches;
+}
+
+bool origin_find_call(lua_State *L, lua_Debug *call) {
+    for (int level = 1; lua_getstack(L, level, call); level++) {
+        lua_getinfo(L, "Sl", call);
+        if (is_driver(L, call)) return false;
+        if (call->currentline >= 0 && origin_file(call)) return true;
+    }
+    return false;
 }
 
 Origin origin_find(Runtime *rt, lua_State *L) {
     observer_flush(rt, L); // a long callback must not pile notes up
     luaL_checkstack(L, 4, NULL);
     lua_Debug call;
-    int level = 0;
-    do {
-        if (!lua_getstack(L, ++level, &call)) return 0;
-        lua_getinfo(L, "Sl", &call);
-        if (is_driver(L, &call)) return 0;
-    } while (call.currentline < 0 || !origin_file(&call));
+    if (!origin_find_call(L, &call)) return 0;
 
     shelf_push(rt, L, SHELF_ORIGINS);
     lua_pushfstring(L, "%s:%d", origin_file(&call), call.currentline);

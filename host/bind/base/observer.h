@@ -61,6 +61,9 @@ void observer_tell(Runtime *rt, Note note);
 // The file of a function whose "S" has been asked for; NULL if it is in C or one of our own.
 const char *origin_file(const lua_Debug *function);
 
+// Finds the innermost call of a script's function, behind the C function that runs or has yielded.
+bool origin_find_call(lua_State *L, lua_Debug *call);
+
 // The line of the script that is calling. It may allocate.
 Origin origin_find(Runtime *rt, lua_State *L);
 

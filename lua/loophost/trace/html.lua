@@ -4,8 +4,9 @@ local quote = require("loophost.trace.quote")
 local sources = require("loophost.trace.sources")
 
 local MOST_JOBS, MOST_STEPS, MOST_OUTPUT = 5000, 50000, 1 << 20
-local MOST_LATE_ERRORS, MOST_MESSAGE = 100, 1 << 16
-local SCRIPTS = { "model", "words", "pane", "search", "view" } -- each after those that it imports
+local MOST_LATE_ERRORS, MOST_MESSAGE, MOST_REASON = 100, 1 << 16, 300
+-- Each stands after those that it imports.
+local SCRIPTS = { "model", "words", "pane", "search", "strip", "view" }
 local CLOCK = { "time", "turn", "phase", "profile", "loop" }
 
 --- Returns the page's text before and after its data.
@@ -42,7 +43,9 @@ end
 ---@return loophost.TraceWriter
 return function(write, options)
   local call, jobs, steps, printed, failures, lateErrors = options.call, 0, 0, 0, 0, 0
-  local isCut, lastKnownJob = false, 0
+  local isCut, lastKnown, lineAt = false, 0, sources.lineReader(call.code)
+  ---@type string?
+  local scenarioMessage -- of the last that failed; raising that is no second error
   ---@type string[], table<string, boolean>, table<string, string|integer>
   local names, isRead, clock = {}, {}, {}
   ---@type table<loophost.Failure, integer>
@@ -69,7 +72,8 @@ return function(write, options)
     return place
   end
 
-  --- Includes the files of a trace's lines, and returns the first line that has a source.
+  --- Includes the files of a trace's lines, and returns the first line that has a source and is not
+  --- inside an assertion.
   ---@param trace string
   ---@return string?
   local function placeIn(trace)
@@ -77,7 +81,8 @@ return function(write, options)
     local first
     for name, line in trace:gmatch("\n\t([^\n]-):(%d+):") do
       local path = not name:find("^loophost%.[%w.]+$") and sources.complete(name, names)
-      if path and include(path) then first = first or path .. ":" .. line end
+      local isAssertion = name:find("luaunit%.lua$") or name:find("luassert[/\\]")
+      if path and not isAssertion and include(path) then first = first or path .. ":" .. line end
     end
     return first
   end
@@ -101,7 +106,7 @@ return function(write, options)
   ---@param fields table<string, any>
   local function event(note, fields)
     for _, key in ipairs(CLOCK) do
-      if note[key] ~= clock[key] then
+      if note[key] and note[key] ~= clock[key] then
         clock[key], fields[key] = note[key], note[key]
       end
     end
@@ -109,24 +114,32 @@ return function(write, options)
     write(encode(fields))
   end
 
-  --- Describes a job, if the page does not know it, and returns its number.
-  ---@param job loophost.Job?
+  --- Describes a job or a function, if the page does not know it, and returns its number.
+  ---@param job table?
   ---@return integer?
   local function known(job)
-    if job and job.number > lastKnownJob then
+    if job and job.number > lastKnown then
+      local scope = job.scope or {}
       write(encode({
-        kind = "job",
+        kind = job.queue and "job" or "function",
         parent = known(job.parent),
         caller = known(job.caller),
+        fn = known(job.fn),
+        owner = known(job.owner),
         job = job.number,
+        role = job.role,
+        isScoped = job.scope and true,
+        scopeName = scope.name,
+        isGroup = scope.isGroup,
+        groupOrigin = included(scope.origin),
         queue = job.queue,
         does = job.does,
         origin = included(job.origin),
         callback = included(job.callback),
         lastLine = job.lastLine,
-        name = job.name,
+        name = job.name or not job.queue and sources.nameIn(lineAt(job.callback)) or nil,
       }))
-      lastKnownJob = isCut and lastKnownJob or job.number
+      lastKnown = isCut and lastKnown or job.number
     end
     return job and job.number
   end
@@ -139,11 +152,22 @@ return function(write, options)
   end
 
   ---@param note loophost.Note
+  ---@param fn loophost.Function
+  local function functionStep(note, fn)
+    if hasRoom() then event(note, { fn = known(fn) }) end
+  end
+
+  ---@param note loophost.Note|{ account: string?, marks: loophost.Mark[]? }
   ---@param cause loophost.Failure
   local function writeError(note, cause)
-    local message, trace = assert(note.message):sub(1, MOST_MESSAGE), note.trace or ""
+    local message, trace =
+      assert(note.message):sub(1, MOST_MESSAGE), note.account or note.trace or ""
+    for _, mark in ipairs(note.marks or {}) do
+      write(encode({ kind = "mark", origin = mark.origin, count = mark.count, text = mark.text }))
+    end
     -- The message of a syntax error names a file that is in no traceback.
     local inMessage = message:match("^error loading module [^\n]*(\n\t[^\n]*)")
+    if note.errorKind == "syntax" then inMessage = "\n\t" .. message end
     local first = placeIn((inMessage or "") .. trace)
     event(note, {
       errorKind = note.errorKind,
@@ -160,6 +184,7 @@ return function(write, options)
   write(head, encode({ kind = "start", main = main, profile = options.profile }))
   if main then include(main) end
   return {
+    isPage = true,
     schedule = jobStep,
     finish = jobStep,
     drop = jobStep,
@@ -182,31 +207,67 @@ return function(write, options)
         origin = included(note.origin),
       })
     end,
+    call = functionStep,
+    stopped = functionStep,
+    unwind = functionStep,
+    leave = functionStep,
+    suspend = function(note, fn)
+      if not hasRoom() then return end
+      event(note, {
+        fn = known(fn),
+        origin = included(note.origin),
+        awaited = known(fn.awaited),
+        text = sources.awaitedIn(lineAt(note.origin)),
+      })
+    end,
+    stop = function(note, stop)
+      if not hasRoom() then return end
+      event(note, {
+        change = note.change,
+        name = note.name,
+        isGroup = note.isGroup,
+        groupOrigin = included(stop.origin),
+        origin = note.trace and placeIn(note.trace) or included(note.origin),
+        message = note.message and note.message:sub(1, MOST_REASON),
+        failure = failureNumbers[stop.cause],
+      })
+    end,
     fail = function(note, failure)
       if not hasRoom() then return end
       failures = failures + 1
       failureNumbers[failure] = failures
       local origin = not failure.cause and placeIn(failure.trace) or nil
-      event(note, { failure = failures, cause = failureNumbers[failure.cause], origin = origin })
+      event(note, {
+        failure = failures,
+        fn = known(failure.fn),
+        isGroup = note.isGroup,
+        cause = failureNumbers[failure.cause],
+        origin = origin,
+        message = origin and note.message and note.message:sub(1, MOST_REASON),
+      })
     end,
     -- A cut page still takes the first errors, and the last, which may have ended the run.
     error = function(note, cause)
+      local message = assert(note.message)
+      if scenarioMessage and message:sub(1, #scenarioMessage) == scenarioMessage then
+        scenarioMessage = nil
+        if note.errorKind == "uncaught" then return end
+      end
+      if note.errorKind == "scenario" then scenarioMessage = message end
       lateErrors = lateErrors + (hasRoom() and 0 or 1)
       if lateErrors <= MOST_LATE_ERRORS then return writeError(note, cause) end
       writeLastError = function() writeError(note, cause) end
     end,
-    output = function(text, origin, isError)
-      printed = printed + #text
+    output = function(note)
+      printed = printed + #note.text
       if printed > MOST_OUTPUT then cut("1 MB of output") end
-      if not hasRoom() then return end
-      write(
-        encode({ kind = isError and "stderr" or "stdout", text = text, origin = included(origin) })
-      )
+      if hasRoom() then event(note, { text = note.text, origin = included(note.origin) }) end
     end,
-    close = function(signal)
+    close = function(note)
       if writeLastError then writeLastError() end
       local unshown = math.max(0, lateErrors - MOST_LATE_ERRORS - 1)
-      write(encode({ kind = "end", signal = signal, unshownErrors = unshown }), "\n", tail)
+      event(note, { signal = note.signal, status = note.status, unshownErrors = unshown })
+      write("\n", tail)
     end,
   }
 end

@@ -1,9 +1,11 @@
--- Follows each job from note to note, and each failure back to the job in which it began. It keeps
--- nothing of a job that has run, but for the latest failure.
+-- Follows each job and each async function from note to note, and keeps nothing of those that have
+-- ended. A hold, which stands for I/O in flight, is a job that is scheduled and dropped.
+local followFailures = require("loophost.trace.failures")
 
---- What the tracer tells. Times are whole microseconds, and a place is "file:line".
+--- What the tracer tells. Times are whole microseconds, and a place is "file:line". An address
+--- names a thing only for as long as that lives.
 ---@class loophost.Note
----@field kind string "await", or the name of a function of loophost.TraceWriter
+---@field kind string a function of loophost.TraceWriter, or "clean"
 ---@field time integer
 ---@field turn integer
 ---@field phase string
@@ -11,22 +13,28 @@
 ---@field loop integer 0, or how deep in scenarios
 ---@field id integer? of a job; "park" changes it to `newId`
 ---@field newId integer?
+---@field hold integer? the id of the I/O whose result the job is
 ---@field queue string?
 ---@field does string? what kind of job it is; page/words.js has them all
----@field origin string? the place that asked for the job, or changed the scope
----@field callback string? the first line of the function that the job runs, if a script has it
+---@field origin string? the place that asked for the job, called, awaits, or changed the scope
+---@field callback string? the first line of the function that runs, if a script has it
 ---@field lastLine integer? of that function
----@field address string? of any other function
----@field awaiter integer? names the async function that awaits, or is resumed
+---@field address integer? of any other function
+---@field promise integer? the address of an async function's, or of the one that a job is about
+---@field source integer? that of the promise which is awaited, or reacted to
 ---@field due integer?
 ---@field paused boolean?
 ---@field left integer? of a timer whose scope's clock stands still
----@field change string? of a scope: "pause", "resume", "speed" or "cancel"
----@field name string? of that scope, or of a mocked reply
----@field isGroup boolean?
+---@field scope integer? its address
+---@field change string? of a scope: "pause", "resume" or "speed"; or why it is stopped
+---@field name string? of that scope, a hold or a mocked reply
+---@field isGroup boolean? of that scope, or of a promise that fails
+---@field isMain boolean?
+---@field isBody boolean? whether the function is the one that its group was made for
 ---@field speed integer? in millionths
 ---@field trace string? of a failure or an error
----@field message string? of an error
+---@field identity integer? the address of that traceback
+---@field message string?
 ---@field errorKind string?
 
 ---@class loophost.Job
@@ -36,47 +44,64 @@
 ---@field origin string?
 ---@field callback string?
 ---@field lastLine integer?
----@field name string? of a function that has no source, such as "print"
----@field parent loophost.Job? the job that scheduled it, without its own parent
----@field awaiter integer?
----@field caller loophost.Job? of a resume: the job in which its function was called, likewise
----@field after loophost.Failure? the latest failure as it was scheduled
+---@field name string? of a function that has no source, such as "print"; or of I/O
+---@field parent loophost.Job? the job that scheduled it, without its own links
+---@field promise integer?
+---@field source integer?
+---@field fn loophost.Function? that it resumes
+---@field after loophost.Failure? while it runs: the failure that it reacts to
 
---- A promise was rejected, or a job raised.
----@class loophost.Failure
----@field job loophost.Job?
----@field trace string
----@field cause loophost.Failure? the first, if this one only passes it on
+--- One call of an async function.
+---@class loophost.Function
+---@field number integer counts up, together with those of jobs
+---@field role "main"|"scenario"|"body"|"cleanup"|nil
+---@field origin string?
+---@field callback string?
+---@field lastLine integer?
+---@field name string? as for a job
+---@field caller loophost.Job? in which it was called, without its links
+---@field owner loophost.Function? whose clean-up it is
+---@field scope { name: string?, isGroup: boolean?, origin: string? }?
+---@field source integer? the promise that it awaited last
+---@field awaited loophost.Function|loophost.Job|nil while it is suspended: what will settle that
+---@field failure loophost.Failure? the last that an await has raised in it
 
-local PASSES_ON = { pass = true, combine = true, review = true, cleanup = true }
+local SETTLES = { settle = true, reply = true, expire = true }
 
 --- Returns a function that finds the name of a library's function from its address.
----@return fun(address: string?): string?
+---@return fun(address: integer?): string?
 local function libraryNames()
-  ---@type table<string, string>
+  ---@type table<integer, string>
   local names = {}
   for _, library in ipairs({ "io", "os", "table", "coroutine", "loophost", "_G" }) do
     ---@type table<any, any>
     local functions = package.loaded[library] or {}
     for name, value in next, functions do
       if type(value) == "function" and type(name) == "string" then
-        names[("%p"):format(value)] = library == "_G" and name or library .. "." .. name
+        local address = tonumber(("%p"):format(value):match("%x+$"), 16)
+        names[address] = library == "_G" and name or library .. "." .. name
       end
     end
   end
   return function(address) return names[address] end
 end
 
---- An await adds its own lines to the trace that it passes on; a promise adds none.
----@param job loophost.Job?
----@param trace string
----@return loophost.Failure?
-local function causeOf(job, trace)
-  local before = job and job.after
-  if not (job and before) or trace:sub(1, #before.trace) ~= before.trace then return nil end
-  if PASSES_ON[job.does] or trace:find("^\nawaited by:", #before.trace + 1) then
-    return before.cause or before
+--- A job without its links to others, or a chain of jobs would all be kept.
+---@param job loophost.Job
+---@return loophost.Job
+local function unlinked(job)
+  local copy = {}
+  for key, value in pairs(job) do
+    copy[key] = type(value) ~= "table" and value or nil
   end
+  return copy
+end
+
+---@param note loophost.Note
+---@return string?
+local function roleOf(note)
+  if note.isMain then return note.loop > 0 and "scenario" or "main" end
+  return note.isBody and "body" or nil
 end
 
 ---@param writer loophost.TraceWriter
@@ -84,29 +109,46 @@ end
 return function(writer)
   ---@type table<integer, loophost.Job>, loophost.Job[], loophost.Job[]
   local waiting, running, asParent = {}, {}, {}
-  ---@type table<integer, loophost.Job?>
-  local callers = {} -- of the async functions that await
-  local count = 0
-  -- The latest failure; the same, until another job runs; and the one that is being checked.
-  ---@type loophost.Failure?, loophost.Failure?, loophost.Failure?
-  local latest, fresh, checked
-  ---@type (fun(address: string?): string?)?
+  -- By the address of a promise: the function that has it, and the job that will settle it.
+  ---@type table<integer, loophost.Function>, table<integer, loophost.Job>
+  local functions, settlers = {}, {}
+  ---@type table<integer, string?>
+  local groupOrigins = {}
+  ---@type { owner: loophost.Function? }?
+  local nextCleanUp
+  ---@type loophost.Job?
+  local lastHold -- a result that is known at once is queued right after it
+  ---@type integer?, loophost.Function?
+  local endedPromise, endedFunction -- of the function that ended last
+  local isTidying = false -- the latest stop only clears away a group or a scenario that has ended
+  local count, failures = 0, followFailures()
+  ---@type (fun(address: integer?): string?)?
   local nameOf
 
+  --- What a job and a function have in common.
   ---@param note loophost.Note
-  ---@return loophost.Job
-  local function newJob(note)
+  ---@return table
+  local function numbered(note)
     nameOf = nameOf or libraryNames() -- not before print has been wrapped
     count = count + 1
     return {
       number = count,
-      queue = note.queue,
-      does = note.does or "call",
       origin = note.origin,
       callback = note.callback,
       lastLine = note.lastLine,
-      name = note.name or nameOf(note.address),
+      name = nameOf(note.address),
     }
+  end
+
+  ---@param note loophost.Note
+  ---@return loophost.Job
+  local function newJob(note)
+    ---@type loophost.Job
+    local job = numbered(note)
+    job.queue, job.does, job.name = note.queue, note.does or "call", note.name or job.name
+    job.promise, job.source = note.promise, note.source
+    if job.does == "resume" or job.does == "main" then job.fn = functions[note.promise] end
+    return job
   end
 
   --- A job may be older than the trace.
@@ -115,6 +157,7 @@ return function(writer)
   local function take(note)
     local job = waiting[note.id] or newJob(note)
     waiting[note.id] = nil
+    if settlers[job.promise] == job then settlers[job.promise] = nil end
     return job
   end
 
@@ -122,25 +165,31 @@ return function(writer)
   local follow = {}
 
   function follow.schedule(note)
-    local job, parent = newJob(note), running[#running]
-    job.parent = asParent[#running]
-    job.after = parent and parent.does == "check" and job.does == "check" and parent.after or latest
-    if note.awaiter then
-      job.awaiter, job.caller = note.awaiter, callers[note.awaiter]
-      callers[note.awaiter] = nil
+    local job = newJob(note)
+    job.parent, waiting[note.id] = asParent[#running], job
+    if job.queue == "hold" then -- a server or a stream has the line that asked for it
+      job.origin, lastHold = job.origin or job.parent and job.parent.origin, job
+    elseif job.does == "native" then
+      local isAtOnce = lastHold and job.origin and job.origin == lastHold.origin
+      local hold = waiting[note.hold] or isAtOnce and lastHold or job
+      job.name, job.origin = hold.name, hold.origin
     end
-    waiting[note.id] = job
+    if job.promise and (SETTLES[job.does] or job.queue == "hold") then
+      settlers[job.promise] = job
+    end
     return job
   end
 
   function follow.run(note)
-    local job, copy = take(note), {}
-    for key, value in pairs(job) do
-      copy[key] = value
+    local job = take(note)
+    endedPromise, endedFunction = nil, nil
+    running[#running + 1], asParent[#running + 1] = job, unlinked(job)
+    local fn = job.fn
+    job.after = failures.find(fn and fn.source or job.does == "check" and job.promise or job.source)
+    if fn then -- an error may still be unwinding, while the function awaits its clean-up
+      job.after = job.after or fn.failure
+      fn.failure, fn.awaited = job.after, nil
     end
-    copy.parent, copy.caller, copy.after = nil, nil, nil -- or a chain of jobs would all be kept
-    running[#running + 1], asParent[#running + 1], fresh = job, copy, nil
-    checked = job.does == "check" and job.after or nil
     return job
   end
 
@@ -152,15 +201,15 @@ return function(writer)
     return job
   end
 
-  function follow.await(note)
-    local job = running[#running]
-    callers[note.awaiter] = asParent[#running]
-    if job and job.awaiter == note.awaiter then callers[note.awaiter] = job.caller end
+  function follow.drop(note)
+    if note.queue == "hold" and not waiting[note.id] then return nil end -- older than the trace
+    return take(note)
   end
 
-  follow.drop = take
-
-  function follow.move(note) return waiting[note.id] end
+  function follow.move(note)
+    local job = waiting[note.id]
+    return job and job.queue ~= "hold" and job or nil -- I/O goes on in a pause
+  end
 
   function follow.park(note)
     local job = take(note)
@@ -168,22 +217,65 @@ return function(writer)
     return job
   end
 
-  function follow.scope(note) return note end
+  function follow.clean(note) nextCleanUp = { owner = functions[note.promise] } end
+
+  function follow.call(note)
+    -- A function that nothing could resume is collected, and its address is used again.
+    if functions[note.promise] and writer.forget then
+      writer.forget(note, functions[note.promise])
+    end
+    ---@type loophost.Function
+    local fn = numbered(note)
+    fn.role, fn.owner = nextCleanUp and "cleanup" or roleOf(note), nextCleanUp and nextCleanUp.owner
+    if note.scope and fn.role == "body" then groupOrigins[note.scope] = note.origin end
+    if note.scope then
+      local origin = note.isGroup and groupOrigins[note.scope] or nil
+      fn.scope = { name = note.name, isGroup = note.isGroup, origin = origin }
+    end
+    functions[note.promise], fn.caller, nextCleanUp = fn, asParent[#running], nil
+    return fn
+  end
+
+  function follow.suspend(note)
+    local fn = functions[note.promise]
+    if fn then
+      fn.source, fn.awaited = note.source, functions[note.source] or settlers[note.source]
+    end
+    return fn
+  end
+
+  function follow.stopped(note) return not isTidying and functions[note.promise] or nil end
+
+  function follow.unwind(note) return functions[note.promise] end
+
+  function follow.leave(note)
+    local fn = functions[note.promise]
+    functions[note.promise], endedPromise, endedFunction = nil, note.promise, fn
+    if fn then
+      fn.awaited, fn.failure = nil, nil
+    end
+    return fn
+  end
+
+  function follow.scope(note) return note.change ~= "cancel" and note or nil end
+
+  function follow.stop(note)
+    isTidying = note.change == "end" or not note.scope and note.change ~= "shutdown"
+    if isTidying then return nil end
+    local origin = note.isGroup and groupOrigins[note.scope] or nil
+    return { origin = origin, cause = note.trace and failures.behind(note, running[#running]) }
+  end
 
   function follow.fail(note)
-    local job, trace = running[#running], note.trace or ""
-    latest = { job = job, trace = trace, cause = causeOf(job, trace) }
-    fresh = latest
-    return latest
+    if not writer.fail then return nil end
+    local failure = failures.add(note, running[#running])
+    failure.fn = note.promise == endedPromise and endedFunction or nil
+    endedPromise, endedFunction = nil, nil
+    return failure
   end
 
   function follow.error(note)
-    local trace = assert(note.trace):sub(#"stack traceback:" + 1)
-    local isRejection = note.errorKind == "rejection" or note.errorKind == "contained"
-    local failure = isRejection and checked
-      or fresh and trace == fresh.trace and fresh
-      or causeOf(running[#running], trace)
-    return failure and (failure.cause or failure) or { job = running[#running], trace = trace }
+    return failures.behind(note, running[#running]) or { job = running[#running] }
   end
 
   return function(note)

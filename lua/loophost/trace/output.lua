@@ -33,8 +33,9 @@ local function splitUnfinished(text)
   return text:sub(1, -#rest - 1), rest
 end
 
---- Calls `hear` with whole characters, before they are written. Returns a function that stops this.
----@param hear fun(text: string, isError: boolean)
+--- Calls `hear` with whole characters, before they are written; if it returns true, they are not.
+--- Returns a function that stops this.
+---@param hear fun(text: string, isError: boolean): boolean?
 ---@return fun()
 return function(hear)
   local stdout, stderr, output, print = io.stdout, io.stderr, io.output, print
@@ -44,10 +45,11 @@ return function(hear)
 
   ---@param text string
   ---@param isError boolean
+  ---@return boolean?
   local function tell(text, isError)
     if stopped then return end -- a script may have kept a wrapper
     text, unfinished[isError] = splitUnfinished(unfinished[isError] .. text)
-    if text ~= "" then hear(text, isError) end
+    return text ~= "" and hear(text, isError)
   end
 
   local function printAndTell(...)
@@ -55,13 +57,12 @@ return function(hear)
     for i = 1, values.n do
       values[i] = tostring(values[i])
     end
-    tell(concat(values, "\t") .. "\n", false)
-    print(unpack(values))
+    if not tell(concat(values, "\t") .. "\n", false) then print(unpack(values)) end
   end
 
   ---@param file file*
   local function writeTo(file, ...)
-    if file == stdout or file == stderr then tell(textOf(...), file == stderr) end
+    if (file == stdout or file == stderr) and tell(textOf(...), file == stderr) then return file end
     local results = pack(pcall(write, file, ...))
     if results[1] then return unpack(results, 2, results.n) end
     if type(results[2]) ~= "string" then error(results[2], 0) end

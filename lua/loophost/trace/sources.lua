@@ -1,4 +1,4 @@
--- Finds the source files that a page shows.
+-- Finds the source files of a trace, and reads from their lines what Lua cannot tell.
 local io, package = io, package -- a host may remove the globals once its trace has started
 
 local sources = {}
@@ -39,6 +39,59 @@ function sources.complete(name, known)
     end
   end
   return name
+end
+
+-- Lua knows no name for a function that C calls, so its first line is asked.
+local NAMES = {
+  "^%s*local%s+function%s+([%w_]+)",
+  "^%s*function%s+([%w_.:]+)",
+  "([%a_][%w_.]*)%s*=%s*function%s*%(",
+  "([%a_][%w_.]*)%s*=%s*[%w_.]*async%s*%(%s*function%s*%(",
+}
+local LONGEST_LINE, LONGEST_AWAITED = 300, 60
+
+--- The name of the function that starts on a line.
+---@param line string
+---@return string?
+function sources.nameIn(line)
+  for _, pattern in ipairs(NAMES) do
+    local name = line:match(pattern)
+    if name then return name end
+  end
+end
+
+--- What a line awaits, as it is written there, unless it awaits twice.
+---@param line string
+---@return string?
+function sources.awaitedIn(line)
+  local rest = line:match("%f[%w_]await%s*([(,].*)")
+  if rest and rest:find("%f[%w_]await%f[^%w_]") then return nil end
+  local call = rest and "(" .. rest:sub(2) -- pcall(await, promise) reads as await(promise)
+  local whole = call and (call:match("^%b()") or call:gsub("^(.[^({]*).*", "%1(...))"))
+  local text = whole and whole:match("^%(%s*(.-)%s*%)$")
+    or line:match("^%s*for%s.-%sin%s+(.-)%s+do%f[^%w_]")
+  if not text or text == "" or text == "(...)" then return nil end
+  if #text <= LONGEST_AWAITED then return text end
+  return text:sub(1, LONGEST_AWAITED):gsub("[\194-\244][\128-\191]*$", "") .. "..."
+end
+
+--- Returns a function that gives the line at "file:line", or "". It reads each file once.
+---@param code string[]? as for `read`
+---@return fun(place: string?): string
+function sources.lineReader(code)
+  ---@type table<string, string[]>
+  local files = {}
+  return function(place)
+    local name, number = (place or ""):match("^(.*):(%d+)$")
+    if not name then return "" end
+    if not files[name] then
+      files[name] = {}
+      for line in (sources.read(name, code) or ""):gsub("^\u{FEFF}", ""):gmatch("([^\n]*)\n?") do
+        table.insert(files[name], line:sub(1, LONGEST_LINE))
+      end
+    end
+    return files[name][tonumber(number)] or ""
+  end
 end
 
 return sources

@@ -1,5 +1,11 @@
 -- A line for each job, as it starts.
-local LINE = "-- turn %-3d %-7s %-9s %9s ms  from %s%s"
+local LINE = "-- turn %-3d %-7s %-9s %9s ms  from %s%s%s"
+
+-- To take the outcome of another promise costs two microtasks, which run none of the script.
+local REMARKS = {
+  adopt = " (1 of 2 for a returned promise: starts to follow it)",
+  follow = " (2 of 2 for a returned promise: takes its outcome)",
+}
 
 ---@param write fun(...: string)
 ---@param options loophost.TraceOptions
@@ -10,7 +16,8 @@ return function(write, options)
     run = function(note, job)
       local time = ("%d.%03d"):format(note.time // 1000, note.time % 1000):gsub("%.000$", "")
       local runs = job.callback and job.callback ~= job.origin and ", runs " .. job.callback or ""
-      write(line:format(note.turn, note.phase, job.queue, time, job.origin or "the loop", runs))
+      local origin, remark = job.origin or "the loop", REMARKS[job.does] or ""
+      write(line:format(note.turn, note.phase, job.queue, time, origin, runs, remark))
     end,
   }
 end

@@ -9,6 +9,26 @@ export function make(tag, className = "", textContent = "") {
   return Object.assign(document.createElement(tag), { className, textContent });
 }
 
+/** Makes an element work as a link for the keyboard too. `key` names it across redraws. */
+export function makeLink(element, key, action) {
+  Object.assign(element, { tabIndex: 0, role: "link" }).dataset.key = key;
+  // A click that ends a selection is not for us.
+  element.onclick = () => getSelection().isCollapsed && action();
+  element.onkeydown = (event) => {
+    if (event.key === "Enter") action();
+  };
+}
+
+/** If `redraw` removes or disables what has the focus, that goes to its successor, or the caption. */
+export function keepFocus(redraw) {
+  const focused = document.activeElement;
+  redraw();
+  if (focused.isConnected && !focused.disabled) return;
+  const { key } = focused.dataset;
+  const successor = key && document.querySelector(`[data-key="${CSS.escape(key)}"]`);
+  (successor || document.getElementById("story")).focus({ preventScroll: true });
+}
+
 /** Shows a control character by its picture. */
 const visible = (text) =>
   text.replace(/[^\t\n -\u{10ffff}]/gu, (char) => String.fromCharCode(0x2400 + char.charCodeAt(0)));
@@ -63,7 +83,7 @@ export class Pane {
     this.sheet = element.appendChild(make("div"));
     this.window = this.sheet.appendChild(make("div", "window"));
     this.ruler = element.appendChild(make("span", "ruler", "0".repeat(100)));
-    element.onscroll = () => this.#draw(false);
+    element.onscroll = () => keepFocus(() => this.#draw(false));
   }
 
   /** Call it first, and when the pane's size has changed. */
