@@ -8,7 +8,8 @@
 ---@field trace string
 ---@field cause loophost.Failure? the first, if this one only passes it on
 
-local PASSES_ON = { pass = true, follow = true, combine = true, review = true, cleanup = true }
+local PASSES_ON =
+  { pass = true, follow = true, combine = true, review = true, agenda = true, cleanup = true }
 local LONGEST_CHAIN = 4096 -- bytes of a traceback, after which an await adds nothing to it
 local GENERATION = 30000 -- failures; a page ends before two of these have gone by
 

@@ -278,10 +278,27 @@ return function(writer)
     return failures.behind(note, running[#running]) or { job = running[#running] }
   end
 
-  return function(note)
+  ---@param note loophost.Note
+  local function pass(note)
     local subject = follow[note.kind](note)
     ---@type function?
     local write = writer[note.kind]
     if subject and write then write(note, subject) end
+  end
+
+  -- The loop looks at its agenda more often than there is anything on it. So such a job is told of
+  -- only when something happens in it.
+  ---@type loophost.Note?
+  local agendaRuns
+  return function(note)
+    if note.queue == "agenda" then
+      if note.kind == "run" then agendaRuns = note end
+      return
+    end
+    local before = agendaRuns
+    agendaRuns = nil
+    if before and note.kind == "finish" then return end
+    if before then pass(before) end
+    pass(note)
   end
 end

@@ -157,7 +157,7 @@ return function(write, options)
         quote(job.callback or job.name)
       )
       open(note.time, note.phase, job.queue, arguments)
-      flow("f", note.time, job)
+      if job.queue ~= "agenda" then flow("f", note.time, job) end -- nothing schedules that
     end,
     finish = function(note) close(note.time) end,
     drop = function(note, job)

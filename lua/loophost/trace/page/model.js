@@ -21,7 +21,7 @@ export const WAIT_ROWS = ["Stopped", "Waiting", "In flight"];
 
 const LEAST_WAIT = 1000; // microseconds; a shorter gap between two jobs gets no step
 const FROM_OUTSIDE = ["pending", "poll", "close"];
-const CHECKPOINT = ["tick", "microtask", "rejection"];
+const CHECKPOINT = ["tick", "microtask", "agenda", "rejection"];
 
 const ROW_OF_QUEUE = {
   tick: "Ticks",

@@ -30,6 +30,10 @@ const KINDS = {
   check: ["rejection check", "looks whether a rejected promise has got a handler."],
   handled: ["late-handler notice", "tells that a reported rejection has got a handler after all."],
   review: ["scope check", "looks whether a group, or the clean-up after a cancel, has ended."],
+  agenda: [
+    "loop's own step",
+    "runs now that no microtask is left: it hands a value over, or begins or ends a stop or a group.",
+  ],
   cleanup: ["promise step", "notes that a deferred clean-up has ended."],
   spent: ["promise step", "finds that its promise has settled already."],
   own: [undefined, "does the loop's own work."],
