@@ -76,8 +76,8 @@ static void clean_up(Command *command) {
 }
 
 // Runs what is left of the script: clean-up if it was stopped, and the "exit" handlers. Returns
-// what lh_finish makes of the status.
-static int finish_script(Command *command) {
+// what lh_finish makes of the status, or 0 if the script has given os.exit a code.
+static int finish_script(Command *command, bool has_code) {
     terminal_close();
     command->interactive = false;
     if (!command->loop) return 0;
@@ -87,10 +87,13 @@ static int finish_script(Command *command) {
 
     Signal signal = interrupt_ending();
     int status = lh_finish(command->loop, signal ? EXIT_BY_SIGNAL + (int)signal : command->status);
+    if (has_code) status = 0;
     lua_State *L = lh_state(command->loop);
     command->loop = NULL; // finalizers still run, and one of them may call os.exit
     interrupt_detach();
-    if (!views_finish(L, interrupt_name(interrupt_ending())) && !command->status)
+    if (!views_finish(L, interrupt_name(interrupt_ending()),
+                      command->status ? command->status : status) &&
+        !command->status)
         command->status = EXIT_FAILURE;
     interrupt_release();
     return status;
@@ -117,10 +120,10 @@ static int os_exit(lua_State *L) {
         command->status = lua_isboolean(L, 1) ? !lua_toboolean(L, 1) : (int)luaL_checkinteger(L, 1);
     lh_loop *loop = command->loop;
     command->stopped = false; // no clean-up can run from inside a callback
-    int status = finish_script(command);
+    int status = finish_script(command, has_code);
     lh_free(loop); // gives up I/O that waits, which would hold up the exit
     if (closes) state_close_at_exit(L);
-    leave(command, has_code ? 0 : status, !has_code);
+    leave(command, status, !has_code);
 }
 
 static void open_loop(lua_State *L, Command *command) {
@@ -158,6 +161,7 @@ static int prepare(lua_State *L) {
         int loaded = script_push(L, options);
         if (loaded == LUA_ERRFILE) command->status = EXIT_USAGE;
         if (loaded == LUA_ERRSYNTAX) script_add_hint(L);
+        if (loaded == LUA_ERRSYNTAX) views_refuse_script(L, options);
         if (loaded != LUA_OK) return lua_error(L);
     }
     int status = views_start(L, options);
@@ -199,7 +203,7 @@ int main(int argc, char **argv) {
     else
         fail(&command, "not enough memory");
 
-    int status = finish_script(&command);
+    int status = finish_script(&command, false);
     if (L) state_close_at_exit(L);
     leave(&command, status, true);
 }

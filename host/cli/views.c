@@ -46,38 +46,46 @@ static void push_call(lua_State *L, const Options *options) {
     lua_setfield(L, -2, "script");
 }
 
-int views_start(lua_State *L, const Options *options) {
+// Calls views[name](call, the value on top), and keeps the result if that is a view.
+static int start_view(lua_State *L, const Options *options, const char *name) {
     if (!options->has_view) return VIEWS_RUN_SCRIPT;
     int top = lua_gettop(L);
     luaL_checkstack(L, LUA_MINSTACK, NULL);
     lua_getglobal(L, "require");
     lua_pushliteral(L, "loophost.views");
     lua_call(L, 1, 1);
-    lua_getfield(L, -1, "start");
+    lua_getfield(L, -1, name);
     push_call(L, options);
-    lua_call(L, 1, 1);
+    if (top) lua_pushvalue(L, top);
+    lua_call(L, top ? 2 : 1, 1);
     int status = lua_isinteger(L, -1) ? (int)lua_tointeger(L, -1) : VIEWS_RUN_SCRIPT;
     if (status == VIEWS_RUN_SCRIPT) lua_setfield(L, LUA_REGISTRYINDEX, VIEW_KEY);
     lua_settop(L, top);
     return status;
 }
 
-// the signal's name, or NULL
+int views_start(lua_State *L, const Options *options) { return start_view(L, options, "start"); }
+
+void views_refuse_script(lua_State *L, const Options *options) { start_view(L, options, "refuse"); }
+
+// the signal's name or NULL, the exit status
 static int finish_view(lua_State *L) {
     if (lua_getfield(L, LUA_REGISTRYINDEX, VIEW_KEY) != LUA_TTABLE) return 0;
     lua_pushnil(L);
     lua_setfield(L, LUA_REGISTRYINDEX, VIEW_KEY);
     lua_getfield(L, -1, "finish");
     lua_pushstring(L, lua_touserdata(L, 1));
-    lua_call(L, 1, 0);
+    lua_pushvalue(L, 2);
+    lua_call(L, 2, 0);
     return 0;
 }
 
-bool views_finish(lua_State *L, const char *signal) {
-    if (!lua_checkstack(L, 2)) return false;
+bool views_finish(lua_State *L, const char *signal, int status) {
+    if (!lua_checkstack(L, 3)) return false;
     lua_pushcfunction(L, finish_view);
     lua_pushlightuserdata(L, (void *)signal);
-    if (lua_pcall(L, 1, 0, 0) == LUA_OK) return true;
+    lua_pushinteger(L, status);
+    if (lua_pcall(L, 2, 0, 0) == LUA_OK) return true;
     report_message(lua_isstring(L, -1) ? lua_tostring(L, -1) : "the view failed");
     lua_pop(L, 1);
     return false;

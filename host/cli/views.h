@@ -13,8 +13,12 @@ void views_keep_input(const Options *options);
 // view is complete or the options are wrong. May raise.
 int views_start(lua_State *L, const Options *options);
 
+// In place of views_start, for a script that does not compile: a trace's file then tells of that,
+// and not of an earlier run. The message is on top, and stays. May raise.
+void views_refuse_script(lua_State *L, const Options *options);
+
 // After the script's last callback; `signal` names the one that ends the process, or is NULL. False
 // if it has reported a failure.
-bool views_finish(lua_State *L, const char *signal);
+bool views_finish(lua_State *L, const char *signal, int status);
 
 #endif
