@@ -41,6 +41,7 @@ static int add_hold(lua_State *L, bool has_promise) {
     request->native = NULL;
     if (!rt->host.hold_count++) call_attention(rt); // poll must ask the back end from now on
     task_set_keeps_alive(rt, ref, true);
+    if (UNLIKELY(rt->observer)) task_note_scheduled(rt, ref);
     if (promise) {
         promise->role = ROLE_HOST;
         promise->number = ref;

@@ -181,7 +181,8 @@ void task_set_keeps_alive(Runtime *rt, TaskRef ref, bool keeps_alive) {
 void task_drop(Runtime *rt, TaskRef ref) {
     Task *task = task_of(rt, ref);
     Scope *scope = task_scope(rt, ref);
-    if (UNLIKELY(rt->observer) && task->state != TASK_LOOSE && task->state != TASK_CLEARED)
+    if (UNLIKELY(rt->observer) && task->state != TASK_CLEARED &&
+        (task->state != TASK_LOOSE || task->kind == TASK_HOLD))
         task_note(rt, ref, NOTE_DROPPED);
     if (task->state == TASK_CLOCKED) timer_leave_clock(rt, ref);
     if (task->state == TASK_PARKED) task_leave_parked(rt, ref);
