@@ -32,7 +32,6 @@ function TestIoExamples.testChat()
 end
 
 function TestIoExamples.testTheFollowerLosesAndDoublesNothing()
-  shell.skip_on("windows", "Wine's watch misses a file that is renamed")
   local dir = shell.tempdir()
   local log, copy, written, rotations = dir .. "/log", dir .. "/copy", "", 0
   local argv = { shell.executable, FOLDER .. "follow.lua", log, copy }
