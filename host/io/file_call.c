@@ -3,6 +3,7 @@
 #include "port/descriptor.h"
 #include "port/file.h"
 
+#include <stdio.h>
 #include <string.h>
 
 // Node reads or writes this much in one trip to its pool.
@@ -53,8 +54,11 @@ static int turns_in_node(const Call *call) {
 // Tells the host of a change that has failed. Only a wait for a pipe ends with ECANCELED.
 static void report(const Call *call) {
     const IoJob *job = &call->job;
-    if (is_change(call) && job->error && job->error != UV_ECANCELED)
-        backend_report(job->io, job->error, job->type->what, call->path.memory);
+    if (!is_change(call) || !job->error || job->error == UV_ECANCELED) return;
+    char cause[SYSTEM_ERROR_SIZE], message[sizeof cause + 2 * sizeof(Site)];
+    describe_system_error(cause, job->error, job->type->what, call->path.memory);
+    snprintf(message, sizeof message, SITE_FORMAT, cause, call->site.source, call->site.line);
+    backend_report_text(job->io, call->site.line ? message : cause);
 }
 
 void call_settle(lua_State *L, IoJob *job) {
@@ -68,7 +72,9 @@ void call_settle(lua_State *L, IoJob *job) {
         if (lh_is_forsaken(job->io->loop, job->id)) report(call);
         backend_mind_debts(job->io);
         call->is_told = true;
-        job_fail(L, job, call->path.memory);
+        push_system_error(L, job->error, job->type->what, call->path.memory);
+        site_add_to_error(L, &call->site);
+        job_reject(L, job);
         return;
     }
     if (type_of(call)->push) type_of(call)->push(L, call);
@@ -101,6 +107,7 @@ void call_start(lua_State *L, Backend *io, const CallType *type, const CallArgum
     call->flags = arguments->flags;
     call->options = arguments->options;
     call->file = -1;
+    if (is_change(call)) site_find(L, &call->site);
     bool is_kept = bytes_append(&call->path, arguments->path, strlen(arguments->path) + 1) &&
                    bytes_append(&call->data, arguments->data, arguments->size);
     call->work = (FileWork){.run = call_work,

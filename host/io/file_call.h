@@ -3,7 +3,7 @@
 #define IO_FILE_CALL_H
 
 #include "io/file_queue.h"
-#include "io/job.h"
+#include "io/values.h"
 
 typedef struct Call Call;
 
@@ -46,6 +46,7 @@ struct Call {
     int system_calls, turns_taken;
     bool shared, is_told;
     uv_stat_t status;
+    Site site; // of a change
     atomic_bool abandoned;
 };
 

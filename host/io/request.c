@@ -1,7 +1,5 @@
 #include "io/request.h"
 
-#include "io/values.h"
-
 #include <string.h>
 
 void request_stop(IoJob *job) { list_leave(&((Request *)job)->link); }
@@ -63,6 +61,7 @@ void request_settle(lua_State *L, IoJob *job) {
     } else {
         push_system_error(L, job->error, job->type->what, stream->name.memory);
     }
+    site_add_to_error(L, &request->site);
     if (job->error == stream->failure) {
         // After a time-out, the rejection would count as handled, though nobody hears of it.
         bool is_heard = !(stream->flags & STREAM_FILE) || !lh_is_forsaken(job->io->loop, job->id);

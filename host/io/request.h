@@ -3,6 +3,7 @@
 #define IO_REQUEST_H
 
 #include "io/stream_state.h"
+#include "io/values.h"
 
 typedef struct Request {
     IoJob job;
@@ -16,6 +17,7 @@ typedef struct Request {
     ReadMode mode;
     int line_end; // how many bytes followed the line that was its answer
     Bytes returned;
+    Site site; // of a write
 } Request;
 
 #define REQUEST_TYPE(name, task, on_cancel)                                                        \

@@ -175,6 +175,7 @@ static void refuse(Stream *stream, int error) {
 void stream_write(lua_State *L, Stream *stream, const char *data, size_t size, bool is_last) {
     static const IoJobType type = REQUEST_TYPE("write", request_settle, NULL);
     Request *request = L ? request_new(L, stream, &type, &stream->writes) : NULL;
+    if (request) site_find(L, &request->site);
     if (stream->closing || !(stream->flags & STREAM_WRITES)) {
         request_finish(request, UV_EBADF, LH_PENDING);
         return;

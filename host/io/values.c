@@ -60,6 +60,26 @@ void push_system_error(lua_State *L, int error, const char *what, const char *su
     wrap_error(L, message);
 }
 
+void site_find(lua_State *L, Site *site) {
+    enum { MOST_LEVELS = 3 }; // it may have been called through pcall or scope:run
+    lua_Debug call;
+    for (int level = 1; level <= MOST_LEVELS && lua_getstack(L, level, &call); level++) {
+        lua_getinfo(L, "Sl", &call);
+        if (call.currentline <= 0) continue;
+        memcpy(site->source, call.short_src, sizeof site->source);
+        site->line = call.currentline;
+        return;
+    }
+}
+
+void site_add_to_error(lua_State *L, const Site *site) {
+    if (!site->line) return;
+    lua_getfield(L, -1, "message");
+    lua_pushfstring(L, SITE_FORMAT, lua_tostring(L, -1), site->source, site->line);
+    lua_setfield(L, -3, "message");
+    lua_pop(L, 1);
+}
+
 static const char *type_name(FileType type) {
     switch (type) {
     case TYPE_REGULAR: return "file";

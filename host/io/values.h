@@ -15,6 +15,21 @@ enum { SYSTEM_ERROR_SIZE = 1024 };
 void describe_system_error(char message[SYSTEM_ERROR_SIZE], int error, const char *what,
                            const char *subject);
 
+// The line at which a script has made a call that it may never await. A failure names it, since no
+// traceback would.
+typedef struct Site {
+    char source[LUA_IDSIZE];
+    int line; // 0 if it is not known
+} Site;
+
+// Finds the line that has called the running C function.
+void site_find(lua_State *L, Site *site);
+
+// Adds the site to the message of the error on top of the stack.
+void site_add_to_error(lua_State *L, const Site *site);
+
+#define SITE_FORMAT "%s, called at %s:%d"
+
 // Makes the error on top of the stack one that is reported, but never stops the program.
 void make_nonfatal(lua_State *L);
 

@@ -110,6 +110,19 @@ function TestIoLosses.testCloseRejectsAfterAFailedWrite()
   rejects(err.code, a:close())
 end
 
+function TestIoLosses.testAFailedWriteNamesItsLine()
+  for _, write in ipairs({
+    "file:write('x')",
+    "file:close() file:write('x')",
+    "fs.writeFile('/dev/full', 'x')",
+    "fs.writeFile('/dev/full', 'x') os.exit()",
+  }) do
+    local start = "fs = require('loophost.fs')\nfile = await(fs.open('/dev/full', 'w'))\n"
+    local _, err = shell.run(start .. write .. "\nawait(Promise.delay(5000))")
+    lu.assertStrMatches(err, ".*, called at [^\n]*:3%f[%D].*")
+  end
+end
+
 local FULL = [[
   local exit = os.exit
   local loophost, fs = require("loophost"), require("loophost.fs")
