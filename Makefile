@@ -24,8 +24,10 @@ archive = $(firstword $(wildcard $(addprefix $(call pkg,--variable=libdir $(1))/
 lua_packages = $(foreach name,lua$(1) lua-$(1) lua$(subst .,,$(1)) lua,\
 	$(if $(filter $(1)%,$(call pkg,--modversion $(name))),$(name)))
 
-LUA_VERSION ?= 5.4
-LUA ?= $(if $(shell command -v lua$(LUA_VERSION)),lua$(LUA_VERSION),$(if \
+# 5.4, unless there is only 5.5, as with Homebrew.
+LUA_VERSION ?= $(if $(strip $(call lua_packages,5.4)),5.4,$(if $(strip $(call lua_packages,5.5)),5.5,5.4))
+LUA_VERSION := $(LUA_VERSION)
+LUA ?= $(if $(shell command -v lua$(LUA_VERSION) 2>/dev/null),lua$(LUA_VERSION),$(if \
 	$(filter $(LUA_VERSION)%,$(shell lua -v 2>/dev/null)),lua,lua$(LUA_VERSION)))
 LUA := $(LUA)
 LUA_PKG := $(firstword $(call lua_packages,$(LUA_VERSION)))
@@ -37,6 +39,8 @@ UV_LIBS := $(call pkg,--libs libuv)
 UV_ARCHIVE := $(call archive,libuv,libuv.a libuv_a.a)
 IO ?= $(if $(UV_LIBS),1,0)
 WITH_IO := $(filter 1,$(IO))
+# The headers of libcurl and zlib that fetch needs, as far as they are missing.
+FETCH_LACKS = $(if $(WITH_IO),$(shell CC='$(CC)' UV_CFLAGS='$(UV_CFLAGS)' scripts/packages.sh list fetch))
 IO_LIBS = $(if $(WITH_IO),$(UV_LIBS) $(DL_LIBS))
 
 # ---- What differs by system ----
@@ -90,6 +94,7 @@ MAKEFLAGS += --no-print-directory --no-builtin-rules
 all: $(COMMAND) $(LIBRARY) $(SHARED_LOOP) $(SHARED_IO) $(MODULE)
 	@$(if $(UV_LIBS)$(filter-out file,$(origin IO)),:,\
 		echo "Built without I/O, since libuv is missing (Debian: libuv1-dev).")
+	@$(if $(FETCH_LACKS),echo "Built without all that fetch needs (Debian: $(FETCH_LACKS)).",:)
 
 clean:
 	rm -rf $(BUILD)
@@ -101,7 +106,7 @@ requirements:
 record = @mkdir -p $(@D); echo '$(1)' | cmp -s - $@ || echo '$(1)' > $@
 
 $(BUILD)/obj/flags: requirements
-	$(call record,$(COMPILE) $(LINK) $(COMMAND_LIBS))
+	$(call record,$(COMPILE) $(LINK) $(COMMAND_LIBS) $(FETCH_LACKS))
 
 $(BUILD)/obj/files: FORCE
 	$(call record,$(COMMAND_OBJECTS) $(EMBEDDED) $(EMBEDDED_IO))
@@ -172,8 +177,9 @@ $(COMMAND): $(COMMAND_OBJECTS)
 	@echo "LINK $@"
 	$(call link,$(COMMAND_LIBS))
 
+# NAME_test also gets the libraries in NAME_test_LIBS.
 $(BUILD)/spec/c/%$(EXE): $(BUILD)/obj/spec/c/%.o $(LIBRARY)
-	$(call link,$(PROGRAM_LIBS) $(TEST_LIBS))
+	$(call link,$(PROGRAM_LIBS) $(TEST_LIBS) $($*_LIBS))
 
 .PRECIOUS: $(BUILD)/obj/%.o
 -include $(wildcard $(addprefix $(BUILD)/obj/,*.d */*/*.d */*/*/*.d))
@@ -181,7 +187,7 @@ $(BUILD)/spec/c/%$(EXE): $(BUILD)/obj/spec/c/%.o $(LIBRARY)
 # ---- Running and testing ----
 
 NEEDS_IO := $(if $(WITH_IO),,spec/io/% spec/c/io_test.c)
-C_TESTS := $(patsubst %.c,$(BUILD)/%$(EXE),$(filter-out $(NEEDS_IO),$(wildcard spec/c/*_test.c)))
+C_TESTS := $(patsubst %.c,$(BUILD)/%$(EXE),$(filter-out $(NEEDS_IO) $(SKIPPED_C_TESTS),$(wildcard spec/c/*_test.c)))
 ALL_SPECS := $(filter-out $(NEEDS_IO) $(LEFT_OUT),$(sort $(wildcard spec/*/*_spec.lua)))
 
 # A module built with AddressSanitizer loads only where that runtime came first.
@@ -192,13 +198,15 @@ TOTAL = $(TEST_ENV) $(if $(RUNNER),scripts/systems/with-shell.sh) scripts/total.
 
 .PHONY: run test test-c run-script test-programs run-tests
 
+IO_PACKAGES := $(if $(filter file,$(origin IO))$(WITH_IO),io fetch)
+
 # These two start make again, which then finds what was installed.
 run:
-	@scripts/packages.sh install build $(if $(filter file,$(origin IO)),io)
+	@scripts/packages.sh install build $(IO_PACKAGES)
 	@$(MAKE) run-script
 
 test:
-	@scripts/packages.sh install build $(if $(filter file,$(origin IO)),io) test
+	@scripts/packages.sh install build $(IO_PACKAGES) test
 	@$(MAKE) run-tests
 
 run-script: $(COMMAND)
@@ -208,12 +216,13 @@ run-script: $(COMMAND)
 test-programs: all
 
 run-tests: test-programs $(if $(SPECS),,$(C_TESTS))
+	@$(foreach test,$(if $(SPECS),,$(SKIPPED_C_TESTS)),echo "skipped: $(test): $(C_SKIP_REASON)";) :
 	@$(TOTAL) $(if $(SPECS),,$(C_TESTS:%$(EXE)=%)) \
 		"$(BUILD)/loophost spec/run.lua $(or $(SPECS),$(ALL_SPECS))"
 
 test-c: $(C_TESTS)
 	@$(TOTAL) $(C_TESTS:%$(EXE)=%)
 
-export CC PKG_CONFIG LUA LUA_CFLAGS UV_LIBS
+export CC PKG_CONFIG LUA LUA_CFLAGS UV_CFLAGS UV_LIBS
 
 -include $(sort $(wildcard scripts/make/*.mk))

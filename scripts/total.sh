@@ -9,11 +9,14 @@ trap 'rm -f "$log" "$log.status"' EXIT
 trap 'exit 130' INT TERM
 passed=0
 failed=0
+export PERL_BADLANG=0
+# macOS allows only 256 descriptors at first.
+[ "$(ulimit -n)" != 256 ] || ulimit -n 1024
 
 for program; do
     echo "== ${program%% spec/*/*}"
     # shellcheck disable=SC2086
-    { timeout --foreground -k 5 900 $program </dev/null; echo $? >"$log.status"; } | tee "$log"
+    { perl -e 'alarm 900; exec @ARGV' $program </dev/null; echo $? >"$log.status"; } | tee "$log"
     status=$(cat "$log.status")
     counts=$(tail -n 1 "$log" | tr -d '\r' | sed -n 's/^\([0-9]*\) passed, \([0-9]*\) failed$/\1 \2/p')
     good=${counts% *}

@@ -8,6 +8,7 @@
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
+#define NEVER_INLINE static __attribute__((noinline))
 #define PREFETCH(address) __builtin_prefetch(address)
 #define STACK_POSITION() ((uintptr_t)__builtin_frame_address(0))
 #else
@@ -15,6 +16,7 @@
 #define LIKELY(condition) (condition)
 #define UNLIKELY(condition) (condition)
 #define ALWAYS_INLINE static __forceinline
+#define NEVER_INLINE static __declspec(noinline)
 #define PREFETCH(address) ((void)(address))
 #define STACK_POSITION() ((uintptr_t)_AddressOfReturnAddress())
 #endif

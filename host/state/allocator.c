@@ -2,6 +2,7 @@
 // are aligned to their size, so a block's address leads to its chunk, and a chunk's to its region.
 #include "state/allocator.h"
 
+#include "port/hints.h"
 #include "port/state_memory.h"
 
 #include <stdbool.h>
@@ -115,9 +116,6 @@ void allocator_close(Allocator *allocator) {
     while (allocator->empty) remove_region(allocator, start_of(allocator->empty, REGION_SIZE));
 }
 
-// The rare paths are calls of their own, so that the common ones save no registers.
-#define RARE __attribute__((noinline)) static
-
 static inline void *take_block(Allocator *allocator, Chunk *chunk, size_t class) {
     void *block = chunk->free;
     if (block) {
@@ -130,7 +128,8 @@ static inline void *take_block(Allocator *allocator, Chunk *chunk, size_t class)
     return block;
 }
 
-RARE void *allocate(Allocator *allocator, size_t size) {
+// The rare paths are calls of their own, so that the common ones save no registers.
+NEVER_INLINE void *allocate(Allocator *allocator, size_t size) {
     if (size > LARGEST) return malloc(size);
     size_t class = class_of(size);
     Chunk *chunk = allocator->open[class] ? allocator->open[class] : open_chunk(allocator, class);
@@ -156,7 +155,7 @@ static void release(Allocator *allocator, void *block, size_t size) {
         retire_chunk(allocator, chunk, class_of(size));
 }
 
-RARE void *resize(Allocator *allocator, void *block, size_t old_size, size_t new_size) {
+NEVER_INLINE void *resize(Allocator *allocator, void *block, size_t old_size, size_t new_size) {
     void *moved = NULL;
     if (new_size) {
         if (old_size > LARGEST && new_size > LARGEST) return realloc(block, new_size);

@@ -8,8 +8,8 @@ ENTITIES := $(BUILD)/bench/entities
 
 .PHONY: examples game bench-entities
 
-# poll_loop shows poll(2), and the benchmarks are for this machine.
-examples test-programs: $(filter-out $(if $(RUNNER),%/poll_loop$(EXE)),$(EXAMPLES))
+# poll_loop shows Linux's eventfd, and the benchmarks are for this machine.
+examples test-programs: $(filter-out $(if $(filter-out elf,$(PLATFORM)),%/poll_loop$(EXE)),$(EXAMPLES))
 test-programs: $(if $(RUNNER),,$(ENTITIES))
 
 game: $(GAME)
@@ -36,10 +36,8 @@ $(GAME): host/examples/game/main.c $(LIBRARY)
 
 # ---- The C tests that need more than the common rule ----
 
-$(BUILD)/spec/c/idle_test$(EXE): private PROGRAM_LIBS += \
-	-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=free
-
-$(BUILD)/spec/c/cplusplus_test: private PROGRAM_LIBS += $(if $(filter macos,$(PLATFORM)),-lc++,-lstdc++)
+idle_test_LIBS = -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=free
+cplusplus_test_LIBS = $(if $(filter macos,$(PLATFORM)),-lc++,-lstdc++)
 
 $(BUILD)/obj/spec/c/%.o: spec/c/%.cpp $(BUILD)/obj/flags
 	@mkdir -p $(@D)

@@ -2,7 +2,7 @@
 # make soak      100 million mixed jobs, and a year on the virtual and the host's clock
 # make coverage  the lines of C that the tests run, by gcov; fails below the project's bounds
 
-$(BUILD)/spec/c/memory_test$(EXE): private PROGRAM_LIBS += -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc
+memory_test_LIBS = -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc
 
 .PHONY: sweep soak coverage
 

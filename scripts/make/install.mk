@@ -57,5 +57,5 @@ dist:
 	@mkdir -p $(BUILD)/$(DIST)
 	@cp -Rp $(wildcard host lua scripts spec Makefile README.md .ci .clang-* .gitignore .lua* .stylua*) \
 		$(BUILD)/$(DIST)
-	tar -czf $(BUILD)/$(DIST).tar.gz --owner=0 --group=0 -C $(BUILD) $(DIST)
+	tar -czf $(BUILD)/$(DIST).tar.gz $(TAR_FLAGS) -C $(BUILD) $(DIST)
 	@rm -rf $(BUILD)/$(DIST)

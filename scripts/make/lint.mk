@@ -10,9 +10,9 @@ TIDY_FLAGS = $(SOURCE_FLAGS) $(call pkg,--cflags sdl2) -fno-caret-diagnostics \
 	-Xclang -analyzer-config -Xclang max-nodes=10000
 TIDY_TARGETS = $(addprefix tidy/,$(TIDY_FILES))
 
-.PHONY: lint lint-format lint-c lint-lua lint-layers format
+.PHONY: lint lint-format lint-c lint-lua lint-layers lint-portable format
 
-lint: lint-format lint-layers lint-lua lint-c
+lint: lint-format lint-layers lint-portable lint-lua lint-c
 
 lint-format:
 	@clang-format --dry-run --Werror $(C_FILES)
@@ -20,6 +20,11 @@ lint-format:
 
 lint-layers: $(COMMAND_OBJECTS)
 	@nm -A -g $^ | $(LUA) scripts/layers.lua
+
+# What a Mac runs of `make`, `make run`, `make test` and `make install`.
+lint-portable:
+	@$(LUA) scripts/portable.lua Makefile host/sources.mk scripts/make/platforms/macos.mk \
+		$(wildcard scripts/make/*.mk scripts/*.sh)
 
 lint-c: $(TIDY_TARGETS)
 

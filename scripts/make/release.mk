@@ -11,7 +11,7 @@ RELEASE_FLAGS ?= -O2 -g
 .PHONY: release test-release release-command
 
 release:
-	@scripts/packages.sh install build $(if $(filter file,$(origin IO)),io) test \
+	@scripts/packages.sh install build $(IO_PACKAGES) test \
 		$(if $(filter file,$(origin LUA_SRC)),source)
 	@$(if $(filter file,$(origin LUA_SRC)),scripts/systems/source.sh lua5.4 $(PACKAGED_LUA))
 	@$(MAKE) $(RELEASE)/loophost

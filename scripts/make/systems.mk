@@ -3,6 +3,7 @@
 # make build-SYSTEM  builds in build/SYSTEM, for windows, musl, x86, wasm or macos; GOAL=... names
 #                    other targets than `all`
 # make test-SYSTEM   and runs the tests there, but for macos; it takes SPECS, as `make test` does
+# make check-msvc    has MinGW refuse what MSVC would
 #
 # Lua and libuv are built for each on first use, and kept in TOOLS.
 
@@ -61,6 +62,10 @@ test-windows-cmake: libraries-windows start-wine
 	$(WINE_ENV) $(WINE) $(BUILD)/windows-cmake/loophost.exe -e \
 		'assert(require("cjson") and await(require("loophost.fs").stat(".")) and utf8.len("é") == 1)'
 
+.PHONY: check-msvc
+check-msvc:
+	@$(MAKE) build-windows GOAL=msvc-syntax
+
 # ---- Inside the make for one system ----
 
 ifdef SYSTEM
@@ -68,8 +73,25 @@ TEST_ENV += LOOPHOST_SYSTEM=$(SYSTEM) LUA_PATH_5_4=';;/usr/share/lua/5.4/?.lua' 
 	LUA_CPATH_5_4='$(TOOLS)/$(SYSTEM)/lib/?$(MODULE_SUFFIX)'
 endif
 
+# All that `make test` would build.
+.PHONY: all-tests
+all-tests: test-programs $(C_TESTS)
+
 ifeq ($(SYSTEM),windows)
 RUNNER_ENV = $(WINE_ENV)
 TEST_ENV += $(RUNNER_ENV)
 test-programs test-c: | start-wine
+
+# Compiles the files that match the patterns $(2), with the flags $(1).
+define check_syntax
+@mkdir -p $(BUILD)/msvc
+@$(CC) $(SOURCE_FLAGS) $(1) -x c-header scripts/systems/msvc_headers.h -o $(BUILD)/msvc/headers.h.gch
+@$(CC) $(SOURCE_FLAGS) $(1) -pedantic-errors -Wvla -Werror -fsyntax-only -I$(BUILD)/msvc \
+	-include headers.h -include scripts/systems/msvc.h $(call files,host,$(filter %.c,$(2)))
+endef
+
+.PHONY: msvc-syntax
+msvc-syntax:
+	$(call check_syntax,,$(filter-out port/%,$(LOOP_FILES)) $(KIT_FILES))
+	$(call check_syntax,-DWITH_WINDOWS_H,$(filter port/%,$(LOOP_FILES)) $(STATE_FILES) $(IO_FILES) $(CLI_FILES))
 endif

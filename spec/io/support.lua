@@ -65,7 +65,9 @@ function support.eventually(holds)
   end
 end
 
-local function descriptors() return await(require("loophost.fs").readdir("/proc/self/fd")) end
+local DESCRIPTORS = shell.system == "macos" and "/dev/fd" or "/proc/self/fd"
+
+local function descriptors() return await(require("loophost.fs").readdir(DESCRIPTORS)) end
 
 function support.descriptors() return #descriptors() end
 

@@ -15,7 +15,7 @@ function Child.start(line)
   shell.exec("mkfifo " .. fifo)
   local inner = shell.quote("echo $$; exec " .. line)
   local output, finish =
-    popen(("exec timeout -k 2 %d sh -c %s <%s 2>&1"):format(shell.time_limit, inner, fifo))
+    popen(("exec %s %d sh -c %s <%s 2>&1"):format(shell.limit, shell.time_limit, inner, fifo))
   local input = popen("exec cat >" .. fifo, "w")
   local child = { input = input, output = output, finish = finish, pid = output:read("l") }
   return setmetatable(child, Child)
@@ -23,6 +23,7 @@ end
 
 --- As `start`, with a terminal for its three streams.
 function Child.on_terminal(line)
+  shell.skip_on("macos", "its script(1) cannot read a FIFO")
   return Child.start(
     "env SHELL=/bin/sh script -qec " .. shell.quote("exec " .. line) .. " /dev/null"
   )

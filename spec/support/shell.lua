@@ -5,9 +5,14 @@ local popen = require("spec.support.popen")
 
 local shell = {}
 
---- Where the specs run: "native", or "windows", "musl", "x86" or "wasm" under `make test-SYSTEM`.
---- Command lines are always for this machine's sh, with its tools and paths.
-shell.system = os.getenv("LOOPHOST_SYSTEM") or "native"
+local function is_macos()
+  local pipe <close> = assert(io.popen("uname"))
+  return pipe:read("l") == "Darwin"
+end
+
+--- Where the specs run: "native" on Linux, "macos", or "windows", "musl", "x86" or "wasm" under
+--- `make test-SYSTEM`. Command lines are always for this machine's sh, with its tools and paths.
+shell.system = os.getenv("LOOPHOST_SYSTEM") or is_macos() and "macos" or "native"
 
 --- The seconds after which a child or a test counts as hung. Some start hundreds of processes,
 --- which under Wine on a busy machine takes most of the usual time.
@@ -92,11 +97,17 @@ function shell.write(path, text)
   return path
 end
 
-local scratch = first_line("mktemp -d")
+-- The usual folder of macOS is behind a link, and too long for a socket's path.
+local scratch =
+  first_line(shell.system == "macos" and "mktemp -d /private/tmp/XXXXXXXX" or "mktemp -d")
 setmetatable(shell, { __gc = function() capture("rm -rf " .. shell.quote(scratch)) end })
 
 --- Makes an empty folder that lasts until the specs end.
-function shell.tempdir() return first_line("mktemp -d -p " .. shell.quote(scratch)) end
+function shell.tempdir() return first_line("mktemp -d " .. shell.quote(scratch .. "/XXXXXXXX")) end
+
+--- The start of a command line that takes the seconds for which the rest may run, then the rest.
+shell.limit = "env PERL_BADLANG=0 perl "
+  .. shell.quote(first_line("pwd") .. "/spec/support/limit.pl")
 
 --- Runs a line of sh, and returns its standard output, standard error and status. The status is
 --- 128 + N after signal N, and 124 after the time limit.
@@ -109,8 +120,9 @@ function shell.exec(line, options)
     argv[#argv + 1] = name .. "=" .. value
   end
   local out, status = capture(
-    ("cd %s && exec timeout -k 2 %s %s sh -c %s <%s 2>%s"):format(
+    ("cd %s && exec %s %s %s sh -c %s <%s 2>%s"):format(
       shell.quote(options.cwd or "."),
+      shell.limit,
       options.timeout or shell.time_limit,
       options.env and words(argv) or "",
       shell.quote(line),

@@ -22,3 +22,5 @@ COMMAND_LIBS = -Wl,-E,--as-needed $(if $(LUA_ARCHIVE),$(WHOLE_LUA),$(LUA_LIBS)) 
 LINK_NAME := libloophost.so
 write_link_name = echo '/* GNU ld script */ INPUT($(notdir $(SHARED_LOOP)) \
 	$(if $(SHARED_IO),AS_NEEDED($(notdir $(SHARED_IO)))))' > "$(1)/$(LINK_NAME)"
+
+TAR_FLAGS := --owner=0 --group=0

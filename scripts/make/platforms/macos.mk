@@ -14,3 +14,8 @@ write_link_name = ln -sf $(notdir $(SHARED_LOOP)) "$(1)/$(LINK_NAME)"
 # The linker leaves out the I/O, and with it libuv, unless the program calls lh_open_io.
 MORE_PC_LIBS = $(if $(SHARED_IO),-lloophost-io.$(ABI) -Wl$(comma)-dead_strip_dylibs)
 comma := ,
+
+TAR_FLAGS := --uid 0 --gid 0
+
+SKIPPED_C_TESTS := $(shell grep -l __wrap_ spec/c/*_test.c)
+C_SKIP_REASON := it needs a linker that can wrap malloc
