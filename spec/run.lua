@@ -28,6 +28,21 @@ for _, file in ipairs(files) do
   end
 end
 
+-- Replaces each test that cannot hold on macOS by its skip.
+local function skip_what_needs_linux(name, suite)
+  for key, test in pairs(type(suite) == "table" and suite or {}) do
+    local need = name:find("^TestIoWatch") and "a watch that starts at once, as FSEvents' does not"
+      or require("spec.support.linux").needed_by(test)
+    if need and type(key) == "string" and lu.LuaUnit.isMethodTestName(key) then
+      suite[key] = function() lu.skip("it needs " .. need) end
+    end
+  end
+end
+
+for name, suite in pairs(shell.system == "macos" and suites or {}) do
+  skip_what_needs_linux(name, suite.value)
+end
+
 local runner = lu.LuaUnit.new()
 local failed = runner:runSuite()
 
