@@ -1,5 +1,6 @@
 #include "io/conduit.h"
 
+#include "io/network.h"
 #include "io/stream_state.h"
 #include "port/descriptor.h"
 
@@ -81,7 +82,6 @@ static void on_input(uv_stream_t *handle, ssize_t size, const uv_buf_t *buffer) 
             stream->read_error = UV_ENOMEM;
         conduit->is_bulk = size >= SCRATCH_SIZE / 4;
         conduit->has_news = true;
-        stream->received += (size_t)size;
         stream_fed(stream, true);
     }
 }
@@ -100,7 +100,6 @@ static void catch_up(Stream *stream, void *source) {
     Backend *io = stream->job.io;
     if (conduit->has_news && stream->input.size < SCRATCH_SIZE && lh_splits_file_calls(io->loop)) {
         size_t size = socket_try_read(&conduit->uv, io->scratch, SCRATCH_SIZE - stream->input.size);
-        stream->received += size;
         if (!bytes_append(&stream->input, io->scratch, size)) stream->read_error = UV_ENOMEM;
     }
     conduit->has_news = false;
@@ -172,7 +171,7 @@ static void send_end(Stream *stream, void *source) {
 
 // ---- Closing ----
 
-static int patience_of(const Stream *stream) {
+int conduit_patience(const Stream *stream) {
     return stream->is_hurried ? HURRIED_PATIENCE_MS : PATIENCE_MS;
 }
 
@@ -184,7 +183,7 @@ static void look_again(uv_timer_t *timer) {
     conduit->progress = progress;
     uint64_t idle = now - conduit->progress_time;
     uv_timer_start(timer, look_again, idle < LONGEST_LOOK_MS ? idle + 1 : LONGEST_LOOK_MS, 0);
-    if (idle >= (uint64_t)patience_of(stream)) {
+    if (idle >= (uint64_t)conduit_patience(stream)) {
         stream->is_cut = true;
         stream_abandon(stream, UV_ETIMEDOUT);
     } else {
@@ -222,7 +221,7 @@ static int release(Stream *stream, void *source) {
         return 0;
     if (stream->flags & STREAM_SOCKET && stream->sent > 0 && !stream->read_error && !stream->is_cut)
         socket_close_gently(&conduit->uv, uv_buf_init(io->scratch, SCRATCH_SIZE),
-                            stream->closed ? 0 : patience_of(stream), &io->debts);
+                            stream->closed ? 0 : conduit_patience(stream), &io->debts);
     else
         handle_close(conduit);
     return 0;
@@ -284,7 +283,7 @@ int push_address(lua_State *L, const struct sockaddr_storage *address) {
 
 int conduit_push_peer(lua_State *L, const Stream *stream) {
     const AnyStream *any = conduit_of(stream);
-    if (!any || !(stream->flags & STREAM_SOCKET)) return 0;
+    if (!any || !(stream->flags & STREAM_SOCKET)) return network_push_peer(L, stream);
     if (any->handle.type == UV_TCP) {
         struct sockaddr_storage address = {0};
         uv_tcp_getpeername(&any->tcp, (struct sockaddr *)&address, &(int){sizeof address});

@@ -17,6 +17,9 @@ int conduit_adopt(Stream *stream, uv_file fd);
 // Its handle, if it still has one.
 AnyStream *conduit_of(const Stream *stream);
 
+// How many milliseconds a socket that is closing waits for a peer that takes nothing.
+int conduit_patience(const Stream *stream);
+
 // Pushes the host and port, and returns their count.
 int push_address(lua_State *L, const struct sockaddr_storage *address);
 

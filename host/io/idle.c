@@ -16,37 +16,54 @@ static bool leads_to(const struct sockaddr *address, const Door *door) {
            (strspn(at, "0.:") == strlen(at) && strncmp(to, "127.", 4) == 0);
 }
 
-Ticket ticket_for_connect(Backend *io, const struct sockaddr *address, const char *path) {
+Door *door_find(Backend *io, const struct sockaddr *address, const char *path) {
     for (List *link = io->doors.next; link != &io->doors; link = link->next) {
         Door *door = LINKED(Door, link);
         if (door->path ? !address && strcmp(door->path, path) == 0
                        : address && leads_to(address, door))
-            return (Ticket){door->server->id, ++door->connects};
+            return door;
     }
-    return (Ticket){0};
+    return NULL;
 }
 
-Ticket ticket_for_accept(Door *door) {
-    return door->accepts < door->connects ? (Ticket){door->server->id, ++door->accepts}
-                                          : (Ticket){0};
+Ticket ticket_for_connect(Backend *io, const struct sockaddr *address) {
+    Door *door = door_find(io, address, "");
+    return door ? (Ticket){door->server->id, ++door->connects} : (Ticket){0};
 }
 
-void ticket_give(Stream *stream, Ticket ticket) {
-    stream->ticket = ticket;
-    if (ticket.server && stream->driver) list_add_before(&stream->job.io->paired, &stream->link);
+// A peer with its ticket. It is the stream's owner, and so goes when the socket does.
+typedef struct Guest {
+    IoJob job;
+    List link;
+    Ticket ticket;
+    Stream *peer;
+} Guest;
+
+static void forget_guest(IoJob *guest, Stream *peer, bool is_abandoned) {
+    (void)peer, (void)is_abandoned;
+    list_leave(&((Guest *)guest)->link);
 }
 
-// Only a spec comes here, so other programs never search. A ticket is used once.
-static void find_twin(Stream *stream, List *end) {
-    for (List *link = stream->link.next; link != end && stream->ticket.server; link = link->next) {
-        Stream *other = LINKED(Stream, link);
-        if (other->ticket.server != stream->ticket.server ||
-            other->ticket.number != stream->ticket.number)
-            continue;
-        stream->twin = other;
-        other->twin = stream;
-        stream->ticket = other->ticket = (Ticket){0};
+void ticket_give(lua_State *L, Door *door, Stream *peer) {
+    static const IoJobType type = {.what = "guest", .size = sizeof(Guest)};
+    if (door->accepts == door->connects) return;
+    Ticket ticket = {door->server->id, ++door->accepts};
+    if (!peer->driver) return;
+    Guest *guest = job_new_unowned(L, peer->job.io, &type);
+    guest->ticket = ticket;
+    guest->peer = peer;
+    list_add_before(&peer->job.io->paired, &guest->link);
+    peer->owner = &guest->job;
+    peer->on_release = forget_guest;
+}
+
+Stream *ticket_holder(Backend *io, Ticket ticket) {
+    for (List *link = io->paired.next; link != &io->paired; link = link->next) {
+        const Guest *guest = LINKED(Guest, link);
+        if (guest->ticket.server == ticket.server && guest->ticket.number == ticket.number)
+            return guest->peer;
     }
+    return NULL;
 }
 
 void idle_tell_all(List *requests, void (*tell)(void *user, lh_id hold), void *user) {
@@ -59,19 +76,6 @@ void idle_list(void *backend, void (*tell)(void *user, lh_id hold), void *user) 
     if (io->http.list_idle) io->http.list_idle(io->http.data, tell, user);
     for (List *link = io->doors.next; link != &io->doors; link = link->next) {
         const Door *door = LINKED(Door, link);
-        if (door->accepts == door->connects) tell(user, door->server->id);
-    }
-    for (List *link = io->paired.next; link != &io->paired; link = link->next) {
-        Stream *stream = LINKED(Stream, link);
-        find_twin(stream, &io->paired);
-        Stream *twin = stream->twin;
-        if (!twin || twin->closing) continue;
-        if (stream->received == twin->accepted && !twin->write_error && stream_wants_input(stream))
-            idle_tell_all(&stream->reads, tell, user);
-        if (stream->keeps_alive && !request_first(&twin->reads)) {
-            tell(user, stream->job.id);
-            idle_tell_all(&stream->writes, tell, user);
-            idle_tell_all(&stream->closes, tell, user);
-        }
+        if (door->accepts == door->connects && !door->waiting) tell(user, door->server->id);
     }
 }

@@ -1,31 +1,44 @@
-// Which sockets wait only for scripts of this same Lua state. A spec's virtual clock may jump while
-// nothing else is pending.
+// Which real sockets wait only for scripts of this same Lua state: its servers, and the connections
+// that `fetch` has to them. A spec's virtual clock may jump while nothing else is pending.
 #ifndef IO_IDLE_H
 #define IO_IDLE_H
 
-#include "io/job.h"
+#include "io/stream.h"
 
-// A server, as its own state's clients see it. It accepts them in the order in which they connect.
+// A server, as the clients of its own state find it.
 typedef struct Door {
     List link;
     IoJob *server;
     const char *path; // or NULL
     struct sockaddr_storage address;
-    uint64_t connects, accepts;
+    int batch; // how many clients it tries for in a turn; that grows while they all succeed
+    uint64_t connects, accepts; // of libcurl, which it accepts in the order in which they connect
+
+    // For the network in memory.
+    const void *scenario;        // in which it listens, or NULL
+    void (*knock)(void *server); // tells it that a client waits
+    int waiting;                 // such clients
+    int turns;                   // how many more of them its present batch takes
+    bool has_knocked;            // a batch has begun
 } Door;
 
-// The two ends of one connection have the same. Zeroed, the other end is a stranger.
+// The server at `address`, or with NULL at `path`; NULL if this state has none there.
+Door *door_find(Backend *io, const struct sockaddr *address, const char *path);
+
+// The two ends of one of libcurl's connections have the same. Zeroed, the server is a stranger.
 typedef struct Ticket {
     lh_id server;
     uint64_t number;
 } Ticket;
 
-// For a connect that has started, to `address`, or with NULL to `path`.
-Ticket ticket_for_connect(Backend *io, const struct sockaddr *address, const char *path);
-Ticket ticket_for_accept(Door *door);
+// For a connect that has started.
+Ticket ticket_for_connect(Backend *io, const struct sockaddr *address);
 
-struct Stream;
-void ticket_give(struct Stream *stream, Ticket ticket);
+// Gives a peer that was just accepted its ticket, if libcurl has connected. May raise.
+void ticket_give(lua_State *L, Door *door, Stream *peer);
+
+// The peer that has the ticket, or NULL.
+Stream *ticket_holder(Backend *io, Ticket ticket);
 
 // Tells of each request in a list of a stream.
 void idle_tell_all(List *requests, void (*tell)(void *user, lh_id hold), void *user);

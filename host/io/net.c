@@ -1,6 +1,6 @@
 // loophost.net: from a name and a port, or a path, to a socket that is connected or listens.
 #include "io/conduit.h"
-#include "io/idle.h"
+#include "io/network.h"
 #include "io/readiness.h"
 #include "io/server.h"
 #include "io/values.h"
@@ -15,7 +15,8 @@ typedef struct Attempt {
     bool looking_up, has_reclaimed;
     const struct addrinfo *first, *next;
     AnyStream *socket;
-    Ticket ticket;
+    Network *network; // if it was called in a scenario
+    End *end;         // in place of the socket, if it is in memory
 } Attempt;
 
 // The one address of a path.
@@ -23,7 +24,9 @@ static const struct addrinfo local_address;
 
 static void drop_socket(Attempt *attempt) {
     handle_close(attempt->socket);
+    network_drop(attempt->end);
     attempt->socket = NULL;
+    attempt->end = NULL;
 }
 
 static void attempt_stop(IoJob *job) {
@@ -85,17 +88,35 @@ static void connect_next(Attempt *attempt, lh_queue_kind queue) {
         const struct sockaddr *address = attempt->next->ai_addr;
         attempt->next = attempt->next->ai_next;
         attempt->job.error = connect_to(attempt, address);
-        if (attempt->job.error) continue;
-        attempt->ticket = ticket_for_connect(attempt->job.io, address, attempt->subject.memory);
-        return;
+        if (!attempt->job.error) return;
     }
-    job_queue(&attempt->job, queue);
+    // A search varies when a refusal comes, as from a server of the scenario that has closed.
+    bool is_refused = attempt->job.error == UV_ECONNREFUSED || attempt->job.error == UV_ENOENT;
+    if (is_refused && network_varies(attempt->network, attempt->job.io))
+        attempt->end = network_connect(attempt->network, &attempt->job, NULL, NULL);
+    if (!attempt->end) job_queue(&attempt->job, queue);
+}
+
+// False unless one of the addresses is that of a server of the running scenario.
+static bool connect_in_memory(Attempt *attempt) {
+    Backend *io = attempt->job.io;
+    const void *scenario = network_scenario(attempt->network, io);
+    for (const struct addrinfo *at = attempt->first; scenario && at; at = at->ai_next) {
+        Door *door = door_find(io, at->ai_addr, attempt->subject.memory);
+        if (!door || door->scenario != scenario) continue;
+        attempt->end = network_connect(attempt->network, &attempt->job, door, at->ai_addr);
+        return attempt->end != NULL;
+    }
+    return false;
 }
 
 static void connect_settle(lua_State *L, IoJob *job) {
     Attempt *attempt = (Attempt *)job;
     if (job->error == 0) {
-        ticket_give(conduit_push(L, job->io, &attempt->socket, 0), attempt->ticket);
+        if (attempt->end)
+            network_push(L, job->io, &attempt->end, 0);
+        else
+            conduit_push(L, job->io, &attempt->socket, 0);
         job_resolve(L, job, 1);
     } else if (starts_over(L, attempt)) {
         connect_next(attempt, LH_PENDING);
@@ -164,10 +185,10 @@ static void use_addresses(Attempt *attempt, const struct addrinfo *first, int er
                           lh_queue_kind queue) {
     attempt->first = attempt->next = error ? NULL : first;
     attempt->job.error = error;
-    if (attempt->job.type == &connect_type)
-        connect_next(attempt, queue);
-    else
+    if (attempt->job.type != &connect_type)
         job_queue(&attempt->job, queue);
+    else if (!connect_in_memory(attempt))
+        connect_next(attempt, queue);
 }
 
 static void on_resolved(uv_getaddrinfo_t *lookup, int error, struct addrinfo *first) {
@@ -182,15 +203,20 @@ static void resolve(Attempt *attempt, const char *host, const char *port) {
     struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICHOST};
     // An address in digits needs no look-up, and so no thread.
     int error = uv_getaddrinfo(uv, &attempt->lookup, NULL, host, port, &hints);
+    lh_queue_kind queue = LH_PENDING;
     if (error == UV_EAI_NONAME) {
+        // Nor does a scenario wait for a thread to find localhost: no key could repeat that.
+        bool is_prompt = attempt->network && strcmp(host, "localhost") == 0;
         hints.ai_flags = 0;
-        error = uv_getaddrinfo(uv, &attempt->lookup, on_resolved, host, port, &hints);
-        attempt->looking_up = error == 0;
+        error = uv_getaddrinfo(uv, &attempt->lookup, is_prompt ? NULL : on_resolved, host, port,
+                               &hints);
+        attempt->looking_up = error == 0 && !is_prompt;
+        if (is_prompt && !network_varies(attempt->network, attempt->job.io)) queue = LH_POLL;
     }
     if (attempt->looking_up)
         attempt->lookup.data = job_ref(&attempt->job);
     else
-        use_addresses(attempt, attempt->lookup.addrinfo, error, LH_PENDING);
+        use_addresses(attempt, attempt->lookup.addrinfo, error, queue);
 }
 
 // The arguments are a host and a port, or a path; then the handler, if `handler` is its index.
@@ -214,8 +240,10 @@ static int start(lua_State *L, const IoJobType *type, bool has_port, int handler
         subject = lua_pushfstring(L, strchr(name, ':') ? "[%s]:%s" : "%s:%s", name, port);
     }
 
+    Network *network = network_find(L, backend_get(L));
     Attempt *attempt = job_new(L, backend_get(L), type);
     if (!attempt) return 1;
+    attempt->network = network;
     if (handler) {
         lua_pushvalue(L, handler);
         attempt->job.anchor = luaL_ref(L, LUA_REGISTRYINDEX);

@@ -1,6 +1,7 @@
 #include "io/server.h"
 
 #include "io/conduit.h"
+#include "io/network.h"
 #include "io/stream_state.h"
 #include "io/values.h"
 
@@ -12,9 +13,10 @@ typedef struct Server {
     IoJob job; // its anchor is the handler
     Listener *listener;
     AnyStream *peer; // the handle for the next client
-    int batch;       // how many to try for in a turn; it grows while they all succeed
+    End *caller;     // the same, for one in memory
     uv_timer_t *retry;
     unsigned failures; // in this spell, which is reported once
+    Network *network;  // if it listens in a scenario
     Door door;
     Bytes path;
 } Server;
@@ -24,7 +26,9 @@ static void server_stop(IoJob *job) {
     if (server->listener) listener_close(server->listener);
     handle_close(server->retry);
     handle_close(server->peer);
+    network_drop(server->caller);
     server->peer = NULL;
+    server->caller = NULL;
     list_leave(&server->door.link);
 }
 
@@ -34,8 +38,8 @@ static void on_client(void *data) {
     Server *server = data;
     if (server->job.queued)
         listener_watch(server->listener, false); // or a paused scope would make the loop spin
-    job_queue_many(&server->job, LH_POLL, server->batch);
-    if (server->batch < ACCEPTS_PER_TURN) server->batch *= 2;
+    job_queue_many(&server->job, LH_POLL, server->door.batch);
+    if (server->door.batch < ACCEPTS_PER_TURN) server->door.batch *= 2;
 }
 
 static void on_retry(uv_timer_t *timer) { job_queue(timer->data, LH_POLL); }
@@ -84,8 +88,26 @@ static int accept_peer(Server *server) {
     return server->peer ? listener_accept(server->listener, server->peer) : UV_ENOMEM;
 }
 
+// Calls the handler with the peer, which are on the stack.
+static void serve(lua_State *L, Stream *peer) {
+    lh_callback done = {after_handler, job_unref, job_ref(&peer->job)};
+    if (!lh_call(peer->job.io->loop, L, 1, done)) luaL_error(L, "not enough memory");
+}
+
+static void accept_in_memory(lua_State *L, Server *server) {
+    listener_watch(server->listener, true);
+    lua_rawgeti(L, LUA_REGISTRYINDEX, server->job.anchor);
+    network_drop(server->caller); // memory was lacking for it
+    server->caller = network_accept(server->network, &server->door);
+    if (server->caller) serve(L, network_push(L, server->job.io, &server->caller, STREAM_PEER));
+}
+
 static void server_accept(lua_State *L, IoJob *job) {
     Server *server = (Server *)job;
+    if (server->door.waiting) {
+        accept_in_memory(L, server);
+        return;
+    }
     // One that memory was lacking for is served now.
     bool has_peer = server->peer && uv_is_readable(&server->peer->stream);
     int error = has_peer ? 0 : accept_peer(server);
@@ -94,7 +116,7 @@ static void server_accept(lua_State *L, IoJob *job) {
         if (!job->id) return; // a finalizer has closed it
         error = accept_peer(server);
     }
-    if (error) server->batch = 1;
+    if (error) server->door.batch = 1;
     if (error && error != UV_EAGAIN && error != UV_ECONNABORTED) {
         back_off(L, server, error);
         return;
@@ -105,9 +127,8 @@ static void server_accept(lua_State *L, IoJob *job) {
 
     lua_rawgeti(L, LUA_REGISTRYINDEX, job->anchor);
     Stream *peer = conduit_push(L, job->io, &server->peer, STREAM_PEER);
-    ticket_give(peer, ticket_for_accept(&server->door));
-    lh_callback done = {after_handler, job_unref, job_ref(&peer->job)};
-    if (!lh_call(job->io->loop, L, 1, done)) luaL_error(L, "not enough memory");
+    ticket_give(L, &server->door, peer);
+    serve(L, peer);
 }
 
 static const IoJobType server_type = {.what = "server",
@@ -146,12 +167,13 @@ static const luaL_Reg methods[] = {
 static const ObjectClass server_class = {"loophost.server", methods, meta_close, false};
 
 int server_push(lua_State *L, Backend *io, const struct sockaddr *address, const char *path) {
+    Network *network = network_find(L, io);
     IoJob **slot = object_new(L, &server_class);
     Server *server = job_new(L, io, &server_type);
     *slot = job_ref(&server->job);
     lua_pushvalue(L, -2);
     server->job.anchor = luaL_ref(L, LUA_REGISTRYINDEX);
-    server->batch = 1;
+    server->door.batch = 1;
 
     char space[SOCKET_NAME_SIZE];
     const char *name = address ? "" : socket_name(path, space);
@@ -171,6 +193,9 @@ int server_push(lua_State *L, Backend *io, const struct sockaddr *address, const
                            (struct sockaddr *)&server->door.address,
                            &(int){sizeof server->door.address});
     }
+    server->network = network;
+    server->door.scenario = network_scenario(network, io);
+    server->door.knock = on_client;
     server->door.server = &server->job;
     server->door.path = server->path.memory;
     list_add_before(&io->doors, &server->door.link);

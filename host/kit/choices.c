@@ -30,17 +30,18 @@ bool choices_followed(const Choices *choices) { return choices->picked >= choice
 int choices_pick(Choices *choices, PointKind kind, int outcomes, int wanted) {
     if (outcomes < 2) return 0;
     if (choices->points == MOST_POINTS || choices->picked == MOST_PICKS) {
-        choices->is_cut = true;
+        choices->cuts |= CUT_POINTS;
         return 0;
     }
     int point = choices->points++;
     choices->points_of[kind]++;
     choices->kinds[point] = (uint8_t)kind;
-    choices->outcomes[point] = choices->worth[point] = (uint16_t)outcomes;
+    choices->outcomes[point] = choices->worth[point] =
+        kind == POINT_ARRIVAL ? 2 : (uint16_t)outcomes;
     if (!choices_followed(choices) && choices->plan[choices->picked].point == point)
         wanted = choices->plan[choices->picked].outcome;
     if (wanted <= 0 || wanted >= outcomes) return 0;
-    choices->picks[choices->picked++] = (Pick){(uint16_t)point, (uint16_t)wanted};
+    choices->picks[choices->picked++] = (Pick){point, wanted};
     return wanted;
 }
 
@@ -56,9 +57,12 @@ static int want(Choices *choices, PointKind kind, int outcomes, Name name) {
         int place = choices_find(choices, name);
         return place < 0 ? 0 : choices->guide[place].value;
     }
-    if (kind == POINT_CHOICE && choices->style != STYLE_SCATTER)
+    if ((kind == POINT_CHOICE || kind == POINT_CLIENT) && choices->style != STYLE_SCATTER)
         return choices_draw(choices, outcomes);
-    return choices_is_rare(choices) ? 1 + choices_draw(choices, outcomes - 1) : 0;
+    // Splits are few beside the tasks, by which rareness goes, and a bug may need several.
+    bool departs = choices_is_rare(choices) || (kind == POINT_SPLIT && !choices_draw(choices, 4));
+    if (departs && kind == POINT_ARRIVAL && choices_draw(choices, 2)) return 1;
+    return departs ? 1 + choices_draw(choices, outcomes - 1) : 0;
 }
 
 int choices_decide(Choices *choices, PointKind kind, int outcomes, Step step) {

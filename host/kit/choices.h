@@ -5,6 +5,7 @@
 #define KIT_CHOICES_H
 
 #include "core/clock.h"
+#include "kit/simulator.h"
 
 #define MOST_POINTS 16384
 #define MOST_PICKS 1024
@@ -16,10 +17,22 @@ typedef enum PointKind {
     POINT_SLIP,    // the clock slips
     POINT_POLL,    // which result of I/O is next
     POINT_REPLY,   // which reply is next, if any
-    POINT_ARRIVAL, // a reply comes at once, or just before the next timer
+    POINT_ARRIVAL, // how long after the task before it a reply comes
     POINT_CHOICE,  // spec.choose
+    POINT_SPLIT,   // how many bytes a read gets
+    POINT_RESET,   // a connection breaks
+    POINT_CLIENT,  // which of those that connect a server accepts next
     POINT_KINDS
 } PointKind;
+
+// What a run could not vary. explorer.lua has the words for each.
+typedef enum Cut {
+    CUT_IO = 1,         // real I/O took part
+    CUT_POINTS = 2,     // there were too many points, departures, replies or outcomes
+    CUT_OVERTAKING = 4, // too many tasks ran ahead of a late reply
+    CUT_SPLITS = 8,
+    CUT_CROSSINGS = 16
+} Cut;
 
 // What decides a run.
 typedef enum Style {
@@ -33,7 +46,7 @@ typedef enum Style {
 } Style;
 
 typedef struct Pick {
-    uint16_t point, outcome;
+    int32_t point, outcome;
 } Pick;
 
 // Stands for a reply or a point by what caused it, so it mostly outlasts a change of the order.
@@ -61,6 +74,7 @@ typedef struct Step {
     uint32_t origin;
     int value; // as in Guided
     Time time;
+    Traffic traffic; // of the network
 } Step;
 
 typedef struct Choices {
@@ -72,13 +86,13 @@ typedef struct Choices {
 
     int points, picked, steps;
     int points_of[POINT_KINDS];
-    bool is_cut; // some outcomes were not offered
+    unsigned cuts; // of Cut
 
     Pick plan[MOST_PICKS], picks[MOST_PICKS];
     Guided guide[MOST_GUIDED];
     uint8_t kinds[MOST_POINTS];
-    uint16_t outcomes[MOST_POINTS];
-    uint16_t worth[MOST_POINTS]; // the outcomes from here on give no order that others do not
+    uint16_t outcomes[MOST_POINTS]; // but for the delays of an arrival
+    uint16_t worth[MOST_POINTS];    // the outcomes from here on give no order that others do not
     Step step[MOST_STEPS];
 } Choices;
 

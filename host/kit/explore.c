@@ -2,6 +2,7 @@
 
 #include "bind/promise/promise.h"
 #include "kit/replies.h"
+#include "kit/tracer.h"
 
 #define RACES "loophost.races"
 
@@ -20,11 +21,11 @@ static lua_Integer integer_at(lua_State *L, int table, lua_Integer key) {
     return value;
 }
 
-// races(slack, version, style, numbers, [races to use again]) -> races, for isolate or disturb.
+// races(version, slack, resets, style, numbers, [races to use again]) -> for isolate or disturb.
 // By style, the numbers are: 0, {point, outcome, ...}; 1 to 4, {seed, depth, length}; 5,
 // {1 if it pulls, name, value, ...}.
 static int new_races(lua_State *L) {
-    enum { SLACK = 1, VERSION, STYLE, NUMBERS, SPARE };
+    enum { VERSION = 1, SLACK, RESETS, STYLE, NUMBERS, SPARE };
     lua_Integer slack = luaL_checkinteger(L, SLACK), style = luaL_checkinteger(L, STYLE);
     luaL_argcheck(L, slack >= 0 && slack <= MOST_SLACK, SLACK, "out of range");
     luaL_argcheck(L, style >= 0 && style < STYLES, STYLE, "out of range");
@@ -32,7 +33,8 @@ static int new_races(lua_State *L) {
     lua_settop(L, SPARE);
     Races *races = races_check(L, SPARE);
     if (!races) races = lua_newuserdatauv(L, sizeof *races, 0);
-    races_reset(races, runtime_of(L), (int)slack, lua_tointeger(L, VERSION) == 1);
+    races_reset(races, runtime_of(L), (int)lua_tointeger(L, VERSION), (int)slack,
+                (uint16_t)lua_tointeger(L, RESETS));
     luaL_newmetatable(L, RACES);
     lua_setmetatable(L, -2);
 
@@ -44,8 +46,8 @@ static int new_races(lua_State *L) {
     if (style == STYLE_PLAN) {
         choices->planned = pairs;
         for (int i = 0; i < pairs; i++)
-            choices->plan[i] = (Pick){(uint16_t)integer_at(L, NUMBERS, 2 * i + 1),
-                                      (uint16_t)integer_at(L, NUMBERS, 2 * i + 2)};
+            choices->plan[i] = (Pick){(int32_t)integer_at(L, NUMBERS, 2 * i + 1),
+                                      (int32_t)integer_at(L, NUMBERS, 2 * i + 2)};
     } else if (style == STYLE_GUIDE) {
         choices->pulls = integer_at(L, NUMBERS, 1);
         choices->guided = pairs;
@@ -63,12 +65,21 @@ static int new_races(lua_State *L) {
 // What explorer.lua reads as COURSE.
 typedef struct CourseHead {
     double effort, breadth;
-    uint16_t followed, is_cut;
+    uint16_t followed, cuts, version;
     uint16_t kinds; // a bit for each PointKind that the run met
-    uint16_t replies, tasks, picked, points, unused;
+    uint16_t replies, tasks, picked, points, arrivals, exact, crossings, unused;
 } CourseHead;
 
-// course(races) -> the head; the run's picks; each point's worth; each point's outcomes: one string
+// Adds the worth of each point, or 1 for those whose kind is not among `kinds`.
+static void add_worth(luaL_Buffer *text, const Choices *choices, unsigned kinds) {
+    for (int point = 0; point < choices->points; point++) {
+        uint16_t worth = kinds >> choices->kinds[point] & 1 ? choices->worth[point] : 1;
+        luaL_addlstring(text, (const char *)&worth, sizeof worth);
+    }
+}
+
+// course(races) -> one string: the head; the run's picks; the worth of the points, first of all but
+// slips and splits, then of those; their outcomes; the arrivals; the crossings
 static int course(lua_State *L) {
     Races *races = luaL_checkudata(L, 1, RACES);
     const Choices *choices = &races->choices;
@@ -77,28 +88,40 @@ static int course(lua_State *L) {
     CourseHead head = {.effort = (double)races->effort,
                        .breadth = races->replies.breadth,
                        .followed = choices_followed(choices),
-                       .is_cut = choices->is_cut,
+                       .cuts = (uint16_t)choices->cuts,
+                       .version = (uint16_t)races->version_used,
+                       .arrivals = (uint16_t)races->arrivals.count,
+                       .exact = (uint16_t)races->arrivals.exact,
+                       .crossings = (uint16_t)races->arrivals.crossings,
                        .replies = (uint16_t)races->replies.count,
                        .tasks = (uint16_t)(tasks < MOST_POINTS ? tasks : MOST_POINTS),
                        .picked = (uint16_t)choices->picked,
                        .points = (uint16_t)choices->points};
     for (int kind = 0; kind < POINT_KINDS; kind++)
         if (choices->points_of[kind]) head.kinds |= 1U << kind;
+    if (races->outside.carrier) head.kinds |= 1U << POINT_SPLIT;
+    unsigned fine = 1U << POINT_SLIP | 1U << POINT_SPLIT;
     luaL_Buffer text;
     luaL_buffinit(L, &text);
     luaL_addlstring(&text, (const char *)&head, sizeof head);
     luaL_addlstring(&text, (const char *)choices->picks, head.picked * sizeof(Pick));
-    luaL_addlstring(&text, (const char *)choices->worth, head.points * sizeof(uint16_t));
+    add_worth(&text, choices, ~fine);
+    add_worth(&text, choices, fine);
     luaL_addlstring(&text, (const char *)choices->outcomes, head.points * sizeof(uint16_t));
+    luaL_addlstring(&text, (const char *)races->arrival, head.arrivals * sizeof(Arrival));
+    luaL_addlstring(&text, (const char *)races->crossing, head.crossings * sizeof(Crossing));
     luaL_pushresult(&text);
     return 1;
 }
 
-// step(races, number) -> its kind, name, value, detail, origin and time; nothing past the last.
+// step(races, number) -> its kind, name, value, detail, origin and time; of the network, also
+// what happened, whether at the server, on which connection, to how many bytes, and their start.
 // step(races) -> how many there are so far.
 static int step(lua_State *L) {
     static const char *const kinds[] = {"task", "ask", "hold", "reply", "pull", "depart"};
-    static const char *const points[] = {"slip", "poll", "reply", "arrival", "choice"};
+    static const char *const points[] = {"slip",   "poll",  "reply", "arrival",
+                                         "choice", "split", "reset", "client"};
+    static const char *const events[] = {"", "connect", "accept", "read", "end", "reset", "write"};
     const Choices *choices = &((Races *)luaL_checkudata(L, 1, RACES))->choices;
     if (lua_isnone(L, 2)) {
         lua_pushinteger(L, choices->steps);
@@ -114,7 +137,15 @@ static int step(lua_State *L) {
                                               : points[found.detail]);
     origin_push(runtime_of(L), L, found.origin);
     lua_pushinteger(L, found.time / MILLISECOND);
-    return 6;
+    const Traffic *traffic = &found.traffic;
+    if (traffic->kind == TRAFFIC_NONE) return 6;
+    lua_pushstring(L, events[traffic->kind]);
+    lua_pushboolean(L, traffic->is_server);
+    lua_pushinteger(L, traffic->connection);
+    lua_pushinteger(L, (lua_Integer)traffic->size);
+    lua_pushlstring(L, traffic->start,
+                    traffic->size < TRAFFIC_SHOWN ? traffic->size : TRAFFIC_SHOWN);
+    return 11;
 }
 
 // disturb(profile, races or nil): for the rest of the base loop's life
@@ -131,6 +162,8 @@ static int disturb(lua_State *L) {
     if (!races) return 0;
     races_attach(races, schedule);
     shelf_set(rt, L, SHELF_RACES);
+    tracer_ref(rt, L); // so that the tracer exists when replies_ask wants it
+    tracer_unref(rt);
     return 0;
 }
 
@@ -157,7 +190,7 @@ static int choose(lua_State *L) {
     int outcome = 0;
     if (races) {
         int outcomes = count < MOST_OUTCOMES ? (int)count : MOST_OUTCOMES;
-        races->choices.is_cut |= outcomes < count;
+        if (outcomes < count) races->choices.cuts |= CUT_POINTS;
         races->replies.breadth *= outcomes;
         Step step = step_now(schedule);
         step.name = replies_next_name(races);

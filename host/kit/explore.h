@@ -11,4 +11,7 @@ Races *races_check(lua_State *L, int index);
 // Adds its functions to the table on top.
 void races_open(Runtime *rt, lua_State *L);
 
+// Lets the network in memory find the kit: see simulator.h.
+void simulator_open(lua_State *L);
+
 #endif

@@ -40,6 +40,7 @@ int luaopen_loophost_internal(lua_State *L) {
     scenario_open(rt, L);
     tracer_open(rt, L);
     races_open(rt, L);
+    simulator_open(L);
     return 1;
 }
 

@@ -12,8 +12,6 @@ typedef struct Census {
     size_t idle;
 } Census;
 
-static Outside *outside_of(const Schedule *schedule) { return (Outside *)schedule->disturber; }
-
 static bool can_poll(const Runtime *rt) { return rt->host.has_backend && !rt->closed; }
 
 static void count_idle(void *user, lh_id id) {
@@ -29,6 +27,8 @@ size_t outside_count_busy(const Schedule *schedule) {
     Census census = {rt, schedule, 0};
     if (schedule->awaited && can_poll(rt) && rt->host.backend.list_idle)
         rt->host.backend.list_idle(rt->host.backend.data, count_idle, &census);
+    Carrier *carrier = outside_of(schedule)->carrier;
+    if (schedule->awaited && carrier) carrier->list_idle(carrier, count_idle, &census);
     return schedule->awaited > census.idle ? schedule->awaited - census.idle : 0;
 }
 
@@ -38,6 +38,27 @@ size_t outside_count_results(const Schedule *schedule) {
     for (TaskRef ref = list; (ref = task_at(schedule->pool, ref)->next) != list;)
         count += task_at(schedule->pool, ref)->source >= 0;
     return count;
+}
+
+size_t outside_count_known(const Schedule *schedule) {
+    size_t count = 0;
+    TaskRef lists[] = {schedule->queues[TASK_PENDING], schedule->queues[TASK_CLOSE]};
+    for (int i = 0; i < 2; i++)
+        for (TaskRef ref = lists[i]; (ref = task_at(schedule->pool, ref)->next) != lists[i];)
+            count++;
+    return count;
+}
+
+bool outside_carry(Schedule *schedule, bool is_poll) {
+    Outside *outside = outside_of(schedule);
+    return outside->carrier && can_poll(outside->rt) &&
+           outside->carrier->carry(outside->carrier, outside->rt, is_poll);
+}
+
+void outside_give_up(Schedule *schedule) {
+    Outside *outside = outside_of(schedule);
+    outside->is_deadlocked = true;
+    current_loop(outside->rt)->sleep_left = 0;
 }
 
 // What did not end in time before, such as a child that runs on, is not waited for again.
@@ -66,6 +87,8 @@ static void wait_for_flight(Outside *outside, Schedule *schedule) {
 void outside_settle(Schedule *schedule) {
     Outside *outside = outside_of(schedule);
     Clock *clock = &schedule->clock;
+    // A long talk in memory is no spinning either.
+    if (outside_carry(schedule, true)) schedule->busy_turns = 0;
     if (!schedule->awaited || clock->kind == REAL_CLOCK || schedule->profile.is_v1 ||
         !can_poll(outside->rt))
         return;

@@ -1,5 +1,6 @@
 #include "kit/races.h"
 
+#include "kit/arrivals.h"
 #include "kit/replies.h"
 #include "kit/slips.h"
 #include "port/system.h"
@@ -41,7 +42,7 @@ static void order_poll(Schedule *schedule) {
             firsts[count] = first;
             first = next_source(schedule, at, task_at(pool, first)->source);
         }
-        races->choices.is_cut |= first != 0;
+        if (first) races->choices.cuts |= CUT_POINTS;
         int outcomes = count + (has_rival && races->slips.slack > 0);
         int outcome = choices_decide(&races->choices, POINT_POLL, outcomes, step_now(schedule));
         if (count && outcome == count) {
@@ -60,9 +61,9 @@ static void order_poll(Schedule *schedule) {
 }
 
 static bool has_io_under_way(const Schedule *schedule) {
-    return schedule->awaited &&
-           outside_count_results(schedule) <
-               (races_of(schedule)->is_v1 ? schedule->awaited : outside_count_busy(schedule));
+    size_t results = outside_count_results(schedule);
+    if (races_of(schedule)->version == 1) return results < schedule->awaited;
+    return results + outside_count_known(schedule) < outside_count_busy(schedule);
 }
 
 // Lets the I/O that is under way complete before a poll phase, so that the plan decides its order,
@@ -73,13 +74,25 @@ static void gather(Runtime *rt, Schedule *schedule) {
         return;
     Time ends_at = system_time() + QUIET;
     while (rt->host.has_backend && !rt->closed && has_io_under_way(schedule)) {
+        if (outside_carry(schedule, true) && !has_io_under_way(schedule)) return;
         Time left = ends_at - system_time();
         if (left <= 0) {
             races_of(schedule)->effort += WAIT_EFFORT;
+            races_of(schedule)->choices.cuts |= CUT_IO;
             return;
         }
         host_poll(rt, left);
+        outside_carry(schedule, true);
     }
+}
+
+// Whether only a program that the scenario has not started could still make anything happen.
+static bool is_deadlocked(Schedule *schedule) {
+    const Races *races = races_of(schedule);
+    return races->outside.carrier && races->version >= 3 && !(races->choices.cuts & CUT_IO) &&
+           schedule->clock.kind == VIRTUAL_CLOCK && schedule->phase == PHASE_WAIT &&
+           schedule->awaited && !schedule_is_ready(schedule) &&
+           replies_next_deadline(schedule) == NEVER && !outside_count_busy(schedule);
 }
 
 static void count_turn(Races *races, const Schedule *schedule) {
@@ -99,15 +112,24 @@ static bool disturb(Schedule *schedule, Moment moment) {
         break;
     case MOMENT_ARMING:
         races->effort++;
-        replies_note_arming(schedule);
+        // After a pause, a refresh or a look at the clock, a timer may count from any time.
+        if (races->slips.all_matter) arrivals_note_exact_time(races);
         slips_before_arming(schedule);
         break;
-    case MOMENT_TIME_USED: races->slips.all_matter = true; break;
-    case MOMENT_FRAME: slips_before_frame(schedule); break;
+    case MOMENT_TIME_USED:
+        races->slips.all_matter = true;
+        arrivals_note_exact_time(races);
+        break;
+    case MOMENT_FRAME:
+        // Frames keep to their own beat, which a timer that follows an arrival may cross.
+        if (schedule->timers.count) arrivals_note_exact_time(races);
+        slips_before_frame(schedule);
+        break;
     case MOMENT_GATHER:
         gather(races->outside.rt, schedule);
         outside_settle(schedule);
         replies_before_wait(schedule);
+        if (is_deadlocked(schedule)) outside_give_up(schedule);
         break;
     case MOMENT_POLL: order_poll(schedule); break;
     }
@@ -115,6 +137,7 @@ static bool disturb(Schedule *schedule, Moment moment) {
 }
 
 static int next_in_gap(Schedule *schedule) {
+    outside_carry(schedule, false);
     slips_note_task(schedule, NULL);
     slips_look_ahead(schedule);
     if (replies_take(schedule)) return NEXT_TASK;
@@ -123,6 +146,7 @@ static int next_in_gap(Schedule *schedule) {
     schedule->disturber->next = next_in_gap;
     if (next == NEXT_TASK) {
         slips_note_task(schedule, schedule->taken_task);
+        arrivals_note_task(schedule);
         replies_note_taken(schedule);
     }
     if (next == NEXT_IDLE) count_turn(races_of(schedule), schedule);
@@ -133,10 +157,13 @@ Races *races_find(const Schedule *schedule) {
     return schedule->disturber && schedule->disturber->next ? races_of(schedule) : NULL;
 }
 
-void races_reset(Races *races, Runtime *rt, int slack, bool is_v1) {
+void races_reset(Races *races, Runtime *rt, int version, int slack, int resets) {
     races->outside = outside_make(rt);
-    races->outside.disturber = (Disturber){disturb, is_v1 ? NULL : next_in_gap};
-    races->is_v1 = is_v1;
+    races->outside.disturber = (Disturber){disturb, version == 1 ? NULL : next_in_gap};
+    races->version = version;
+    races->version_used = resets ? 3 : version < 2 ? version : 2;
+    races->resets = resets;
+    races->arrivals = (Arrivals){0};
     races->effort = races->jobs = 0;
     races->slips = (Slips){.slack = slack};
     races->replies = (Replies){.running = -1, .open_point = -1, .breadth = 1};
@@ -146,7 +173,7 @@ void races_reset(Races *races, Runtime *rt, int slack, bool is_v1) {
 void races_attach(Races *races, Schedule *schedule) {
     ProfileName name = schedule->profile.name;
     races->replies.late = tasks_new(schedule->pool, TASK_LIST);
-    schedule_set_profile(schedule, races->is_v1 ? profile_get_v1(name) : profile_get(name));
+    schedule_set_profile(schedule, races->version == 1 ? profile_get_v1(name) : profile_get(name));
     schedule_set_disturber(schedule, &races->outside.disturber);
 }
 
@@ -161,8 +188,6 @@ void races_detach(Schedule *schedule) {
 void races_conclude(Races *races) {
     Choices *choices = &races->choices;
     for (int point = 0; point < choices->points; point++) {
-        if (choices->kinds[point] == POINT_ARRIVAL && races->slips.all_matter)
-            choices->worth[point] = 2;
         if (choices->kinds[point] == POINT_SLIP && !races->slips.all_matter &&
             point >= races->slips.matter)
             choices->worth[point] = 1;

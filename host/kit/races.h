@@ -10,6 +10,8 @@
 
 #define MOST_SLACK 10000
 #define MOST_REPLIES 4096
+#define MOST_SPELLS 16384
+#define MOST_CROSSINGS 8192
 #define ORIGIN_BUCKETS 64
 
 typedef struct Reply {
@@ -30,6 +32,7 @@ typedef struct Replies {
     TaskRef late; // the list of those that are held back; 0 while no loop has these races
     int count, rivals;
     int overtaken;  // the tasks that have run while one was late
+    Time patience;  // the last deadline that was pending as too many had
     int rival_rank; // as a reply's
     int last_rank;  // that a chain has dropped to
     int running;    // the number of the reply that is, or -1
@@ -38,18 +41,47 @@ typedef struct Replies {
     uint16_t runs_of[ORIGIN_BUCKETS]; // to name rivals by
     bool is_asked, is_forced;         // in this gap
     int open_point;                   // at which the next task was not known, or -1
-    int arrivals_from;                // the arrivals from this point on do not matter so far
     double breadth;                   // a guess at the count of orders
 } Replies;
 
+// The next four are written by arrivals.c. Arrivals are numbered from 1, and 0 is fixed time.
+typedef struct Arrival {
+    int32_t point;         // or -1
+    int32_t delay, room;   // how many milliseconds it came late, and could have
+    int32_t after, before; // the arrivals that the task before it, and the next timer, follow
+} Arrival;
+
+// If `mover` came `ms` later, a timer that follows it would reach one that follows `other`.
+typedef struct Crossing {
+    int32_t mover, other, ms;
+} Crossing;
+
+// The tasks that are scheduled from here to the next spell follow this arrival.
+typedef struct Spell {
+    uint32_t after_serial;
+    int arrival;
+} Spell;
+
+typedef struct Arrivals {
+    int count, crossings, spells;
+    int current; // that the running task follows
+    int exact;   // the exact time of the first so many matters
+} Arrivals;
+
 typedef struct Races {
     Outside outside;
-    bool is_v1;
-    int64_t effort; // the timers, turns, jobs and waits of the run: a rough measure of its cost
-    int64_t jobs;   // those that are counted in it
+    int version;      // of the keys whose rules apply
+    int version_used; // the oldest that gives this same run
+    int resets;       // the connections that may still break
+    int64_t effort;   // the timers, turns, jobs and waits of the run: a rough measure of its cost
+    int64_t jobs;     // those that are counted in it
     Slips slips;
     Replies replies;
+    Arrivals arrivals;
     Reply reply[MOST_REPLIES];
+    Arrival arrival[MOST_REPLIES];
+    Crossing crossing[MOST_CROSSINGS];
+    Spell spell[MOST_SPELLS];
     Choices choices;
 } Races;
 
@@ -60,7 +92,13 @@ static inline Races *races_of(const Schedule *schedule) { return (Races *)schedu
 Races *races_find(const Schedule *schedule);
 
 // Makes them those of the ordinary run, not yet begun.
-void races_reset(Races *races, Runtime *rt, int slack, bool is_v1);
+void races_reset(Races *races, Runtime *rt, int version, int slack, int resets);
+
+// Whether a rule that came with `version` applies. If so, the run's key needs that version.
+static inline bool races_use_version(Races *races, int version) {
+    if (races->version >= version && races->version_used < version) races->version_used = version;
+    return races->version >= version;
+}
 
 // Gives a schedule the races, and the rules of their version. The pool must have room for a task.
 void races_attach(Races *races, Schedule *schedule);

@@ -1,10 +1,14 @@
 #include "kit/replies.h"
 
+#include "kit/arrivals.h"
+#include "kit/tracer.h"
+
 #include <limits.h>
 
 #define MOST_OFFERED 256 // replies at one point, of the late ones and of the others
 // So that an interval, or a chain of replies, that ends with a late reply does end.
 #define MOST_OVERTAKING 1000
+#define MOST_PATIENT 100000 // the same, while a timer is pending that it should be able to outlast
 #define OFFERS_PER_EFFORT 64
 #define RANDOM_RANKS (1 << 30)
 #define UNCOUNTED (-1 - (int64_t)MOST_REPLIES) // the source of a reply that takes no part
@@ -43,9 +47,12 @@ int64_t replies_ask(Races *races, const Schedule *schedule, uint32_t origin) {
     Replies *replies = &races->replies;
     Choices *choices = &races->choices;
     if (replies->count == MOST_REPLIES) {
-        choices->is_cut = true;
+        choices->cuts |= CUT_POINTS;
         return UNCOUNTED;
     }
+    // arrivals.c knows timers by their serials, which the base loop's have only while it is traced.
+    Runtime *rt = races->outside.rt;
+    if (!replies->count && schedule == &rt->base.schedule) tracer_ref(rt, rt->main);
     Reply *reply = &races->reply[replies->count];
     reply->name = replies_next_name(races);
     if (has_priorities(choices) && !replies->count)
@@ -59,7 +66,10 @@ int64_t replies_ask(Races *races, const Schedule *schedule, uint32_t origin) {
         reply->rank = choices_find(choices, reply->name);
     }
     Step step = step_now(schedule);
-    choices_note(choices, (Step){STEP_ASK, 0, reply->name, origin, 0, step.time});
+    step.kind = STEP_ASK;
+    step.name = reply->name;
+    step.origin = origin;
+    choices_note(choices, step);
     return -1 - (int64_t)replies->count++;
 }
 
@@ -77,8 +87,7 @@ bool replies_have_ready_rival(const Schedule *schedule) {
     return has_other_than_replies(schedule, schedule->batch);
 }
 
-// Unlike schedule_deadline, this leaves the heap as stale as it is, which the order depends on.
-static Time next_deadline(Schedule *schedule) {
+Time replies_next_deadline(Schedule *schedule) {
     Timers *timers = &schedule->timers;
     if (!timers->count) return schedule->frames.due;
     timers_order_new(timers);
@@ -88,7 +97,7 @@ static Time next_deadline(Schedule *schedule) {
 
 // While time is moved by hand, the rest of the scenario's own function is one.
 static bool has_rival(Schedule *schedule) {
-    return schedule->clock.kind == HOST_CLOCK || next_deadline(schedule) != NEVER ||
+    return schedule->clock.kind == HOST_CLOCK || replies_next_deadline(schedule) != NEVER ||
            replies_have_ready_rival(schedule) || outside_count_busy(schedule);
 }
 
@@ -97,7 +106,7 @@ static void offer_list(const Schedule *schedule, Offer *offer, TaskRef list, int
         if (task_at(schedule->pool, ref)->source == UNCOUNTED) return; // as are all after it
         if (ref == offer->head || reply_number(schedule, ref) < 0) continue;
         if (offer->count == most) {
-            races_of(schedule)->choices.is_cut = true;
+            races_of(schedule)->choices.cuts |= CUT_POINTS;
             return;
         }
         offer->pulls[offer->count++] = ref;
@@ -224,30 +233,6 @@ static void begin_task(const Schedule *schedule, Name name, int number) {
     replies->open_point = -1;
 }
 
-// When it comes matters only to the timers that are set afterwards: see replies_note_arming.
-static void decide_arrival(Schedule *schedule, Name name) {
-    if (schedule->clock.kind != VIRTUAL_CLOCK || replies_have_ready_rival(schedule)) return;
-    Time due = next_deadline(schedule);
-    if (due == NEVER || due - MILLISECOND <= schedule->clock.now) return;
-    Choices *choices = &races_of(schedule)->choices;
-    int point = choices->points;
-    Step step = step_now(schedule);
-    step.name = name_from(name, UINT32_MAX);
-    if (choices_decide(choices, POINT_ARRIVAL, 2, step))
-        clock_pass(&schedule->clock,
-                   time_floor(due - MILLISECOND) - time_floor(schedule->clock.now));
-    if (choices->points > point) choices->worth[point] = 1;
-}
-
-void replies_note_arming(Schedule *schedule) {
-    Races *races = races_of(schedule);
-    Choices *choices = &races->choices;
-    bool has_others = schedule->timers.count || schedule->frames.due != NEVER;
-    for (int point = races->replies.arrivals_from; has_others && point < choices->points; point++)
-        if (choices->kinds[point] == POINT_ARRIVAL) choices->worth[point] = 2;
-    races->replies.arrivals_from = choices->points;
-}
-
 static bool take(Schedule *schedule, TaskRef ref, StepKind kind) {
     Races *races = races_of(schedule);
     Reply *reply = reply_of(schedule, ref);
@@ -258,20 +243,41 @@ static bool take(Schedule *schedule, TaskRef ref, StepKind kind) {
     // It ends a run of timers, so that it may still clear or refresh the next.
     schedule->group_delay = -1;
     schedule->chosen = 0;
-    decide_arrival(schedule, reply->name);
+    arrivals_decide(schedule, reply->name);
     note_reply(schedule, kind, ref);
     begin_task(schedule, reply->name, reply_number(schedule, ref));
     maybe_drop(races, &reply->rank);
     return true;
 }
 
+// The last deadline of a timer that is no interval.
+static Time last_deadline(const Schedule *schedule) {
+    Time last = 0;
+    for (uint32_t i = 0; i < schedule->timers.count; i++) {
+        const Task *list = task_at(schedule->pool, schedule->timers.heap[i].list);
+        const Task *timer = task_at(schedule->pool, list->prev);
+        if (timer->kind != TASK_INTERVAL && timer->deadline > last) last = timer->deadline;
+    }
+    return last;
+}
+
+// However fast a heartbeat is, a late reply gets to outlast the time-outs that were set for it.
+static bool is_patient(Schedule *schedule) {
+    Races *races = races_of(schedule);
+    Replies *replies = &races->replies;
+    if (replies->overtaken == MOST_OVERTAKING && !replies->patience)
+        replies->patience = last_deadline(schedule);
+    return replies->overtaken < MOST_PATIENT && list_first(schedule->pool, replies->late) &&
+           replies_next_deadline(schedule) <= replies->patience && races_use_version(races, 3);
+}
+
 bool replies_take(Schedule *schedule) {
     Races *races = races_of(schedule);
     Replies *replies = &races->replies;
     if (!replies->count) return false;
-    if (replies->overtaken >= MOST_OVERTAKING) {
+    if (replies->overtaken >= MOST_OVERTAKING && !is_patient(schedule)) {
         TaskRef late = list_first(schedule->pool, replies->late);
-        races->choices.is_cut = true;
+        races->choices.cuts |= CUT_OVERTAKING;
         if (late) return take(schedule, late, STEP_REPLY);
         replies->is_forced = true;
     }
@@ -294,6 +300,7 @@ void replies_note_taken(Schedule *schedule) {
     Replies *replies = &races->replies;
     Choices *choices = &races->choices;
     const Task *task = schedule->taken_task;
+    if (task->kind == TASK_POLL && task->source > 0) choices->cuts |= CUT_IO;
     if (replies->open_point >= 0)
         choices->worth[replies->open_point] = choices->outcomes[replies->open_point];
     Step step = step_now(schedule);
@@ -319,7 +326,7 @@ void replies_before_wait(Schedule *schedule) {
     TaskRef late = list_first(schedule->pool, replies->late);
     if (!late || schedule->clock.kind == HOST_CLOCK || schedule->phase != PHASE_WAIT ||
         schedule_is_ready(schedule) ||
-        (next_deadline(schedule) != NEVER && !outside_count_busy(schedule)))
+        (replies_next_deadline(schedule) != NEVER && !outside_count_busy(schedule)))
         return;
     release(schedule, late);
     replies->is_forced = true;

@@ -1,7 +1,7 @@
-// The replies of spec.anytime. Each is a task of the poll phase with a negative source, and in the
-// ordinary run that is all. An explored run may, in any gap between two tasks, hold back the reply
-// whose turn it is, which is then late, or pull any reply forward. A late reply that is not pulled
-// comes when nothing else can happen.
+// The replies of spec.anytime and of the network in memory. Each is a task of the poll phase with a
+// negative source, and in the ordinary run that is all. An explored run may, in any gap between two
+// tasks, hold back the reply whose turn it is, which is then late, or pull any reply forward. A
+// late reply that is not pulled comes when nothing else can happen.
 #ifndef KIT_REPLIES_H
 #define KIT_REPLIES_H
 
@@ -20,8 +20,9 @@ bool replies_take(Schedule *schedule);
 // The scheduler has taken a task, which may be a reply.
 void replies_note_taken(Schedule *schedule);
 
-// A timer is being set.
-void replies_note_arming(Schedule *schedule);
+// Of a timer or a frame, or NEVER. Unlike schedule_deadline, this leaves the heap as stale as it
+// is, which the order depends on.
+Time replies_next_deadline(Schedule *schedule);
 
 // Before poll waits: lets a late reply come, if the wait would be one for the outside.
 void replies_before_wait(Schedule *schedule);

@@ -84,9 +84,9 @@ static int refuse_endless(Runtime *rt, lua_State *L) {
     const Loop *loop = current_loop(rt);
     Phase phase = loop->schedule.phase;
     if (phase != PHASE_WAIT && phase != PHASE_FIRST_WAIT) return refuse_busy(rt, L);
+    bool is_for_ever = loop->sleep_left > 0 || outside_of(&loop->schedule)->is_deadlocked;
     lua_pushfstring(L, "the scenario does not end: %s for",
-                    loop->sleep_left > 0 ? "it would wait for ever"
-                                         : "its timeout passed while it waited");
+                    is_for_ever ? "it would wait for ever" : "its timeout passed while it waited");
     int named = 0;
     for (TaskRef ref = 0; named < MOST_NAMED && (ref = tasks_after(&rt->tasks, ref));) {
         if (!task_of(rt, ref)->keeps_alive || task_scope(rt, ref)->loop != loop) continue;
@@ -179,6 +179,7 @@ static int isolate_traced(lua_State *L) {
 
     lua_pushboolean(L, true);
     bool succeeded = run_on(rt, L, loop, MAIN);
+    outside->carrier = outside_of(&loop->schedule)->carrier;
     if (races) races_detach(&loop->schedule);
     schedule_set_disturber(&loop->schedule, &outside->disturber);
     loop->ran_out = succeeded;

@@ -22,6 +22,7 @@ local spec = {}
 ---@field profile "node"|"node10"|"browser"? default: the profile in force
 ---@field timeout number? as in `loophost.SpecOptions`, for each run
 ---@field slack integer? milliseconds by which the clock may slip in one run; default 4
+---@field resets integer? connections that may be reset or refused in one run; default 0
 ---@field runs integer? after which the search turns to sampling; default 5,000
 ---@field seed integer? of the sampling; default 1
 ---@field replay string? for `spec.check`: a key, whose schedule is the only one to run
@@ -36,8 +37,14 @@ local spec = {}
 ---@field text string?
 
 local RUN_OPTIONS = { profile = "string", clock = "string", timeout = "number", replay = "string" }
-local EXPLORE_OPTIONS =
-  { profile = "string", timeout = "number", slack = "number", runs = "number", seed = "number" }
+local EXPLORE_OPTIONS = {
+  profile = "string",
+  timeout = "number",
+  slack = "number",
+  resets = "number",
+  runs = "number",
+  seed = "number",
+}
 local CHECK_OPTIONS = setmetatable({ replay = "string" }, { __index = EXPLORE_OPTIONS })
 
 ---@param scenario any

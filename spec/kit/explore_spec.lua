@@ -189,7 +189,8 @@ end
 
 function TestExplore:testBadKeysAndSettingsAreRefused()
   for key, part in pairs({
-    ["v3n4"] = "another version",
+    ["v4n4"] = "another version",
+    ["v2n4r1"] = "is not a key",
     ["v2n4~3.1.0.5"] = "is not a key",
     ["v2n4" .. ("-1.1"):rep(1024)] = "does not fit",
     ["v2n4" .. ("-1.1"):rep(1025)] = "is not a key",
@@ -237,8 +238,8 @@ if not shell.has_io then return end
 
 local net = require("loophost.net")
 
---- Calls `scenario` in a poll phase with `count` loopback connections, on each of which "1\n2\n" is
---- about to be sent. A socket has its data as soon as it is written, so load changes nothing here.
+--- Calls `scenario` in a poll phase with `count` connections, on each of which "1\n2\n" is
+--- about to be sent.
 local function withSockets(count, scenario)
   return function(log)
     local accepted, peers, clients = nil, {}, {}
@@ -270,14 +271,13 @@ function TestExploreIo:testStreamsRaceButEachKeepsItsOrder()
     end
     return { read(1, "a"), read(1, "a"), read(2, "b") }
   end)
-  lu.assertEquals(orders(scenario, { slack = 0 }), "a1a2b1 b1a1a2")
+  lu.assertEquals(orders(scenario, { slack = 0 }), "a1a2b1 a1b1a2 b1a1a2")
 end
 
-function TestExploreIo:testAResultMayComeATurnLater()
+function TestExploreIo:testInputComesBeforeOrAfterAnImmediate()
   local scenario = withSockets(1, function(log, clients)
     setImmediate(setImmediate, log, "i")
     return { clients[1]:readLine():andThen(log) }
   end)
-  lu.assertEquals(orders(scenario, { slack = 0 }), "1i")
-  lu.assertEquals(orders(scenario, { slack = 1 }), "1i i1")
+  lu.assertEquals(orders(scenario, { slack = 0 }), "1i i1")
 end

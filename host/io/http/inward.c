@@ -15,7 +15,7 @@ typedef struct Inward {
 } Inward;
 
 void inward_add(Client *client, curl_socket_t socket, const struct sockaddr *to) {
-    Ticket ticket = ticket_for_connect(client->io, to, NULL);
+    Ticket ticket = ticket_for_connect(client->io, to);
     Inward *inward = ticket.server ? malloc(sizeof *inward) : NULL;
     if (!inward) return;
     *inward = (Inward){.socket = socket, .ticket = ticket};
@@ -41,15 +41,6 @@ void inward_remove(Client *client, curl_socket_t socket) {
     free(inward);
 }
 
-static Stream *other_end(Backend *io, Ticket ticket) {
-    for (List *link = io->paired.next; link != &io->paired; link = link->next) {
-        Stream *stream = LINKED(Stream, link);
-        if (stream->ticket.server == ticket.server && stream->ticket.number == ticket.number)
-            return stream;
-    }
-    return NULL;
-}
-
 void inward_list_idle(void *data, void (*tell)(void *user, lh_id hold), void *user) {
     Client *client = data;
     uv_loop_t *uv = &client->io->uv;
@@ -58,7 +49,7 @@ void inward_list_idle(void *data, void (*tell)(void *user, lh_id hold), void *us
         return;
     for (List *link = client->inward.next; link != &client->inward; link = link->next) {
         const Inward *inward = LINKED(Inward, link);
-        Stream *peer = other_end(client->io, inward->ticket);
+        Stream *peer = ticket_holder(client->io, inward->ticket);
         if (!peer || peer->closing) continue;
         // Kept for a server that has closed, it would hold up that server's handler for ever.
         if (!inward->easy && !lh_is_pending(client->io->loop, inward->ticket.server) &&

@@ -8,6 +8,7 @@ local scenario = require("loophost.spec.scenario")
 local search = {}
 
 local ENDLESS, ENDLESS_COST = "^the scenario does not end", 1000 -- such a run takes seconds
+local DEADLOCK = ENDLESS .. ": it would wait for ever" -- but not this one
 
 ---@type userdata? races are large, so one is kept for the next search
 local spare = nil
@@ -28,7 +29,7 @@ end
 ---@return boolean
 local function isEndless(failure)
   local problem = failure and failure.problem
-  return type(problem) == "string" and problem:find(ENDLESS) ~= nil
+  return type(problem) == "string" and problem:find(ENDLESS) ~= nil and not problem:find(DEADLOCK)
 end
 
 ---@param word string
@@ -80,6 +81,7 @@ local function explain(setting, run, races, plan, failure)
   else
     seen = story.watch(attempt, plan, races, search.choose)
   end
+  local version = explorer.readCourse(internal.course(races)).version
   local lines
   if latest then
     failure = latest
@@ -90,7 +92,7 @@ local function explain(setting, run, races, plan, failure)
       "state that outlives a run, math.random, the order of pairs, or slow I/O.",
     }
   end
-  addKey(keys.make(setting, plan), lines)
+  addKey(keys.make(setting, plan, version), lines)
   scenario.raise(failure, lines)
 end
 
@@ -132,7 +134,15 @@ function search.run(begin, options, wantsAll)
     if not followed and not given then scenario.blame(keys.misfit(key)) end
     results = { finish and finish() }
     if finish then results[1].key = key end
-    return results, { exhaustive = false, over = {}, runs = 1, slack = setting.slack, seed = 0 }
+    return results,
+      {
+        exhaustive = false,
+        over = {},
+        unvaried = { "only the run of the key was made" },
+        runs = 1,
+        slack = setting.slack,
+        seed = 0,
+      }
   end
 
   results, coverage = explorer.search(setting, function(plan)
