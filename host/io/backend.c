@@ -223,7 +223,7 @@ int backend_push(lua_State *L) {
     if (!loop) return luaL_error(L, "the loop has been freed");
 
     Backend *io = lua_newuserdatauv(L, sizeof *io, 1);
-    *io = (Backend){.nursery = {&io->uv, &io->debts, NULL}};
+    *io = (Backend){.nursery = {.uv = &io->uv, .busy = &io->debts}};
     list_init(&io->doors);
     list_init(&io->paired);
     list_init(&io->watches);
