@@ -142,13 +142,35 @@ ALWAYS_INLINE void begin_turn(Schedule *schedule, bool is_first) {
     schedule->phase = PHASE_TIMERS;
 }
 
+// Whether timers that are due by `time` have yet to get their turn, as when they fell due while
+// this turn was in poll. What the host has made for that time comes after them.
+static bool are_timers_first(Schedule *schedule, Time time) {
+    return schedule->phase_time < time && timers_may_be_due(&schedule->timers, time);
+}
+
+// The time of the first dated task, or NEVER.
+static Time next_date(const Schedule *schedule) {
+    TaskRef first = list_first(schedule->pool, schedule->dated);
+    return first ? task_at(schedule->pool, first)->deadline : NEVER;
+}
+
+// Queues the dated tasks whose time has come, but none that is later than a frame still to run.
+static void release_dated(Schedule *schedule) {
+    Time reached = time_min(schedule->clock.now, schedule->frames.due);
+    for (Time date; (date = next_date(schedule)) <= reached && !are_timers_first(schedule, date);) {
+        TaskRef ref = list_first(schedule->pool, schedule->dated);
+        Task *task = task_at(schedule->pool, ref);
+        list_remove(schedule->pool, task);
+        task->source = 0;
+        schedule_enqueue(schedule, ref, task, TASK_POLL, schedule->queues[TASK_POLL]);
+    }
+}
+
 static bool begin_frame(Schedule *schedule) {
     schedule_disturb(schedule, MOMENT_FRAME);
     if (schedule->frames.due > clock_now(&schedule->clock)) return false;
-    // The host's frame lets one more turn go first, if timers fell due while this one was in poll.
-    if (schedule->frames.by_host && schedule->phase_time < schedule->frames.due &&
-        timers_may_be_due(&schedule->timers, schedule->frames.due))
-        return false;
+    if (schedule->frames.by_host && are_timers_first(schedule, schedule->frames.due)) return false;
+    if (next_date(schedule) <= schedule->frames.due) return false;
     schedule->phase_time = clock_start(&schedule->clock);
     frames_begin(&schedule->frames, &schedule->clock);
     return begin_phase(schedule, PHASE_FRAME, TASK_FRAME);
@@ -173,8 +195,9 @@ static bool begin_first_turn(Schedule *schedule) {
         begin_turn(schedule, true);
         return true;
     }
-    if (schedule->clock.kind != REAL_CLOCK)
-        clock_pass(&schedule->clock, schedule->profile.least_delay * MILLISECOND);
+    Time span = schedule->profile.least_delay * MILLISECOND;
+    if (schedule->clock.kind != REAL_CLOCK && next_date(schedule) >= schedule->clock.now + span)
+        clock_pass(&schedule->clock, span);
     schedule->phase = PHASE_FIRST_WAIT;
     return false;
 }
@@ -296,7 +319,7 @@ static Time first_turn_time(const Schedule *schedule) {
     TaskRef list = timers_group(&schedule->timers, schedule->profile.least_delay);
     Time due = list ? task_at(schedule->pool, task_at(schedule->pool, list)->prev)->deadline : 0;
     bool is_wanted = schedule->frames.due != NEVER || has_tasks(schedule, TASK_POLL);
-    return due > schedule->clock.ceiling && is_wanted ? 0 : due;
+    return due > schedule->clock.ceiling && is_wanted ? 0 : time_min(due, next_date(schedule));
 }
 
 // Node's timers tick in milliseconds, so those that were set together run together. On the real
@@ -315,7 +338,8 @@ static Time group_wake_time(const Schedule *schedule, const TimerGroup *group) {
 Time schedule_deadline(Schedule *schedule) {
     if (schedule->phase == PHASE_FIRST_WAIT) return first_turn_time(schedule);
     const TimerGroup *group = timers_earliest(&schedule->timers, -1);
-    return time_min(group ? group_wake_time(schedule, group) : NEVER, schedule->frames.due);
+    Time by_host = time_min(schedule->frames.due, next_date(schedule));
+    return time_min(group ? group_wake_time(schedule, group) : NEVER, by_host);
 }
 
 bool schedule_is_ready(const Schedule *schedule) {
@@ -341,8 +365,9 @@ bool schedule_end_wait(Schedule *schedule, Time wait_time) {
         clock_end_wait(&schedule->clock, schedule_deadline(schedule));
     if (schedule->phase == PHASE_FIRST_WAIT) {
         begin_turn(schedule, true);
-    } else if (begin_batch(schedule, PHASE_POLL, TASK_POLL)) {
-        schedule_disturb(schedule, MOMENT_POLL);
+        return true;
     }
+    if (schedule->gathers) release_dated(schedule);
+    if (begin_batch(schedule, PHASE_POLL, TASK_POLL)) schedule_disturb(schedule, MOMENT_POLL);
     return true;
 }

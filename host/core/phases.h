@@ -51,7 +51,7 @@ static inline void schedule_note_error(Schedule *schedule) {
 // for later. An immediate must be queued.
 void schedule_cut_checkpoint(Schedule *schedule, bool by_tick);
 
-// When the next timer or frame is due, or NEVER.
+// When the next timer, frame or dated task is due, or NEVER.
 Time schedule_deadline(Schedule *schedule);
 
 // Whether there is something to do that needs no time to pass.

@@ -16,6 +16,7 @@ void schedule_init(Schedule *schedule, TaskPool *pool, const Profile *profile, C
     clock_init(&schedule->clock, clock);
     for (int i = 0; i < TASK_QUEUES; i++) schedule->queues[i] = tasks_new(pool, TASK_LIST);
     schedule->batch = tasks_new(pool, TASK_LIST);
+    schedule->dated = tasks_new(pool, TASK_LIST);
 }
 
 void schedule_destroy(Schedule *schedule) {
@@ -23,6 +24,7 @@ void schedule_destroy(Schedule *schedule) {
     for (int i = 0; i < RING_KINDS; i++) ring_release(&schedule->rings[i], &schedule->pool->memory);
     for (int i = 0; i < TASK_QUEUES; i++) tasks_free(schedule->pool, schedule->queues[i]);
     tasks_free(schedule->pool, schedule->batch);
+    tasks_free(schedule->pool, schedule->dated);
     timers_destroy(&schedule->timers);
     frames_destroy(&schedule->frames, &schedule->pool->memory);
     schedule->batch = 0;
@@ -126,6 +128,13 @@ void schedule_note_cleared(Schedule *schedule, TaskRef ref) {
     } else if (!has_delay || next->deadline <= seen) {
         next->after_cleared = true;
     }
+}
+
+void schedule_date(Schedule *schedule, TaskRef ref) {
+    Task *task = task_at(schedule->pool, ref);
+    list_remove(schedule->pool, task);
+    list_insert(schedule->pool, schedule->dated, ref, task);
+    task->deadline = schedule->clock.ceiling;
 }
 
 void schedule_put_off(Schedule *schedule, TaskRef from) {

@@ -83,6 +83,7 @@ typedef struct Schedule {
     Time cleared_at;     // the deadline of a cleared task with no delay that stands last, or -1
     unsigned level;      // the timer nesting of the task that is running
     Frames frames;
+    TaskRef dated; // tasks for poll that wait for a time of the host's clock, the earliest first
 
     size_t alive;   // tasks that keep the loop alive
     size_t awaited; // the refs among them
@@ -95,7 +96,7 @@ typedef struct Schedule {
 } Schedule;
 
 #define CLAMPED_LEVEL 7 // of timer nesting, from which a browser lengthens short delays
-#define SCHEDULE_LISTS (TASK_QUEUES + 1)
+#define SCHEDULE_LISTS (TASK_QUEUES + 2)
 
 // The pool must have room for SCHEDULE_LISTS tasks.
 void schedule_init(Schedule *schedule, TaskPool *pool, const Profile *profile, ClockKind clock);
@@ -205,6 +206,14 @@ static inline void schedule_set_profile(Schedule *schedule, const Profile *profi
 
 static inline void schedule_set_disturber(Schedule *schedule, Disturber *disturber) {
     schedule->disturber = disturber;
+}
+
+// Keeps a task that has just been queued for poll back until the host's clock shows the time that
+// the host has reached, so that it has the same place among the timers at any frame rate.
+void schedule_date(Schedule *schedule, TaskRef ref);
+
+static inline bool schedule_has_dated(const Schedule *schedule) {
+    return list_first(schedule->pool, schedule->dated) != 0;
 }
 
 // Moves the tasks of the poll phase, from `from` on, to the front of the next turn's.

@@ -132,6 +132,46 @@ static void replays_are_exact_at_every_frame_rate(void) {
     }
 }
 
+// Plays 100 ms in slices of 2.5, with events and frames at fixed times, and steps every `slices`.
+static void replay_input(host *h, int slices, int64_t jobs) {
+    lh_push_events(h->loop, h->L);
+    lua_pushvalue(h->L, 1);
+    lua_setglobal(h->L, "input");
+    SCRIPT(
+        h,
+        "local function show(name) log(name, loophost.now()) end\n"
+        "local function draw() show('frame') requestAnimationFrame(draw) end\n"
+        "requestAnimationFrame(draw) setTimeout(show, 0, 'first') setInterval(show, 10, 'beat')\n"
+        "input:addEventListener('key', function()\n"
+        "  show('key') setImmediate(show, 'soon') setTimeout(show, 4, 'later') end)");
+    for (int slice = 0; slice <= 40; slice++) {
+        if (slice) lh_advance(h->loop, 2.5);
+        if (slice % 3 == 0) lh_dispatch(h->loop, h->L, 1, "key", 0);
+        if (slice % 8 == 4) lh_frame(h->loop);
+        if (slice % slices == 40 % slices) lh_step(h->loop, &(lh_budget){.jobs = jobs});
+    }
+    while (lh_step(h->loop, NULL) == LH_BUSY) continue;
+    lua_pop(h->L, 1);
+}
+
+static void events_keep_their_place_on_the_hosts_clock(void) {
+    static const int slices[] = {1, 2, 3, 7, 41};
+    for (lh_profile profile = 0; lh_profile_name(profile); profile++) {
+        lh_config config = {.profile = profile, .clock = LH_CLOCK_HOST, .on_error = log_error};
+        host *first = open_host(config);
+        replay_input(first, 1, 0);
+        CHECK_CONTAINS(first->log, "beat 30 | key 30 | ");
+        for (size_t i = 0; i < 2 * sizeof slices / sizeof *slices; i++) {
+            host *h = open_host(config);
+            replay_input(h, slices[i / 2], i % 2);
+            CHECK_LOG(h, first->log);
+            CLOSE(h);
+        }
+        first->log[0] = '\0';
+        CLOSE(first);
+    }
+}
+
 // ---- Checkpoints that never drain ----
 
 static host *open_guarded(lh_profile profile, double ms) {
@@ -292,6 +332,7 @@ int main(void) {
     RUN(a_jump_ends_the_lag);
     RUN(no_entity_wakes_twice_in_a_frame);
     RUN(replays_are_exact_at_every_frame_rate);
+    RUN(events_keep_their_place_on_the_hosts_clock);
     RUN(the_watchdog_ends_a_checkpoint_that_never_drains);
     RUN(it_names_the_line_and_spares_the_others);
     RUN(a_burst_is_no_runaway);

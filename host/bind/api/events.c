@@ -13,7 +13,7 @@ bool lh_push_events(lh_loop *loop, lua_State *L) {
     return api_submit(L, push_target, &(Request){.rt = loop}, 0, 1);
 }
 
-// target
+// Its argument is the target.
 static int find_listeners(lua_State *L) {
     Request *request = api_context(L);
     if (!runtime_to_object(request->rt, L, 1, SHELF_TARGET_META)) return 0;
@@ -22,7 +22,13 @@ static int find_listeners(lua_State *L) {
     return 0;
 }
 
-// arguments, target
+static bool is_in_drive(const Runtime *rt) {
+    const Activation *activation = rt->activation;
+    while (activation && !activation->progress) activation = activation->parent;
+    return activation != NULL;
+}
+
+// Queues the event. Its arguments are those of the event, and then the target.
 static int dispatch(lua_State *L) {
     Request *request = api_context(L);
     Runtime *rt = request->rt;
@@ -30,11 +36,16 @@ static int dispatch(lua_State *L) {
     lua_pushstring(L, request->text);
     lua_rotate(L, 1, 2);
     Scope *root = &current_loop(rt)->root; // each listener has a scope of its own
-    task_schedule(rt, task_new(rt, L, root, TASK_POLL, ACTION_DISPATCH, lua_gettop(L), 0), 0);
+    TaskRef ref = task_new(rt, L, root, TASK_POLL, ACTION_DISPATCH, lua_gettop(L), 0);
+    task_schedule(rt, ref, 0);
+    // From a callback, the event belongs to the scripts' present instead.
+    Schedule *schedule = &root->loop->schedule;
+    if (ref && schedule->clock.kind == HOST_CLOCK && !is_in_drive(rt)) schedule_date(schedule, ref);
     request->result = 1;
     return 0;
 }
 
+// Calls `function` with the `count` values on top and the target, for which 0 means loophost.on's.
 static bool submit_event(lua_State *L, lua_CFunction function, int target, Request request,
                          int count) {
     if (request.rt->closed || !lua_checkstack(L, 1)) {

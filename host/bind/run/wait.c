@@ -1,3 +1,4 @@
+// Decides whether a drive sleeps in poll, goes on, or returns to its caller.
 #include "bind/run/wait.h"
 
 #include "bind/work/callbacks.h"
@@ -7,6 +8,7 @@ static int do_nothing(lua_State *L) {
     return 0;
 }
 
+// Sleeps for up to `span`, and has the back end queue what has completed.
 static void wait_outside(Runtime *rt, lua_State *L, Time span) {
     if (rt->host.hold_count && rt->host.has_backend) {
         host_poll(rt, span);
@@ -25,11 +27,13 @@ bool wait_in_poll(Runtime *rt, lua_State *L, Loop *loop, const Limits *limits, l
     if (UNLIKELY(mailbox_has_mail(&rt->host.mailbox)) && loop == &rt->base)
         natives_collect_mail(rt, L);
     schedule_set_gathers(schedule, rt->host.hold_count || schedule->disturber ||
+                                       schedule_has_dated(schedule) ||
                                        mailbox_has_mail(&rt->host.mailbox));
     schedule_disturb(schedule, MOMENT_GATHER);
     Time wait = schedule_wait_time(schedule);
     if (LIKELY(!wait && !rt->host.hold_count)) return schedule_end_wait(schedule, 0);
 
+    // No sleep would help: only the host can move its clock, or nothing is left that could wake us.
     bool is_stuck = !schedule->awaited &&
                     (schedule->clock.kind == HOST_CLOCK || (limits->gives_up && wait == NEVER));
     bool sleeps = limits->sleeps && !is_stuck;
