@@ -8,6 +8,7 @@ double lh_now(lh_loop *loop) {
     return clock_show(clock, clock_start(clock));
 }
 
+// lh_timeout, as far as the loop itself knows: the back end may ask for less.
 static double time_to_deadline(Runtime *loop) {
     Schedule *schedule = &loop->base.schedule;
     if (loop->closed) return -1;

@@ -1,3 +1,4 @@
+// Builds the module from the other files of this folder, and sets the globals.
 #include "bind/lib/module.h"
 
 #include "bind/base/arguments.h"
@@ -39,6 +40,7 @@ void module_install(Runtime *rt, lua_State *L, int env) {
     lua_pop(L, 1);
 }
 
+// loophost.install([env])
 static int install(lua_State *L) {
     Runtime *rt = runtime_of(L);
     if (lua_isnoneornil(L, 1)) {

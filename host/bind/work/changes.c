@@ -1,3 +1,4 @@
+// Gathers each observer's changes, and delivers them in one microtask.
 #include "bind/work/changes.h"
 
 #include <stdlib.h>

@@ -1,6 +1,8 @@
+// Delivers an event to each listener, or to the backlog of a listener whose scope is paused.
 #include "bind/work/dispatch.h"
 
 // Makes the listener on top a task of its own scope, with the `count` values from `first`.
+// With `is_late` the task joins the listener's backlog; otherwise it is the next to run.
 static void queue_listener(Runtime *rt, lua_State *L, int first, int count, bool is_late) {
     luaL_checkstack(L, count + LUA_MINSTACK, "too many arguments");
     int index = lua_gettop(L);
@@ -21,7 +23,8 @@ static void queue_listener(Runtime *rt, lua_State *L, int first, int count, bool
     scope_unref(rt, scope);
 }
 
-// The listener is on top.
+// Calls the listener on top, or queues the call. It is queued in any case while the listener is
+// paused or has earlier events waiting, so that it gets them in order.
 static void tell(Runtime *rt, lua_State *L, int first, int count, bool as_task) {
     const Listener *listener = lua_touserdata(L, -1);
     bool is_paused = scope_paused_by(listener->scope) != NULL;

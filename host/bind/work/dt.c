@@ -1,3 +1,4 @@
+// Works out a frame's dt for a scope that was paused, resumed or given a speed between two frames.
 #include "bind/work/dt.h"
 
 #include "bind/base/arguments.h"
@@ -11,6 +12,7 @@ static double own_span(const Scope *scope, Time origin, double span) {
     return mark->passed + span * scope_rate(scope);
 }
 
+// The dt of the last frame in microseconds, taking in the changes of rate since the frame before.
 static double marked_dt(const Scope *scope) {
     const Frames *frames = &scope->loop->schedule.frames;
     if (!scope->parent) return (double)frames->gap;
@@ -31,6 +33,7 @@ int push_frame_times(lua_State *L, const Scope *scope) {
     return 2;
 }
 
+// How much of the scope's own time has passed since the last frame.
 static double since_frame(const Scope *scope, Time now) {
     const Frames *frames = &scope->loop->schedule.frames;
     if (scope->parent) return own_span(scope, frames->last, since_frame(scope->parent, now));

@@ -1,3 +1,4 @@
+// Converts between the loop's time and a scope's, and runs the timers of scopes that have a clock.
 #include "bind/work/timing.h"
 
 static Time to_time(double time) { return time < (double)END_OF_TIME ? (Time)time : END_OF_TIME; }
@@ -9,6 +10,7 @@ static Time own_time(const Scope *scope, Time parent_time) {
     return time_min(scope->own_mark + passed, END_OF_TIME);
 }
 
+// Whether one of the clock's timers has run in this timers phase, and so fixes the time it shows.
 static bool is_pinned(const ScopeClock *clock) {
     const Schedule *schedule = &clock->scope->loop->schedule;
     return clock->pinned_turn == schedule->turn && schedule->phase == PHASE_TIMERS;
@@ -16,7 +18,7 @@ static bool is_pinned(const ScopeClock *clock) {
 
 // The loop's time moves in milliseconds, each of which may hold many of a fast scope's deadlines.
 // So that its intervals do not drift, its time stops at each, but falls no further behind than
-// this.
+// the time that this returns.
 static Time lag_limit(const Scope *scope, Time time) {
     return time - to_time(scope_speed(scope) * MILLISECOND);
 }
@@ -80,7 +82,7 @@ static ScopeClock *clock_of(Runtime *rt, TaskRef ref) {
     return is_timer_kind(task_of(rt, ref)->kind) ? task_scope(rt, ref)->clock : NULL;
 }
 
-// A pause at a clock or around it stops the alarm instead.
+// A pause of a scope that has a clock, or of one around that, stops the clock's alarm instead.
 bool timer_must_stay_frozen(Runtime *rt, TaskRef ref) {
     const Scope *scope = task_scope(rt, ref);
     return scope->paused_by &&
@@ -124,6 +126,7 @@ static Time parent_time_until(const ScopeClock *clock, Time due, Time now) {
     return is_whole ? time_floor(time_add(left, MILLISECOND - 1)) : left;
 }
 
+// The clock's earliest timer, or 0 if it has none or is paused.
 static TaskRef first_timer(ScopeClock *clock) {
     const TimerGroup *group = timers_earliest(&clock->timers, -1);
     return group && !clock->scope->paused ? list_first(clock->timers.pool, group->list) : 0;
