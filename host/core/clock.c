@@ -1,5 +1,7 @@
 #include "core/clock.h"
 
+const char *const clock_names[] = {"real", "virtual", "host"};
+
 Time time_from_ms(double ms) {
     if (!(ms > 0)) return 0;
     double micros = ms * MILLISECOND;

@@ -2,6 +2,7 @@
 #ifndef PORT_BELL_H
 #define PORT_BELL_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #if defined(_WIN32)
@@ -29,5 +30,24 @@ void bell_ring(Bell *bell);
 
 // Sleeps until a ring, a signal or the end of `span`, which INT64_MAX makes endless.
 void bell_wait(Bell *bell, int64_t span);
+
+// A bell for a loop that sleeps in poll or select: `reader` is readable from a ring until a drain.
+// It starts as zeros. Windows has no descriptor that every such loop can wait on.
+typedef struct BellPipe {
+    bool is_open;
+    int reader, writer;
+} BellPipe;
+
+#ifdef _WIN32
+#define HAS_BELL_PIPE false
+#else
+#define HAS_BELL_PIPE true
+#endif
+
+// False sets errno. The other three do nothing to a pipe that is not open.
+bool bell_pipe_open(BellPipe *bell);
+void bell_pipe_close(BellPipe *bell);
+void bell_pipe_ring(const BellPipe *bell);
+void bell_pipe_drain(const BellPipe *bell);
 
 #endif

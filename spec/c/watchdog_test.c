@@ -112,6 +112,80 @@ static void there_is_no_hook_by_default(void) {
     CLOSE(h);
 }
 
+static void a_scripts_hook_and_the_watchdog_both_work(void) {
+    static const char *const hooks[] = {"'l'", "'cr'", "'', 7", "'', 2500", "'l', 1e9"};
+    static const char *const hangs[] = {
+        "spin()",
+        "async(function() await(nil) spin() end)()",
+        "coroutine.wrap(function() debug.sethook(count, 'c') tostring(1) spin() end)()",
+        "while true do debug.sethook(debug.gethook()) end",
+        "while true do async(type)(1) end",
+        "debug.sethook() spin()",
+    };
+    for (size_t i = 0; i < sizeof hooks / sizeof *hooks; i++) {
+        for (size_t j = 0; j < sizeof hangs / sizeof *hangs; j++) {
+            host *h = open_guarded(2);
+            char source[512];
+            snprintf(source, sizeof source,
+                     SPIN "function count() calls = (calls or 0) + 1 end\n"
+                          "debug.sethook(count, %s) log(debug.gethook() == count)\n"
+                          "setImmediate(function() for _ = 1, 3000 do end %s end)",
+                     hooks[i], hangs[j]);
+            SCRIPT(h, source);
+            lh_step(h->loop, NULL);
+            CHECK_LOG(h, "true | WATCHDOG");
+            CHECK(global_number(h, "calls") > 0);
+            CLOSE(h);
+        }
+    }
+}
+
+static void a_stop_at_a_breakpoint_does_not_count(void) {
+    host *h = open_guarded(200);
+    SCRIPT(h, "local function work() for _ = 1, 5000 do end end\n"
+              "local function breakpoint() end\n"
+              "debug.sethook(function()\n"
+              "  if debug.getinfo(2, 'f').func == breakpoint then loophost.block(250) end\n"
+              "end, 'c')\n"
+              "nextTick(function() work() breakpoint() work() log('goes on') end)");
+    lh_step(h->loop, NULL);
+    CHECK_LOG(h, "goes on");
+    CLOSE(h);
+}
+
+static int samples;
+
+static void sample(lua_State *L, lua_Debug *event) {
+    (void)L, (void)event;
+    samples++;
+}
+
+static void a_hosts_hook_comes_and_goes_for_functions_that_wait(void) {
+    for (int has_watchdog = 0; has_watchdog <= 1; has_watchdog++) {
+        host *h = open_guarded(has_watchdog ? 200 : 0);
+        SCRIPT(h, "async(function() while not hangs do\n"
+                  "  await(loophost.nextFrame()) for _ = 1, 50000 do end\n"
+                  "end while true do end end)()");
+        samples = 0;
+        lua_sethook(h->L, sample, LUA_MASKCOUNT, 2500);
+        play(h, 16);
+        CHECK(samples >= 19 && samples <= 21);
+        samples = 0;
+        lua_sethook(h->L, NULL, 0, 0);
+        play(h, 16);
+        CHECK_EQUAL(samples, 0);
+        lua_sethook(h->L, sample, LUA_MASKCOUNT, 2500);
+        if (has_watchdog) {
+            SCRIPT(h, "hangs = true");
+            play(h, 16);
+            CHECK_LOG(h, "WATCHDOG");
+        }
+        lh_free(h->loop);
+        CHECK(lua_gethook(h->L) == sample);
+        CLOSE(h);
+    }
+}
+
 static lh_loop *signalled_loop;
 
 static void on_signal(int number) {
@@ -178,6 +252,9 @@ int main(void) {
     RUN(the_limit_is_for_one_callback);
     RUN(code_outside_the_loop_is_left_alone);
     RUN(there_is_no_hook_by_default);
+    RUN(a_scripts_hook_and_the_watchdog_both_work);
+    RUN(a_stop_at_a_breakpoint_does_not_count);
+    RUN(a_hosts_hook_comes_and_goes_for_functions_that_wait);
     RUN(a_signal_handler_stops_the_script_and_the_step);
     RUN_THREADED(another_thread_stops_running_code_given_a_watchdog);
     RUN_THREADED(another_thread_stops_a_sleep_or_a_chain_with_no_watchdog);

@@ -93,3 +93,35 @@ for name, stock in pairs({ InTheCommand = false, InStockLua = true }) do
     lu.assertEquals({ out, err }, { "true\n1\tnil\n", "" })
   end
 end
+
+-- As local-lua-debugger-vscode does, it fails in a coroutine that its coroutine.create never made.
+function TestHooks.testADebuggerMeetsOnlyCoroutinesThatItKnows()
+  local out, err = shell.run({
+    stock = true,
+    source = [[
+      local loophost = require("loophost")
+      loophost.install()
+      async(type)(1) -- leaves a coroutine in the pool
+      async(function() tostring(await(Promise.delay(1, 1))) end)()
+      local create, known, lines = coroutine.create, { [coroutine.running()] = true }, {}
+      local function hook(_, line) lines[line] = assert(known[coroutine.running()]) end
+      function coroutine.create(fn)
+        local thread = create(fn)
+        known[thread] = true
+        return thread
+      end
+      debug.sethook(hook, "l")
+      loophost.run(function()
+        for _ = 1, 3 do await(async(function()
+          return await(Promise.delay(1))
+        end)()) end
+      end)
+      print(lines[15])
+      debug.sethook(function() end, "l")
+      for _, wrong in ipairs({ false, coroutine.running(), (next(known)) }) do
+        function coroutine.create() return wrong end
+        print(loophost.run(function() return await("runs") end))
+      end]],
+  })
+  lu.assertEquals({ out, err }, { "true\nruns\nruns\nruns\n", "" })
+end

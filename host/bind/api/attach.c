@@ -1,6 +1,7 @@
 // The C API: making and freeing a loop.
+#include "bind/api/attach.h"
+
 #include "bind/api/protect.h"
-#include "bind/api/stock.h"
 #include "bind/base/errors.h"
 #include "bind/lib/module.h"
 #include "bind/work/work.h"
@@ -10,6 +11,7 @@
 _Static_assert((int)LH_PROFILE_BROWSER == PROFILE_BROWSER && (int)LH_CLOCK_HOST == HOST_CLOCK,
                "the public enums are cast to the core's");
 
+// The runtime's finalizer, which runs as the state closes or after lh_attach has replaced it.
 static int collect_runtime(lua_State *L) {
     Runtime *rt = lua_touserdata(L, 1);
     host_destroy(rt);
@@ -23,8 +25,14 @@ static int collect_runtime(lua_State *L) {
     return 0;
 }
 
-// Makes the state's runtime, which it must not have yet. May raise.
-static Runtime *build_runtime(lua_State *L, const lh_config *config) {
+// The loader of "loophost" in package.preload.
+static int push_module(lua_State *L) {
+    Runtime *rt = runtime_push(L);
+    shelf_push(rt, L, SHELF_MODULE);
+    return 1;
+}
+
+Runtime *runtime_build(lua_State *L, const lh_config *config) {
     Runtime *rt = runtime_new(L, config, collect_runtime);
     tasks_make_room(rt, L, SCHEDULE_LISTS);
     schedule_init(&rt->base.schedule, &rt->tasks, profile_get((ProfileName)config->profile),
@@ -33,7 +41,7 @@ static Runtime *build_runtime(lua_State *L, const lh_config *config) {
     coroutines_open(rt, L);
     module_build(rt, L);
     luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_PRELOAD_TABLE);
-    lua_pushcfunction(L, luaopen_loophost);
+    lua_pushcfunction(L, push_module);
     lua_setfield(L, -2, "loophost");
     lua_pop(L, 1);
     runtime_open(rt, L);
@@ -79,6 +87,7 @@ typedef struct Attachment {
     Runtime *rt;
 } Attachment;
 
+// The part of lh_attach that may raise. It leaves `rt` NULL if the state cannot take a new loop.
 static int attach(lua_State *L) {
     Attachment *attachment = api_context(L);
     Runtime *earlier = runtime_push(L);
@@ -89,7 +98,7 @@ static int attach(lua_State *L) {
     if (earlier) keep_for_promises(earlier, L);
     uint64_t last_id = earlier ? earlier->ids.last : 0;
     if (earlier) forget_modules(L);
-    Runtime *rt = attachment->rt = build_runtime(L, &attachment->config);
+    Runtime *rt = attachment->rt = runtime_build(L, &attachment->config);
     rt->ids.last = last_id;
     if (attachment->config.no_globals) return 0;
     lua_pushglobaltable(L);
@@ -111,25 +120,14 @@ lh_loop *lh_attach(lua_State *L, const lh_config *config) {
 // The runtime stays in the registry, closed, until the state ends or gets another.
 void lh_free(lh_loop *loop) {
     if (!loop) return;
-    watchdog_stop(loop);
     host_close(loop);
+    watchdog_stop(loop);
 }
 
 lua_State *lh_state(const lh_loop *loop) { return loop->main; }
 
 lh_profile lh_get_profile(const lh_loop *loop) {
     return (lh_profile)current_loop(loop)->schedule.profile.name;
-}
-
-int luaopen_loophost(lua_State *L) {
-    Runtime *rt = runtime_push(L);
-    if (!rt) {
-        rt = build_runtime(L, &(lh_config){.on_error = stock_write_error});
-        rt->host.is_stock = true;
-        stock_watch_exit(rt, L);
-    }
-    shelf_push(rt, L, SHELF_MODULE);
-    return 1;
 }
 
 const char *lh_profile_name(lh_profile profile) {

@@ -8,6 +8,7 @@
 
 #define DEFAULT_JOBS 1000000
 
+// Reports a main script that still awaits when no work is left.
 static int check_main_script(lua_State *L) {
     Runtime *rt = api_context(L);
     shelf_push(rt, L, SHELF_MAIN);
@@ -28,6 +29,7 @@ static lh_status hand_over_failures(Runtime *rt, lh_status status) {
     return status == LH_ERROR ? LH_BUSY : status;
 }
 
+// What lh_step and lh_run have in common: one drive of the base loop, on the main thread.
 static lh_status step(Runtime *rt, Limits limits) {
     if (rt->closed) return LH_IDLE;
     if (rt->host.entries || rt->activation) return LH_BUSY;
@@ -40,12 +42,15 @@ static lh_status step(Runtime *rt, Limits limits) {
         rt->host.stopping = false;
         return LH_BUSY;
     }
+    hooks_follow_main(rt, false);
     lh_status status = drive(rt, rt->main, &rt->base, limits);
     if (status == LH_IDLE && limits.exits && !rt->closed) {
         entry_begin(rt);
         if (!api_call(rt->main, check_main_script, rt, 0, 0)) report_no_memory(rt);
         entry_end(rt, rt->main);
     }
+    if (rt->base.raises) // loophost.driver takes the failures itself, as Lua values
+        return has_failure(&rt->base) && !rt->closed ? LH_ERROR : status;
     return hand_over_failures(rt, status);
 }
 
@@ -113,6 +118,7 @@ bool lh_shutdown(lh_loop *loop, double grace_ms) {
         return loop->closed;
     // If memory runs out first, clean-up is left undone only where there was some.
     Shutdown shutdown = {loop, time_from_ms(grace_ms), !loop->has_deferred};
+    hooks_follow_main(loop, false);
     entry_begin(loop);
     api_call(loop->main, shut_down, &shutdown, 0, 0);
     entry_end(loop, loop->main);
@@ -124,6 +130,7 @@ typedef struct Finish {
     int status;
 } Finish;
 
+// The part of lh_finish that runs scripts. An "exit" handler may leave errors on their way too.
 static int finish(lua_State *L) {
     Finish *finish = api_context(L);
     Runtime *rt = finish->rt;

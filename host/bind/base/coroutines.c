@@ -1,3 +1,4 @@
+// The pool of coroutines, which grows with demand and shrinks with the collector's cycles.
 #include "bind/base/coroutines.h"
 
 #include "bind/base/runtime.h"
@@ -7,6 +8,7 @@
 #define KEPT_SPARE 256
 #define MOST_SPARE 16384
 
+// Lets go of the trimmer, so that the collector's next cycle finalizes it and runs trim_pool.
 static void arm_trimmer(Runtime *rt) {
     Coroutines *pool = &rt->coroutines;
     pool->is_trimmed = true;
@@ -15,7 +17,8 @@ static void arm_trimmer(Runtime *rt) {
     lua_replace(rt->shelf, SHELF_POOL_TRIMMER);
 }
 
-// The finalizer of an object that comes back each time, so that arming it takes no memory.
+// Drops the coroutines that were not needed since arm_trimmer. It is the finalizer of the trimmer,
+// which it revives, so that arming that again takes no memory.
 static int trim_pool(lua_State *L) {
     Runtime *rt = lua_touserdata(L, lua_upvalueindex(1));
     Coroutines *pool = &rt->coroutines;
@@ -58,50 +61,76 @@ int coroutine_close(lua_State *thread, lua_State *from) {
 #endif
 }
 
-// Lua keeps the function of debug.sethook by coroutine, so a new one does not inherit it.
-static void pass_on_debug_hook(Runtime *rt, lua_State *L) {
-    int thread = lua_gettop(L);
-    luaL_checkstack(L, LUA_MINSTACK, NULL);
-    shelf_push(rt, L, SHELF_DEBUG_HOOKS);
-    if (!lua_isnil(L, -1)) {
-        unpack_values(L);
-        lua_pushvalue(L, thread);
-        lua_insert(L, -2);
-        lua_rawgeti(L, LUA_REGISTRYINDEX, LUA_RIDX_MAINTHREAD);
-        lua_call(L, 1, 3);
-        if (lua_isfunction(L, -3)) lua_call(L, 4, 0);
-    }
-    lua_settop(L, thread);
+// Enters the coroutine on top in the set of all that the loop has.
+static lua_State *enrol(Runtime *rt, lua_State *L) {
+    shelf_push(rt, L, SHELF_COROUTINES);
+    lua_pushvalue(L, -2);
+    lua_pushboolean(L, true);
+    lua_rawset(L, -3);
+    lua_pop(L, 1);
+    return lua_tothread(L, -1);
 }
 
-static lua_State *make_coroutine(Runtime *rt, lua_State *L) {
+// Pushes a coroutine from the pool, or a new one, with the hook of L.
+ALWAYS_INLINE lua_State *take(Runtime *rt, lua_State *L, lua_Hook hook) {
+    Coroutines *pool = &rt->coroutines;
+    if (pool->spare_count) {
+        if (--pool->spare_count < pool->least_spare) pool->least_spare = pool->spare_count;
+        lua_xmove(pool->spare, L, 1);
+        lua_State *thread = lua_tothread(L, -1);
+        if (UNLIKELY(lua_gethook(thread) != hook)) copy_hook(L, thread);
+        return thread;
+    }
+    lua_newthread(L);
+    lua_State *thread = enrol(rt, L);
+    // The watchdog looks at once, or it would never check a chain of short-lived coroutines.
+    if (UNLIKELY(rt->watchdog.limit) && !is_shared_hook(hook)) watchdog_alert(thread);
+    return thread;
+}
+
+// Pushes a coroutine made by a debugger's own coroutine.create, since its hook must meet no other.
+// If there is no such function, or its result is not new and empty, this pushes nothing.
+static lua_State *create_for_debugger(Runtime *rt, lua_State *L) {
+    if (!push_replaced_create(L)) return NULL;
+    lua_pushvalue(L, -1); // any function will do, as the coroutine never runs it
+    lua_call(L, 1, 1);
+    lua_State *thread = lua_tothread(L, -1);
     shelf_push(rt, L, SHELF_COROUTINES);
-    lua_State *thread = lua_newthread(L);
+    lua_pushvalue(L, -2);
+    bool is_new = lua_rawget(L, -2) == LUA_TNIL && thread && thread != rt->main &&
+                  lua_status(thread) == LUA_OK && !lua_getstack(thread, 0, &(lua_Debug){0});
+    lua_pop(L, is_new ? 2 : 3);
+    if (!is_new) return NULL;
+    lua_settop(thread, 0);
+    return enrol(rt, L);
+}
+
+// As take, while a tool has a hook. Lua keeps the function of debug.sethook by coroutine, so no
+// coroutine inherits it: each is given that of the main thread here.
+static lua_State *take_for_tool(Runtime *rt, lua_State *L, lua_Hook hook) {
+    luaL_checkstack(L, LUA_MINSTACK, NULL);
+    int first = lua_gettop(L) + 1;
+    lua_rawgeti(L, LUA_REGISTRYINDEX, LUA_RIDX_MAINTHREAD);
+    int count = rt->watchdog.has_debug_library ? script_hook_push(rt, L) : 0;
+    if (!count || !lua_isfunction(L, first)) {
+        lua_settop(L, first - 1);
+        return take(rt, L, hook);
+    }
+    lua_State *thread = create_for_debugger(rt, L);
+    if (!thread) thread = take(rt, L, hook);
     lua_pushvalue(L, -1);
-    lua_pushboolean(L, true);
-    lua_rawset(L, -4);
-    lua_remove(L, -2);
-    if (UNLIKELY(rt->watchdog.limit))
-        watchdog_alert(thread); // or short ones would never be checked
+    lua_rotate(L, first, 2);
+    script_hook_set(rt, L, count);
     return thread;
 }
 
 lua_State *coroutine_take(Runtime *rt, lua_State *L) {
-    Coroutines *pool = &rt->coroutines;
     lua_Hook hook = lua_gethook(L);
-    lua_State *thread;
-    if (pool->spare_count) {
-        if (--pool->spare_count < pool->least_spare) pool->least_spare = pool->spare_count;
-        lua_xmove(pool->spare, L, 1);
-        thread = lua_tothread(L, -1);
-        if (UNLIKELY(lua_gethook(thread) != hook)) copy_hook(L, thread);
-    } else {
-        thread = make_coroutine(rt, L);
-    }
-    if (UNLIKELY(hook) && !is_watchdog_hook(hook)) pass_on_debug_hook(rt, L);
-    return thread;
+    return UNLIKELY(hook) && !is_watchdog_hook(hook) ? take_for_tool(rt, L, hook)
+                                                     : take(rt, L, hook);
 }
 
+// False if the pool is at its limit, or memory ran out.
 static bool grow_pool(Coroutines *pool) {
     if (pool->capacity == MOST_SPARE || !lua_checkstack(pool->spare, pool->capacity + 1))
         return false;

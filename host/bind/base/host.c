@@ -1,3 +1,4 @@
+// Waking the host, waiting on its back end, and releasing what belongs to it.
 #include "bind/base/host.h"
 
 #include "bind/base/runtime.h"
@@ -56,5 +57,6 @@ void host_destroy(Runtime *rt) {
         native->is_running = false;
     host_close(rt);
     natives_destroy(&rt->natives);
+    bell_pipe_close(&rt->host.pipe);
     mailbox_destroy(&rt->host.mailbox);
 }

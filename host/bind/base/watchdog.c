@@ -1,3 +1,4 @@
+// The count hook that times jobs, and the errors with which it stops them.
 #include "bind/base/watchdog.h"
 
 #include "bind/base/runtime.h"
@@ -7,17 +8,29 @@
 #include <stdlib.h>
 
 #define CLOSING_TIME SECOND
+// A tool's hook that takes this long is taken to wait for a person, at a breakpoint.
+#define SHORTEST_PAUSE (20 * MILLISECOND)
 
 static void hook(lua_State *L, lua_Debug *event);
+static void shared_hook(lua_State *L, lua_Debug *event);
 
 void watchdog_alert(lua_State *thread) { lua_sethook(thread, hook, LUA_MASKCOUNT, 1); }
 
-void watchdog_relax(const Runtime *rt, lua_State *thread) {
-    bool watches = rt && !rt->closed && (rt->watchdog.limit || rt->watchdog.busy_limit);
-    lua_sethook(thread, watches ? hook : NULL, LUA_MASKCOUNT, INSTRUCTIONS_PER_CHECK);
+void watchdog_relax(Runtime *rt, lua_State *thread) {
+    bool watches = !rt->closed && (rt->watchdog.limit || rt->watchdog.busy_limit);
+    const ToolHook *tool = rt->watchdog.limit ? tool_hook_of(rt, thread) : NULL;
+    bool counts_sooner = tool && tool->count > 0 && tool->count < INSTRUCTIONS_PER_CHECK;
+    int count = counts_sooner ? tool->count : INSTRUCTIONS_PER_CHECK;
+    if (!tool)
+        lua_sethook(thread, watches ? hook : NULL, LUA_MASKCOUNT, count);
+    else if (watches)
+        lua_sethook(thread, shared_hook, tool->mask | LUA_MASKCOUNT, count);
+    else
+        lua_sethook(thread, tool->call, tool->mask, tool->count);
 }
 
 bool is_watchdog_hook(lua_Hook other) { return other == hook; }
+bool is_shared_hook(lua_Hook other) { return other == shared_hook; }
 
 void watchdog_condemn(Runtime *rt, lua_State *L) {
     rt->watchdog.is_condemned = true;
@@ -28,11 +41,12 @@ void watchdog_condemn(Runtime *rt, lua_State *L) {
 void watchdog_start(Runtime *rt, double limit_ms) {
     if (limit_ms <= 0) return;
     rt->watchdog.limit = time_add(time_from_ms(limit_ms), 1);
-    watchdog_relax(rt, rt->main); // new coroutines copy it
+    hooks_follow_main(rt, true);
 }
 
 void watchdog_stop(Runtime *rt) {
-    if (lua_gethook(rt->main) == hook) watchdog_relax(NULL, rt->main);
+    lua_Hook current = lua_gethook(rt->main);
+    if (current == hook || current == shared_hook) watchdog_relax(rt, rt->main);
 }
 
 // A debugger's or a coverage tool's hook is left in place.
@@ -65,10 +79,20 @@ void abort_if_interrupted(Runtime *rt) {
     call_attention(rt);
 }
 
+// While a tool's hook runs: leaves out of the job's time what looks like a stop at a breakpoint.
+static void forgive_pause(Watchdog *watchdog, Time now) {
+    Time span = now - watchdog->tool_since;
+    watchdog->tool_since = now;
+    if (span < SHORTEST_PAUSE) return;
+    if (watchdog->job_started) watchdog->job_started += span;
+    watchdog->runaway.looked_at = 0;
+}
+
 // A job is timed from the first check in it, so that short jobs never read the clock.
 static bool has_overrun(Runtime *rt) {
     if (!rt->watchdog.limit || rt->watchdog.limit == NEVER) return false;
     Time now = system_time();
+    if (rt->watchdog.tool_since) forgive_pause(&rt->watchdog, now);
     if (!rt->watchdog.job_started) rt->watchdog.job_started = now;
     return now - rt->watchdog.job_started >= rt->watchdog.limit;
 }
@@ -112,6 +136,7 @@ void raise_abort(Runtime *rt, lua_State *L) {
     abort();
 }
 
+// Why the running job must stop, if it must.
 static Abort find_abort(Runtime *rt) {
     if (rt->watchdog.is_condemned) return ABORT_RUNAWAY;
     if (has_overrun(rt)) return ABORT_WATCHDOG;
@@ -125,7 +150,7 @@ void watchdog_check(Runtime *rt, lua_State *L) {
     abort_if_interrupted(rt);
     if (!watchdog->abort) watchdog->abort = find_abort(rt);
     if (!watchdog->abort) return;
-    if (is_new) {
+    if (is_new) { // stop the threads that have resumed this one too, and note where and whose it is
         call_attention(rt);
         for (const Activation *outer = rt->activation; outer; outer = outer->parent)
             if (outer->from) watchdog_alert(outer->from);
@@ -134,20 +159,50 @@ void watchdog_check(Runtime *rt, lua_State *L) {
         traceback_push(L, L, 0);
         shelf_set(rt, L, SHELF_ABORT_TRACEBACK);
     } else if (interrupt_lets_close(rt, L) && rt->activation->floor && lua_gethook(L) != hook) {
-        return;
+        return; // a <close> handler is running, under the hook of unwind.c
     }
     raise_abort(rt, L);
 }
 
+// The hook of a thread that has no tool, and of one that has been alerted.
 static void hook(lua_State *L, lua_Debug *event) {
     (void)event;
     Runtime *rt = runtime_push(L);
     lua_pop(L, 1);
     // Relaxed first, so that an interrupt that comes in between is not undone.
-    if (!rt || rt->closed || lua_gethookcount(L) == 1 ||
-        !(rt->watchdog.limit || rt->watchdog.busy_limit))
+    if (rt->closed || lua_gethookcount(L) == 1 || !(rt->watchdog.limit || rt->watchdog.busy_limit))
         watchdog_relax(rt, L);
-    if (rt && !rt->closed) watchdog_check(rt, L);
+    if (!rt->closed) watchdog_check(rt, L);
+}
+
+// Whether the tool has asked for this event. Its count may span several of the watchdog's.
+static bool is_for_tool(ToolHook *tool, lua_State *L, int event) {
+    if (!(tool->mask & 1 << (event == LUA_HOOKTAILCALL ? LUA_HOOKCALL : event))) return false;
+    if (event != LUA_HOOKCOUNT) return true;
+    tool->left -= lua_gethookcount(L);
+    if (tool->left > 0) return false;
+    tool->left += tool->count;
+    return true;
+}
+
+// The hook of a thread that has both the watchdog and a tool. It calls the tool's hook directly, so
+// that the tool finds the levels of the stack where it expects them.
+static void shared_hook(lua_State *L, lua_Debug *event) {
+    Runtime *rt = runtime_push(L); // stays on the stack, whatever the tool does to the loop
+    Watchdog *watchdog = &rt->watchdog;
+    ToolHook *tool = tool_hook_of(rt, L);
+    if (!tool || rt->closed) watchdog_relax(rt, L);
+    lua_Hook call = tool && is_for_tool(tool, L, event->event) ? tool->call : NULL;
+    if (event->event == LUA_HOOKCOUNT && !rt->closed) watchdog_check(rt, L);
+    if (!call) return;
+    // Lua drops a count event that falls inside a script's hook, and in a steady loop each one may.
+    if (event->event != LUA_HOOKCOUNT && rt->host.entries && lua_gethook(L) == shared_hook &&
+        (has_overrun(rt) || atomic_load(&watchdog->interrupted)))
+        watchdog_alert(L);
+    watchdog->tool_since = system_time();
+    call(L, event);
+    if (watchdog->tool_since) forgive_pause(watchdog, system_time());
+    watchdog->tool_since = 0;
 }
 
 void watchdog_interrupt(Runtime *rt) {

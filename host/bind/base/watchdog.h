@@ -3,7 +3,7 @@
 #ifndef BIND_BASE_WATCHDOG_H
 #define BIND_BASE_WATCHDOG_H
 
-#include "bind/base/common.h"
+#include "bind/base/hooks.h"
 
 #include <stdatomic.h>
 
@@ -41,8 +41,12 @@ typedef struct Watchdog {
     Runaway runaway;
     lh_id suspect; // the interval whose callback or checkpoint is running
     unsigned suspects_strikes;
+    bool has_debug_library; // so that a script may have set a hook
+    ToolHook tool;          // of the main thread
+    Time tool_since;        // when the call of a tool's hook that is running was last timed, or 0
 } Watchdog;
 
+// The second is for a runtime that has closed, and gives the main thread back to its tool.
 void watchdog_start(Runtime *rt, double limit_ms);
 void watchdog_stop(Runtime *rt);
 
@@ -56,10 +60,12 @@ bool watchdog_take_scenario_abort(Runtime *rt, lua_State *L);
 // Makes the next instruction of `thread` ask whether to stop. Safe in a signal handler.
 void watchdog_alert(lua_State *thread);
 
-// Gives `thread` the watchdog's hook if there is a limit, and else none.
-void watchdog_relax(const Runtime *rt, lua_State *thread);
+// Gives `thread` the watchdog's hook, beside its tool's, if there is a limit; and else none.
+void watchdog_relax(Runtime *rt, lua_State *thread);
 
+// Whether it is the watchdog's hook alone, or the one that also calls a tool's.
 bool is_watchdog_hook(lua_Hook hook);
+bool is_shared_hook(lua_Hook hook);
 
 // Stops the job that is about to run on L, at its first instruction.
 void watchdog_condemn(Runtime *rt, lua_State *L);
@@ -99,7 +105,7 @@ static inline void watchdog_enter(Watchdog *watchdog) {
 // The jobs of a scenario all count as one of the base loop.
 static inline void watchdog_begin_job(Watchdog *watchdog, bool is_in_scenario) {
     if (!is_in_scenario) watchdog->job_started = 0;
-    watchdog->busy_since = 0;
+    watchdog->busy_since = watchdog->tool_since = 0;
     watchdog->is_condemned = false;
 }
 

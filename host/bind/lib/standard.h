@@ -4,7 +4,7 @@
 
 #include "bind/base/runtime.h"
 
-// Replaces coroutine.running and debug.sethook, if the state has them.
+// Replaces coroutine.running, debug.sethook and debug.gethook, if the state has them.
 void standard_open(Runtime *rt, lua_State *L);
 
 // Pushes a C function of the standard library and, below it, its table. False pushes nothing.

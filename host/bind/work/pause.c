@@ -1,3 +1,4 @@
+// Freezes and thaws a scope's timers, and parks its other work and hands that out again.
 #include "bind/work/pause.h"
 
 #include "bind/work/dt.h"
@@ -16,6 +17,7 @@ static uint32_t age_of(const Runtime *rt, TaskRef ref) {
 
 static Time loop_now(const Scope *scope) { return clock_start(&scope->loop->schedule.clock); }
 
+// Records the scope's time and dt so far, as must be done before its rate changes.
 static void mark_change(Scope *scope, Time now) {
     scope_mark_time(scope, now);
     scope_mark_frame(scope, now);
@@ -28,6 +30,7 @@ typedef struct Found {
     uint32_t age;
 } Found;
 
+// Whether a timer's delay is counting down.
 static bool is_running_out(const Task *task) {
     return task->state == TASK_ARMED || task->state == TASK_CLOCKED ||
            (task->state == TASK_QUEUED && task->action == ACTION_ALARM);
@@ -50,6 +53,7 @@ static size_t find_timers(Runtime *rt, const Scope *scope, Found *list) {
     return count;
 }
 
+// Stops the timers that find_timers would count.
 static void freeze(Runtime *rt, const Scope *scope, Time now) {
     for (TaskRef ref = scope->lists[LIST_TIMERS].first; ref; ref = task_after(rt, ref))
         if (is_running_out(task_of(rt, ref))) timer_stop(rt, ref, now);
@@ -76,8 +80,8 @@ static bool make_room_in(Timers *timers, size_t count) {
     return true;
 }
 
-// Each timer may need a group, and making room for those may run a finalizer that adds more. This
-// also leaves room for the markers and an alarm.
+// Makes room in the pool for the markers and an alarm, and with `walks` for a group for each of the
+// scope's timers, whose count it returns. It repeats, as a finalizer may add timers meanwhile.
 static size_t make_task_room(Runtime *rt, lua_State *L, const Scope *scope, bool walks) {
     for (;;) {
         size_t count = walks && !scope->own_clock ? find_timers(rt, scope, NULL) : 0;
@@ -87,7 +91,8 @@ static size_t make_task_room(Runtime *rt, lua_State *L, const Scope *scope, bool
     }
 }
 
-// For `count` timers that will wait in `clock`, or in the schedule. Runs no finalizer.
+// Lists the scope's timers, and makes room for them in `clock`, if there is one, and in the
+// schedule. Runs no finalizer, and is false if memory ran out.
 static bool thaw_prepare(Runtime *rt, Scope *scope, ScopeClock *clock, Thaw *thaw) {
     if (!task_reserve_quietly(rt, scope)) return false;
     if (!thaw->count) return true;
@@ -116,6 +121,7 @@ static void thaw_finish(Runtime *rt, Thaw *thaw, Time now) {
     memory_free(&rt->tasks.memory, thaw->list, thaw->count * sizeof(Found));
 }
 
+// Gives the scope a clock of its own, and moves its timers there.
 static void give_clock(Runtime *rt, lua_State *L, Scope *scope) {
     ScopeClock *clock = lua_newuserdatauv(L, sizeof *clock, 0);
     *clock = (ScopeClock){.scope = scope, .timers = {.pool = &rt->tasks}};
@@ -154,6 +160,7 @@ static int parked_list(const Task *task) {
     return task->kind == TASK_MICROJOB ? TASK_QUEUES + (int)task->level : (int)task->kind;
 }
 
+// Puts a task in the parked list of `scope`, which is kept in order of age.
 // A task that `was_parked` in an outer scope is older than what this one has parked since.
 static void park_in(Runtime *rt, Scope *scope, TaskRef ref, bool was_parked) {
     Task *task = task_of(rt, ref);
@@ -186,6 +193,8 @@ static void drop_marker(Runtime *rt, TaskRef marker) {
     task_drop(rt, marker);
 }
 
+// Parks a task in the scope that has paused it. A paused scope's marker is dropped instead, as
+// the next resume makes a new one.
 static void park(Runtime *rt, TaskRef ref, bool was_parked) {
     Scope *scope = task_scope(rt, ref);
     if (task_of(rt, ref)->action == ACTION_MARKER && scope->paused)
@@ -196,6 +205,7 @@ static void park(Runtime *rt, TaskRef ref, bool was_parked) {
 
 void task_park(Runtime *rt, TaskRef ref) { park(rt, ref, false); }
 
+// Makes room in each ring for which the scope has parked microjobs.
 static void make_ring_room(Runtime *rt, lua_State *L, Scope *scope) {
     for (int queue = QUEUE_TICKS; queue <= QUEUE_MICROTASKS; queue++) {
         Ring *ring = &scope->loop->schedule.rings[queue];
@@ -205,7 +215,7 @@ static void make_ring_room(Runtime *rt, lua_State *L, Scope *scope) {
     }
 }
 
-// For a loose task. A ring must have room.
+// Puts a loose task at the front of its queue, or of its ring, which must have room.
 static void queue_first(Runtime *rt, TaskRef ref) {
     Scope *scope = task_scope(rt, ref);
     const Task *task = task_of(rt, ref);
@@ -244,7 +254,8 @@ TaskRef marker_take(Runtime *rt, lua_State *L, TaskRef marker) {
     return 0;
 }
 
-// Needs room in the pool and the rings. False if memory ran out.
+// Queues the marker that will hand out one parked list. Needs room in the pool and the rings.
+// False if memory ran out.
 static bool add_marker(Runtime *rt, lua_State *L, Scope *scope, int list) {
     scope_push(rt, L, scope);
     TaskRef marker =
@@ -304,7 +315,7 @@ static void begin_pause(Runtime *rt, lua_State *L, Scope *scope) {
     if (scope->own_clock) clock_set_alarm(rt, scope->own_clock, now);
 }
 
-// Runs no finalizer.
+// Starts the scope's time again, and its `timers`. Runs no finalizer.
 static void end_pause(Runtime *rt, lua_State *L, Scope *scope, size_t timers) {
     Thaw thaw = {.count = timers};
     if (!thaw_prepare(rt, scope, scope->clock, &thaw)) raise_no_memory(L);
@@ -337,7 +348,7 @@ void scope_let_run(Runtime *rt, lua_State *L, Scope *scope) {
     }
 }
 
-// runtime, scope, change, speed
+// The protected part of scope_change. Its arguments are the runtime, scope, change and speed.
 static int apply_change(lua_State *L) {
     Runtime *rt = lua_touserdata(L, 1);
     Scope *scope = lua_touserdata(L, 2);
@@ -367,5 +378,6 @@ void scope_change(Runtime *rt, lua_State *L, int index, ScopeChange change, doub
         observer_tell(
             rt, (Note){NOTE_SCOPE, .origin = origin, .scope = scope, .change = names[change]});
     scope_unref(rt, scope);
+    host_note_work(&rt->host);
     if (status != LUA_OK) lua_error(L);
 }

@@ -2,7 +2,38 @@
 
 #include "port/system.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #define MICROSECONDS 1000000
+
+bool bell_pipe_open(BellPipe *bell) {
+    int ends[2];
+    if (pipe(ends) != 0) return false;
+    for (int i = 0; i < 2; i++) {
+        fcntl(ends[i], F_SETFD, FD_CLOEXEC);
+        fcntl(ends[i], F_SETFL, O_NONBLOCK);
+    }
+    *bell = (BellPipe){true, ends[0], ends[1]};
+    return true;
+}
+
+void bell_pipe_close(BellPipe *bell) {
+    if (!bell->is_open) return;
+    bell->is_open = false;
+    close(bell->writer);
+    close(bell->reader);
+}
+
+void bell_pipe_ring(const BellPipe *bell) {
+    // A write fails only when the pipe is full, and so readable already.
+    if (bell->is_open) (void)!write(bell->writer, "", 1);
+}
+
+void bell_pipe_drain(const BellPipe *bell) {
+    char rings[64];
+    while (bell->is_open && read(bell->reader, rings, sizeof rings) == sizeof rings) continue;
+}
 
 #ifdef __APPLE__ // where sem_init always fails
 

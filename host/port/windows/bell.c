@@ -20,3 +20,8 @@ void bell_wait(Bell *bell, int64_t span) {
     else
         system_sleep(span < SHORT_SLEEP ? span : SHORT_SLEEP);
 }
+
+bool bell_pipe_open(BellPipe *bell) { return bell->is_open; }
+void bell_pipe_close(BellPipe *bell) { (void)bell; }
+void bell_pipe_ring(const BellPipe *bell) { (void)bell; }
+void bell_pipe_drain(const BellPipe *bell) { (void)bell; }

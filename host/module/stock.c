@@ -1,17 +1,28 @@
-#include "bind/api/stock.h"
+// The end of a script under the stock interpreter: os.exit, and the closing of its state.
+#include "module/stock.h"
 
+#include "bind/base/failures.h"
 #include "bind/lib/standard.h"
 #include "bind/run/shutdown.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
-// An error that `run` does not raise goes where the interpreter's own do.
 void stock_write_error(void *user, const lh_error *error) {
     (void)user;
     (void)fprintf(stderr, "loophost: %s%s\n%s%s",
                   error->kind == LH_UNHANDLED_REJECTION ? "unhandled rejection: " : "",
                   error->message, error->traceback, *error->traceback ? "\n" : "");
+}
+
+// Writes the failures that were waiting for a driver's next step, and says whether there were any.
+static bool write_queued_failures(Runtime *rt, lua_State *L) {
+    bool has_failed = false;
+    for (size_t left = rt->base.failure_count; left && !rt->closed; left--, has_failed = true) {
+        failure_publish(rt, L);
+        stock_write_error(NULL, &rt->host.last_error);
+    }
+    return has_failed;
 }
 
 // os.exit([code [, close]]). The upvalues are the runtime and the function that this replaces.
@@ -21,6 +32,7 @@ static int finish_and_exit(lua_State *L) {
     bool has_code = !lua_isnil(L, 1);
     int status =
         lua_isboolean(L, 1) ? !lua_toboolean(L, 1) : (int)luaL_optinteger(L, 1, EXIT_SUCCESS);
+    if (write_queued_failures(rt, L) && !status) status = EXIT_FAILURE;
     uint64_t failures = rt->host.failures;
     int earned = lh_finish(rt, status);
     lh_free(rt);
@@ -32,11 +44,13 @@ static int finish_and_exit(lua_State *L) {
     return 0;
 }
 
-// runtime
+// Reports the errors that were still on their way, and the work that nothing ran. Its argument is
+// the runtime.
 static int tell_what_is_left(lua_State *L) {
     Runtime *rt = lua_touserdata(L, 1);
+    write_queued_failures(rt, L);
     size_t left = loop_report_lost_errors(rt, L) + rt->base.schedule.alive;
-    if (left && !rt->host.run_has_raised)
+    if (left && !rt->host.run_has_raised && !rt->host.is_driven)
         lh_report(rt, lua_pushfstring(L,
                                       "the script has ended, and %I of its callbacks never ran; "
                                       "only loophost.run() runs them",
