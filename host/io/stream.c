@@ -24,8 +24,6 @@ static void release(Stream *stream, bool is_abandoned) {
     stream->owner = NULL;
     if (owner) stream->on_release(owner, stream, is_abandoned || stream->is_cut);
     stream->driver = NULL;
-    list_leave(&stream->link);
-    if (stream->twin) stream->twin->twin = NULL;
     int error = driver->release(stream, stream->source);
     if (!stream->failure && stream->flags & STREAM_WRITES) stream->failure = error;
     Backend *io = stream->job.io;

@@ -2,7 +2,6 @@
 #ifndef IO_STREAM_STATE_H
 #define IO_STREAM_STATE_H
 
-#include "io/idle.h"
 #include "io/stream.h"
 
 typedef enum ReadMode { READ_CHUNK, READ_LINE, READ_COUNT, READ_ALL } ReadMode;
@@ -29,12 +28,6 @@ struct Stream {
     bool is_hurried; // the close has little patience with the other end
     Bytes name;
     Bytes reason; // from stream_fail: the code and the message
-
-    // Of a socket whose other end may be in this same state.
-    List link;
-    Ticket ticket;
-    Stream *twin;
-    uint64_t received;
 
     // Optional. It is told just before the driver is released, and then let go.
     IoJob *owner;
