@@ -229,7 +229,7 @@ end
 ---@param attempt loophost.Attempt
 ---@param steps table[]
 ---@param seen loophost.Sightings
----@return string[] sentences, integer departures, boolean isByClockOrIo
+---@return string[] sentences, integer departures, boolean isByClockOrIo, loophost.Mark[]
 local function tellDepartures(attempt, steps, seen)
   local labels, sequence, places, lastRan = label(steps, seen), shrink.sequence(steps), {}, 0
   for at, step in ipairs(sequence) do
@@ -248,8 +248,13 @@ local function tellDepartures(attempt, steps, seen)
   end
 
   local told, count, place, isHeld, isByClockOrIo = {}, 0, 0, {}, false
+  local asks, asksFrom, marks = {}, {}, {}
   for number, step in ipairs(steps) do
     local kind, own, subject = step.kind, places[step.name], labels[step.name]
+    if kind == "ask" and step.origin then
+      asksFrom[step.origin] = (asksFrom[step.origin] or 0) + 1
+      asks[step.name] = { origin = step.origin, count = asksFrom[step.origin] }
+    end
     if kind ~= "ask" and kind ~= "hold" then place = place + 1 end
     if kind == "hold" or kind == "pull" or kind == "depart" then count = count + 1 end
     if count > #told and #told < MOST_TOLD then
@@ -265,9 +270,11 @@ local function tellDepartures(attempt, steps, seen)
         told[count] = tellPoint(step, seen.lists[number], steps[number + 1])
         isByClockOrIo = isByClockOrIo or step.detail == "slip" or step.detail == "poll"
       end
+      local ask = asks[step.name]
+      marks[#marks + 1] = ask and { origin = ask.origin, count = ask.count, text = told[count] }
     end
   end
-  return told, count, isByClockOrIo
+  return told, count, isByClockOrIo, marks
 end
 
 --- The story of the run that has just been made.
@@ -275,9 +282,10 @@ end
 ---@param races userdata of that run
 ---@param seen loophost.Sightings
 ---@return string[] lines
+---@return loophost.Mark[]? the replies that they tell of, for a trace
 function story.tell(attempt, races, seen)
   local steps = shrink.steps(races)
-  local told, count, isByClockOrIo = tellDepartures(attempt, steps, seen)
+  local told, count, isByClockOrIo, marks = tellDepartures(attempt, steps, seen)
   if count == 0 then return { "It fails in the ordinary run." } end
 
   local ran = whatRan(steps)
@@ -294,7 +302,7 @@ function story.tell(attempt, races, seen)
   end
   if #ran > 0 then lines[#lines + 1] = "What ran:" end
   list(ran, lines)
-  return lines
+  return lines, marks
 end
 
 return story

@@ -98,9 +98,14 @@ end
 
 ---@param failure loophost.Failure
 ---@param lines string[] that say in which run it was
-function scenario.raise(failure, lines)
+---@param marks loophost.Mark[]? for a trace
+function scenario.raise(failure, lines, marks)
   local isNews, traceback = #lines > 0, withoutKit(failure.traceback)
   lines[#lines + 1] = traceback ~= "" and traceback or nil
+  local trace = package.loaded["loophost.trace"]
+  if trace and not runner.isVerdict(failure.problem) then
+    trace.scenarioFailed(failure, table.concat(lines, "\n"), marks)
+  end
   runner.raise(failure.problem, #lines > 0 and "\n" .. table.concat(lines, "\n") or "", isNews)
 end
 

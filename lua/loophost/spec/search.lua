@@ -54,13 +54,14 @@ local function addKey(key, lines)
   lines[#lines + 1] = command:format(key, table.concat(words, " "))
 end
 
---- Shrinks a failure, and raises it.
----@param setting loophost.Setting
+--- Tells the story of a failure.
 ---@param run fun(plan: loophost.Plan): loophost.Failure?
 ---@param races userdata which `run` uses
 ---@param plan loophost.Plan
 ---@param failure loophost.Failure
-local function explain(setting, run, races, plan, failure)
+---@param shrinks boolean whether to look for a simpler plan first
+---@return loophost.Plan, loophost.Failure, string[] lines, loophost.Mark[]?, integer version
+local function explain(run, races, plan, failure, shrinks)
   local shrink, story = require("loophost.explorer.shrink"), require("loophost.explorer.story")
   local latest, endless = nil, 0
 
@@ -74,7 +75,7 @@ local function explain(setting, run, races, plan, failure)
     return latest ~= nil and not runner.isVerdict(latest.problem), course, races
   end
 
-  plan = shrink.simplest(attempt, plan)
+  if shrinks then plan = shrink.simplest(attempt, plan) end
   local seen = story.NOTHING_SEEN
   if isEndless(failure) or endless > 0 then
     attempt(plan) -- a hook would put the limit on a job out of action
@@ -82,18 +83,21 @@ local function explain(setting, run, races, plan, failure)
     seen = story.watch(attempt, plan, races, search.choose)
   end
   local version = explorer.readCourse(internal.course(races)).version
-  local lines
+  local lines, marks
   if latest then
     failure = latest
-    lines = story.tell(function(each) return attempt(endless > 0 and {} or each) end, races, seen)
+    lines, marks = story.tell(
+      function(each) return attempt(endless > 0 and {} or each) end,
+      races,
+      seen
+    )
   else
     lines = {
       "The same schedule passed when it was run again, so the scenario depends on something else:",
       "state that outlives a run, math.random, the order of pairs, or slow I/O.",
     }
   end
-  addKey(keys.make(setting, plan, version), lines)
-  scenario.raise(failure, lines)
+  return plan, failure, lines, marks, version
 end
 
 --- Calls `begin` for each run. That returns the run's main function; and, unless only failures
@@ -130,7 +134,15 @@ function search.run(begin, options, wantsAll)
     failure = run(only)
     local followed = explorer.readCourse(internal.course(races)).followed
     if given and followed then given.fitted = true end
-    if failure then scenario.raise(failure, { ("in the run of { replay = %q }"):format(key) }) end
+    if failure then
+      local lines, marks = {}, nil
+      local trace = package.loaded["loophost.trace"]
+      if trace and not runner.isVerdict(failure.problem) then -- a page tells the story too
+        lines, marks = select(3, trace.aside(explain, run, races, only, failure, false))
+      end
+      local where = ("in the run of { replay = %q }"):format(key)
+      scenario.raise(failure, { where, table.unpack(lines or {}) }, marks)
+    end
     if not followed and not given then scenario.blame(keys.misfit(key)) end
     results = { finish and finish() }
     if finish then results[1].key = key end
@@ -154,7 +166,10 @@ function search.run(begin, options, wantsAll)
   end, not wantsAll)
   if failure and runner.isVerdict(failure.problem) then scenario.raise(failure, {}) end
   if failure then
-    explain(setting, run, races, explorer.planOf(explorer.readCourse(failed)), failure)
+    local found = explorer.planOf(explorer.readCourse(failed))
+    local plan, simplest, lines, _, version = explain(run, races, found, failure, true)
+    addKey(keys.make(setting, plan, version), lines)
+    scenario.raise(simplest, lines)
   end
 
   local note = not coverage.exhaustive and explorer.describe(coverage)
