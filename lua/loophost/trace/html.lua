@@ -137,7 +137,7 @@ return function(write, options)
         origin = included(job.origin),
         callback = included(job.callback),
         lastLine = job.lastLine,
-        name = job.name or not job.queue and sources.nameIn(lineAt(job.callback)) or nil,
+        name = job.name or not job.queue and lineAt(job.callback).name or nil,
       }))
       lastKnown = isCut and lastKnown or job.number
     end
@@ -217,7 +217,7 @@ return function(write, options)
         fn = known(fn),
         origin = included(note.origin),
         awaited = known(fn.awaited),
-        text = sources.awaitedIn(lineAt(note.origin)),
+        text = lineAt(note.origin).awaited,
       })
     end,
     stop = function(note, stop)

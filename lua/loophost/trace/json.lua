@@ -115,7 +115,7 @@ return function(write, options)
     end
     local place = subject.callback or subject.origin
     return subject.name
-      or sources.nameIn(lineAt(subject.callback))
+      or lineAt(subject.callback).name
       or ROLES[subject.role]
       or (place and "function at " .. place or "function")
   end
@@ -173,7 +173,7 @@ return function(write, options)
       })
     end,
     suspend = function(note, fn)
-      local what = sources.awaitedIn(lineAt(note.origin)) or fn.awaited and nameOf(fn.awaited)
+      local what = lineAt(note.origin).awaited or fn.awaited and nameOf(fn.awaited)
       closeSpans(note.time, fn.number, 1)
       openSpan(note.time, fn.number, "awaits " .. (what or "a promise"), { at = note.origin })
       if fn.role == "main" then endMain(note.time) end

@@ -8,6 +8,7 @@ end
 ---@return string
 return function(text)
   if not text then return "null" end
+  if not text:find('[\0-\31"\\<\128-\255]') then return '"' .. text .. '"' end
   local pieces, at = {}, 1
   repeat
     local _, broken = utf8.len(text, at)

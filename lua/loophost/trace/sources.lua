@@ -63,7 +63,7 @@ end
 --- What a line awaits, as it is written there, unless it awaits twice.
 ---@param line string
 ---@return string?
-function sources.awaitedIn(line)
+local function awaitedIn(line)
   local rest = line:match("%f[%w_]await%s*([(,].*)")
   if rest and rest:find("%f[%w_]await%f[^%w_]") then return nil end
   local call = rest and "(" .. rest:sub(2) -- pcall(await, promise) reads as await(promise)
@@ -75,22 +75,24 @@ function sources.awaitedIn(line)
   return text:sub(1, LONGEST_AWAITED):gsub("[\194-\244][\128-\191]*$", "") .. "..."
 end
 
---- Returns a function that gives the line at "file:line", or "". It reads each file once.
+--- Returns a function that tells what the line at "file:line" says. It reads each file once.
 ---@param code string[]? as for `read`
----@return fun(place: string?): string
+---@return fun(place: string?): { name: string?, awaited: string? }
 function sources.lineReader(code)
-  ---@type table<string, string[]>
-  local files = {}
+  ---@type table<string, string[]>, table<string, table>
+  local files, known = {}, {}
   return function(place)
-    local name, number = (place or ""):match("^(.*):(%d+)$")
-    if not name then return "" end
+    if not place or known[place] then return known[place] or {} end
+    local name, number = place:match("^(.*):(%d+)$")
     if not files[name] then
       files[name] = {}
       for line in (sources.read(name, code) or ""):gsub("^\u{FEFF}", ""):gmatch("([^\n]*)\n?") do
         table.insert(files[name], line:sub(1, LONGEST_LINE))
       end
     end
-    return files[name][tonumber(number)] or ""
+    local line = files[name][tonumber(number)] or ""
+    known[place] = { name = sources.nameIn(line), awaited = awaitedIn(line) }
+    return known[place]
   end
 end
 

@@ -231,8 +231,11 @@ const quoted = ({ message, place }) =>
   message ? ` (${splitMessage(message, place).text.split("\n")[0]})` : "";
 
 function stopping(trace, step) {
-  const names = step.stopped.slice(0, 4).map((fn) => theFunction(trace, fn));
-  const who = names.length ? ` That ends ${listOf(names, step.stopped.length)}.` : "";
+  const calls = new Map();
+  for (const name of step.stopped.map((fn) => theFunction(trace, fn)))
+    calls.set(name, (calls.get(name) ?? 0) + 1);
+  const names = [...calls].map(([name, count]) => (count > 1 ? `${name} (${count} calls)` : name));
+  const who = names.length ? ` That ends ${listOf(names.slice(0, 4), names.length)}.` : "";
   const what = step.change === "shutdown" ? "all that is left" : scopeName(trace, step);
   const message = step.change === "failure" ? quoted(step) : "";
   return `${capital(stopReason(trace, step))}${message} stops ${what}.${who}`;
