@@ -1,5 +1,4 @@
 -- Requests that are cut short, against servers that the tests write byte by byte.
-local loophost = require("loophost")
 local lu = require("luaunit")
 local net = require("loophost.net")
 local servers = require("spec.io.http.servers")
@@ -29,9 +28,10 @@ end
 
 TestIoHttpEdges = support.suite()
 
-function TestIoHttpEdges.testIdleConnectionsCloseAndLaterRequestsMakeNewOnes()
+function TestIoHttpEdges.testAKeptConnectionClosesThoughAnotherIsInUse()
   local ended, onEnd = Promise.withResolvers()
   local url = serve(function(peer) peer:write(OK) end, onEnd)
+  local _ <close> = await(fetch(serve(function(peer) peer:write(OK:sub(1, -2)) end))).body
   lu.assertEquals(text(url), "ok")
   await(ended)
   lu.assertEquals(text(url), "ok")
@@ -77,10 +77,25 @@ function TestIoHttpEdges.testABodyEndsWithTheCallOfMapThatFetchedIt()
   lu.assertStrContains(support.assertRejects("EBADF", response:text()).message, "scope has ended")
 end
 
-function TestIoHttpEdges.testAHeaderThatIsRepeatedUpToTheLimit()
-  local url = serve(function(peer) peer:write((OK:gsub("\n", "\n" .. ("a:b\n"):rep(60000), 1))) end)
-  lu.assertEquals(await(loophost.group(async(function() return await(fetch(url)).headers end))), {
-    a = ("b"):rep(60000, ", "),
-    ["content-length"] = "2",
-  })
+function TestIoHttpEdges.testAGetWhoseKeptConnectionsAreAllDeadGetsANewOne()
+  local hasAnswered, arrived, everyone = {}, 0, { Promise.withResolvers() }
+  local url = serve(function(peer)
+    if hasAnswered[peer] then return "close" end
+    hasAnswered[peer], arrived = true, arrived + 1
+    if arrived == 10 then everyone[2]() end
+    await(everyone[1])
+    peer:write(OK)
+  end)
+  await(Promise.map({ url, url, url, url, url, url, url, url, url, url }, async(text)))
+  lu.assertEquals(text(url), "ok")
+end
+
+function TestIoHttpEdges.testAnEmptyLocationOrAFragmentMeansTheSameAddress()
+  for _, location in ipairs({ "", "#part" }) do
+    local moved = "HTTP/1.1 302 Found\r\nContent-Length: 0\r\nLocation: " .. location .. "\r\n\r\n"
+    local replies = { OK, moved }
+    local url = serve(function(peer) peer:write(table.remove(replies)) end) .. "a/b?c"
+    lu.assertEquals(await(fetch(url .. "#d/e")).url, url)
+    lu.assertEquals(replies, {})
+  end
 end

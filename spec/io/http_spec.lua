@@ -83,6 +83,8 @@ function TestIoHttp.testMethodsHeadersAndBodies()
   local result, got = echo({ method = "patch", body = "", headers = headers })
   lu.assertEquals(result, { "PATCH", "a/b", "" })
   lu.assertEquals({ got["got-x-number"], got["got-x-empty"] }, { "7", "" })
+  lu.assertEquals(got["got-accept-encoding"], "gzip, deflate")
+  lu.assertNil(select(2, echo({ headers = { Range = "bytes=5-" } }))["got-accept-encoding"])
 end
 
 function TestIoHttp.testWrongArgumentsRaiseAtOnce()
@@ -247,11 +249,22 @@ function TestIoHttp.testAnEarlyAnswerEndsTheUpload()
   awaitOpen(server, 0)
 end
 
-function TestIoHttp.testASlowReaderHoldsBackTheServer()
+-- Some versions of libcurl go on reading during a pause, or spin while an upload waits.
+function TestIoHttp.testATransferThatWaitsForTheScriptRestsAndHoldsBackTheServer()
   local server <close> = servers.node()
-  local body <close> = await(fetch(server.url .. "/zeros/1e9")).body
-  await(body:read())
-  await(Promise.delay(300))
+  local source = [[
+    local fetch, url = require("loophost.http").fetch, ...
+    local download = await(fetch(url .. "/zeros/1e9"))
+    local silent = await(fetch(url .. "/drip")).body
+    await(silent:read(5))
+    fetch(url .. "/hang", { body = silent })
+    await(Promise.delay(100))
+    local before = os.clock()
+    await(Promise.delay(400))
+    print(os.clock() - before)
+    os.exit(await(download.body:read()) ~= nil)]]
+  local seconds = tonumber((support.run({ source = source, args = { server.url } })))
+  lu.assertTrue(seconds < 0.04, seconds .. " s of CPU")
   lu.assertTrue(seen(server, "sent") < 50e6)
 end
 

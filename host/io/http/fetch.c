@@ -8,6 +8,7 @@
 
 #include "io/http/request.h"
 #include "io/http/response.h"
+#include "io/http/unpack.h"
 #include "io/stream.h"
 #include "io/values.h"
 
@@ -16,8 +17,7 @@
 enum {
     READ_AHEAD = 64 << 10, // so a small body frees its connection, read or not
     HEAD_LIMIT = 256 << 10,
-    // CURLOPT_QUICK_EXIT of 7.87. Without it, a cancel waits for the lookup of a name to end.
-    LEAVE_LOOKUPS = CURLOPTTYPE_LONG + 322,
+    TOO_LARGE = 100, // CURLE_TOO_LARGE, of 8.6
 };
 
 typedef struct Transfer {
@@ -31,9 +31,11 @@ typedef struct Transfer {
     Bytes head, url;
     const char *location; // in `head`, if it is a redirect to follow
     bool is_sent, has_head;
+    bool trusts_ca_file, has_tried_other_ca; // see choose_authorities
 
-    Bytes ahead; // what the body has not asked for yet
-    bool is_paused, is_resuming;
+    Bytes ahead; // what the body has not asked for yet, as it came
+    Unpacker unpacker;
+    bool is_resuming;
 
     Stream *upload; // until its end
     Bytes outgoing;
@@ -52,14 +54,61 @@ static size_t fail(Transfer *transfer, Refusal failure) {
     return CURL_READFUNC_ABORT;
 }
 
-static size_t run_out_of_memory(Transfer *transfer) {
-    return fail(transfer, (Refusal){"ENOMEM", "not enough memory"});
+static size_t run_out_of_memory(Transfer *transfer) { return fail(transfer, OUT_OF_MEMORY); }
+
+static bool has_ahead(const Transfer *transfer) {
+    return transfer->ahead.size > 0 || transfer->unpacker.has_more;
+}
+
+static bool is_wanted(const Transfer *transfer) {
+    return transfer->exchange.body && stream_wants_input(transfer->exchange.body);
+}
+
+// ---- Whom to trust ----
+
+// Whether libcurl has both a file and a folder of the system's authorities, as on Debian.
+static bool has_choice_of_ca(const Transfer *transfer) {
+    if (!transfer->request.uses_tls || transfer->request.is.ca) return false;
+    const curl_version_info_data *build = curl_of(transfer)->version_info(CURLVERSION_NOW);
+    return build->cainfo && build->capath;
+}
+
+// Given both, libcurl reads all of the file for each connection, which blocks the loop for 28 ms.
+// From the folder alone it reads one certificate, and the file alone it reads once. So a request
+// tries one of them, and the other only if that does not know the server's authority.
+static void choose_authorities(Transfer *transfer) {
+    if (!has_choice_of_ca(transfer)) return;
+    transfer->trusts_ca_file = transfer->has_tried_other_ca
+                                   ? !transfer->trusts_ca_file
+                                   : transfer->exchange.client->prefers_ca_file;
+    CURLoption other = transfer->trusts_ca_file ? CURLOPT_CAPATH : CURLOPT_CAINFO;
+    curl_of(transfer)->easy_setopt(transfer->exchange.easy, other, (char *)NULL);
 }
 
 // ---- libcurl's callbacks ----
 
 static bool is_redirect(long status) {
     return (status >= 301 && status <= 303) || status == 307 || status == 308;
+}
+
+// Only what fetch asks for is unpacked. Any other encoding, or a stack of them, stays as it is.
+static Packing packing_of(const Transfer *transfer) {
+    const Curl *curl = curl_of(transfer);
+    const char *name = head_find(&transfer->head, "content-encoding", NULL);
+    if (!name || !curl->zlib.inflate || head_find(&transfer->head, "content-encoding", name))
+        return NOT_PACKED;
+    if (curl->strequal(name, "gzip") || curl->strequal(name, "x-gzip")) return PACKED_GZIP;
+    return curl->strequal(name, "deflate") ? PACKED_DEFLATE : NOT_PACKED;
+}
+
+// Whether the head says in a sound way where the body ends. No encoding of the transfer but chunks
+// was asked for.
+static bool is_well_framed(const Transfer *transfer) {
+    const Curl *curl = curl_of(transfer);
+    for (const char *name = NULL; (name = head_find(&transfer->head, "transfer-encoding", name));) {
+        if (!curl->strequal(name, "chunked") && !curl->strequal(name, "identity")) return false;
+    }
+    return head_has_one_length(&transfer->head);
 }
 
 static size_t on_header(char *line, size_t one, size_t size, void *data) {
@@ -75,13 +124,17 @@ static size_t on_header(char *line, size_t one, size_t size, void *data) {
     } else {
         CURL *easy = transfer->exchange.easy;
         curl_of(transfer)->easy_getinfo(easy, CURLINFO_RESPONSE_CODE, &transfer->status);
+        if (!is_well_framed(transfer))
+            return fail(transfer,
+                        (Refusal){"EPROTO", "the headers leave the body's length unclear"});
         transfer->has_head = transfer->status >= 200;
         if (!transfer->has_head) {
             transfer->status = 0;
             bytes_free(&transfer->head);
         } else if (transfer->request.is.follows && is_redirect(transfer->status)) {
-            transfer->location = head_find(&transfer->head, "location");
+            transfer->location = head_find(&transfer->head, "location", NULL);
         }
+        transfer->unpacker.packing = packing_of(transfer);
         client_remind(&transfer->exchange);
     }
     return size;
@@ -90,15 +143,14 @@ static size_t on_header(char *line, size_t one, size_t size, void *data) {
 static size_t on_data(char *bytes, size_t one, size_t size, void *data) {
     (void)one;
     Transfer *transfer = data;
-    if (transfer->exchange.body && transfer->ahead.size == 0 &&
-        stream_wants_input(transfer->exchange.body)) {
+    if (is_wanted(transfer) && !transfer->unpacker.packing && transfer->ahead.size == 0) {
         stream_feed(transfer->exchange.body, bytes, size);
         return size;
     }
-    // libcurl then keeps the rest of one packet, which may have unpacked to 16 MiB. That is taken
-    // whole as it resumes, since each further pause would copy it.
+    if (is_wanted(transfer)) client_remind(&transfer->exchange);
+    // libcurl keeps what it has read by then. That is taken whole as it resumes.
     if (transfer->ahead.size >= READ_AHEAD && !transfer->is_resuming) {
-        transfer->is_paused = true;
+        transfer->exchange.is_paused = true;
         return CURL_WRITEFUNC_PAUSE;
     }
     return bytes_append(&transfer->ahead, bytes, size) ? size : run_out_of_memory(transfer);
@@ -131,6 +183,8 @@ static int before_sending(void *data, char *peer, char *local, int peer_port, in
     for (size_t i = 0; i < sizeof repeatable / sizeof *repeatable; i++)
         may_send |= strcmp(transfer->request.is.method, repeatable[i]) == 0;
     transfer->is_sent = true;
+    if (transfer->has_tried_other_ca)
+        transfer->exchange.client->prefers_ca_file = transfer->trusts_ca_file;
     if (!may_send) fail(transfer, (Refusal){"ECONNRESET", "the connection closed with no answer"});
     return may_send ? CURL_PREREQFUNC_OK : CURL_PREREQFUNC_ABORT;
 }
@@ -140,17 +194,15 @@ static int before_sending(void *data, char *peer, char *local, int peer_port, in
 static void start(Transfer *transfer) {
     Exchange *exchange = &transfer->exchange;
     const Curl *curl = curl_of(transfer);
-    CURL *easy = exchange->easy = curl->easy_init();
-    if (!easy || !client_add(exchange)) {
+    if (!client_add(exchange, transfer->request.origin.memory)) {
         run_out_of_memory(transfer);
         return;
     }
+    CURL *easy = exchange->easy;
     exchange->client->uses_tls |= transfer->request.uses_tls;
     transfer->is_sent = false;
     curl->easy_setopt(easy, CURLOPT_PREREQFUNCTION, before_sending);
     curl->easy_setopt(easy, CURLOPT_PREREQDATA, transfer);
-    curl->easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
-    curl->easy_setopt(easy, (CURLoption)LEAVE_LOOKUPS, 1L);
     // With a connection for each transfer, a body that waits holds back its sender and no other.
     curl->easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
     curl->easy_setopt(easy, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
@@ -161,6 +213,7 @@ static void start(Transfer *transfer) {
     curl->easy_setopt(easy, CURLOPT_WRITEDATA, transfer);
     curl->easy_setopt(easy, CURLOPT_READFUNCTION, on_room);
     curl->easy_setopt(easy, CURLOPT_READDATA, transfer);
+    choose_authorities(transfer);
     Refusal refusal = request_apply(&transfer->request, curl, easy);
     if (refusal.code) fail(transfer, refusal);
 }
@@ -197,12 +250,49 @@ static void note_result(Transfer *transfer) {
                          : result           ? curl_of(transfer)->easy_strerror(result)
                                             : "the connection closed within the headers";
     transfer->failure = (Refusal){error_code(transfer), reason};
+    // Before 8.6, libcurl calls its limit on one header a lack of memory.
+    if ((int)result == TOO_LARGE ||
+        (result == CURLE_OUT_OF_MEMORY && transfer->is_sent && !transfer->has_head))
+        transfer->failure = (Refusal){"EMSGSIZE", "a header is too large, or there are too many"};
 }
 
+// Starts a request again that has failed before it was sent, if there is reason for hope.
+static void try_again(Transfer *transfer) {
+    Exchange *exchange = &transfer->exchange;
+    if (!transfer->failure.code || transfer->is_sent) return;
+    if (strcmp(transfer->failure.code, "ECERT") == 0) {
+        if (!has_choice_of_ca(transfer) || transfer->has_tried_other_ca) return;
+        transfer->has_tried_other_ca = true;
+    } else if (exchange->socket_error == UV_EMFILE && exchange->client->pool.count > 0) {
+        client_close_kept(exchange->client);
+    } else {
+        return;
+    }
+    transfer->failure = (Refusal){0};
+    client_remove(exchange);
+    start(transfer);
+}
+
+// Gives the body all that is ahead, or if that is packed, what fills the scratch space.
 static void feed(Transfer *transfer) {
-    Bytes ahead = bytes_take(&transfer->ahead);
-    if (ahead.size > 0) stream_feed(transfer->exchange.body, ahead.memory, ahead.size);
-    bytes_free(&ahead);
+    if (!has_ahead(transfer)) return;
+    Stream *body = transfer->exchange.body;
+    if (!transfer->unpacker.packing) {
+        stream_feed(body, bytes_data(&transfer->ahead), transfer->ahead.size);
+        bytes_free(&transfer->ahead);
+        return;
+    }
+    char *space = job_of(transfer)->io->scratch;
+    size_t size = SCRATCH_SIZE;
+    Refusal refusal =
+        unpack(&transfer->unpacker, &curl_of(transfer)->zlib, &transfer->ahead, space, &size);
+    stream_feed(body, space, size);
+    if (refusal.code) {
+        bytes_free(&transfer->ahead);
+        transfer->unpacker.has_more = false;
+        fail(transfer, refusal);
+    }
+    if (has_ahead(transfer) && is_wanted(transfer)) client_remind(&transfer->exchange);
 }
 
 // A request uses its stream up, however it ends.
@@ -225,27 +315,30 @@ static void follow(Transfer *transfer) {
     transfer->location = NULL;
     transfer->status = 0;
     transfer->head_size = 0;
-    transfer->has_head = transfer->is_paused = transfer->needs_outgoing = false;
+    transfer->has_head = transfer->has_tried_other_ca = transfer->needs_outgoing = false;
     if (!transfer->failure.code) start(transfer);
 }
 
 // Lets libcurl send again, and receive if there is room.
 static void resume(Transfer *transfer) {
-    transfer->is_paused &= transfer->ahead.size >= READ_AHEAD;
+    transfer->exchange.is_paused &= transfer->ahead.size >= READ_AHEAD;
     transfer->is_resuming = true;
-    client_pause(&transfer->exchange, transfer->is_paused ? CURLPAUSE_RECV : CURLPAUSE_CONT);
+    client_resume(&transfer->exchange);
     transfer->is_resuming = false;
 }
 
 static void attend(Exchange *exchange) {
     Transfer *transfer = (Transfer *)exchange;
     if (transfer->location) follow(transfer);
-    if (exchange->easy && exchange->is_done) note_result(transfer);
+    if (exchange->easy && exchange->is_done) {
+        note_result(transfer);
+        try_again(transfer);
+    }
     if (exchange->is_done || transfer->failure.code ||
         (has_responded(transfer) && !transfer->exchange.body))
         client_remove(exchange);
-    if (transfer->exchange.body && stream_wants_input(transfer->exchange.body)) feed(transfer);
-    if (transfer->is_paused && transfer->ahead.size < READ_AHEAD) resume(transfer);
+    if (is_wanted(transfer)) feed(transfer);
+    if (exchange->is_paused && transfer->ahead.size < READ_AHEAD) resume(transfer);
     if (!exchange->easy || (transfer->needs_outgoing && !transfer->is_reading) ||
         (transfer->has_head && !has_responded(transfer)))
         job_queue(job_of(transfer), LH_POLL);
@@ -256,14 +349,14 @@ static void attend(Exchange *exchange) {
 static void body_read(Stream *body, void *source) {
     (void)body;
     Transfer *transfer = source;
-    if (transfer->ahead.size > 0) client_remind(&transfer->exchange);
+    if (has_ahead(transfer)) client_remind(&transfer->exchange);
 }
 
 static int body_release(Stream *body, void *source) {
     (void)body;
     Transfer *transfer = source;
     transfer->exchange.body = NULL;
-    if (transfer->exchange.easy) {
+    if (transfer->exchange.easy || has_ahead(transfer)) {
         if (!transfer->exchange.client->is_inside) client_remove(&transfer->exchange);
         client_remind(&transfer->exchange);
     }
@@ -296,15 +389,20 @@ static void respond(lua_State *L, Transfer *transfer) {
     if (transfer->upload) resume(transfer);
 }
 
+// libcurl is through with the transfer. That ends when the body has had all that is ahead.
 static void end(lua_State *L, Transfer *transfer) {
     close_upload(job_of(transfer));
-    const char *message = transfer->failure.code ? push_message(L, transfer) : NULL;
     if (!has_responded(transfer)) {
+        push_message(L, transfer);
         wrap_error(L, transfer->failure.code);
         opening_reject(L, &transfer->exchange.opening);
         return;
     }
     if (transfer->exchange.body) feed(transfer);
+    if (transfer->exchange.body && has_ahead(transfer)) return;
+    if (transfer->unpacker.is_unfinished && !transfer->failure.code)
+        transfer->failure = (Refusal){"EPROTO", "the packed body is cut short"};
+    const char *message = transfer->failure.code ? push_message(L, transfer) : NULL;
     if (transfer->exchange.body && message)
         stream_fail(transfer->exchange.body, transfer->failure.code, message);
     else if (transfer->exchange.body)
@@ -372,6 +470,7 @@ static void transfer_stop(IoJob *job) {
     if (!transfer->exchange.client) return;
     client_remove(&transfer->exchange);
     request_free(&transfer->request, curl_of(transfer));
+    unpack_free(&transfer->unpacker, &curl_of(transfer)->zlib);
     bytes_free(&transfer->ahead);
     bytes_free(&transfer->outgoing);
 }

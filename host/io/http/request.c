@@ -9,8 +9,6 @@
 
 enum { URL = 1, OPTIONS, MOST_REDIRECTS = 20 };
 
-#define OUT_OF_MEMORY ((Refusal){"ENOMEM", "not enough memory"})
-
 // ---- Arguments ----
 
 static bool is_token(const char *text, size_t size) {
@@ -125,25 +123,33 @@ Arguments request_check(lua_State *L, const Curl *curl) {
 
 // ---- URLs ----
 
-static bool has_same_part(const Curl *curl, CURLU *first, CURLU *second, CURLUPart part) {
-    char *one = NULL, *other = NULL;
-    bool is_same = curl->url_get(first, part, &one, CURLU_DEFAULT_PORT) == CURLUE_OK &&
-                   curl->url_get(second, part, &other, CURLU_DEFAULT_PORT) == CURLUE_OK &&
-                   curl->strequal(one, other);
-    curl->free(one);
-    curl->free(other);
-    return is_same;
+// Appends the URL's scheme, host and port, with a zero byte.
+static bool add_origin(Bytes *origin, const Curl *curl, CURLU *url) {
+    static const CURLUPart parts[] = {CURLUPART_SCHEME, CURLUPART_HOST, CURLUPART_PORT};
+    bool fits = true;
+    for (size_t i = 0; i < sizeof parts / sizeof *parts; i++) {
+        char *part = NULL;
+        fits = fits && curl->url_get(url, parts[i], &part, CURLU_DEFAULT_PORT) == CURLUE_OK &&
+               bytes_append(origin, part, strlen(part)) && bytes_append(origin, " ", 1);
+        curl->free(part);
+    }
+    return fits && bytes_append(origin, "", 1);
 }
 
 // `text` may be relative to the present URL.
 static Refusal go_to(HttpRequest *request, const Curl *curl, const char *text) {
-    CURLU *from = request->url, *to = from ? curl->url_dup(from) : curl->url();
+    CURLU *from = request->url;
+    if (from && (text[0] == '\0' || text[0] == '#')) return (Refusal){0}; // libcurl 7 takes "/"
+    CURLU *to = from ? curl->url_dup(from) : curl->url();
     if (!to) return OUT_OF_MEMORY;
+    curl->url_set(to, CURLUPART_FRAGMENT, NULL,
+                  0); // libcurl 7 would take it for a part of the path
     unsigned flags = CURLU_URLENCODE | CURLU_ALLOW_SPACE | CURLU_NON_SUPPORT_SCHEME;
     char *scheme = NULL;
     if (curl->url_set(to, CURLUPART_URL, text, flags) == CURLUE_OK)
         curl->url_get(to, CURLUPART_SCHEME, &scheme, 0);
     Refusal refusal = {0};
+    Bytes previous = bytes_take(&request->origin);
     if (!scheme) {
         refusal = (Refusal){"EINVAL", from ? "redirected to what is not a URL"
                                            : "not a URL, such as https://example.com/"};
@@ -151,12 +157,14 @@ static Refusal go_to(HttpRequest *request, const Curl *curl, const char *text) {
                !curl->strequal(scheme, "http")) {
         refusal = (Refusal){"EPROTONOSUPPORT", from ? "redirected away from http and https"
                                                     : "only http and https are supported"};
+    } else if (!add_origin(&request->origin, curl, to)) {
+        refusal = OUT_OF_MEMORY;
     } else {
-        request->has_left_origin |= from && !(has_same_part(curl, from, to, CURLUPART_SCHEME) &&
-                                              has_same_part(curl, from, to, CURLUPART_HOST) &&
-                                              has_same_part(curl, from, to, CURLUPART_PORT));
+        request->has_left_origin |=
+            from && !curl->strequal(previous.memory, request->origin.memory);
         request->url = to;
     }
+    bytes_free(&previous);
     curl->url_cleanup(refusal.code ? to : from);
     curl->free(scheme);
     return refusal;
@@ -240,12 +248,15 @@ static bool make_lines(HttpRequest *request, const Curl *curl) {
     const Arguments *is = &request->is;
     curl->slist_free_all(request->lines);
     request->lines = NULL;
-    bool has_type = false;
+    bool has_type = false, asks_packed = curl->zlib.inflate;
     for (size_t at = 0; at < is->headers_size; at += strlen(is->headers + at) + 1) {
         const char *line = is->headers + at;
         has_type |= is_named(curl, line, "content-type");
+        // A range of a packed body could not be unpacked.
+        asks_packed &= !is_named(curl, line, "accept-encoding") && !is_named(curl, line, "range");
         if (!is_dropped(request, curl, line) && !add_line(request, curl, line)) return false;
     }
+    if (asks_packed && !add_line(request, curl, "Accept-Encoding: gzip, deflate")) return false;
     // Left to itself, libcurl calls any text a form, and waits for leave to send a large body.
     const char *type =
         is->has_body && is->text ? "Content-Type: text/plain;charset=UTF-8" : "Content-Type:";
@@ -259,8 +270,7 @@ Refusal request_apply(HttpRequest *request, const Curl *curl, CURL *easy) {
                   curl->easy_setopt(easy, CURLOPT_HTTPHEADER, request->lines) ||
                   curl->easy_setopt(easy, CURLOPT_CUSTOMREQUEST, is->method) ||
                   curl->easy_setopt(easy, CURLOPT_USERAGENT, "loophost/" LH_VERSION) ||
-                  // Other encodings can grow without bound from one packet.
-                  curl->easy_setopt(easy, CURLOPT_ACCEPT_ENCODING, "gzip, deflate") ||
+                  curl->easy_setopt(easy, CURLOPT_HTTP_CONTENT_DECODING, 0L) ||
                   (is->ca && curl->easy_setopt(easy, CURLOPT_CAINFO, is->ca));
     if (is->ca) curl->easy_setopt(easy, CURLOPT_CAPATH, (char *)NULL);
     if (is->has_body && !is->text) {
@@ -279,6 +289,7 @@ void request_free(HttpRequest *request, const Curl *curl) {
     curl->url_cleanup(request->url);
     curl->slist_free_all(request->lines);
     bytes_free(&request->memory);
+    bytes_free(&request->origin);
     *request = (HttpRequest){0};
 }
 

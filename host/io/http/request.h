@@ -11,6 +11,8 @@ typedef struct Refusal {
     const char *code, *reason;
 } Refusal;
 
+#define OUT_OF_MEMORY ((Refusal){"ENOMEM", "not enough memory"})
+
 // The checked arguments of fetch. They point into values on Lua's stack.
 typedef struct Arguments {
     const char *url, *method, *ca;
@@ -25,6 +27,7 @@ typedef struct HttpRequest {
     Bytes memory; // what `is` points into
     Arguments is;
     CURLU *url;
+    Bytes origin; // its scheme, host and port, and a zero byte
     struct curl_slist *lines;
     int redirects;
     bool has_left_origin, has_lost_body, uses_tls;

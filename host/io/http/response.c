@@ -3,9 +3,8 @@
 #include "io/stream.h"
 #include "io/values.h"
 
+#include <limits.h>
 #include <string.h>
-
-#define RESPONSE "loophost.response"
 
 enum { TEXT_LIMIT_MIB = 256, TEXT_LIMIT = TEXT_LIMIT_MIB << 20 };
 
@@ -14,6 +13,9 @@ enum { TEXT_LIMIT_MIB = 256, TEXT_LIMIT = TEXT_LIMIT_MIB << 20 };
 static bool is_blank(char byte) {
     return byte == ' ' || byte == '\t' || byte == '\r' || byte == '\n';
 }
+
+// Unlike tolower, the same in every locale.
+static char to_lower(char byte) { return byte >= 'A' && byte <= 'Z' ? byte + 'a' - 'A' : byte; }
 
 static bool add_value(Bytes *head, const char *value, const char *end) {
     while (value < end && is_blank(*value)) value++;
@@ -31,20 +33,33 @@ bool head_add(Bytes *head, const char *line, size_t size) {
     if (!colon) return true;
     size_t start = head->size;
     if (!add_value(head, line, colon)) return false;
-    for (char *letter = head->memory + start; *letter; letter++) {
-        if (*letter >= 'A' && *letter <= 'Z') *letter += 'a' - 'A';
-    }
+    for (char *letter = head->memory + start; *letter; letter++) *letter = to_lower(*letter);
     return add_value(head, colon + 1, end);
 }
 
 static const char *after(const char *text) { return text + strlen(text) + 1; }
 
-const char *head_find(const Bytes *head, const char *name) {
-    for (const char *at = head->memory; at && at < head->memory + head->size;
-         at = after(after(at))) {
+const char *head_find(const Bytes *head, const char *name, const char *previous) {
+    for (const char *at = previous ? after(previous) : head->memory;
+         at && at < head->memory + head->size; at = after(after(at))) {
         if (strcmp(at, name) == 0) return after(at);
     }
     return NULL;
+}
+
+// libcurl would believe the last, or its first digits, and so take a part of a body for the whole.
+bool head_has_one_length(const Bytes *head) {
+    long long known = -1;
+    for (const char *value = NULL; (value = head_find(head, "content-length", value));) {
+        for (const char *at = value; at == value || *at; at += strspn(at, ", \t")) {
+            size_t digits = strspn(at, "0123456789");
+            long long length = strtoll(at, NULL, 10);
+            if (!digits || length == LLONG_MAX || (known >= 0 && length != known)) return false;
+            known = length;
+            at += digits;
+        }
+    }
+    return true;
 }
 
 // Replaces the list of values on top of the stack with their text.
@@ -60,6 +75,23 @@ static void join_values(lua_State *L, const char *name) {
     }
     luaL_pushresult(&text);
     lua_remove(L, list);
+}
+
+static int hint_at_get(lua_State *L) {
+    return luaL_error(L, "headers is a plain table: write headers[\"content-type\"]");
+}
+
+// Finds a header whose name was not given in lower case.
+static int headers_index(lua_State *L) {
+    size_t size;
+    const char *name = lua_tolstring(L, 2, &size);
+    if (!name || !lua_istable(L, 1)) return 0;
+    luaL_Buffer lower;
+    luaL_buffinit(L, &lower);
+    for (size_t i = 0; i < size; i++) luaL_addchar(&lower, to_lower(name[i]));
+    luaL_pushresult(&lower);
+    if (lua_rawget(L, 1) == LUA_TNIL && strcmp(name, "get") == 0) lua_pushcfunction(L, hint_at_get);
+    return 1;
 }
 
 // The values of a repeated name are gathered first, as joining one by one takes quadratic time.
@@ -148,6 +180,32 @@ static int method_text(lua_State *L) {
     return 1;
 }
 
+// ---- The response ----
+
+static int hint_at_json(lua_State *L) {
+    return luaL_error(L, "a response has no json(): with lua-cjson, write "
+                         "require(\"cjson\").decode(await(response:text()))");
+}
+
+// Gives the table on top of the stack those methods, or with NULL the look-up of headers. The
+// metatable is stored only once it is whole, as making it can raise.
+static void set_metatable(lua_State *L, const char *name, const luaL_Reg *methods) {
+    if (luaL_getmetatable(L, name) == LUA_TNIL) {
+        lua_pop(L, 1);
+        lua_createtable(L, 0, 1);
+        if (methods) {
+            lua_newtable(L);
+            luaL_setfuncs(L, methods, 0);
+        } else {
+            lua_pushcfunction(L, headers_index);
+        }
+        lua_setfield(L, -2, "__index");
+        lua_pushvalue(L, -1);
+        lua_setfield(L, LUA_REGISTRYINDEX, name);
+    }
+    lua_setmetatable(L, -2);
+}
+
 void response_push(lua_State *L, long status, const char *url, const Bytes *head) {
     lua_createtable(L, 0, 5);
     lua_pushinteger(L, status);
@@ -157,16 +215,8 @@ void response_push(lua_State *L, long status, const char *url, const Bytes *head
     lua_pushstring(L, url);
     lua_setfield(L, -2, "url");
     push_headers(L, head);
+    set_metatable(L, "loophost.headers", NULL);
     lua_setfield(L, -2, "headers");
-    if (luaL_getmetatable(L, RESPONSE) == LUA_TNIL) {
-        lua_pop(L, 1);
-        lua_createtable(L, 0, 1);
-        lua_createtable(L, 0, 1);
-        lua_pushcfunction(L, method_text);
-        lua_setfield(L, -2, "text");
-        lua_setfield(L, -2, "__index");
-        lua_pushvalue(L, -1);
-        lua_setfield(L, LUA_REGISTRYINDEX, RESPONSE);
-    }
-    lua_setmetatable(L, -2);
+    set_metatable(L, "loophost.response",
+                  (const luaL_Reg[]){{"text", method_text}, {"json", hint_at_json}, {NULL, NULL}});
 }

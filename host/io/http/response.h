@@ -8,8 +8,11 @@
 // zero byte after each. False if memory ran out.
 bool head_add(Bytes *head, const char *line, size_t size);
 
-// The first value of that name, or NULL.
-const char *head_find(const Bytes *head, const char *name);
+// The next value of that name after the value `previous`, or with NULL the first. NULL if none.
+const char *head_find(const Bytes *head, const char *name, const char *previous);
+
+// Whether all the lengths that the head states are one and the same number.
+bool head_has_one_length(const Bytes *head);
 
 // Pushes a response that has no body yet.
 void response_push(lua_State *L, long status, const char *url, const Bytes *head);

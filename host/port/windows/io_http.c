@@ -7,3 +7,7 @@ int http_socket_open(int family, int type, int protocol, uv_os_sock_t *made) {
 }
 
 int http_socket_close(uv_os_sock_t socket) { return closesocket(socket); }
+
+// libcurl for Windows takes every host name as UTF-8.
+void *http_utf8_begin(void) { return NULL; }
+void http_utf8_end(void *begun) { (void)begun; }

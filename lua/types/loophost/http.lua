@@ -11,7 +11,7 @@
 ---@field status integer
 ---@field ok boolean Whether the status is from 200 to 299.
 ---@field url string After any redirects.
----@field headers table<string, string> By their names in lower case.
+---@field headers table<string, string> Keyed in lower case, and found in any.
 ---@field body loophost.Stream Unpacked.
 local response = {}
 
