@@ -124,7 +124,7 @@ $(PRIVATE_NAMES): $(PRIVATE_HEADERS)
 define compile
 @mkdir -p $(@D)
 @echo "CC $<"
-@$(COMPILE) -isystem $(dir $(PRIVATE_NAMES)) -include $(notdir $(PRIVATE_NAMES)) -MMD -MP -c $< -o $@
+@$(COMPILE) $(1) -isystem $(dir $(PRIVATE_NAMES)) -include $(notdir $(PRIVATE_NAMES)) -MMD -MP -c $< -o $@
 endef
 
 $(BUILD)/obj/%.o: %.c $(BUILD)/obj/flags | $(PRIVATE_NAMES)
@@ -160,7 +160,11 @@ $(SHARED_LOOP): $(LOOP_OBJECTS) $(KIT_OBJECTS)
 $(SHARED_IO): $(IO_OBJECTS) $(filter $(BUILD)/obj/host/port/%,$(LOOP_OBJECTS)) $(SHARED_LOOP)
 	@$(LINK) $(SHARED_FLAGS) $(inputs) $(IO_LIBS) -lm -o $@
 
-$(MODULE): $(LIBRARY_OBJECTS)
+# The module's luaopen_loophost also puts the kit and the I/O in package.preload.
+$(BUILD)/obj/module.o: host/module/open.c $(BUILD)/obj/host/module/open.o
+	$(call compile,-DAS_MODULE)
+
+$(MODULE): $(filter-out %/module/open.o,$(LIBRARY_OBJECTS)) $(BUILD)/obj/module.o
 	@$(LINK) $(MODULE_FLAGS) $(inputs) $(MODULE_LIBS) $(IO_LIBS) -lm -o $@
 
 # Links a program with the libraries $(1). One that needs a RUNNER, such as Wine, also gets a
