@@ -22,7 +22,8 @@ WINE_ENV = WINEPREFIX=$(TOOLS)/wine WINEDEBUG=-all WINEDLLOVERRIDES=mscoree,msht
 X86_LIBS = /usr/i686-linux-gnu/lib
 windows_SETTINGS = RUNNER='$(WINE)' WINDRES=x86_64-w64-mingw32-windres \
 	STOCK_LUA='$(WINE) $(TOOLS)/windows/bin/lua.exe' RUNTIME_FILES="$(TOOLS)/windows/bin/*.dll"
-musl_SETTINGS = STOCK_LUA=$(TOOLS)/musl/bin/lua
+# Debian has no libcurl that musl can load.
+musl_SETTINGS = STOCK_LUA=$(TOOLS)/musl/bin/lua LEFT_OUT='spec/io/http%'
 x86_SETTINGS = IO=0 LDFLAGS=-Wl,-dynamic-linker,$(X86_LIBS)/ld-linux.so.2,-rpath,$(X86_LIBS) \
 	STOCK_LUA='$(X86_LIBS)/ld-linux.so.2 --library-path $(X86_LIBS) $(TOOLS)/x86/bin/lua'
 # These need signals, child processes or a C module.
