@@ -1,7 +1,10 @@
 // The table of loophost.http. It loads no library: each function does, when it is first called.
 #include "io/http/fetch.h"
+#include "io/scripts.h"
 
 int luaopen_loophost_http(lua_State *L) {
-    backend_new_module(L, (const luaL_Reg[]){{"fetch", http_fetch}, {NULL, NULL}});
+    static const luaL_Reg functions[] = {
+        {"fetch", http_fetch}, {"serve", scripts_serve}, {NULL, NULL}};
+    backend_new_module(L, functions);
     return 1;
 }
