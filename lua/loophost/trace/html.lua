@@ -52,6 +52,8 @@ return function(write, options)
   local failureNumbers = setmetatable({}, { __mode = "k" })
   ---@type fun()?
   local writeLastError
+  ---@type integer[], { job: loophost.Job?, took: integer }
+  local starts, longest = {}, { took = 0 } -- of the jobs that run, and of those after the cut
 
   --- Writes the source `name` once, and says whether there is one.
   ---@param name string
@@ -186,14 +188,18 @@ return function(write, options)
   return {
     isPage = true,
     schedule = jobStep,
-    finish = jobStep,
+    finish = function(note, job)
+      jobStep(note, job)
+      local took = note.time - table.remove(starts)
+      if isCut and took > longest.took then longest = { job = job, took = took } end
+    end,
     drop = jobStep,
     move = jobStep,
     park = function(note, job)
       if hasRoom() then event(note, { job = known(job), queue = job.queue }) end
     end,
     run = function(note, job)
-      jobs = jobs + 1
+      jobs, starts[#starts + 1] = jobs + 1, note.time
       if jobs > MOST_JOBS then cut(MOST_JOBS .. " jobs") end
       jobStep(note, job)
     end,
@@ -265,6 +271,9 @@ return function(write, options)
     end,
     close = function(note)
       if writeLastError then writeLastError() end
+      if longest.job then
+        write(encode({ kind = "longest", job = known(longest.job), took = longest.took }))
+      end
       local unshown = math.max(0, lateErrors - MOST_LATE_ERRORS - 1)
       event(note, { signal = note.signal, status = note.status, unshownErrors = unshown })
       write("\n", tail)

@@ -387,6 +387,12 @@ class Reader {
     this.change({ stack: [], calls: undefined, phase: undefined, isPastCut: true });
   }
 
+  /** Of the jobs after the cut. */
+  onLongest(event, job) {
+    Object.assign(job, { took: event.took, ranAt: this.step(event, { job }).index });
+    this.longestLate = job;
+  }
+
   onEnd(event) {
     const error = this.errors.at(-1);
     this.change({ stack: [], calls: undefined, phase: undefined });
@@ -419,8 +425,24 @@ export function readTrace(text) {
   const { main, steps, printed, errors, sources, waits, spans, marked, cut, end } = reader;
   for (const [number, piece] of printed.entries()) piece.number = number;
   const names = shortNames([...sources.keys()]);
+  const jobs = [...spans.map((span) => span.job), reader.longestLate].filter(Boolean);
+  const longestJob = jobs.reduce((a, b) => (a?.took >= b.took ? a : b), undefined);
   const { elapsed } = end;
-  return { main, steps, printed, errors, sources, waits, spans, marked, cut, end, names, elapsed };
+  return {
+    main,
+    steps,
+    printed,
+    errors,
+    sources,
+    waits,
+    spans,
+    marked,
+    cut,
+    end,
+    names,
+    elapsed,
+    longestJob,
+  };
 }
 
 /** How many jobs or functions wait in a row at a step, and the first `most` of them. */
@@ -446,5 +468,7 @@ export function placeOfStep({ kind, job, place }) {
   if (!job) return place;
   // Lua gives every call of a chain over several lines the chain's first line.
   const isHandler = job.does === "handler" || job.does === "finally";
-  return kind === "run" || isHandler ? placeOfJob(job) : (job.origin ?? job.callback);
+  return kind === "run" || kind === "longest" || isHandler
+    ? placeOfJob(job)
+    : (job.origin ?? job.callback);
 }

@@ -2,6 +2,7 @@
 import { make } from "./pane.js";
 import { jobName, milliseconds } from "./words.js";
 
+const LEAST_SHOWN = 1000; // microseconds
 const REACH = 4; // pixels by which a click may miss a thin bar
 
 const length = (span) => span.to - span.from;
@@ -13,10 +14,8 @@ export class Strip {
     this.trace = trace;
     this.canvas = element.querySelector("canvas");
     this.cursor = element.querySelector("i");
-    element.hidden = trace.elapsed < 1000;
-
-    const ranJobs = trace.spans.map((span) => span.job).filter((job) => job?.took >= 1000);
-    const job = ranJobs.reduce((a, b) => (a?.took >= b.took ? a : b), undefined);
+    const job = trace.longestJob?.took >= LEAST_SHOWN && trace.longestJob;
+    element.hidden = trace.elapsed < LEAST_SHOWN && !job;
     const wait = longest(trace.spans.filter((span) => span.isWait));
     const addLink = (id, text, index) => {
       const onclick = () => leap(index);

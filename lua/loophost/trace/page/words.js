@@ -339,7 +339,9 @@ export function caption(trace, step) {
     case "error":
       return capital(errorSummary(trace, step));
     case "cut":
-      return "The trace was cut here. Of the rest of the run, it has only the errors.";
+      return "The trace was cut here. Of the rest of the run, it has only the errors and the longest job.";
+    case "longest":
+      return `${job} is the longest job after the cut.`;
     default:
       return ending(trace, step);
   }
