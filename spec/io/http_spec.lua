@@ -264,7 +264,8 @@ function TestIoHttp.testATransferThatWaitsForTheScriptRestsAndHoldsBackTheServer
     print(os.clock() - before)
     os.exit(await(download.body:read()) ~= nil)]]
   local seconds = tonumber((support.run({ source = source, args = { server.url } })))
-  lu.assertTrue(seconds < 0.04, seconds .. " s of CPU")
+  -- On Windows, os.clock counts the time of day.
+  lu.assertTrue(seconds < 0.04 or shell.system == "windows", seconds .. " s of CPU")
   lu.assertTrue(seen(server, "sent") < 50e6)
 end
 
