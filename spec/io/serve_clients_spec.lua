@@ -18,18 +18,26 @@ local function route(request)
 end
 
 local function need(program)
-  shell.skip_on("windows", "it runs Unix's programs")
   local path = shell.exec("PATH=$PATH:/usr/sbin command -v " .. program):match("[^\n]+")
   lu.skipIf(not path, program .. " is not installed")
   return path
 end
 
---- Returns what curl prints, and its status.
-local function curl(...)
-  local argv = { need("curl"), "--disable", "--silent", "--noproxy", "*", ... }
-  local result = await(process.run(argv))
-  return result.stdout, result.status
+--- Returns what a program prints, and its status. It goes through sh, which the specs for Windows
+--- can reach as process.run cannot, and in the background, so that the server can answer.
+local function run(program, ...)
+  local line, folder = shell.quote(need(program)), shell.tempdir()
+  for _, word in ipairs({ ... }) do
+    line = line .. " " .. shell.quote(word)
+  end
+  local out, status = folder .. "/out", shell.write(folder .. "/status", "")
+  local job = "(timeout %d %s >%s; echo $? >%s) >/dev/null 2>&1 &"
+  shell.exec(job:format(shell.time_limit, line, shell.quote(out), shell.quote(status)))
+  support.eventually(function() return shell.read(status) ~= "" end)
+  return shell.read(out), tonumber(shell.read(status))
 end
+
+local function curl(...) return run("curl", "--disable", "--silent", "--noproxy", "*", ...) end
 
 TestServeClients = support.suite()
 
@@ -52,12 +60,8 @@ end
 
 function TestServeClients.testNode()
   local server <close> = rig.start(route)
-  local result = await(process.run({ need("node"), "spec/io/serve/client.js", rig.url(server) }))
-  lu.assertEquals(
-    result.stdout,
-    "true\nPUT /a one, two\ntrue\nECONNRESET\nPOST /b é\nTypeError\n",
-    result.stderr
-  )
+  local out = run("node", "spec/io/serve/client.js", rig.url(server))
+  lu.assertEquals(out, "true\nPUT /a one, two\ntrue\nECONNRESET\nPOST /b é\nTypeError\n")
 end
 
 function TestServeClients.testFetch()

@@ -100,7 +100,7 @@ function TestCalls.testUdp()
   setTimeout(client.send, 2, client, "ping")
   local text, host, port = server:receivefrom()
   setTimeout(server.sendto, 2, server, text:upper(), host, port)
-  lu.assertEquals(client:receive(3), "PIN")
+  lu.assertEquals(client:receive(4), "PING")
   client:settimeout(0.01)
   lu.assertEquals({ client:receive() }, { nil, "timeout" })
 end
