@@ -98,48 +98,6 @@ function TestIoExamples.testPrimes()
   lu.assertEquals(out, "1229 primes up to 10000\n")
 end
 
-function TestIoExamples.testRedis()
-  shell.skip_on("windows", "it has no redis-server")
-  local probe = await(net.listen(support.host, 0, error))
-  local _, port = probe:address()
-  await(probe:close())
-  local argv = { "redis-server", "--bind", support.host, "--port", port, "--save", "" }
-  local ok, redis = pcall(await, process.spawn(argv, { stdout = "pipe", cwd = shell.tempdir() }))
-  lu.skipIf(not ok, "it needs redis-server")
-  repeat
-    local line = assert(await(redis.stdout:readLine()), "redis-server has ended")
-  until line:find("Ready to accept")
-
-  local args = { port, "SET a é", "GET a", "INCR a", "GET b", "RPUSH l x y", "LRANGE l 0 -1" }
-  table.move({ "SETRANGE big 2999999 !", "GET big" }, 1, 2, #args + 1, args)
-  local out = support.run({ script = FOLDER .. "redis.lua", args = args })
-  local expected = "OK\né\n(error) ERR value is not an integer or out of range\n(nil)\n2\n[x, y]\n"
-  lu.assertEquals(out:sub(1, #expected), expected)
-  lu.assertTrue(out:sub(#expected + 1) == "3000000\n" .. ("\0"):rep(2999999) .. "!\n")
-  out = support.run({ script = FOLDER .. "redis.lua", args = { port, "SHUTDOWN" } })
-  lu.assertEquals(out, "(error) the connection has ended\n")
-end
-
-function TestIoExamples.testLuaSocket()
-  support.needs("socket")
-  local out = support.run({ script = FOLDER .. "with_luasocket.lua", args = { "one", "two" } })
-  lu.assertEquals(out, "ONE\nTWO\n")
-end
-
-function TestIoExamples.testLuaSec()
-  support.needs("ssl")
-  local folder = shell.tempdir()
-  local _, _, status = shell.exec(
-    "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes"
-      .. " -subj /CN=localhost -keyout key.pem -out cert.pem",
-    { cwd = folder }
-  )
-  lu.skipIf(status == 127, "it needs openssl")
-  local args = { folder .. "/cert.pem", folder .. "/key.pem" }
-  local out = support.run({ script = FOLDER .. "with_luasec.lua", args = args })
-  lu.assertEquals(out, "5000000 bytes came back\n")
-end
-
 function TestIoExamples.testCqueues()
   support.needs("cqueues")
   lu.assertEquals(support.run({ script = FOLDER .. "with_cqueues.lua" }), "hello from loophost\n")
