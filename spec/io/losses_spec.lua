@@ -48,6 +48,24 @@ function TestIoLosses.testGarbageNeverTakesAllTheDescriptors()
   end
 end
 
+function TestIoLosses.testKeptConnectionsMakeWayForAFileCall()
+  shell.skip_on("windows", "it has no ulimit")
+  local server <close> = require("spec.io.http.servers").node()
+  local command = support.command([[
+    local fs, kept = require("loophost.fs"), {}
+    await(await(require("loophost.http").fetch(... .. "/hello")):text())
+    local function takeAll()
+      repeat kept[#kept + 1] = io.open(arg[0]) or false until not kept[#kept]
+    end
+    takeAll()
+    for i = 1, 3 do fs.appendFile("file", i) end
+    print(await(fs.readFile("file")))
+    takeAll()
+    print(select(2, pcall(await, fs.readFile("file"))).code)]])
+  local line = "ulimit -n 64; " .. command .. " " .. server.url
+  lu.assertEquals({ shell.exec(line, { cwd = shell.tempdir() }) }, { "123\nEMFILE\n", "", 0 })
+end
+
 function TestIoLosses.testAPeerThatTakesNothingIsGivenUp()
   local out = support.run([[
     local net, failed, fail = require("loophost.net"), Promise.withResolvers()
