@@ -110,13 +110,13 @@ function TestIoHttpSystem.testKeptConnectionsGiveWayWhenDescriptorsAreShort()
   lu.assertEquals({ shell.exec(line) }, { "hello\nfirst\n", "", 0 })
 end
 
-function TestIoHttpSystem.testKeptConnectionsTakeAnEighthOfTheDescriptorsAtMost()
+function TestIoHttpSystem.testKeptConnectionsTakeAQuarterOfTheDescriptorsAtMost()
   shell.skip_on("windows", "it sets a limit on descriptors")
   local server <close> = servers.node()
   local command = support.command(PRELUDE .. [[
     local all, files = {}, {}
     for i = 1, 200 do all[i] = fetch(url .. "/hello") end
     await(Promise.all(all))
-    for i = 1, 200 do files[i] = assert(io.open(arg[0])) end]])
+    for i = 1, 160 do files[i] = assert(io.open(arg[0])) end]])
   lu.assertEquals({ shell.exec("ulimit -n 256; " .. command .. " " .. server.url) }, { "", "", 0 })
 end

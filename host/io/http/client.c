@@ -28,10 +28,10 @@ static void leave(Client *client) {
 
 static void trim(Client *client, long most);
 
-// They may take an eighth of the descriptors that are left. A transfer needs three for a lookup.
+// With those in use, they may take a quarter of the descriptors that streams have left.
 static long most_to_keep(const Client *client) {
-    enum { MOST_KEPT = 256 };
-    long most = (client->io->descriptor_limit - client->io->streams - 3 * client->active) / 8;
+    enum { MOST_KEPT = 1024 };
+    long most = (client->io->descriptor_limit - client->io->streams) / 4 - client->active;
     return most < MOST_KEPT ? most : MOST_KEPT;
 }
 
