@@ -24,7 +24,7 @@ local function runWithStandIns(source, url, env)
     library = path
   end
   local settings = "LD_PRELOAD=" .. shell.quote(library) .. " ASAN_OPTIONS=verify_asan_link_order=0"
-  local line = ("%s %s %s"):format(settings, support.command(PRELUDE .. source), url)
+  local line = ("ulimit -n 200; %s %s %s"):format(settings, support.command(PRELUDE .. source), url)
   local out, err, status = shell.exec(line, { env = env })
   lu.assertEquals(status, 0, err)
   return out, err
@@ -89,25 +89,28 @@ function TestIoHttpSystem.testTheSystemsAuthoritiesAreNotReadForEachConnection()
 end
 
 function TestIoHttpSystem.testKeptConnectionsGiveWayWhenDescriptorsAreShort()
-  shell.skip_on("windows", "it sets a limit on descriptors")
   local server <close> = servers.node()
-  local command = support.command(PRELUDE .. [[
-    local net = require("loophost.net")
-    local other, busy = arg[2], await(fetch(url .. "/drip"))
-    -- Leaves connections kept, and takes every other descriptor behind the loop's back.
-    local function withNoneLeft(use)
+  local source = [[
+    local fs, net = require("loophost.fs"), require("loophost.net")
+    local busy = await(fetch(url .. "/drip"))
+    -- Leaves connections kept, and takes the other descriptors behind the loop's back.
+    local function withLeft(count, use, ...)
       local all, files = {}, {}
       for i = 1, 30 do all[i] = fetch(url .. "/hello") end
       await(Promise.all(all))
       repeat local file = io.open(arg[0]) files[#files + 1] = file until not file
-      use()
+      for _ = 1, count do table.remove(files):close() end
+      await(use(...))
       for _, file in ipairs(files) do file:close() end
     end
-    withNoneLeft(function() print(text(other .. "/hello")) end)
-    withNoneLeft(function() await(net.connect("127.0.0.1", tonumber(url:match("%d+$")))) end)
-    print(await(busy.body:read()))]])
-  local line = ("ulimit -n 128; %s %s %s"):format(command, server.url, server.other)
-  lu.assertEquals({ shell.exec(line) }, { "hello\nfirst\n", "", 0 })
+    withLeft(0, fetch, os.getenv("OTHER") .. "/hello")
+    withLeft(0, fetch, at("name", "/hello"))
+    withLeft(1, fetch, os.getenv("SECURE") .. "/hello", { ca = os.getenv("CA") })
+    withLeft(0, net.connect, "127.0.0.1", tonumber(url:match("%d+$")))
+    withLeft(0, fs.open, arg[0])
+    print(await(busy.body:read()))]]
+  local env = { OTHER = server.other, SECURE = server.secure, CA = server.ca }
+  lu.assertEquals(runWithStandIns(source, server.url, env), "first\n")
 end
 
 function TestIoHttpSystem.testKeptConnectionsTakeAQuarterOfTheDescriptorsAtMost()

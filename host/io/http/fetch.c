@@ -11,6 +11,7 @@
 #include "io/http/unpack.h"
 #include "io/stream.h"
 #include "io/values.h"
+#include "port/http.h"
 
 #include <string.h>
 
@@ -78,9 +79,8 @@ static bool has_choice_of_ca(const Transfer *transfer) {
 // tries one of them, and the other only if that does not know the server's authority.
 static void choose_authorities(Transfer *transfer) {
     if (!has_choice_of_ca(transfer)) return;
-    transfer->trusts_ca_file = transfer->has_tried_other_ca
-                                   ? !transfer->trusts_ca_file
-                                   : transfer->exchange.client->prefers_ca_file;
+    if (!transfer->has_tried_other_ca)
+        transfer->trusts_ca_file = transfer->exchange.client->prefers_ca_file;
     CURLoption other = transfer->trusts_ca_file ? CURLOPT_CAPATH : CURLOPT_CAINFO;
     curl_of(transfer)->easy_setopt(transfer->exchange.easy, other, (char *)NULL);
 }
@@ -256,15 +256,28 @@ static void note_result(Transfer *transfer) {
         transfer->failure = (Refusal){"EMSGSIZE", "a header is too large, or there are too many"};
 }
 
-// Starts a request again that has failed before it was sent, if there is reason for hope.
+// Whether that many sockets could be opened now.
+static bool has_descriptors(int count) {
+    uv_os_sock_t socket;
+    int error = http_socket_open(AF_INET, SOCK_STREAM, 0, &socket);
+    if (error) return error != UV_EMFILE && error != UV_ENFILE;
+    bool has_rest = count == 1 || has_descriptors(count - 1);
+    http_socket_close(socket);
+    return has_rest;
+}
+
+// Starts a request again that has failed before it was sent, if there is reason for hope. libcurl
+// does not say when a lookup or the check of a certificate has failed for a lack of descriptors.
 static void try_again(Transfer *transfer) {
+    enum { DESCRIPTORS_TO_CONNECT = 4 };
     Exchange *exchange = &transfer->exchange;
     if (!transfer->failure.code || transfer->is_sent) return;
-    if (strcmp(transfer->failure.code, "ECERT") == 0) {
-        if (!has_choice_of_ca(transfer) || transfer->has_tried_other_ca) return;
-        transfer->has_tried_other_ca = true;
-    } else if (exchange->socket_error == UV_EMFILE && exchange->client->pool.count > 0) {
+    if (exchange->client->pool.count > 0 && !has_descriptors(DESCRIPTORS_TO_CONNECT)) {
         client_close_kept(exchange->client);
+    } else if (strcmp(transfer->failure.code, "ECERT") == 0 && has_choice_of_ca(transfer) &&
+               !transfer->has_tried_other_ca) {
+        transfer->has_tried_other_ca = true;
+        transfer->trusts_ca_file = !transfer->trusts_ca_file;
     } else {
         return;
     }
