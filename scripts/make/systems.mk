@@ -62,6 +62,9 @@ test-windows-cmake: libraries-windows start-wine
 	cp $(TOOLS)/windows/bin/lua54.dll $(TOOLS)/windows/lib/cjson.dll $(BUILD)/windows-cmake
 	$(WINE_ENV) $(WINE) $(BUILD)/windows-cmake/loophost.exe -e \
 		'assert(require("cjson") and await(require("loophost.fs").stat(".")) and utf8.len("é") == 1)'
+	@echo "A libcurl that is only in the current folder must not be loaded:"
+	cd $(TOOLS)/windows/bin && $(WINE_ENV) $(WINE) $(abspath $(BUILD))/windows-cmake/loophost.exe -e \
+		'print(pcall(require("loophost.http").fetch, "none:"))' | grep 'needs libcurl 7'
 
 .PHONY: check-msvc
 check-msvc:
