@@ -39,6 +39,7 @@ struct End {
     size_t polled;     // how much of that there was at the last poll
     int input_end;     // after that: 0, UV_EOF or UV_ECONNRESET
     int write_error;   // for every write from now on
+    uint32_t replies;  // that it has had
     lh_id reply, wait; // the task that brings its news; the timer of a close that is stuck
 };
 
@@ -86,10 +87,20 @@ static void enlist(End *end) {
     if (!end->news.next) list_add_before(&end->connection->network->news, &end->news);
 }
 
+// The promise or hold that such traffic is for.
+static lh_id subject_of(const End *end, TrafficKind kind) {
+    if (end->opener) return end->opener->id;
+    Stream *stream = end->stream;
+    if (!stream) return 0;
+    const Request *read = kind >= TRAFFIC_WRITE ? NULL : request_first(&stream->reads);
+    const Request *request = read ? read : request_first(&stream->writes);
+    return request ? request->job.id : stream->job.id;
+}
+
 static void describe(const End *end, TrafficKind kind, const char *data, size_t size) {
     Traffic traffic = {kind, is_server(end), end->connection->number, size, {0}};
     if (size) memcpy(traffic.start, data, size < TRAFFIC_SHOWN ? size : TRAFFIC_SHOWN);
-    kit_of(end)->describe(loop_of(end), &traffic);
+    kit_of(end)->describe(loop_of(end), &traffic, subject_of(end, kind));
 }
 
 // ---- Ending ----
@@ -136,9 +147,9 @@ static void check_server(End *end) {
 
 // Asks the search whether the connection breaks here, unless it is over already. Returns 0, or
 // which of the `ways` it takes.
-static size_t may_break(End *end, size_t ways, lh_id subject) {
+static size_t may_break(End *end, size_t ways) {
     if (end->write_error || other(end)->is_closed || !loop_of(end)) return 0;
-    return kit_of(end)->choose(loop_of(end), VARY_RESET, 1 + ways, subject);
+    return kit_of(end)->choose(loop_of(end), VARY_RESET, 1 + ways);
 }
 
 // What was on its way to `end` is lost.
@@ -171,16 +182,17 @@ static size_t room_at(const End *end) {
 }
 
 static ssize_t try_write(Stream *stream, void *source, const char *data, size_t size) {
+    (void)stream;
     End *end = source, *to = other(end);
     check_server(to);
-    if (to->is_closed && end->connection->path[0]) return UV_EPIPE;
-    if (end->write_error) return end->write_error;
+    int error = to->is_closed && end->connection->path[0] ? UV_EPIPE : end->write_error;
+    if (error && loop_of(end)) describe(end, TRAFFIC_FAILURE, data, size);
+    if (error) return error;
     size_t room = room_at(to);
     if (room == 0) return UV_EAGAIN;
     if (size > room) size = room;
 
-    const Request *request = request_first(&stream->writes);
-    size_t way = may_break(end, size > 1 ? 2 : 1, request ? request->job.id : 0);
+    size_t way = may_break(end, size > 1 ? 2 : 1);
     if (way) size = way == 1 ? 0 : size / 2;
     if (room != SIZE_MAX && !bytes_append(&to->input, data, size)) return UV_ENOMEM;
     if (way) {
@@ -227,11 +239,6 @@ static bool can_write(const End *end) {
     return end->stream && end->stream->output.size && (end->write_error || room_at(other(end)));
 }
 
-static lh_id first_read(const End *end) {
-    const Request *request = request_first(&end->stream->reads);
-    return request ? request->job.id : end->stream->job.id;
-}
-
 static size_t at_hand(const End *end) {
     return end->input.size < SCRATCH_SIZE ? end->input.size : SCRATCH_SIZE;
 }
@@ -253,13 +260,13 @@ static size_t choose_size(const End *end) {
     const Request *request = request_first(&end->stream->reads);
     if (!request) return usual;
     if (request->mode == READ_CHUNK) {
-        size_t outcome = kit_of(end)->choose(loop_of(end), VARY_SPLIT, size, request->job.id);
+        size_t outcome = kit_of(end)->choose(loop_of(end), VARY_SPLIT, size);
         return outcome ? outcome + (outcome >= usual) : usual;
     }
     size_t sizes[3] = {usual}, count = 1, enough = enough_for(end, request, size);
     if (enough != usual && enough != size) sizes[count++] = enough;
     if (size != usual) sizes[count++] = size;
-    return sizes[kit_of(end)->choose(loop_of(end), VARY_SPLIT, count, request->job.id)];
+    return sizes[kit_of(end)->choose(loop_of(end), VARY_SPLIT, count)];
 }
 
 // Moves `size` bytes to the stream, or with 0 the end of them.
@@ -369,7 +376,7 @@ static End *next_in_line(const End *end) {
 static End *choose_client(End *end) {
     size_t count = 1;
     for (const End *next = end; (next = next_in_line(next));) count++;
-    size_t outcome = kit_of(end)->choose(loop_of(end), VARY_CLIENT, count, end->opener->id);
+    size_t outcome = kit_of(end)->choose(loop_of(end), VARY_CLIENT, count);
     for (size_t i = 0; i < outcome; i++) end = next_in_line(end);
     if (outcome) describe_news(end, 0);
     return end;
@@ -386,7 +393,7 @@ static void run_reply(lua_State *L, void *data) {
         end->opener->type->run(L, end->opener);
         return;
     }
-    if (can_read(end) && may_break(end, 1, first_read(end))) {
+    if (can_read(end) && may_break(end, 1)) {
         describe_news(end, at_hand(end));
         break_at(end);
     }
@@ -402,7 +409,7 @@ static void run_reply(lua_State *L, void *data) {
 // The hold or promise that the end has news for, or 0.
 static lh_id addressee(const End *end) {
     if (end->opener) return end->opener->id;
-    return can_read(end) ? first_read(end) : can_write(end) ? end->stream->job.id : 0;
+    return can_read(end) ? subject_of(end, TRAFFIC_READ) : can_write(end) ? end->stream->job.id : 0;
 }
 
 // As in server.c, a server takes its clients in batches, which double while each is full. The
@@ -423,7 +430,7 @@ static bool has_turn(const End *end) {
 static void vary_end(End *end, bool is_poll) {
     if (end->stream && !end->has_lasted && !can_read(end) && stream_wants_input(end->stream)) {
         end->has_lasted = true;
-        if (may_break(end, 1, first_read(end))) {
+        if (may_break(end, 1)) {
             describe(end, TRAFFIC_READ, NULL, 0);
             break_at(end);
         }
@@ -439,7 +446,9 @@ static void vary_end(End *end, bool is_poll) {
     lh_callback task = {run_reply, end_unref, end_ref(end)};
     end->reply = lh_queue_as(loop_of(end), owner, LH_POLL, task);
     if (!end->reply) return;
-    kit_of(end)->make_reply(loop_of(end), end->reply);
+    kit_of(end)->make_reply(loop_of(end), end->reply,
+                            2U * (uint32_t)end->connection->number + is_server(end),
+                            end->replies++);
     describe_news(end, at_hand(end));
 }
 
@@ -565,7 +574,7 @@ End *network_connect(Network *network, IoJob *attempt, Door *door, const struct 
                is_v6 ? sizeof(struct sockaddr_in6) : sizeof(struct sockaddr_in));
     }
     End *client = &connection->ends[0], *server = &connection->ends[1];
-    bool is_refused = door && network->kit->choose(loop, VARY_RESET, 2, attempt->id);
+    bool is_refused = door && network->kit->choose(loop, VARY_RESET, 2);
     open_end(connection, server, door && !is_refused ? door->server : NULL);
     open_end(connection, client, attempt);
     if (is_refused) {

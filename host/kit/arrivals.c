@@ -61,7 +61,7 @@ void arrivals_decide(Schedule *schedule, Name reply) {
     Time due = replies_next_deadline(schedule), now = time_floor(clock->now);
     bool is_by_hand = clock->kind == HOST_CLOCK, has_limit = due != NEVER || is_by_hand;
     // With no timer, all moves alike, which only a script that has read the clock can tell.
-    if (!has_limit && !races->slips.all_matter) return;
+    if (!has_limit && !arrivals->uses_time) return;
     Time span = has_limit ? (time_min(due, clock->ceiling) - now) / MILLISECOND : NO_TIMER_ROOM;
     int room = (int)time_min(span, MOST_ROOM), point = races->choices.points;
     bool is_in_version_2 = !is_by_hand && has_limit && due - MILLISECOND > clock->now;
@@ -122,4 +122,17 @@ void arrivals_note_task(Schedule *schedule) {
     follow(races, leader);
 }
 
-void arrivals_note_exact_time(Races *races) { races->arrivals.exact = races->arrivals.count; }
+void arrivals_note_time_used(Races *races) {
+    races->arrivals.uses_time = true;
+    races->arrivals.exact = races->arrivals.count;
+}
+
+// After a pause, a refresh or a look at the clock, a timer may count from any time.
+void arrivals_note_arming(Races *races) {
+    if (races->arrivals.uses_time) arrivals_note_time_used(races);
+}
+
+void arrivals_note_move(Races *races, bool has_ended) {
+    if (has_ended) follow(races, 0);
+    if (races->arrivals.current) arrivals_note_time_used(races);
+}

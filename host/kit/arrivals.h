@@ -14,6 +14,13 @@ void arrivals_decide(Schedule *schedule, Name reply);
 void arrivals_note_task(Schedule *schedule);
 
 // The run does what depends on the exact time, so any delay of the arrivals so far may matter.
-void arrivals_note_exact_time(Races *races);
+void arrivals_note_time_used(Races *races);
+
+// A timer is being set.
+void arrivals_note_arming(Races *races);
+
+// A move of the time by hand begins or ends. Its end is a fixed time, unless it began at one that
+// follows an arrival.
+void arrivals_note_move(Races *races, bool has_ended);
 
 #endif

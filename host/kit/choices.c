@@ -67,7 +67,7 @@ static int want(Choices *choices, PointKind kind, int outcomes, Name name) {
 
 int choices_decide(Choices *choices, PointKind kind, int outcomes, Step step) {
     if (outcomes < 2) return 0;
-    if (!step.name) step.name = name_from(kind, (uint32_t)choices->points_of[kind]);
+    if (!step.name) step.name = name_from(~(Name)kind, (uint32_t)choices->points_of[kind]);
     step.value = choices_pick(choices, kind, outcomes, want(choices, kind, outcomes, step.name));
     step.kind = STEP_DEPART;
     step.detail = (uint8_t)kind;
@@ -75,6 +75,11 @@ int choices_decide(Choices *choices, PointKind kind, int outcomes, Step step) {
     return step.value;
 }
 
+// Once room is scarce, only the last of each row of tasks is kept, so that a story still has the
+// replies and the end of a run with a long heartbeat.
 void choices_note(Choices *choices, Step step) {
+    if (choices->steps > MOST_STEPS / 2 && step.kind == STEP_TASK &&
+        choices->step[choices->steps - 1].kind == STEP_TASK)
+        choices->steps--;
     if (choices->steps < MOST_STEPS) choices->step[choices->steps++] = step;
 }

@@ -65,6 +65,7 @@ typedef enum StepKind {
     STEP_REPLY,  // it comes in its turn
     STEP_PULL,   // it comes out of turn
     STEP_DEPART, // at a point of another kind
+    STEP_NOTE,   // something happens that only the story needs
 } StepKind;
 
 // What a run did, for the shrinker and the story.

@@ -4,6 +4,8 @@
 #include "kit/replies.h"
 #include "kit/tracer.h"
 
+#include <string.h>
+
 #define RACES "loophost.races"
 
 Races *races_check(lua_State *L, int index) {
@@ -118,10 +120,11 @@ static int course(lua_State *L) {
 // what happened, whether at the server, on which connection, to how many bytes, and their start.
 // step(races) -> how many there are so far.
 static int step(lua_State *L) {
-    static const char *const kinds[] = {"task", "ask", "hold", "reply", "pull", "depart"};
+    static const char *const kinds[] = {"task", "ask", "hold", "reply", "pull", "depart", "note"};
     static const char *const points[] = {"slip",   "poll",  "reply", "arrival",
                                          "choice", "split", "reset", "client"};
-    static const char *const events[] = {"", "connect", "accept", "read", "end", "reset", "write"};
+    static const char *const events[] = {"",    "connect", "accept", "read",
+                                         "end", "reset",   "write",  "failure"};
     const Choices *choices = &((Races *)luaL_checkudata(L, 1, RACES))->choices;
     if (lua_isnone(L, 2)) {
         lua_pushinteger(L, choices->steps);
@@ -175,7 +178,7 @@ static int anytime(lua_State *L) {
     lua_rotate(L, 1, 2); // the two copies go below the values
     TaskRef ref = task_add(rt, L, TASK_POLL, ACTION_RESOLVE, lua_gettop(L) - 1, origin, 0, NULL);
     const Schedule *schedule = &current_loop(rt)->schedule;
-    if (ref) task_of(rt, ref)->source = replies_ask(races_find(schedule), schedule, origin);
+    if (ref) task_of(rt, ref)->source = replies_ask(races_find(schedule), schedule, origin, 0);
     return 1;
 }
 
@@ -201,9 +204,36 @@ static int choose(lua_State *L) {
     return 1;
 }
 
+// usesVersion(version) -> whether the running loop has races to which that version's rules apply
+static int uses_version(lua_State *L) {
+    Races *races = races_find(&current_loop(runtime_of(L))->schedule);
+    lua_pushboolean(L, races && races_use_version(races, (int)luaL_checkinteger(L, 1)));
+    return 1;
+}
+
+// randomState(math.random, [state]) -> the state of its generator, which Lua gives no way to read
+// or put back; nothing for another function. The upvalue is a math.random to know it by.
+static int random_state(lua_State *L) {
+    size_t size = 0;
+    const char *state = luaL_optlstring(L, 2, NULL, &size);
+    if (lua_tocfunction(L, 1) != lua_tocfunction(L, lua_upvalueindex(1)) ||
+        !lua_getupvalue(L, 1, 1) || lua_type(L, -1) != LUA_TUSERDATA)
+        return 0;
+    if (state && size == lua_rawlen(L, -1)) memcpy(lua_touserdata(L, -1), state, size);
+    lua_pushlstring(L, lua_touserdata(L, -1), lua_rawlen(L, -1));
+    return 1;
+}
+
 void races_open(Runtime *rt, lua_State *L) {
     static const luaL_Reg functions[] = {
-        {"races", new_races}, {"course", course}, {"step", step}, {"disturb", disturb},
-        {"anytime", anytime}, {"choose", choose}, {NULL, NULL}};
+        {"races", new_races},          {"course", course},   {"step", step},
+        {"disturb", disturb},          {"anytime", anytime}, {"choose", choose},
+        {"usesVersion", uses_version}, {NULL, NULL}};
     runtime_set_functions(rt, L, functions);
+    lua_pushcfunction(L, luaopen_math);
+    lua_call(L, 0, 1);
+    lua_getfield(L, -1, "random");
+    lua_pushcclosure(L, random_state, 1);
+    lua_setfield(L, -3, "randomState");
+    lua_pop(L, 1);
 }

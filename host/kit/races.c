@@ -112,17 +112,16 @@ static bool disturb(Schedule *schedule, Moment moment) {
         break;
     case MOMENT_ARMING:
         races->effort++;
-        // After a pause, a refresh or a look at the clock, a timer may count from any time.
-        if (races->slips.all_matter) arrivals_note_exact_time(races);
+        arrivals_note_arming(races);
         slips_before_arming(schedule);
         break;
     case MOMENT_TIME_USED:
         races->slips.all_matter = true;
-        arrivals_note_exact_time(races);
+        arrivals_note_time_used(races);
         break;
     case MOMENT_FRAME:
         // Frames keep to their own beat, which a timer that follows an arrival may cross.
-        if (schedule->timers.count) arrivals_note_exact_time(races);
+        if (schedule->timers.count) arrivals_note_time_used(races);
         slips_before_frame(schedule);
         break;
     case MOMENT_GATHER:

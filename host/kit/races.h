@@ -64,8 +64,9 @@ typedef struct Spell {
 
 typedef struct Arrivals {
     int count, crossings, spells;
-    int current; // that the running task follows
-    int exact;   // the exact time of the first so many matters
+    int current;    // that the running task follows
+    int exact;      // the exact time of the first so many matters
+    bool uses_time; // a script has
 } Arrivals;
 
 typedef struct Races {

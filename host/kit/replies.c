@@ -41,7 +41,7 @@ Name replies_next_name(Races *races) {
     return name_from(races->replies.cause, races->replies.caused++);
 }
 
-int64_t replies_ask(Races *races, const Schedule *schedule, uint32_t origin) {
+int64_t replies_ask(Races *races, const Schedule *schedule, uint32_t origin, Name name) {
     if (!races) return UNCOUNTED;
     races->effort++;
     Replies *replies = &races->replies;
@@ -54,7 +54,7 @@ int64_t replies_ask(Races *races, const Schedule *schedule, uint32_t origin) {
     Runtime *rt = races->outside.rt;
     if (!replies->count && schedule == &rt->base.schedule) tracer_ref(rt, rt->main);
     Reply *reply = &races->reply[replies->count];
-    reply->name = replies_next_name(races);
+    reply->name = name ? name : replies_next_name(races);
     if (has_priorities(choices) && !replies->count)
         replies->rival_rank = choices_draw(choices, RANDOM_RANKS);
     if (choices->style == STYLE_PRIORITIES && replies->running >= 0) {

@@ -8,8 +8,8 @@
 #include "core/phases.h"
 #include "kit/races.h"
 
-// The source of a new reply's task. `races` may be NULL.
-int64_t replies_ask(Races *races, const Schedule *schedule, uint32_t origin);
+// The source of a new reply's task. `races` may be NULL. With no name, it is named by its cause.
+int64_t replies_ask(Races *races, const Schedule *schedule, uint32_t origin, Name name);
 
 // The next name of something that the running task causes.
 Name replies_next_name(Races *races);

@@ -9,6 +9,7 @@
 #include "bind/run/entry.h"
 #include "bind/run/main.h"
 #include "bind/run/shutdown.h"
+#include "kit/arrivals.h"
 #include "kit/explore.h"
 #include "kit/tracer.h"
 
@@ -241,11 +242,16 @@ static Schedule *check_scenario(Runtime *rt, lua_State *L) {
 static void advance_by(Runtime *rt, lua_State *L, Schedule *schedule, Time span) {
     Loop *loop = current_loop(rt);
     activation_check(rt, L);
-    schedule_disturb(schedule, MOMENT_TIME_USED);
+    Races *races = races_find(schedule);
+    if (races) {
+        races->slips.all_matter = true;
+        arrivals_note_move(races, false);
+    }
     outside_renew_grace(schedule);
     clock_switch(&schedule->clock, HOST_CLOCK);
     clock_allow(&schedule->clock, span);
     lh_status status = drive(rt, L, loop, (Limits){MOST_JOBS, NEVER, .endless = true});
+    if (races) arrivals_note_move(races, true);
     bool arrived = schedule->clock.now >= schedule->clock.ceiling;
     bool has_spun = schedule->phase == PHASE_BETWEEN_TURNS;
     clock_switch(&schedule->clock, VIRTUAL_CLOCK);
@@ -268,6 +274,7 @@ static int next(lua_State *L) {
     Runtime *rt = runtime_of(L);
     Schedule *schedule = check_scenario(rt, L);
     advance_by(rt, L, schedule, 0);
+    schedule_disturb(schedule, MOMENT_TIME_USED);
     Time deadline = schedule_deadline(schedule), now = schedule->clock.now;
     if (deadline != NEVER) advance_by(rt, L, schedule, deadline > now ? deadline - now : 0);
     lua_pushboolean(L, deadline != NEVER);

@@ -29,11 +29,12 @@ static bool varies(lh_loop *loop) {
     return races && races_use_version(races, 3);
 }
 
-static void make_reply(lh_loop *loop, lh_id task) {
+static void make_reply(lh_loop *loop, lh_id task, uint32_t end, uint32_t count) {
     TaskRef ref = task_find(loop, task);
     if (!ref) return;
     const Schedule *schedule = &task_scope(loop, ref)->loop->schedule;
-    int64_t source = replies_ask(races_find(schedule), schedule, task_origin(loop, ref));
+    Name name = name_from(name_from(end, UINT32_MAX - 1), count);
+    int64_t source = replies_ask(races_find(schedule), schedule, task_origin(loop, ref), name);
     if (task_of(loop, ref)->state == TASK_QUEUED) task_of(loop, ref)->source = source;
 }
 
@@ -45,25 +46,31 @@ static size_t spread(size_t outcome, size_t count) {
     return DENSE + (count - 1 - DENSE) * (outcome - DENSE) / (MOST_SPLITS - 1 - DENSE);
 }
 
-static size_t choose(lh_loop *loop, Variation variation, size_t count, lh_id subject) {
+static size_t choose(lh_loop *loop, Variation variation, size_t count) {
     bool is_reset = variation == VARY_RESET;
     Races *races = races_find(running(loop));
     if (!races || !races_use_version(races, 3) || (is_reset && !races->resets)) return 0;
     if (count > MOST_SPLITS) races->choices.cuts |= CUT_SPLITS;
-    TaskRef ref = task_find(loop, subject);
     Step step = step_now(running(loop));
     step.name = replies_next_name(races);
-    step.origin = ref ? task_origin(loop, ref) : 0;
     int outcome = choices_decide(&races->choices, (PointKind)(POINT_SPLIT + variation),
                                  count < MOST_SPLITS ? (int)count : MOST_SPLITS, step);
     races->resets -= is_reset && outcome;
     return spread((size_t)outcome, count);
 }
 
-static void describe(lh_loop *loop, const Traffic *traffic) {
+static void describe(lh_loop *loop, const Traffic *traffic, lh_id subject) {
     Races *races = races_find(running(loop));
-    if (races && races->choices.steps && races->choices.steps < MOST_STEPS)
-        races->choices.step[races->choices.steps - 1].traffic = *traffic;
+    if (races && traffic->kind == TRAFFIC_FAILURE) {
+        Step note = step_now(running(loop));
+        note.kind = STEP_NOTE;
+        choices_note(&races->choices, note);
+    }
+    if (!races || !races->choices.steps || races->choices.steps == MOST_STEPS) return;
+    Step *step = &races->choices.step[races->choices.steps - 1];
+    TaskRef ref = task_find(loop, subject);
+    step->traffic = *traffic;
+    step->origin = ref ? task_origin(loop, ref) : 0;
 }
 
 void simulator_open(lua_State *L) {

@@ -23,7 +23,8 @@ typedef enum TrafficKind {
     TRAFFIC_READ,
     TRAFFIC_END,   // a read gets the end of the input
     TRAFFIC_RESET, // a read or a write hears of a reset
-    TRAFFIC_WRITE
+    TRAFFIC_WRITE,
+    TRAFFIC_FAILURE // of a write, at once, which is neither a reply nor a choice
 } TrafficKind;
 
 enum { TRAFFIC_SHOWN = 40 };
@@ -47,12 +48,14 @@ typedef struct Simulator {
     int (*attach)(lh_loop *loop, Carrier *carrier);
     // Whether the run varies the network. If not, that does just what loopback would.
     bool (*varies)(lh_loop *loop);
-    // Lets a task of LH_POLL come at any time, as a reply of spec.anytime does.
-    void (*make_reply)(lh_loop *loop, lh_id task);
-    // From 0, which is the ordinary run's, to count - 1. `subject` is the promise that it affects.
-    size_t (*choose)(lh_loop *loop, Variation variation, size_t count, lh_id subject);
+    // Lets a task of LH_POLL come at any time, as a reply of spec.anytime does. The two numbers
+    // stand for it in other runs too.
+    void (*make_reply)(lh_loop *loop, lh_id task, uint32_t end, uint32_t count);
+    // From 0, which is the ordinary run's, to count - 1.
+    size_t (*choose)(lh_loop *loop, Variation variation, size_t count);
     // Describes the reply that was just made or is running, or the choice that was just not 0.
-    void (*describe)(lh_loop *loop, const Traffic *traffic);
+    // `subject` is the promise or hold that it affects.
+    void (*describe)(lh_loop *loop, const Traffic *traffic, lh_id subject);
 } Simulator;
 
 #endif

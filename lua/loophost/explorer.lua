@@ -21,6 +21,8 @@ local COURSE, SIZES = "=ddI2I2I2I2I2I2", "=I2I2I2I2I2xx" -- CourseHead in host/k
 local KINDS =
   { "the clock", "I/O", "replies", [5] = "choices", [6] = "the network", [7] = "resets" }
 local REPLIES, CHOICES = 1 << 2, 1 << 4
+explorer.NETWORK = 1 << 5 -- in a course's `kinds`
+explorer.TOO_LONG = 1 << 1 -- in its `cuts`
 
 -- The reasons of `unvaried`. The first five are those of Cut in host/kit/choices.h, by its bits.
 local UNVARIED = {

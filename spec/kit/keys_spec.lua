@@ -1,4 +1,4 @@
--- Keys of version 1 are stored data: each must give the order that it gave when it was made.
+-- Keys of versions 1 and 2 are stored data: each must give the order that it gave when it was made.
 local lu = require("luaunit")
 local programs = require("spec.kit.keys.programs")
 local shell = require("spec.support.shell")
@@ -39,4 +39,20 @@ for kind in pairs(programs) do
   if shell.has_io or not TRIES[kind] then
     TestOldKeys["test_" .. kind] = function() check(kind) end
   end
+end
+
+if not shell.has_io then return end
+
+function TestOldKeys:testKeysOfVersion2OverSockets()
+  local talk, count = require("spec.kit.keys.talks"), 0
+  for line in io.lines("spec/kit/keys/talks.txt") do
+    local seed, key, expected = line:match("^(%d+) (%S+) (.*)")
+    local order = {}
+    spec.async(function()
+      talk(tonumber(seed), function(entry) order[#order + 1] = entry end, true)
+    end, { replay = key })()
+    lu.assertEquals(table.concat(order, " "), expected, seed .. " " .. key)
+    count = count + 1
+  end
+  lu.assertTrue(count > 100)
 end

@@ -7,19 +7,35 @@ local internal = require("loophost.internal")
 local shrink = {}
 
 local BOUND = 3000 -- runs, counted as a search counts them
+local FAR = 20 -- tasks, after so many of which a late reply may be later than it need be
 local GUIDE, MOST_GUIDED = 5, 1024
 
 --- Makes a run, and says whether it failed. Its races last until the next call.
 ---@alias loophost.Attempt fun(plan: loophost.Plan): boolean, loophost.Course, userdata
 
 ---@class loophost.Step
----@field kind "task"|"ask"|"hold"|"reply"|"pull"|"depart"
+---@field kind "task"|"ask"|"hold"|"reply"|"pull"|"depart"|"note"
 ---@field name integer
 ---@field value integer
 ---@field detail string
 ---@field origin string?
 ---@field time integer
+---@field traffic loophost.Traffic? of the network
 ---@field isTold boolean? by the story
+
+---@class loophost.Traffic
+---@field kind "connect"|"accept"|"read"|"end"|"reset"|"write"|"failure"
+---@field isServer boolean
+---@field connection integer
+---@field size integer
+---@field start string the first of those bytes
+
+---@param kind string?
+---@return loophost.Traffic?
+local function traffic(kind, isServer, connection, size, start)
+  return kind
+    and { kind = kind, isServer = isServer, connection = connection, size = size, start = start }
+end
 
 ---@param races userdata
 ---@return loophost.Step[]
@@ -29,6 +45,7 @@ function shrink.steps(races)
     local kind, name, value, detail, origin, time = internal.step(races, i)
     steps[i] =
       { kind = kind, name = name, value = value, detail = detail, origin = origin, time = time }
+    steps[i].traffic = traffic(select(7, internal.step(races, i)))
   end
   return steps
 end
@@ -40,7 +57,7 @@ end
 function shrink.sequence(steps)
   local sequence, came, rivals = {}, {}, 0
   for _, step in ipairs(steps) do
-    if step.kind ~= "ask" and step.kind ~= "hold" then
+    if step.kind ~= "ask" and step.kind ~= "hold" and step.kind ~= "note" then
       sequence[#sequence + 1], came[step.name] = step, true
       if step.kind == "task" then rivals = step.value + 1 end
     end
@@ -100,7 +117,9 @@ function shrink.simplest(attempt, best)
     local failed, course, races = attempt(plan)
     spent = spent + course.cost
     local taken = failed and explorer.planOf(course) or best
-    if #taken < #best then best = taken end
+    -- Of a chain of messages, a guide keeps the last, whose lateness makes the plainest story.
+    local isPlainer = plan.style and course.kinds & explorer.NETWORK ~= 0
+    if #taken < #best or isPlainer and #taken == #best then best = taken end
     return failed, course, races
   end
 
@@ -124,6 +143,55 @@ function shrink.simplest(attempt, best)
     if not course then break end
     if #plan + 2 < #best and course.followed then add(plan, course.outcomes) end
     plan = take()
+  end
+  return best
+end
+
+--- The least number above `low` and up to `high` that `holds` is true of, as it is of `high`.
+---@type fun(low: integer, high: integer, holds: fun(number: integer): boolean): integer
+local function bisect(low, high, holds)
+  while high - low > 1 do
+    local middle = (low + high) // 2
+    if holds(middle) then
+      high = middle
+    else
+      low = middle
+    end
+  end
+  return high
+end
+shrink.bisect = bisect
+
+--- A reply that is held back comes when nothing else can happen, which beside a heartbeat may be
+--- minutes after it has done its harm. This has each reply come as early as still fails.
+---@param attempt loophost.Attempt
+---@param best loophost.Plan which has failed
+---@return loophost.Plan
+function shrink.hasten(attempt, best)
+  local failed, _, races = attempt(best)
+  local steps, departures, heldAt = failed and shrink.steps(races) or {}, {}, {}
+  for i, step in ipairs(steps) do
+    if step.kind == "hold" then heldAt[step.name] = heldAt[step.name] or step.value end
+    local isLate = step.kind == "reply" and heldAt[step.name]
+    if isLate or step.kind == "pull" or step.kind == "depart" then
+      departures[#departures + 1] = step
+    end
+    -- The outcome of an arrival is 1 more than its delay.
+    if step.detail == "arrival" and steps[i + 1] then
+      step.value = 1 + steps[i + 1].time - step.time
+    end
+  end
+  for _, step in ipairs(departures) do
+    local least = step.detail == "arrival" and 1
+      or step.kind == "reply" and step.value - heldAt[step.name] > FAR and heldAt[step.name]
+    step.value = bisect(least or step.value, step.value, function(value)
+      step.value = value
+      local fails, course = attempt(shrink.guide(departures))
+      local plan = explorer.planOf(course)
+      if not fails or #plan > 4 * #departures then return false end
+      best = plan
+      return true
+    end)
   end
   return best
 end

@@ -1,5 +1,6 @@
 -- All that the kit knows of LuaUnit and busted. It requires neither.
 local internal = require("loophost.internal")
+local values = require("loophost.spec.values")
 
 local runner = {}
 
@@ -47,8 +48,20 @@ local function raiseVerdict(problem, account)
   return assert(load(code, "=" .. (file or "?")))(error, problem)
 end
 
---- Raises a scenario's error with an account of it. An object stays as it is, so its account goes
---- to standard error, unless it is busted's way of saying a message.
+--- Whether it is one of the errors that loophost makes, whose text is made from their `message`.
+---@param problem any
+---@return boolean
+local function isOurs(problem)
+  local meta = type(problem) == "table" and debug.getmetatable(problem)
+  local show = meta and meta.__concat and meta.__tostring
+  return type(show) == "function"
+    and debug.getinfo(show, "S").what == "C"
+    and type(rawget(problem, "message")) == "string"
+end
+
+--- Raises a scenario's error with an account of it. That goes into the message of a copy, for an
+--- error of ours or of busted's. Any other object stays as it is, and the account goes to standard
+--- error.
 ---@param problem any
 ---@param account string lines, each after a newline
 ---@param isNews boolean whether the account says more than where the error was raised
@@ -56,18 +69,25 @@ function runner.raise(problem, account, isNews)
   local kind = type(problem)
   if runner.isVerdict(problem) then return raiseVerdict(problem, account) end
   if kind == "string" or kind == "number" or kind == "boolean" or kind == "nil" then
-    error(tostring(problem) .. account, 0)
-  elseif bustedType(problem) ~= "failure" then
-    local text = require("loophost.spec.values").show(problem)
-    io.stderr:write("loophost.spec: ", text, account, "\n")
-  elseif isNews and type(problem.message) == "string" then
-    error(setmetatable({ message = problem.message .. account }, debug.getmetatable(problem)))
+    local text = tostring(problem) .. account
+    error(isNews and values.printable(text) or text, 0)
   end
+  local isBusteds = bustedType(problem) == "failure"
+  if isNews and (isOurs(problem) or isBusteds and type(problem.message) == "string") then
+    local copy = {}
+    for name, value in next, problem do
+      copy[name] = value
+    end
+    copy.message = values.printable(problem.message .. account)
+    error(setmetatable(copy, debug.getmetatable(problem)))
+  end
+  if not isBusteds then io.stderr:write("loophost.spec: ", values.show(problem), account, "\n") end
   error(problem, 0)
 end
 
---- The test that is running on this coroutine: LuaUnit's runner and its name there, or busted.
----@return table?, string?
+--- The test that is running on this coroutine: LuaUnit's runner and its name there, or busted,
+--- nil and its name there.
+---@return table?, string?, string?
 local function findTest()
   for level = 2, math.maxinteger do
     local info = debug.getinfo(level, "n")
@@ -76,14 +96,20 @@ local function findTest()
     if info.name == "protectedCall" and type(first) == "table" and first.endTest then
       return first, tostring(select(2, debug.getlocal(level, 4)))
     elseif info.name == "safe" and first == "it" then
-      return busted()
+      return busted(), nil, select(2, debug.getlocal(level, 3)).name
     end
   end
 end
 
---- What picks the running test on LuaUnit's command line, or nil.
----@return string?
-function runner.testName() return (select(2, findTest())) end
+--- The arguments of the command that run the present test again, as nearly alone as can be.
+---@return string[]
+function runner.arguments()
+  local _, luaUnitName, bustedName = findTest()
+  if luaUnitName then return { arg[0], luaUnitName } end
+  local words = { table.unpack(arg, 0) }
+  if bustedName then words[#words + 1] = "--filter=" .. bustedName:gsub("%p", "%%%0") .. "$" end
+  return words
+end
 
 --- A test that spec.async has made.
 ---@class loophost.Ticket

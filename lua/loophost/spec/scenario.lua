@@ -2,6 +2,7 @@
 local explorer = require("loophost.explorer")
 local internal = require("loophost.internal")
 local keys = require("loophost.explorer.keys")
+local repeatable = require("loophost.spec.repeatable")
 local runner = require("loophost.spec.runner")
 
 local now = require("loophost").now
@@ -65,6 +66,7 @@ function scenario.isolate(main, options, profile, races, tidy, isHasty)
     startedAt = outerTime()
     os.time, os.date = time, date -- luacheck: ignore 122
   end
+  local _ <close> = races and repeatable() or nil
   local made, loop = {}, { profile = profile, clock = options.clock }
   local waiting, busy = options.timeout or TIMEOUT, options.timeout or BUSY_TIMEOUT
   tickets = made

@@ -38,15 +38,19 @@ local function forShell(word)
   return word:find("^[%w_./+=:@-]+$") and word or "'" .. word:gsub("'", [['\'']]) .. "'"
 end
 
+---@param text string
+local function note(text)
+  io.stderr:write(("loophost.spec: %s: %s\n"):format(internal.here() or "?", text))
+end
+
 --- How to see the run again.
 ---@param key string
 ---@param lines string[]
 local function addKey(key, lines)
   lines[#lines + 1] = ("Repeat it with { replay = %q }."):format(key)
   -- With no script, as under -e, arg[0] is the interpreter.
-  if type(arg) ~= "table" or not (arg[0] and arg[-1]) or package.loaded.busted then return end
-  local test = runner.testName()
-  local words = test and { arg[0], test } or { table.unpack(arg, 0) }
+  if type(arg) ~= "table" or not (arg[0] and arg[-1]) then return end
+  local words = runner.arguments()
   for i, word in ipairs(words) do
     words[i] = forShell(tostring(word))
   end
@@ -75,7 +79,7 @@ local function explain(run, races, plan, failure, shrinks)
     return latest ~= nil and not runner.isVerdict(latest.problem), course, races
   end
 
-  if shrinks then plan = shrink.simplest(attempt, plan) end
+  if shrinks then plan = shrink.hasten(attempt, shrink.simplest(attempt, plan)) end
   local seen = story.NOTHING_SEEN
   if isEndless(failure) or endless > 0 then
     attempt(plan) -- a hook would put the limit on a job out of action
@@ -94,7 +98,7 @@ local function explain(run, races, plan, failure, shrinks)
   else
     lines = {
       "The same schedule passed when it was run again, so the scenario depends on something else:",
-      "state that outlives a run, math.random, the order of pairs, or slow I/O.",
+      "state that outlives a run, the order of next, an address, or real I/O.",
     }
   end
   return plan, failure, lines, marks, version
@@ -144,6 +148,7 @@ function search.run(begin, options, wantsAll)
       scenario.raise(failure, { where, table.unpack(lines or {}) }, marks)
     end
     if not followed and not given then scenario.blame(keys.misfit(key)) end
+    if followed then note(("the run of { replay = %q } passes"):format(key)) end
     results = { finish and finish() }
     if finish then results[1].key = key end
     return results,
@@ -168,17 +173,18 @@ function search.run(begin, options, wantsAll)
   if failure then
     local found = explorer.planOf(explorer.readCourse(failed))
     local plan, simplest, lines, _, version = explain(run, races, found, failure, true)
+    lines[#lines + 1] = ("The search came to it in run %d."):format(coverage.runs)
     addKey(keys.make(setting, plan, version), lines)
     scenario.raise(simplest, lines)
   end
 
-  local note = not coverage.exhaustive and explorer.describe(coverage)
-  -- The clock alone is something to explore, but a check of one run has checked no race.
-  if not note and (#coverage.over == 0 or not wantsAll and coverage.runs == 1) then
-    local hasReplies = coverage.over[#coverage.over] == "replies"
-    note = hasReplies and "no reply here has anything to race with" or explorer.NO_CHOICE
+  if not coverage.exhaustive then
+    note(explorer.describe(coverage))
+  elseif #coverage.over == 0 or not wantsAll and coverage.runs == 1 then
+    -- The clock alone is something to explore, but a check of one run has checked no race.
+    local hasReplies = table.concat(coverage.over):find("replies")
+    note(hasReplies and "no reply here has anything to race with" or explorer.NO_CHOICE)
   end
-  if note then io.stderr:write(("loophost.spec: %s: %s\n"):format(internal.here() or "?", note)) end
   return results, coverage
 end
 

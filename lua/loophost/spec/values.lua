@@ -1,6 +1,21 @@
 -- Shows and compares the values that a scenario logs, with no help from a test runner.
 local values = {}
 
+--- Escapes the bytes that are no UTF-8, and those that no XML may hold, as Lua source would.
+---@param text string
+---@return string
+function values.printable(text)
+  local pieces, at = {}, 1
+  repeat
+    local _, broken = utf8.len(text, at)
+    pieces[#pieces + 1] = text:sub(at, broken and broken - 1)
+    pieces[#pieces + 1] = broken and "\\" .. text:byte(broken) or nil
+    at = (broken or 0) + 1
+  until not broken
+  local function escape(byte) return ("\\%03d"):format(byte:byte()) end
+  return (table.concat(pieces):gsub("[\0-\8\11\12\14-\26\28-\31]", escape))
+end
+
 ---@param value any
 ---@param open table<table, true> the tables that it lies in
 ---@return string
@@ -31,7 +46,7 @@ end
 --- On one line. Tables are shown by content.
 ---@param value any
 ---@return string
-function values.show(value) return show(value, {}) end
+function values.show(value) return values.printable(show(value, {})) end
 
 ---@param a any
 ---@param b any

@@ -1,9 +1,11 @@
 -- Seeded programs in which clients talk to a server of their own, with every way to read and to
--- end. The keys of version 2 in recorded.txt were made from them: a change here makes those false.
+-- end. The keys of version 2 in talks.txt were made from them: a change here makes those false.
+-- Commit 80e834f made them over real sockets, with spec.explore and `hasTimers`.
 local net, anytime = require("loophost.net"), require("loophost.spec").anytime
 
 ---@param hasTimers boolean? without which the order is the same on the real clock
-return function(seed, log, hasTimers)
+---@param most integer? clients
+return function(seed, log, hasTimers, most)
   local function draw(count)
     seed = (seed * 1103515245 + 12345) % (1 << 31)
     return (seed >> 8) % count
@@ -44,7 +46,7 @@ return function(seed, log, hasTimers)
   end
 
   -- Only one end of each connection may wait for ever for the other.
-  local count, serverReads, scripts, clients = 1 + draw(3), draw(2) == 0, {}, {}
+  local count, serverReads, scripts, clients = 1 + draw(most or 3), draw(2) == 0, {}, {}
   local accepted, served, finish = 0, Promise.withResolvers()
   local left = count
   for i = 1, count do
