@@ -14,6 +14,7 @@ local TOKEN, TEXT = "[a-zA-Z%-0-9!#$%%&'*+.^_`|~]+", "[ -~\t\128-\255]*"
 local FIELD = "^(" .. TOKEN .. "):[ \t]*(" .. TEXT .. ")" -- to add "\r$" would make it backtrack
 local HOST = "^[0-9a-z.:A-Z%-_~%[%]]*$"
 local FRAMING = { connection = true, ["content-length"] = true, ["transfer-encoding"] = true }
+FRAMING["proxy-connection"] = true -- some parsers take it for "connection"
 local NO_FIELDS, RESPONSE_KEYS = {}, { status = true, headers = true, body = true }
 local REASONS = [[200 OK 201 Created 202 Accepted 204 No Content 301 Moved Permanently 302 Found
   304 Not Modified 400 Bad Request 401 Unauthorized 403 Forbidden 404 Not Found 408 Request Timeout

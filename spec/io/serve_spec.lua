@@ -107,6 +107,7 @@ function TestServeRequests.testWhatIsRefused()
     request("POST /", TE .. "gzip, chunked") .. END,
     request("POST /", TE .. "chunked", TE .. "chunked") .. END, request("POST /", TE) .. END,
     "POST / HTTP/1.0\r\n" .. TE .. "chunked\r\n\r\n" .. END,
+    request("POST /", TE .. "chunked\t") .. END,
   }
   -- stylua: ignore
   for _, chunks in ipairs({

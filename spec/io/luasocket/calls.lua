@@ -253,8 +253,11 @@ end
 
 function TestNames.testEachAddressIsTried()
   local _ <close> = resolveAs("::1", support.host)
-  local server <close> =
-    await(net.listen(support.host, 0, function(peer) drip(peer, "hi\n", false) end))
+  local count = 0
+  local server <close> = await(net.listen(support.host, 0, function(peer)
+    count = count + 1
+    drip(peer, "hi\n", false)
+  end))
   local port = select(2, server:address())
   for _, sock in ipairs({ socket.tcp(), (socket.tcp4()) }) do
     sock:settimeout(20)
@@ -263,6 +266,7 @@ function TestNames.testEachAddressIsTried()
     lu.assertEquals({ sock:receive(), (sock:gettimeout()) }, { "hi", 20 })
   end
   lu.assertEquals(socket.connect("localhost", port, support.host):receive(), "hi")
+  lu.assertEquals(count, 3)
   lu.assertEquals(socket.udp4():setpeername("localhost", port), 1)
   local ip, more = socket.dns.toip("localhost")
   lu.assertEquals({ ip, more.ip }, { support.host, { support.host } })
