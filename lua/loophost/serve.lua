@@ -503,6 +503,7 @@ return function(...)
   end
   server.finished, server.finish = loophost.unscoped(Promise.withResolvers)
   arguments[at] = function(peer) return accept(server, peer) end
-  local listening = net.listen(table.unpack(arguments, 1, at))
+  local ok, listening = pcall(net.listen, table.unpack(arguments, 1, at))
+  if not ok then error(tostring(listening):gsub("to '.-'", "to 'serve'", 1), 3) end
   return listening:andThen(function(listener) return publish(server, listener) end)
 end

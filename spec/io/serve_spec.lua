@@ -552,7 +552,7 @@ function TestServeEndings.testPathAndWrongArguments()
   local function assertWrong(text, ...) lu.assertErrorMsgContains(text, http.serve, ...) end
   assertWrong("expected serve(host, port, handler", "127.0.0.1", 0)
   assertWrong("expected serve(host, port, handler", 8080, "handler")
-  assertWrong("expected a host", 8080, print)
+  assertWrong("to 'serve' (expected a host", 8080, print)
   assertWrong("unknown option 'timeout'", "127.0.0.1", 0, print, { timeout = 1 })
   assertWrong("idleTimeout must be", "127.0.0.1", 0, print, { idleTimeout = 0 / 0 })
   local taken <close> = rig.start(print)
