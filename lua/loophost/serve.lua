@@ -108,8 +108,8 @@ local function saysClose(field) return field and find(field:lower(), "close", 1,
 
 local function parseQuery(target)
   local query, text = {}, match(target, "%?(.*)") or ""
-  for name, value in text:gsub("%+", " "):gmatch("%f[^&\0]([^&=]*)=?([^&]*)") do
-    name = unescape(name)
+  for escaped, value in text:gsub("%+", " "):gmatch("%f[^&\0]([^&=]*)=?([^&]*)") do
+    local name = unescape(escaped)
     query[name] = query[name] or unescape(value)
   end
   return query
