@@ -42,6 +42,12 @@ missing() {
             has script || echo bsdutils
             has perl || echo perl-base
             has "${CXX:-c++}" || echo g++
+            # The specs of fetch take their servers and certificates from these two.
+            case $groups in *fetch*)
+                has node || echo nodejs
+                has openssl || echo openssl
+                ;;
+            esac
             ;;
         esac
     done

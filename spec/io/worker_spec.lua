@@ -166,7 +166,7 @@ function TestIoWorker.testEndsWithItsScope()
   await(receive(w))
   scope:cancel()
   lu.assertTrue(loophost.isCancelled(select(2, pcall(await, w:wait()))))
-  -- Under Wine, /proc/self is its server's.
+  -- Under Wine, the descriptors that are listed are its server's.
   if shell.system == "windows" then return end
   support.eventually(function() return #leaked() == 0 end)
 end

@@ -18,7 +18,7 @@ local ONLY_ON_LINUX = {
   { "sed %-i", "GNU's sed" },
   { "touch %-d", "GNU's touch" },
   { "truncate %-s", "GNU's truncate" },
-  { "[\"'] ?timeout %-", "GNU's timeout" },
+  { "[\"'(;&|] ?timeout [-%%]", "GNU's timeout" },
   { "[gs]etfacl", "Linux's access lists" },
   { "localedef", "glibc's localedef" },
   { "%f[%w]setsid ", "setsid(1)" },

@@ -97,9 +97,9 @@ function shell.write(path, text)
   return path
 end
 
--- The usual folder of macOS is behind a link, and too long for a socket's path.
+-- The usual folder of macOS is too long for a socket's path, and its /tmp is a link.
 local scratch =
-  first_line(shell.system == "macos" and "mktemp -d /private/tmp/XXXXXXXX" or "mktemp -d")
+  first_line(shell.system == "macos" and 'cd "$(mktemp -d /tmp/XXXXXXXX)" && pwd -P' or "mktemp -d")
 setmetatable(shell, { __gc = function() capture("rm -rf " .. shell.quote(scratch)) end })
 
 --- Makes an empty folder that lasts until the specs end.
