@@ -11,5 +11,5 @@ CLI_FILES = cli/*.c port/cli_*.c port/$(PORT)/cli_*.c port/$(PORT)/cli_*.rc
 PRIVATE_FILES = port/*.h core/*.h bind/*/*.h module/*.h kit/*.h state/*.h io/*.h io/*/*.h
 
 # From ../lua: the modules that the I/O holds, and those that the kit holds, which are all the rest.
-EMBEDDED_IO_FILES = loophost/serve.lua loophost/luasocket.lua
+EMBEDDED_IO_FILES = loophost/fetch.lua loophost/serve.lua loophost/luasocket.lua
 EMBEDDED_FILES = loophost/*.lua loophost/*/*.lua loophost/*/*/*.html loophost/*/*/*.css loophost/*/*/*.js
