@@ -31,8 +31,8 @@ local function run(program, ...)
     line = line .. " " .. shell.quote(word)
   end
   local out, status = folder .. "/out", shell.write(folder .. "/status", "")
-  local job = "(timeout %d %s >%s; echo $? >%s) >/dev/null 2>&1 &"
-  shell.exec(job:format(shell.time_limit, line, shell.quote(out), shell.quote(status)))
+  local job = "(%s %d %s >%s; echo $? >%s) >/dev/null 2>&1 &"
+  shell.exec(job:format(shell.limit, shell.time_limit, line, shell.quote(out), shell.quote(status)))
   support.eventually(function() return shell.read(status) ~= "" end)
   return shell.read(out), tonumber(shell.read(status))
 end
