@@ -12,14 +12,18 @@ static void push_module_chunk(lua_State *L, const char *module) {
     if (luaL_loadbuffer(L, (const char *)file->source, file->size, file->chunk_name)) lua_error(L);
 }
 
-static int open_serve(lua_State *L) {
-    push_module_chunk(L, "loophost.serve");
+static int open_module(lua_State *L) {
+    push_module_chunk(L, luaL_checkstring(L, 1));
     lua_call(L, 0, 1);
     return 1;
 }
 
+void scripts_require(lua_State *L, const char *module) {
+    luaL_requiref(L, module, open_module, false);
+}
+
 int scripts_serve(lua_State *L) {
-    luaL_requiref(L, "loophost.serve", open_serve, false);
+    scripts_require(L, "loophost.serve");
     lua_insert(L, 1);
     lua_call(L, lua_gettop(L) - 1, 1);
     return 1;

@@ -7,6 +7,9 @@
 
 extern const EmbeddedFile embedded_io_files[];
 
+// Pushes the value of one of these modules, which runs the first time.
+void scripts_require(lua_State *L, const char *module);
+
 // The function `serve` of loophost.http.
 int scripts_serve(lua_State *L);
 
