@@ -150,7 +150,7 @@ static bool are_timers_first(Schedule *schedule, Time time) {
 
 // The time of the first dated task, or NEVER.
 static Time next_date(const Schedule *schedule) {
-    TaskRef first = list_first(schedule->pool, schedule->dated);
+    TaskRef first = UNLIKELY(schedule->has_dated) ? list_first(schedule->pool, schedule->dated) : 0;
     return first ? task_at(schedule->pool, first)->deadline : NEVER;
 }
 
@@ -164,6 +164,7 @@ static void release_dated(Schedule *schedule) {
         task->source = 0;
         schedule_enqueue(schedule, ref, task, TASK_POLL, schedule->queues[TASK_POLL]);
     }
+    schedule->has_dated = next_date(schedule) != NEVER;
 }
 
 static bool begin_frame(Schedule *schedule) {
@@ -367,7 +368,7 @@ bool schedule_end_wait(Schedule *schedule, Time wait_time) {
         begin_turn(schedule, true);
         return true;
     }
-    if (schedule->gathers) release_dated(schedule);
+    if (UNLIKELY(schedule->has_dated)) release_dated(schedule);
     if (begin_batch(schedule, PHASE_POLL, TASK_POLL)) schedule_disturb(schedule, MOMENT_POLL);
     return true;
 }

@@ -135,6 +135,7 @@ void schedule_date(Schedule *schedule, TaskRef ref) {
     list_remove(schedule->pool, task);
     list_insert(schedule->pool, schedule->dated, ref, task);
     task->deadline = schedule->clock.ceiling;
+    schedule->has_dated = true;
 }
 
 void schedule_put_off(Schedule *schedule, TaskRef from) {

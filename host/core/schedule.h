@@ -83,7 +83,8 @@ typedef struct Schedule {
     Time cleared_at;     // the deadline of a cleared task with no delay that stands last, or -1
     unsigned level;      // the timer nesting of the task that is running
     Frames frames;
-    TaskRef dated; // tasks for poll that wait for a time of the host's clock, the earliest first
+    TaskRef dated;  // tasks for poll that wait for a time of the host's clock, the earliest first
+    bool has_dated; // else that list is empty
 
     size_t alive;   // tasks that keep the loop alive
     size_t awaited; // the refs among them
@@ -211,10 +212,6 @@ static inline void schedule_set_disturber(Schedule *schedule, Disturber *disturb
 // Keeps a task that has just been queued for poll back until the host's clock shows the time that
 // the host has reached, so that it has the same place among the timers at any frame rate.
 void schedule_date(Schedule *schedule, TaskRef ref);
-
-static inline bool schedule_has_dated(const Schedule *schedule) {
-    return list_first(schedule->pool, schedule->dated) != 0;
-}
 
 // Moves the tasks of the poll phase, from `from` on, to the front of the next turn's.
 void schedule_put_off(Schedule *schedule, TaskRef from);

@@ -27,8 +27,7 @@ bool wait_in_poll(Runtime *rt, lua_State *L, Loop *loop, const Limits *limits, l
     if (UNLIKELY(mailbox_has_mail(&rt->host.mailbox)) && loop == &rt->base)
         natives_collect_mail(rt, L);
     schedule_set_gathers(schedule, rt->host.hold_count || schedule->disturber ||
-                                       schedule_has_dated(schedule) ||
-                                       mailbox_has_mail(&rt->host.mailbox));
+                                       schedule->has_dated || mailbox_has_mail(&rt->host.mailbox));
     schedule_disturb(schedule, MOMENT_GATHER);
     Time wait = schedule_wait_time(schedule);
     if (LIKELY(!wait && !rt->host.hold_count)) return schedule_end_wait(schedule, 0);
