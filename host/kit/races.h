@@ -32,7 +32,8 @@ typedef struct Replies {
     TaskRef late; // the list of those that are held back; 0 while no loop has these races
     int count, rivals;
     int overtaken;  // the tasks that have run while one was late
-    Time patience;  // the last deadline that was pending as too many had
+    Time patience;  // the last deadline that was pending once too many had
+    int renewals;   // of that
     int rival_rank; // as a reply's
     int last_rank;  // that a chain has dropped to
     int running;    // the number of the reply that is, or -1

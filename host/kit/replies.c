@@ -9,6 +9,7 @@
 // So that an interval, or a chain of replies, that ends with a late reply does end.
 #define MOST_OVERTAKING 1000
 #define MOST_PATIENT 100000 // the same, while a timer is pending that it should be able to outlast
+#define MOST_RENEWALS 8
 #define OFFERS_PER_EFFORT 64
 #define RANDOM_RANKS (1 << 30)
 #define UNCOUNTED (-1 - (int64_t)MOST_REPLIES) // the source of a reply that takes no part
@@ -261,14 +262,17 @@ static Time last_deadline(const Schedule *schedule) {
     return last;
 }
 
-// However fast a heartbeat is, a late reply gets to outlast the time-outs that were set for it.
+// However fast a heartbeat is, a late reply gets to outlast the time-outs that are pending, and
+// those of a few more tries.
 static bool is_patient(Schedule *schedule) {
     Races *races = races_of(schedule);
     Replies *replies = &races->replies;
-    if (replies->overtaken == MOST_OVERTAKING && !replies->patience)
+    if (replies->overtaken >= MOST_PATIENT || !list_first(schedule->pool, replies->late))
+        return false;
+    Time next = replies_next_deadline(schedule);
+    if (next > replies->patience && replies->renewals++ < MOST_RENEWALS)
         replies->patience = last_deadline(schedule);
-    return replies->overtaken < MOST_PATIENT && list_first(schedule->pool, replies->late) &&
-           replies_next_deadline(schedule) <= replies->patience && races_use_version(races, 3);
+    return next <= replies->patience && races_use_version(races, 3);
 }
 
 bool replies_take(Schedule *schedule) {

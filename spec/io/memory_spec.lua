@@ -256,3 +256,43 @@ function TestIoSearch:testTheCommandExploresAScriptsOwnConnections()
   lu.assertStrContains(out, "2 outputs .*exhaustive over replies and the network", true)
   lu.assertEquals(shell.run({ source = source, options = { out:match("(%S+)\n  a\n") } }), "a\n")
 end
+
+-- Random runs in which ends are closed, cancelled and paused at any time.
+function TestIoSearch:testWhatArrivesIsAlwaysAStartOfWhatWasSent()
+  local LARGE = ("0123456789"):rep(300000)
+  local function scenario(seed, log)
+    math.randomseed(seed)
+    local text = seed % 10 == 0 and LARGE or LARGE:sub(1, 12)
+    local scopes = { loophost.scope(), loophost.scope() }
+    local function talk(link)
+      link:write(text):catch(type)
+      local ending = ({ "shutdown", "close", "abort", "remoteAddress" })[math.random(4)]
+      setTimeout(function() Promise.resolve(link[ending](link)):catch(type) end, math.random(30))
+      for at = 1, #text, #text // 3 do
+        local ok, got = pcall(await, link:read(#text // 3):timeout(20))
+        log(ok and #(got or "") or got.code)
+        if not ok or not got or #got < #text // 3 then return end
+        lu.assertTrue(got == text:sub(at, at + #got - 1))
+      end
+    end
+    local server = await(scopes[1]:run(net.listen, host, 0, talk))
+    for _ = 1, 3 do
+      scopes[2]:run(
+        function() net.connect(server:address()):timeout(10):andThen(async(talk), type) end
+      )
+    end
+    for _, scope in ipairs(scopes) do
+      local ms = math.random(40)
+      setTimeout(scope[({ "pause", "cancel", "resume" })[math.random(3)]], ms, scope)
+      setTimeout(scope.resume, ms + 10, scope)
+      setTimeout(scope.cancel, 100, scope)
+    end
+  end
+  for seed = 1, tonumber(os.getenv("SEEDS")) or 10 do
+    local function seeded(log) scenario(seed, log) end
+    local results = spec.explore(seeded, { runs = 40, resets = 2, seed = seed })
+    for i = 1, #results, 5 do
+      spec.assertOrder(results[i].order, seeded, { replay = results[i].key })
+    end
+  end
+end

@@ -128,7 +128,8 @@ end
 function TestArrivals:testAReplyOutlastsAHeartbeatAndTheStoryLeavesThatOut()
   local story = failure(function()
     local beat = setInterval(type, 20, "beat")
-    await(spec.anytime():timeout(120000))
+    local reply = spec.anytime()
+    if not pcall(await, reply:timeout(60000)) then await(reply:timeout(60000)) end
     clearInterval(beat)
   end)
   lu.assertStrContains(story, "to come after the timeout set at [^\n]*, at 120000 ms\n", true)
