@@ -70,6 +70,7 @@ typedef struct Socket {
     uv_poll_t poll; // first, for handle_close
     curl_socket_t number;
     int events;     // that libcurl waits for
+    bool is_muted;  // its poll leaves out the input that libcurl waits for
     Exchange *user; // whose `socket` this is, or NULL
 } Socket;
 
@@ -82,6 +83,7 @@ static int wanted_events(const Socket *socket) {
 }
 
 static int poll_socket(Socket *socket) {
+    socket->is_muted = wanted_events(socket) != socket->events;
     return uv_poll_start(&socket->poll, wanted_events(socket), on_ready);
 }
 
@@ -312,7 +314,7 @@ void client_resume(Exchange *exchange) {
     enter(client);
     client->curl.easy_pause(exchange->easy, exchange->is_paused ? CURLPAUSE_RECV : CURLPAUSE_CONT);
     leave(client);
-    if (exchange->socket) poll_socket(exchange->socket);
+    if (exchange->socket && exchange->socket->is_muted) poll_socket(exchange->socket);
 }
 
 // ---- The client ----

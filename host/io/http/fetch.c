@@ -91,16 +91,6 @@ static bool is_redirect(long status) {
     return (status >= 301 && status <= 303) || status == 307 || status == 308;
 }
 
-// Only what fetch asks for is unpacked. Any other encoding, or a stack of them, stays as it is.
-static Packing packing_of(const Transfer *transfer) {
-    const Curl *curl = curl_of(transfer);
-    const char *name = head_find(&transfer->head, "content-encoding", NULL);
-    if (!name || !curl->zlib.inflate || head_find(&transfer->head, "content-encoding", name))
-        return NOT_PACKED;
-    if (curl->strequal(name, "gzip") || curl->strequal(name, "x-gzip")) return PACKED_GZIP;
-    return curl->strequal(name, "deflate") ? PACKED_DEFLATE : NOT_PACKED;
-}
-
 // Whether the head says in a sound way where the body ends. No encoding of the transfer but chunks
 // was asked for.
 static bool is_well_framed(const Transfer *transfer) {
@@ -134,7 +124,6 @@ static size_t on_header(char *line, size_t one, size_t size, void *data) {
         } else if (transfer->request.is.follows && is_redirect(transfer->status)) {
             transfer->location = head_find(&transfer->head, "location", NULL);
         }
-        transfer->unpacker.packing = packing_of(transfer);
         client_remind(&transfer->exchange);
     }
     return size;
@@ -391,7 +380,9 @@ static void respond(lua_State *L, Transfer *transfer) {
     static const StreamDriver driver = {.read = body_read, .release = body_release};
     if (!request_show_url(&transfer->request, curl_of(transfer), &transfer->url))
         luaL_error(L, "not enough memory");
-    response_push(L, transfer->status, transfer->url.memory, &transfer->head);
+    bool can_unpack = curl_of(transfer)->zlib.inflate;
+    lua_Integer packing = response_push(L, transfer->status, transfer->url.memory, &transfer->head);
+    if (can_unpack) transfer->unpacker.packing = (Packing)packing;
     bytes_free(&transfer->head);
     transfer->exchange.body = stream_push_new(L, job_of(transfer)->io, STREAM_READS);
     stream_drive(transfer->exchange.body, &driver, job_ref(job_of(transfer)));
@@ -504,7 +495,7 @@ int http_fetch(lua_State *L) {
                                    .stop = transfer_stop,
                                    .destroy = transfer_destroy};
     Client *client = client_get(L, backend_get(L));
-    Arguments arguments = request_check(L, &client->curl);
+    Arguments arguments = request_check(L);
     Stream *upload = stream_test(L, -1);
     Transfer *transfer = opening_new(L, backend_get(L), &type);
     if (!transfer) return 1;

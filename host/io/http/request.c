@@ -2,120 +2,53 @@
 
 #ifdef HAS_CURL
 
+#include "io/scripts.h"
 #include "io/stream.h"
 #include "io/values.h"
 
 #include <string.h>
 
-enum { URL = 1, OPTIONS, MOST_REDIRECTS = 20 };
+enum { URL = 1, OPTIONS, BODY, MOST_REDIRECTS = 20 };
 
 // ---- Arguments ----
 
-static bool is_token(const char *text, size_t size) {
-    static const char allowed[] = "abcdefghijklmnopqrstuvwxyz-ABCDEFGHIJKLMNOPQRSTUVWXYZ"
-                                  "0123456789!#$%&'*+.^_`|~";
-    return size > 0 && strspn(text, allowed) == size;
-}
-
-static bool is_one_line(const char *text, size_t size) { return strcspn(text, "\r\n") == size; }
-
-static _Noreturn void refuse(lua_State *L, const char *format, const char *subject) {
-    luaL_argerror(L, OPTIONS, lua_pushfstring(L, format, subject));
-    abort();
-}
-
-// Leaves it on the stack.
-static const char *text_option(lua_State *L, const char *name) {
-    if (!get_option(L, OPTIONS, name, LUA_TSTRING)) return NULL;
-    size_t size;
-    const char *text = lua_tolstring(L, -1, &size);
-    if (strlen(text) != size) refuse(L, "option '%s' contains a zero byte", name);
-    return text;
-}
-
-// Replaces the value on top of the stack, whose name is below it, with its line; or with nil.
-static void check_header(lua_State *L, const Curl *curl, Arguments *arguments) {
-    size_t name_size, size;
-    if (lua_type(L, -2) != LUA_TSTRING) refuse(L, "headers are given as %s", "{ name = value }");
-    const char *name = lua_tolstring(L, -2, &name_size), *value = lua_tolstring(L, -1, &size);
-    if (!is_token(name, name_size)) refuse(L, "'%s' is not the name of a header", name);
-    if (!value) refuse(L, "header '%s' must be a string or a number", name);
-    if (!is_one_line(value, size)) refuse(L, "header '%s' has a line break or a zero byte", name);
-    if (curl->strequal(name, "transfer-encoding")) refuse(L, "fetch sets '%s' itself", name);
-    if (curl->strequal(name, "content-length")) {
-        lua_Integer length = lua_tointeger(L, -1);
-        if (value[strspn(value, "0123456789")] || length < 0 ||
-            (arguments->length >= 0 && length != arguments->length))
-            refuse(L, "header '%s' is not the length of the body", name);
-        arguments->length = length;
-        lua_pushnil(L);
-    } else {
-        // To libcurl, a colon with nothing after it means "do not send this".
-        lua_pushfstring(L, value[strspn(value, " \t")] ? "%s: %s" : "%s;", name, value);
-    }
-    lua_replace(L, -2);
-}
-
-static void check_headers(lua_State *L, const Curl *curl, Arguments *arguments) {
-    if (!get_option(L, OPTIONS, "headers", LUA_TTABLE)) return;
-    int headers = lua_gettop(L), count = 0;
-    for (lua_pushnil(L); lua_next(L, headers);) {
-        luaL_checkstack(L, 4, "too many headers");
-        check_header(L, curl, arguments);
-        if (lua_isnil(L, -1)) {
-            lua_pop(L, 1);
-            continue;
-        }
-        lua_pushlstring(L, "", 1);
-        lua_rotate(L, -3, 2);
-        count += 2;
-    }
-    lua_concat(L, count);
-    arguments->headers = lua_tolstring(L, -1, &arguments->headers_size);
-}
-
-Arguments request_check(lua_State *L, const Curl *curl) {
+Arguments request_check(lua_State *L) {
     Arguments arguments = {.url = check_text(L, URL)};
-    luaL_argcheck(L, is_one_line(arguments.url, strlen(arguments.url)), URL, "has a line break");
+    luaL_argcheck(L, !strpbrk(arguments.url, "\r\n"), URL, "has a line break");
     if (!lua_istable(L, OPTIONS)) check_no_more(L, URL);
     if (lua_isinteger(L, OPTIONS)) lua_settop(L, URL); // the index that Promise.map adds
     check_no_more(L, OPTIONS);
     lua_settop(L, OPTIONS);
     check_options(L, OPTIONS,
                   (const char *const[]){"method", "headers", "body", "redirect", "ca", NULL});
-    arguments.ca = text_option(L, "ca");
-    const char *redirect = text_option(L, "redirect");
-    arguments.follows = !redirect || strcmp(redirect, "follow") == 0;
-    if (!arguments.follows && strcmp(redirect, "manual") != 0)
-        refuse(L, "option 'redirect' is \"follow\" or \"manual\", not \"%s\"", redirect);
-
-    if (lua_isnil(L, OPTIONS))
-        lua_pushnil(L);
-    else
-        lua_getfield(L, OPTIONS, "body");
-    int body = lua_gettop(L);
-    size_t size = 0;
-    arguments.has_body = !lua_isnil(L, body);
-    arguments.text = lua_type(L, body) == LUA_TSTRING ? lua_tolstring(L, body, &size) : NULL;
-    bool streams = stream_test(L, body);
-    arguments.length = streams ? -1 : (int64_t)size;
-    if (arguments.has_body && !arguments.text && !streams)
-        refuse(L, "option 'body' must be a string or a stream, not a %s", luaL_typename(L, body));
-
-    const char *method = text_option(L, "method");
-    if (!method) method = arguments.has_body ? "POST" : "GET";
-    if (!is_token(method, strlen(method))) refuse(L, "'%s' is not a method", method);
-    static const char usual[][8] = {"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"};
-    for (size_t i = 0; i < sizeof usual / sizeof *usual; i++) {
-        if (!curl->strequal(method, usual[i])) continue;
-        method = usual[i];
-        if (i < 2 && arguments.has_body) refuse(L, "a %s request cannot have a body", method);
+    if (lua_isnil(L, OPTIONS)) {
+        lua_newtable(L);
+        lua_replace(L, OPTIONS);
     }
-    arguments.method = method;
+    int type = lua_getfield(L, OPTIONS, "body");
+    size_t size = 0;
+    arguments.has_body = type != LUA_TNIL;
+    arguments.text = type == LUA_TSTRING ? lua_tolstring(L, BODY, &size) : NULL;
+    bool streams = stream_test(L, BODY);
+    if (arguments.has_body && !arguments.text && !streams) {
+        const char *format = "option 'body' must be a string or a stream, not a %s";
+        luaL_argerror(L, OPTIONS, lua_pushfstring(L, format, lua_typename(L, type)));
+    }
 
-    check_headers(L, curl, &arguments);
+    scripts_require(L, "loophost.fetch");
+    lua_getfield(L, -1, "check");
+    lua_pushvalue(L, OPTIONS);
+    lua_pushboolean(L, arguments.has_body);
+    lua_pushinteger(L, streams ? -1 : (lua_Integer)size);
+    lua_call(L, 3, 6);
+    if (!lua_isnil(L, -6)) luaL_argerror(L, OPTIONS, luaL_checkstring(L, -6));
+    arguments.method = luaL_checkstring(L, -5);
+    arguments.ca = lua_tostring(L, -4);
+    arguments.follows = lua_toboolean(L, -3);
+    arguments.headers = luaL_checklstring(L, -2, &arguments.headers_size);
+    arguments.length = streams ? lua_tointeger(L, -1) : (int64_t)size;
     if (streams)
-        lua_pushvalue(L, body);
+        lua_pushvalue(L, BODY);
     else
         lua_pushnil(L);
     return arguments;
@@ -197,14 +130,14 @@ Refusal request_init(HttpRequest *request, const Curl *curl, const Arguments *ar
     size_t url = strlen(arguments->url) + 1, method = strlen(arguments->method) + 1;
     size_t ca = arguments->ca ? strlen(arguments->ca) + 1 : 0;
     size_t text = arguments->text ? (size_t)arguments->length : 0;
-    if (!bytes_reserve(&request->memory, url + method + ca + text + arguments->headers_size))
-        return OUT_OF_MEMORY;
+    size_t headers = arguments->headers_size + 1;
+    if (!bytes_reserve(&request->memory, url + method + ca + text + headers)) return OUT_OF_MEMORY;
     request->is = *arguments;
     keep(request, &request->is.url, url);
     keep(request, &request->is.method, method);
     keep(request, &request->is.ca, ca);
     keep(request, &request->is.text, text);
-    keep(request, &request->is.headers, arguments->headers_size);
+    keep(request, &request->is.headers, headers);
     return go_to(request, curl, arguments->url);
 }
 

@@ -34,7 +34,7 @@ typedef struct HttpRequest {
 } HttpRequest;
 
 // Raises for a wrong argument. Leaves the body on top of the stack if it is a stream, or else nil.
-Arguments request_check(lua_State *L, const Curl *curl);
+Arguments request_check(lua_State *L);
 
 // Each of these may be followed only by request_free if it refuses.
 Refusal request_init(HttpRequest *zeroed, const Curl *curl, const Arguments *arguments);

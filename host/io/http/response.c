@@ -1,5 +1,6 @@
 #include "io/http/response.h"
 
+#include "io/scripts.h"
 #include "io/stream.h"
 #include "io/values.h"
 
@@ -13,9 +14,6 @@ enum { TEXT_LIMIT_MIB = 256, TEXT_LIMIT = TEXT_LIMIT_MIB << 20 };
 static bool is_blank(char byte) {
     return byte == ' ' || byte == '\t' || byte == '\r' || byte == '\n';
 }
-
-// Unlike tolower, the same in every locale.
-static char to_lower(char byte) { return byte >= 'A' && byte <= 'Z' ? byte + 'a' - 'A' : byte; }
 
 static bool add_value(Bytes *head, const char *value, const char *end) {
     while (value < end && is_blank(*value)) value++;
@@ -33,7 +31,9 @@ bool head_add(Bytes *head, const char *line, size_t size) {
     if (!colon) return true;
     size_t start = head->size;
     if (!add_value(head, line, colon)) return false;
-    for (char *letter = head->memory + start; *letter; letter++) *letter = to_lower(*letter);
+    for (char *letter = head->memory + start; *letter; letter++) {
+        if (*letter >= 'A' && *letter <= 'Z') *letter += 'a' - 'A';
+    }
     return add_value(head, colon + 1, end);
 }
 
@@ -60,66 +60,6 @@ bool head_has_one_length(const Bytes *head) {
         }
     }
     return true;
-}
-
-// Replaces the list of values on top of the stack with their text.
-static void join_values(lua_State *L, const char *name) {
-    int list = lua_gettop(L);
-    luaL_Buffer text;
-    luaL_buffinit(L, &text);
-    for (lua_Integer i = 1; i <= (lua_Integer)lua_rawlen(L, list); i++) {
-        // A cookie has commas of its own.
-        if (i > 1) luaL_addstring(&text, strcmp(name, "set-cookie") == 0 ? "\n" : ", ");
-        lua_rawgeti(L, list, i);
-        luaL_addvalue(&text);
-    }
-    luaL_pushresult(&text);
-    lua_remove(L, list);
-}
-
-static int hint_at_get(lua_State *L) {
-    return luaL_error(L, "headers is a plain table: write headers[\"content-type\"]");
-}
-
-// Finds a header whose name was not given in lower case.
-static int headers_index(lua_State *L) {
-    size_t size;
-    const char *name = lua_tolstring(L, 2, &size);
-    if (!name || !lua_istable(L, 1)) return 0;
-    luaL_Buffer lower;
-    luaL_buffinit(L, &lower);
-    for (size_t i = 0; i < size; i++) luaL_addchar(&lower, to_lower(name[i]));
-    luaL_pushresult(&lower);
-    if (lua_rawget(L, 1) == LUA_TNIL && strcmp(name, "get") == 0) lua_pushcfunction(L, hint_at_get);
-    return 1;
-}
-
-// The values of a repeated name are gathered first, as joining one by one takes quadratic time.
-static void push_headers(lua_State *L, const Bytes *head) {
-    lua_createtable(L, 0, 8);
-    int headers = lua_gettop(L);
-    bool has_lists = false;
-    for (const char *at = head->memory; at && at < head->memory + head->size;
-         at = after(after(at))) {
-        int type = lua_getfield(L, headers, at);
-        if (type == LUA_TSTRING) {
-            has_lists = true;
-            lua_createtable(L, 2, 0);
-            lua_insert(L, -2);
-            lua_rawseti(L, -2, 1);
-        }
-        lua_pushstring(L, after(at));
-        if (type != LUA_TNIL) lua_rawseti(L, -2, (lua_Integer)lua_rawlen(L, -2) + 1);
-        lua_setfield(L, headers, at);
-        lua_settop(L, headers);
-    }
-    for (lua_pushnil(L); has_lists && lua_next(L, headers); lua_settop(L, headers + 1)) {
-        if (!lua_istable(L, -1)) continue;
-        const char *name = lua_tostring(L, -2);
-        join_values(L, name);
-        lua_setfield(L, headers, name);
-    }
-    lua_settop(L, headers);
 }
 
 // ---- text() ----
@@ -180,43 +120,15 @@ static int method_text(lua_State *L) {
     return 1;
 }
 
-// ---- The response ----
-
-static int hint_at_json(lua_State *L) {
-    return luaL_error(L, "a response has no json(): with lua-cjson, write "
-                         "require(\"cjson\").decode(await(response:text()))");
-}
-
-// Gives the table on top of the stack those methods, or with NULL the look-up of headers. The
-// metatable is stored only once it is whole, as making it can raise.
-static void set_metatable(lua_State *L, const char *name, const luaL_Reg *methods) {
-    if (luaL_getmetatable(L, name) == LUA_TNIL) {
-        lua_pop(L, 1);
-        lua_createtable(L, 0, 1);
-        if (methods) {
-            lua_newtable(L);
-            luaL_setfuncs(L, methods, 0);
-        } else {
-            lua_pushcfunction(L, headers_index);
-        }
-        lua_setfield(L, -2, "__index");
-        lua_pushvalue(L, -1);
-        lua_setfield(L, LUA_REGISTRYINDEX, name);
-    }
-    lua_setmetatable(L, -2);
-}
-
-void response_push(lua_State *L, long status, const char *url, const Bytes *head) {
-    lua_createtable(L, 0, 5);
+lua_Integer response_push(lua_State *L, long status, const char *url, const Bytes *head) {
+    scripts_require(L, "loophost.fetch");
+    lua_getfield(L, -1, "respond");
     lua_pushinteger(L, status);
-    lua_setfield(L, -2, "status");
-    lua_pushboolean(L, status >= 200 && status < 300);
-    lua_setfield(L, -2, "ok");
     lua_pushstring(L, url);
-    lua_setfield(L, -2, "url");
-    push_headers(L, head);
-    set_metatable(L, "loophost.headers", NULL);
-    lua_setfield(L, -2, "headers");
-    set_metatable(L, "loophost.response",
-                  (const luaL_Reg[]){{"text", method_text}, {"json", hint_at_json}, {NULL, NULL}});
+    lua_pushlstring(L, head->size ? head->memory : "", head->size);
+    lua_pushcfunction(L, method_text);
+    lua_call(L, 4, 2);
+    lua_Integer packing = lua_tointeger(L, -1);
+    lua_pop(L, 1);
+    return packing;
 }

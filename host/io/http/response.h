@@ -14,7 +14,7 @@ const char *head_find(const Bytes *head, const char *name, const char *previous)
 // Whether all the lengths that the head states are one and the same number.
 bool head_has_one_length(const Bytes *head);
 
-// Pushes a response that has no body yet.
-void response_push(lua_State *L, long status, const char *url, const Bytes *head);
+// Pushes a response that has no body yet, and returns the Packing of that body.
+lua_Integer response_push(lua_State *L, long status, const char *url, const Bytes *head);
 
 #endif

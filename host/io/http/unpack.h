@@ -7,6 +7,7 @@
 
 #ifdef HAS_CURL
 
+// lua/loophost/fetch.lua knows these numbers.
 typedef enum Packing { NOT_PACKED, PACKED_GZIP, PACKED_DEFLATE } Packing;
 
 typedef struct Unpacker {

@@ -27,6 +27,8 @@ local certificates
 function servers.certificates()
   if certificates then return certificates end
   local new = need("openssl") .. " req -x509 -days 2 -nodes -newkey ec -pkeyopt group:P-256 "
+  local version = shell.exec(need("openssl") .. " version")
+  lu.skipIf(not version:find("^OpenSSL [3-9]"), "it needs OpenSSL 3, where macOS has LibreSSL")
   local folder = shell.tempdir()
   -- An older libcurl on Windows looks for an address only among the names.
   local _, err, status = shell.exec(table.concat({
