@@ -1,6 +1,5 @@
 #include "cli/options.h"
 
-#include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -28,21 +27,23 @@ static const char HELP[] =
     "Exit status: 0 or loophost.exitCode; 1 after an uncaught error or an unhandled\n"
     "rejection; 2 for a wrong call.\n";
 
-// Starts in the order of OptionName.
-static const struct option LONG_OPTIONS[] = {
-    {"profile", required_argument, NULL, OPTION_PROFILE},
-    {"clock", required_argument, NULL, OPTION_CLOCK},
-    {"trace", optional_argument, NULL, OPTION_TRACE},
-    {"compare", no_argument, NULL, OPTION_COMPARE},
-    {"explore", no_argument, NULL, OPTION_EXPLORE},
-    {"replay", required_argument, NULL, OPTION_REPLAY},
-    {"slack", required_argument, NULL, OPTION_SLACK},
-    {"runs", required_argument, NULL, OPTION_RUNS},
-    {"seed", required_argument, NULL, OPTION_SEED},
-    {"timeout", required_argument, NULL, OPTION_TIMEOUT},
-    {"help", no_argument, NULL, 'h'},
-    {"version", no_argument, NULL, 'v'},
-    {0},
+typedef enum Value { NO_VALUE, MAY_HAVE_VALUE, NEEDS_VALUE } Value;
+
+enum { OPTION_HELP = OPTION_COUNT, OPTION_VERSION, OPTION_CODE, KNOWN_COUNT };
+
+// They are read here, since MSVC has no getopt_long.
+static const struct {
+    const char *name;
+    Value value;
+    char letter;
+} KNOWN[KNOWN_COUNT] = {
+    [OPTION_PROFILE] = {"profile", NEEDS_VALUE, 0}, [OPTION_CLOCK] = {"clock", NEEDS_VALUE, 0},
+    [OPTION_TRACE] = {"trace", MAY_HAVE_VALUE, 0},  [OPTION_COMPARE] = {"compare", NO_VALUE, 0},
+    [OPTION_EXPLORE] = {"explore", NO_VALUE, 0},    [OPTION_REPLAY] = {"replay", NEEDS_VALUE, 0},
+    [OPTION_SLACK] = {"slack", NEEDS_VALUE, 0},     [OPTION_RUNS] = {"runs", NEEDS_VALUE, 0},
+    [OPTION_SEED] = {"seed", NEEDS_VALUE, 0},       [OPTION_TIMEOUT] = {"timeout", NEEDS_VALUE, 0},
+    [OPTION_HELP] = {"help", NO_VALUE, 'h'},        [OPTION_VERSION] = {"version", NO_VALUE, 'v'},
+    [OPTION_CODE] = {NULL, NEEDS_VALUE, 'e'},
 };
 
 // In the order of lh_profile and lh_clock.
@@ -60,13 +61,24 @@ static _Noreturn void wrong_call(void) {
     exit(EXIT_USAGE);
 }
 
-// Ends the process for the option that getopt_long has just met.
 static _Noreturn void refuse(const char *problem, const char *word) {
-    if (optopt > ' ' && strncmp(word, "--", 2) != 0)
-        fprintf(stderr, "loophost: %s '-%c'\n", problem, optopt);
-    else
-        fprintf(stderr, "loophost: %s '%s'\n", problem, word);
+    fprintf(stderr, "loophost: %s '%s'\n", problem, word);
     wrong_call();
+}
+
+// The option that "-eCODE" or "--name=value" gives. `value` is NULL if the word has none.
+static int recognize(char *word, char **value) {
+    bool is_long = word[1] == '-';
+    size_t length = is_long ? strcspn(word, "=") : 2;
+    *value = word[length] ? word + length + is_long : NULL;
+    for (int key = 0; key < KNOWN_COUNT; key++) {
+        const char *name = KNOWN[key].name;
+        bool matches =
+            is_long ? name && strlen(name) == length - 2 && !strncmp(name, word + 2, length - 2)
+                    : word[1] == KNOWN[key].letter;
+        if (matches && !(*value && KNOWN[key].value == NO_VALUE)) return key;
+    }
+    refuse("unknown option", is_long ? word : (char[]){'-', word[1], '\0'});
 }
 
 // The position of an option's value among `names`.
@@ -85,26 +97,28 @@ Options options_parse(int argc, char **argv) {
         perror("loophost");
         exit(EXIT_FAILURE);
     }
-    // The "+" stops at the script, whose own options are not ours. The ":" leaves the complaints
-    // to us, since each libc has its own words.
-    for (int chunks = 0, key;
-         (key = getopt_long(argc, argv, "+:e:hv", LONG_OPTIONS, NULL)) != -1;) {
-        const char *value = optarg ? optarg : "";
+    // The options end at the script, whose own are not ours.
+    int next = 1;
+    for (int chunks = 0; next < argc && argv[next][0] == '-' && argv[next][1];) {
+        char *word = argv[next++], *value;
+        if (strcmp(word, "--") == 0) break;
+        int key = recognize(word, &value);
+        if (!value && KNOWN[key].value == NEEDS_VALUE && next == argc)
+            refuse("no value after", word);
+        if (!value) value = KNOWN[key].value == NEEDS_VALUE ? argv[next++] : "";
         if (key < OPTION_COUNT) options.given[key] = value;
         switch (key) {
-        case 'e': options.code[chunks++] = optarg; break;
+        case OPTION_CODE: options.code[chunks++] = value; break;
         case OPTION_PROFILE:
             options.profile = (lh_profile)choose("profile", value, PROFILES);
             break;
         case OPTION_CLOCK: options.clock = (lh_clock)choose("clock", value, CLOCKS); break;
-        case 'h': show(HELP);
-        case 'v': show("loophost " LH_VERSION " (" LUA_RELEASE ")\n");
-        case '?': refuse("unknown option", argv[optind - 1]);
-        case ':': refuse("no value after", argv[argc - 1]);
+        case OPTION_HELP: show(HELP);
+        case OPTION_VERSION: show("loophost " LH_VERSION " (" LUA_RELEASE ")\n");
         default: options.has_view = true;
         }
     }
-    options.script = optind;
+    options.script = next;
     options.reruns = options.given[OPTION_COMPARE] || options.given[OPTION_EXPLORE] ||
                      options.given[OPTION_REPLAY];
     if (options.reruns && !options.given[OPTION_CLOCK]) options.clock = LH_CLOCK_VIRTUAL;
@@ -113,4 +127,4 @@ Options options_parse(int argc, char **argv) {
 
 void options_free(Options *options) { free(options->code); }
 
-const char *options_spelling(OptionName name) { return LONG_OPTIONS[name].name; }
+const char *options_spelling(OptionName name) { return KNOWN[name].name; }

@@ -134,7 +134,7 @@ static int by_size(const void *a, const void *b) {
 
 static long preemptions(void) {
     struct rusage usage;
-    getrusage(RUSAGE_THREAD, &usage);
+    getrusage(RUSAGE_SELF, &usage);
     return usage.ru_nivcsw;
 }
 

@@ -18,7 +18,7 @@ static bool has_children(void) { return false; }
 
 static int count_descriptors(void) {
     int count = 0;
-    DIR *folder = opendir("/proc/self/fd");
+    DIR *folder = opendir("/dev/fd");
     while (readdir(folder)) count++;
     closedir(folder);
     return count;

@@ -76,7 +76,7 @@ local rare = {
   end,
 }
 
-local function descriptors() return isWindows and 0 or #await(fs.readdir("/proc/self/fd")) end
+local function descriptors() return isWindows and 0 or #await(fs.readdir("/dev/fd")) end
 await(process.run(cat))
 local before = descriptors()
 local all = loophost.scope()
