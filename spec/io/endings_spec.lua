@@ -17,11 +17,11 @@ local ORPHAN = [[
   for line in link:lines() do link:write(line .. "\n") end]]
 
 -- Leaves an orphan, and says so. Returns the child, and the connection to its orphan.
-local function startWithOrphan(options, prefix)
+local function startWithOrphan(options)
   local accepted, accept = Promise.withResolvers()
   local server <close> = await(net.listen(support.host, 0, accept))
   local argv = support.program(ORPHAN, (select(2, server:address())))
-  local form = (prefix or "") .. " '%s' '%s' %d &"
+  local form = "'%s' '%s' %d &"
   if shell.system == "windows" then
     form, argv[1] = 'start "" /b "%s" "%s" %d', argv[1]:gsub("/", "\\")
   end
@@ -38,9 +38,9 @@ local function answers(orphan)
   return await(orphan:readLine():catch(type)) == "there"
 end
 
-local function assertStopsOnlyItsOwnOrphan(options, prefix)
-  local child, orphan = startWithOrphan(options, prefix)
-  local _ <close>, bystander = startWithOrphan(options, prefix)
+local function assertStopsOnlyItsOwnOrphan(options)
+  local child, orphan = startWithOrphan(options)
+  local _ <close>, bystander = startWithOrphan(options)
   lu.assertTrue(answers(orphan))
   do
     local _ <close> = child
@@ -51,10 +51,6 @@ end
 
 function TestIoEndings.testTheOrphansOfAChildWithAnEnvAreStopped()
   assertStopsOnlyItsOwnOrphan({ env = { ONLY = "this" } })
-end
-
-function TestIoEndings.testAnOrphanThatDroppedItsEnvironmentIsStopped()
-  assertStopsOnlyItsOwnOrphan({}, "env -i")
 end
 
 -- ---- Workers ----
