@@ -61,7 +61,8 @@ void report_directly(Runtime *rt, lua_State *L, int kind) {
     if (rt->host.config.on_error && (!loop->raises || kind == LH_CONTAINED_ERROR)) {
         lh_error error = describe(rt, L, &loop->schedule.profile, kind);
         error.scope = rt->scope->shown_as;
-        if (!rt->closed) rt->host.config.on_error(rt->host.config.user, &error);
+        bool is_taken = !rt->closed && loop->takes_error && loop->takes_error(loop, &error);
+        if (!rt->closed && !is_taken) rt->host.config.on_error(rt->host.config.user, &error);
         lua_pop(L, 2);
         return;
     }

@@ -99,6 +99,8 @@ struct Loop {
     bool is_frame_late;  // the running job waited for a frame that passed while it was paused
     Scope *reviews;      // in which a group or a clean-up may have ended
     Time sleep_left;     // of a scenario, in real time
+    // Optional, of a scenario: sees a contained error first, and returns true to keep it.
+    bool (*takes_error)(Loop *loop, const lh_error *error);
     Loop *next;
 };
 
