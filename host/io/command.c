@@ -90,7 +90,8 @@ static void check_redirection(lua_State *L, Command *command, int fd) {
 }
 
 Command command_check(lua_State *L, bool is_run) {
-    static const char *const names[] = {"input", "stdin", "stdout", "stderr", "cwd", "env", NULL};
+    const char *const names[] = {
+        "stdin", "stdout", "stderr", "cwd", "env", is_run ? "input" : "detached", NULL};
     if (!lua_istable(L, ARGV) || lua_rawlen(L, ARGV) == 0) {
         luaL_argerror(L, ARGV, "expected a program and its arguments, such as {\"ls\", \"-l\"}");
     }
@@ -99,13 +100,16 @@ Command command_check(lua_State *L, bool is_run) {
     if (lua_isinteger(L, OPTIONS)) lua_settop(L, ARGV);
     lua_settop(L, OPTIONS);
     luaL_checkstack(L, 2 * LUA_MINSTACK, NULL);
-    check_options(L, OPTIONS, names + !is_run);
+    check_options(L, OPTIONS, names);
     for (lua_pushnil(L); lua_next(L, ARGV); lua_pop(L, 1)) {
         luaL_argcheck(L, lua_type(L, -2) != LUA_TSTRING, ARGV, "options go in a second table");
     }
     lua_pushvalue(L, ARGV);
     Command command = {.options.args = to_vector(L, ARGV, "each argument")};
     command.options.file = command.options.args[0];
+    luaL_argcheck(L, !program_needs_shell(command.options.file), ARGV,
+                  "a batch file would run its arguments as commands; if you trust them, "
+                  "put \"cmd\", \"/c\" before its name");
     command.options.env = check_environment(L);
     if (get_option(L, OPTIONS, "cwd", LUA_TSTRING))
         command.options.cwd = to_text(L, OPTIONS, "cwd");
@@ -114,6 +118,10 @@ Command command_check(lua_State *L, bool is_run) {
             command.input = lua_tolstring(L, -1, &command.input_size);
         command.wanted[0] = command.input ? TO_PIPE : TO_NOTHING;
         command.wanted[1] = command.wanted[2] = TO_PIPE;
+    } else if (get_option(L, OPTIONS, "detached", LUA_TBOOLEAN) && lua_toboolean(L, -1)) {
+        command.options.flags = UV_PROCESS_DETACHED;
+        // Whoever reads our output would else wait for the child's end too.
+        for (int fd = 0; fd < STANDARD_STREAMS; fd++) command.wanted[fd] = TO_NOTHING;
     }
     for (int fd = 0; fd < STANDARD_STREAMS; fd++) check_redirection(L, &command, fd);
     luaL_argcheck(L, !command.input || command.wanted[0] == TO_PIPE, OPTIONS,

@@ -4,8 +4,6 @@
 
 #include "io/backend.h"
 
-enum { STANDARD_STREAMS = 3 };
-
 extern const char *const standard_names[STANDARD_STREAMS];
 
 typedef enum Redirection { TO_OURS, TO_PIPE, TO_NOTHING, TO_STDOUT, TO_FILE } Redirection;

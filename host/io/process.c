@@ -16,7 +16,7 @@ enum { GRACE_MS = 2000 };
 typedef struct Child {
     IoJob job;
     Family *family;
-    bool exited, is_done;
+    bool exited, is_done, is_stopped, is_detached;
     int64_t status;
     int signal;
     uv_file ours[STANDARD_STREAMS];     // the ends of pipes, until streams have them
@@ -29,16 +29,21 @@ static void close_all(uv_file fds[STANDARD_STREAMS]) {
 }
 
 static void stop_family(Child *child) {
-    if (!child->family || !child->job.io->loop) return;
+    if (!child->family || child->is_stopped || child->is_detached || !child->job.io->loop) return;
+    child->is_stopped = true;
+    job_ref(&child->job);
     // The end of its input would tell it that this was all.
     AnyStream *input = child->open[0] ? conduit_of(child->open[0]) : NULL;
-    if (input) family_hold_input(child->family, &input->handle);
-    family_stop(child->family, GRACE_MS);
+    family_stop(child->family, GRACE_MS, input ? &input->handle : NULL);
 }
 
 static void child_stop(IoJob *job) {
     Child *child = (Child *)job;
     if (!child->is_done) stop_family(child);
+    if (child->is_detached && child->family) {
+        family_free(child->family); // the loop may be about to close
+        child->family = NULL;
+    }
     close_all(child->ours);
     for (int fd = 0; fd < STANDARD_STREAMS; fd++) {
         if (!child->gathered[fd]) continue;
@@ -65,8 +70,11 @@ static void on_child_exit(void *data, int64_t status, int signal) {
     child->signal = signal;
     if (status < 0) child->job.error = (int)status;
     settle_if_over(child);
-    job_unref(child);
+    if (!child->is_detached) job_unref(child);
 }
+
+// The one place where a stopped child, with all its descendants, is known to have gone.
+static void on_family_gone(void *data) { job_unref(data); }
 
 static void on_pipe_release(IoJob *job, Stream *stream, bool is_abandoned) {
     Child *child = (Child *)job;
@@ -81,12 +89,8 @@ static void on_pipe_release(IoJob *job, Stream *stream, bool is_abandoned) {
     if (stream->flags & STREAM_GATHERS) settle_if_over(child);
 }
 
-static void child_settle(lua_State *L, IoJob *job) {
-    Child *child = (Child *)job;
-    if (job->error) {
-        job_fail(L, job, NULL);
-        return;
-    }
+// Pushes {status = 0} or {signal = "SIGTERM"}.
+static void push_exit(lua_State *L, const Child *child) {
     lua_createtable(L, 0, 1);
     if (child->signal == 0)
         lua_pushinteger(L, (lua_Integer)child->status);
@@ -95,6 +99,15 @@ static void child_settle(lua_State *L, IoJob *job) {
     else
         lua_pushfstring(L, "SIG%d", child->signal);
     lua_setfield(L, -2, child->signal ? "signal" : "status");
+}
+
+static void child_settle(lua_State *L, IoJob *job) {
+    Child *child = (Child *)job;
+    if (job->error) {
+        job_fail(L, job, NULL);
+        return;
+    }
+    push_exit(L, child);
     for (int fd = 1; fd < STANDARD_STREAMS && job->id; fd++) {
         if (!child->gathered[fd]) continue;
         lua_pushlstring(L, bytes_data(&child->gathered[fd]->input),
@@ -119,8 +132,9 @@ static const IoJobType wait_type = CHILD_TYPE(NULL), run_type = CHILD_TYPE(job_a
 static const ObjectClass child_class;
 
 static int method_wait(lua_State *L) {
-    object_check(L, &child_class);
+    const Child *child = object_check(L, &child_class);
     check_no_more(L, 1);
+    if (child->job.id) lh_set_ref(child->job.io->loop, child->job.id, true);
     lua_getiuservalue(L, 1, 1);
     lua_rawgetp(L, -1, &wait_type);
     return 1;
@@ -173,22 +187,51 @@ static int try_launch(Child *child, Command command) {
     command.options.stdio = stdio;
     command.options.stdio_count = STANDARD_STREAMS;
     fflush(stdout); // what io.write has buffered comes before the child's output
+    FamilyListener listener = {on_child_exit, on_family_gone, child};
     if (!error)
-        error = family_start(&child->job.io->nursery, command.options, on_child_exit, child,
-                             &child->family);
+        error = family_start(&child->job.io->nursery, command.options, listener, &child->family);
     close_all(theirs);
     if (error)
         close_all(child->ours);
-    else
+    else if (!child->is_detached)
         job_ref(&child->job);
     return error;
+}
+
+// The job of a detached child, which is made outside every scope.
+typedef struct Detachment {
+    Backend *io;
+    Child *child;
+    int promise; // a reference in the registry
+} Detachment;
+
+static void make_detached(lua_State *L, void *data) {
+    Detachment *made = data;
+    Child *child = job_new(L, made->io, &wait_type);
+    if (!child) return;
+    child->is_detached = true;
+    lh_set_ref(made->io->loop, child->job.id, false);
+    made->promise = luaL_ref(L, LUA_REGISTRYINDEX);
+    made->child = child;
+}
+
+// As job_new.
+static Child *detached_child_new(lua_State *L, Backend *io) {
+    backend_check(L, io);
+    Detachment made = {.io = io};
+    lh_enter(io->loop, NULL, (lh_callback){make_detached, NULL, &made});
+    if (!made.child) luaL_error(L, "cannot start a detached child: the loop is shutting down");
+    lua_rawgeti(L, LUA_REGISTRYINDEX, made.promise);
+    luaL_unref(L, LUA_REGISTRYINDEX, made.promise);
+    return made.child;
 }
 
 // Pushes the job's promise. If the child cannot start, the result is NULL, and on top of the stack
 // is a promise that says why.
 static Child *launch(lua_State *L, const Command *command, const IoJobType *type, IoJob **slot) {
     Backend *io = backend_get(L);
-    Child *child = job_new(L, io, type);
+    bool is_detached = command->options.flags & UV_PROCESS_DETACHED;
+    Child *child = is_detached ? detached_child_new(L, io) : job_new(L, io, type);
     if (!child) return NULL;
     *slot = job_ref(&child->job);
     for (int fd = 0; fd < STANDARD_STREAMS; fd++) child->ours[fd] = -1;
@@ -281,6 +324,36 @@ static int process_run(lua_State *L) {
     return 1;
 }
 
+typedef struct Environment {
+    uv_env_item_t *items;
+    int count;
+} Environment;
+
+// Of two variables with one name the first counts, as for os.getenv. Windows has some whose names
+// begin with "=", which are the shell's own, and could not be given as `env`.
+static int push_environment(lua_State *L) {
+    const Environment *environment = lua_touserdata(L, 1);
+    lua_createtable(L, 0, environment->count);
+    for (int i = environment->count - 1; i >= 0; i--) {
+        if (strchr(environment->items[i].name, '=')) continue;
+        lua_pushstring(L, environment->items[i].value);
+        lua_setfield(L, -2, environment->items[i].name);
+    }
+    return 1;
+}
+
+static int process_environ(lua_State *L) {
+    luaL_argcheck(L, lua_isnone(L, 1), 1, "expected none; os.getenv gives one variable");
+    Environment environment;
+    int error = uv_os_environ(&environment.items, &environment.count);
+    if (error) return luaL_error(L, "cannot read the environment: %s", uv_strerror(error));
+    lua_pushcfunction(L, push_environment);
+    lua_pushlightuserdata(L, &environment);
+    int status = lua_pcall(L, 1, 1, 0); // so that a lack of memory leaks nothing
+    uv_os_free_environ(environment.items, environment.count);
+    return status == LUA_OK ? 1 : lua_error(L);
+}
+
 // Makes process.stdin at its first use. It reads a copy of the descriptor, which it may close.
 static int module_index(lua_State *L) {
     const char *key = lua_tostring(L, 2);
@@ -300,10 +373,12 @@ static int module_index(lua_State *L) {
 
 int luaopen_loophost_process(lua_State *L) {
     static const luaL_Reg functions[] = {
-        {"spawn", process_spawn}, {"run", process_run}, {NULL, NULL}};
+        {"spawn", process_spawn}, {"run", process_run}, {"environ", process_environ}, {NULL, NULL}};
     backend_new_module(L, functions);
     lua_pushinteger(L, uv_os_getpid());
     lua_setfield(L, -2, "pid");
+    lua_pushinteger(L, uv_available_parallelism());
+    lua_setfield(L, -2, "cores");
     backend_new_module(L, (const luaL_Reg[]){{"__index", module_index}, {NULL, NULL}});
     lua_setmetatable(L, -2);
     return 1;

@@ -1,11 +1,16 @@
-// The system's table of processes, as far as it takes to find a child's descendants. Unix only.
+// The system's processes: starting one, hearing of its exit, and as much of their table as it takes
+// to find a child's descendants. Unix only.
 #ifndef PORT_PROCESSES_H
 #define PORT_PROCESSES_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
-#include <sys/types.h>
+#include "port/child.h"
+
+// Starts a child that has descriptors 0 to 2 only, and the default for each signal. `options` are
+// as for family_start, and have an environment. Returns the child's id, or one of libuv's codes.
+pid_t process_start(Nursery *nursery, const uv_process_options_t *options);
+
+// Returns a descriptor that is readable once this child has exited, or -1 if none can be had.
+int process_exit_descriptor(pid_t child);
 
 typedef struct Process {
     pid_t pid, parent;
@@ -23,16 +28,7 @@ Process *processes_list(pid_t after, size_t *count);
 // NULL.
 char *process_variables(pid_t pid, const char *prefix);
 
-// A stamp is a number that a process passes to all its descendants, whatever their environment.
-// Only Linux has a place for one. 0 means none.
-bool stamps_work(void);
-uint64_t process_stamp(pid_t pid);
-
-// Until it is called with 0, each child of this thread gets the stamp that stamp_for gives.
-void stamp_children(uint64_t seed);
-uint64_t stamp_for(pid_t child, uint64_t seed);
-
-// Calls `look`, in which the functions above work even if the process has no descriptor to spare.
+// Calls `look`, in which the three functions above work even with no descriptor to spare.
 void processes_look(void (*look)(void *data), void *data);
 
 #endif

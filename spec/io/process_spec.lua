@@ -33,12 +33,83 @@ end
 function TestIoProcess.testEnvIsTheWholeEnvironment()
   local options = { env = { ONLY = "a=b" } }
   if shell.system ~= "windows" then
-    return lu.assertEquals(output({ "/usr/bin/env" }, options), "ONLY=a=b\n")
+    local printed = output({ "/usr/bin/env" }, options)
+    return lu.assertStrMatches(printed, "ONLY=a=b\nLOOPHOST_CHILD_[%w_]+=1\n")
   end
   -- No program starts there without some variables.
   local argv = program("print(os.getenv('ONLY'), os.getenv('LOOPHOST_SYSTEM'))")
   lu.assertEquals(output(argv), "nil\twindows\n")
   lu.assertEquals(output(argv, options), "a=b\tnil\n")
+end
+
+function TestIoProcess.testEnvironIsACopyToChange()
+  local env = process.environ()
+  lu.assertEquals(env.PATH or env.Path, os.getenv("PATH"))
+  env.ADDED = "a=é"
+  lu.assertNil(process.environ().ADDED)
+  local argv = program("print(require('loophost.process').environ().ADDED)")
+  lu.assertEquals(output(argv, { env = env }), "a=é\n")
+  lu.assertErrorMsgContains("os.getenv", process.environ, "HOME")
+end
+
+function TestIoProcess.testCoresAreThoseThatMayBeUsed()
+  lu.assertEquals(math.type(process.cores), "integer")
+  lu.assertTrue(process.cores >= 1)
+  if shell.system == "macos" or shell.system == "windows" then return end
+  local first = shell.read("/proc/self/status"):match("Cpus_allowed_list:%s*(%d+)")
+  local command = support.command("print(require('loophost.process').cores)")
+  lu.assertEquals(shell.exec(("taskset -c %s %s"):format(first, command)), "1\n")
+end
+
+function TestIoProcess.testAProgramIsLookedForInTheChildsPath()
+  shell.skip_on("windows", "it has no sh")
+  local first, second = shell.tempdir(), shell.tempdir()
+  shell.write(first .. "/tool", "#!/bin/sh\necho first")
+  shell.exec("chmod +x " .. shell.write(second .. "/tool", "#!/bin/sh\necho second"))
+  local path = ("/none:%s:%s"):format(first, second)
+  lu.assertEquals(output({ "tool" }, { env = { PATH = path } }), "second\n")
+  lu.assertEquals(output({ "./tool" }, { cwd = second }), "second\n")
+  rejects("EACCES", process.run({ "tool" }, { env = { PATH = first .. ":/none" } }))
+  rejects("ENOENT", process.run({ "tool" }, { cwd = second }))
+  rejects("ENOENT", process.run({ "" }))
+end
+
+function TestIoProcess.testABatchFileIsRefusedOnWindows()
+  for _, name in ipairs({ "build.bat", "npm.CMD", "build.bat. ." }) do
+    if shell.system == "windows" then
+      lu.assertErrorMsgContains('"cmd", "/c"', process.run, { name, "a & b" })
+    else
+      rejects("ENOENT", process.run({ "./" .. name }))
+    end
+  end
+end
+
+-- With the first limit, most get no descriptor to tell of their exit.
+function TestIoProcess.testManyChildrenHaveOnlyTheirOwnStreams()
+  shell.skip_on("windows macos", "it has no /proc")
+  local command = support.command([[
+    local process = require("loophost.process")
+    local function count(folder) return #await(require("loophost.fs").readdir(folder)) end
+    local foreign <close> = assert(io.open("/dev/null"))
+    local descriptors, threads, children = count("/proc/self/fd"), count("/proc/self/task"), {}
+    for i = 1, 80 do
+      local argv = { "sh", "-c", "read status; echo $status; exit $status" }
+      children[i] = await(process.spawn(argv, { stdin = "pipe", stdout = "pipe" }))
+    end
+    print(select(2, pcall(await, process.run({ "no-such-tool" }))).code)
+    print(count("/proc/self/task") - threads < 4)
+    for i, child in ipairs(children) do child.stdin:write(tostring(i)) end
+    for _, child in ipairs({ children[1], children[80] }) do
+      while count("/proc/" .. child.pid .. "/fd") ~= 3 do await(Promise.delay(5)) end
+    end
+    for _, child in ipairs(children) do child.stdin:close() end
+    for i, child in ipairs(children) do
+      assert(await(child.stdout:readAll()) == i .. "\n" and await(child:wait()).status == i)
+    end
+    print(count("/proc/self/fd") - descriptors)]])
+  for _, limit in ipairs({ "ulimit -n 200; ", "" }) do
+    lu.assertEquals({ shell.exec(limit .. command) }, { "ENOENT\ntrue\n0\n", "", 0 })
+  end
 end
 
 function TestIoProcess.testPipes()
@@ -102,12 +173,14 @@ function TestIoProcess.testFailures()
     ["second table"] = { { "ls", cwd = "/" } },
     ["unknown option 'dir'"] = { { "ls" }, { dir = "/" } },
     ["unknown option 'input'"] = { { "ls" }, { input = "" } },
+    ["option 'detached'"] = { { "ls" }, { detached = "yes" } },
     ['"inherit"'] = { { "ls" }, { stdin = "stdout" } },
     ["keys of env"] = { { "ls" }, { env = { "A=1" } } },
     ["no callback"] = { { "ls" }, print },
   }) do
     lu.assertErrorMsgContains(message, process.spawn, table.unpack(arguments))
   end
+  lu.assertErrorMsgContains("unknown option", process.run, { "ls" }, { detached = true })
   lu.assertErrorMsgContains("either", process.run, { "ls" }, { input = "", stdin = "ignore" })
 end
 

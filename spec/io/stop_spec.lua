@@ -26,10 +26,14 @@ local function assertStopsAChain(start)
   await(Promise.all(ends))
 end
 
-local function lives(pid)
+-- The letter for the state of a process, or nil if there is none.
+local function stateOf(pid)
+  if shell.system == "macos" then return shell.exec("ps -o stat= -p " .. pid):match("%u") end
   local file <close> = io.open("/proc/" .. pid .. "/stat")
-  return file and (file:read("a") or ""):match("%) (.)") ~= "Z"
+  return file and (file:read("a") or ""):match("%) (.)")
 end
+
+local function lives(pid) return (stateOf(pid) or "Z") ~= "Z" end
 
 local function awaitGone(pid)
   support.eventually(function() return not lives(pid) end)
@@ -41,6 +45,9 @@ local function sh(line, options)
   options.stdout = "pipe"
   return process.spawn({ "sh", "-c", line }, options)
 end
+
+-- Leaves its session, and then prints its id.
+local SERVICE = [[perl -MPOSIX -e 'setsid; $| = 1; print "$$\n"; exec "sleep", 60']]
 
 TestIoStop = support.suite()
 
@@ -83,14 +90,16 @@ function TestIoStop.testLeavesNoZombie()
   local scope = loophost.scope()
   local child = await(scope:run(sh, "exec sleep 60"))
   scope:cancel()
-  support.eventually(function() return #shell.list("/proc/" .. child.pid) == 0 end)
+  support.eventually(function() return not stateOf(child.pid) end)
 end
 
 function TestIoStop.testFindsOrphansAndThoseWithAnotherEnvironment()
   for _, case in ipairs({
     { "(sleep 60 & echo $!); exec sleep 60" },
-    { "setsid sleep 60 & echo $!", exits = true },
-    { "sleep 60 & echo $!; wait", env = { PATH = os.getenv("PATH") } },
+    { "(sleep 60 & echo $!); exec sleep 60", env = { PATH = os.getenv("PATH") } },
+    { "(" .. SERVICE .. " &); exec sleep 60" },
+    { "sleep 60 & echo $!", exits = true },
+    { "env -i sleep 60 & echo $!; wait" },
   }) do
     local scope = loophost.scope()
     local child = await(scope:run(sh, case[1], { env = case.env }))
@@ -125,6 +134,70 @@ function TestIoStop.testLeavesOthersAlone()
   local both = lives(sibling.pid) and lives(tonumber(daemon))
   shell.exec("kill " .. daemon)
   lu.assertTrue(both)
+end
+
+function TestIoStop.testLeavesTheServiceOfAChildThatHasEnded()
+  local service, plain
+  do
+    local child <close> = await(sh(("%s & sleep 60 & echo plain $!"):format(SERVICE)))
+    for _ = 1, 2 do
+      local label, pid = await(child.stdout:readLine()):match("(%D*)(%d+)")
+      if label == "" then
+        service = pid
+      else
+        plain = pid
+      end
+    end
+    await(child:wait())
+  end
+  awaitGone(plain)
+  local lived = lives(service)
+  shell.exec("kill " .. service)
+  lu.assertTrue(lived)
+end
+
+-- Starts two detached children that echo over a connection, and ends unless told to stay.
+local DETACHER = [[
+  local loophost, process = require("loophost"), require("loophost.process")
+  local argv = { arg[1], "-e", ([=[
+    local link = await(require("loophost.net").connect("127.0.0.1", %d))
+    await(link:write(await(link:readLine())))]=]):format(arg[2]) }
+  await(loophost.group(function()
+    local _ <close> = await(process.spawn(argv, { detached = true }))
+  end))
+  local scope = loophost.scope()
+  await(scope:run(process.spawn, argv, { detached = true }))
+  scope:cancel()
+  if arg[3] == "stay" then await(Promise.delay(1e6)) end]]
+
+function TestIoStop.testNothingTouchesADetachedChild()
+  -- On Windows, it stays in the job of a program above us.
+  for _, how in ipairs({ "exit", shell.system ~= "windows" and "stay" or nil }) do
+    local links = {}
+    local server <close> =
+      await(net.listen(support.host, 0, function(peer) links[#links + 1] = peer end))
+    local parent =
+      process.run(support.program(DETACHER, shell.executable, select(2, server:address()), how))
+    support.eventually(function() return #links == 2 end)
+    if how == "exit" then
+      lu.assertEquals(await(parent), { status = 0, stdout = "", stderr = "" })
+    else
+      rejects("ETIMEDOUT", parent:timeout(0))
+    end
+    await(Promise.delay(50))
+    for _, link in ipairs(links) do
+      link:write("alive\n")
+      lu.assertEquals(await(link:readAll()), "alive")
+    end
+  end
+end
+
+function TestIoStop.testADetachedChildCanBeKilledAndWaitedFor()
+  local source = [[
+    local child = await(require("loophost.process").spawn(arg, { detached = true }))
+    print(child:kill(), await(child:wait()).signal)]]
+  local args = support.program("await(Promise.delay(3e4))")
+  lu.assertEquals(support.run({ source = source, args = args }), "true\tSIGTERM\n")
 end
 
 function TestIoStop.testGivesTimeToCleanUpAndThenKills()

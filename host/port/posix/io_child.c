@@ -1,7 +1,8 @@
+// Waits for children on the loop, and stops families on a thread.
+//
 // A process group would find the descendants too, but would take the terminal from the child, and
 // the signals that are sent to our own group. So they are found by their parents, and those that
-// have lost theirs by what they inherit: a variable, of which a process can have many, or a stamp,
-// which needs no place in the environment.
+// have lost theirs by a mark: a variable that they inherit, of which a process can have many.
 #include "port/child.h"
 
 #include "port/descriptor.h"
@@ -23,225 +24,262 @@
 
 enum { LONGEST_NAP_MS = 20, MOST_KILLS = 8, MILLISECOND = 1000000, SECOND = 1000 * MILLISECOND };
 
+// Waiting for exits may take one descriptor in this many. The children that get none are asked by
+// a timer, whose interval grows with their count, so that all the asking costs about 1% of a core.
+enum { DESCRIPTOR_SHARE = 16, SHORTEST_INTERVAL_MS = 4, CHILDREN_PER_MS = 16 };
+
 #define MARK_PREFIX "LOOPHOST_CHILD_"
+#define DETACHED_MARK MARK_PREFIX "DETACHED=1"
 
-// A thread that does one thing, and tells the loop. It is the start of a block from malloc.
-typedef struct Errand {
-    uv_async_t done; // its `data` is the nursery
-    uv_thread_t thread;
-    void (*run)(struct Errand *errand);
-    void (*finish)(struct Errand *errand); // on the loop's thread
-} Errand;
-
-typedef struct Waiter {
-    Errand errand;
-    Family *family;
-} Waiter;
-
-// One for all the families that are being stopped, so that they share each look at the processes.
+// The thread that stops families, which runs while there are any. They share each look at the
+// processes, and get their SIGKILL on time even if the loop is blocked.
 typedef struct Reaper {
-    Errand errand;
-    Family *_Atomic arrivals; // the reaper's own address once it takes no more
+    uv_async_t news; // it stays open, and the back end frees it with the loop
+    uv_thread_t thread;
+    bool has_thread; // one that is still to be joined
+    uv_mutex_t lock; // for the rest
+    Family *arrivals, *departures;
+    bool is_at_work;
 } Reaper;
 
 struct Family {
     Nursery *nursery;
-    atomic_int refs;
-    OnExit on_exit;
-    void *data;
+    FamilyListener listener;
     pid_t pid;
     uint64_t started;
     char mark[80];
-    Waiter *waiter; // until `on_exit` is called
-    atomic_bool exited;
-    int status;
-    atomic_int error;
-    bool is_stopped;
+    uv_poll_t *poll;    // of the descriptor that tells of the exit, if it has one
+    uv_timer_t *timer;  // else this asks; NULL once the child is waited for no more
+    atomic_bool exited; // its id is no longer ours to signal
+    bool is_detached, is_stopped;
+    bool is_out_of_reach; // it has become another user's, as sudo does, and may never end
+    bool is_with_reaper;
 
-    // Once it is stopped, these are the reaper's.
+    // While it is with the reaper, these are that thread's.
     Family *next;
     int grace_ms, input, kills;
-    uint64_t deadline; // 0 before the first signal
-    bool is_due;
+    bool ended_by_itself; // the child had exited before the stop
+    uint64_t deadline;    // 0 before the first signal
+    bool is_due, is_swept;
     Process *members; // those that have been sent a signal, and may still live
     size_t count;
 };
 
-void family_free(Family *family) {
-    if (--family->refs == 0) free(family);
-}
+// ---- Waiting ----
 
 static void free_handle(uv_handle_t *handle) { free(handle); }
 
-static void run_errand(void *data) {
-    Errand *errand = data;
-    errand->run(errand);
-    uv_async_send(&errand->done);
+static void close_poll(Family *family) {
+    int fd;
+    if (!family->poll || uv_fileno((uv_handle_t *)family->poll, &fd) != 0) return;
+    uv_close((uv_handle_t *)family->poll, free_handle);
+    family->poll = NULL;
+    close(fd);
 }
 
-static void end_errand(uv_async_t *done) {
-    Errand *errand = (Errand *)done;
-    uv_thread_join(&errand->thread);
-    uv_close((uv_handle_t *)done, free_handle);
-    --*((Nursery *)done->data)->busy;
-    errand->finish(errand);
+static void stop_waiting(Family *family) {
+    if (!family->timer) return;
+    close_poll(family);
+    uv_close((uv_handle_t *)family->timer, free_handle);
+    family->timer = NULL;
+    Nursery *nursery = family->nursery;
+    *nursery->busy -= !family->is_detached;
+    if (--nursery->children > 0) return;
+    while (nursery->low_count > 0) close(nursery->low_descriptors[--nursery->low_count]);
 }
 
-// Frees it if it fails.
-static bool start_errand(Nursery *nursery, Errand *errand) {
-    uv_async_init(nursery->uv, &errand->done, end_errand);
-    errand->done.data = nursery;
-    bool runs = thread_start_deaf(&errand->thread, run_errand, errand) == 0;
-    if (!runs) uv_close((uv_handle_t *)errand, free_handle);
-    *nursery->busy += runs;
-    return runs;
+void family_free(Family *family) {
+    stop_waiting(family);
+    free(family);
 }
 
-// ---- Starting and waiting ----
+// Either thread may ask. It does not reap the child, whose id so goes to no other process.
+static bool has_exited(const Family *family) {
+    siginfo_t info = {0};
+    return family->exited ||
+           waitid(P_PID, (id_t)family->pid, &info, WEXITED | WNOHANG | WNOWAIT) != 0 || info.si_pid;
+}
 
-// The id stays the child's until it is reaped, so no signal goes to another process.
-static void wait_for_exit(Family *family) {
-    siginfo_t ignored;
-    while (waitid(P_PID, (id_t)family->pid, &ignored, WEXITED | WNOWAIT) != 0 && errno == EINTR) {
+static void tell_gone(Family *family) {
+    --*family->nursery->busy;
+    family->listener.on_gone(family->listener.data);
+}
+
+static void on_timer(uv_timer_t *timer);
+
+static void ask_later(Family *family) {
+    close_poll(family);
+    uint64_t interval = SHORTEST_INTERVAL_MS + family->nursery->children / CHILDREN_PER_MS;
+    // All are due together, so that the loop wakes once for them.
+    uv_timer_start(family->timer, on_timer, interval - uv_now(family->nursery->uv) % interval, 0);
+}
+
+// Reaps the child and tells of it, if it has exited. The listener may then free the family.
+static void ask_for_exit(Family *family) {
+    if (!family->is_out_of_reach && !has_exited(family)) {
+        ask_later(family);
+        return;
     }
     family->exited = true;
-    family->error = waitpid(family->pid, &family->status, 0) < 0 ? -errno : 0;
+    int status = 0;
+    pid_t reaped = waitpid(family->pid, &status, WNOHANG);
+    int error = reaped < 0 ? -errno : reaped == 0 ? UV_EPERM : 0;
+    stop_waiting(family);
+    bool is_gone = family->is_stopped && !family->is_with_reaper;
+    family->listener.on_exit(family->listener.data, error ? error : WEXITSTATUS(status),
+                             WIFSIGNALED(status) ? WTERMSIG(status) : 0);
+    if (is_gone) tell_gone(family);
 }
 
-static void run_waiter(Errand *errand) { wait_for_exit(((Waiter *)errand)->family); }
+static void on_timer(uv_timer_t *timer) { ask_for_exit(timer->data); }
 
-static void tell_exit(Errand *errand) {
-    Family *family = ((Waiter *)errand)->family;
-    int status = family->status, error = family->error;
-    family->on_exit(family->data, error ? error : WEXITSTATUS(status),
-                    WIFSIGNALED(status) ? WTERMSIG(status) : 0);
-    family_free(family);
+static void on_readable(uv_poll_t *poll, int status, int events) {
+    (void)status, (void)events;
+    ask_for_exit(poll->data);
 }
 
-static int start_waiter(Family *family) {
-    family->waiter = malloc(sizeof *family->waiter);
-    if (!family->waiter) return UV_ENOMEM;
-    *family->waiter = (Waiter){{.run = run_waiter, .finish = tell_exit}, family};
-    return start_errand(family->nursery, &family->waiter->errand) ? 0 : UV_EAGAIN;
+static void start_waiting(Family *family) {
+    Nursery *nursery = family->nursery;
+    *nursery->busy += !family->is_detached;
+    uv_timer_init(nursery->uv, family->timer);
+    family->timer->data = family;
+    bool has_room = nursery->children++ < descriptors_limit() / DESCRIPTOR_SHARE;
+    int fd = has_room ? process_exit_descriptor(family->pid) : -1;
+    uv_poll_t *poll = fd < 0 ? NULL : malloc(sizeof *poll);
+    if (poll && uv_poll_init(nursery->uv, poll, fd) == 0) {
+        poll->data = family;
+        family->poll = poll;
+        uv_poll_start(poll, UV_READABLE, on_readable);
+    } else {
+        free(poll);
+        descriptor_close(&fd);
+        ask_later(family);
+    }
 }
 
-// An environment and the mark, from malloc. The name is new, so that the marks of the programs
-// above us stay.
+// ---- Starting ----
+
+// Returns an environment with the family's mark, from malloc. The mark's name is new, so that those
+// of the programs above us stay; but a detached child leaves their families too.
 static char **marked_environment(Family *family, char **plain) {
     snprintf(family->mark, sizeof family->mark, MARK_PREFIX "%x_%llx_%llx=1", (unsigned)getpid(),
              (unsigned long long)family->started, (unsigned long long)(uintptr_t)family & 0xffffff);
-    size_t count = 0;
+    size_t count = 0, kept = 0;
     while (plain && plain[count]) count++;
     char **list = (char **)calloc(count + 2, sizeof *list);
     if (!list) return NULL;
-    for (size_t i = 0; i < count; i++) list[i] = plain[i];
-    list[count] = family->mark;
+    for (size_t i = 0; i < count; i++) {
+        if (!family->is_detached || strncmp(plain[i], MARK_PREFIX, strlen(MARK_PREFIX)) != 0)
+            list[kept++] = plain[i];
+    }
+    list[kept] = family->is_detached ? DETACHED_MARK : family->mark;
     return list;
 }
 
-// libuv takes SIGCHLD for as long as the handle is open. Its owner gets it back, with one more for
-// any that it has missed.
-static int spawn(Family *family, const uv_process_options_t *options) {
-    uv_process_t *process = malloc(sizeof *process);
-    if (!process) return UV_ENOMEM;
-    struct sigaction before, after;
-    sigaction(SIGCHLD, NULL, &before);
-    int error = uv_spawn(family->nursery->uv, process, options);
-    if (!error) family->pid = process->pid;
-    uv_close((uv_handle_t *)process, free_handle);
-    sigaction(SIGCHLD, NULL, &after);
-    if (before.sa_handler != after.sa_handler && before.sa_handler != SIG_IGN &&
-        before.sa_handler != SIG_DFL) {
-        sigaction(SIGCHLD, &before, NULL);
-        kill(getpid(), SIGCHLD);
-    }
-    return error;
+// While SIGCHLD is ignored, as it may have been when we started, the system drops each status.
+static void keep_statuses(void) {
+    struct sigaction action;
+    if (sigaction(SIGCHLD, NULL, &action) == 0 && action.sa_handler == SIG_IGN)
+        signal(SIGCHLD, SIG_DFL);
 }
 
-int family_start(Nursery *nursery, uv_process_options_t options, OnExit on_exit, void *data,
+static bool make_reaper(Nursery *nursery);
+
+bool program_needs_shell(const char *file) { return (void)file, false; }
+
+// All that a family needs is allocated here, so that neither the wait nor the stop can fail.
+int family_start(Nursery *nursery, uv_process_options_t options, FamilyListener listener,
                  Family **result) {
     Family *family = malloc(sizeof *family);
     if (!family) return UV_ENOMEM;
-    *family = (Family){nursery, 2, on_exit, data, .started = uv_hrtime(), .input = -1};
-    bool has_mark = !options.env || !stamps_work();
-    // A stamp would replace that of a program above us, so with a mark the child keeps that one.
-    stamp_children(has_mark && process_stamp(getpid()) ? 0 : family->started);
-    char **marked = NULL;
-    if (has_mark)
-        options.env = marked = marked_environment(family, options.env ? options.env : environ);
-    int error = options.env ? spawn(family, &options) : UV_ENOMEM;
-    stamp_children(0);
-    free((void *)marked);
-    if (!error) error = start_waiter(family);
-    if (error && family->pid && kill(family->pid, SIGKILL) == 0) wait_for_exit(family);
-    if (error)
+    *family = (Family){nursery, listener, .started = uv_hrtime(), .input = -1};
+    family->is_detached = options.flags & UV_PROCESS_DETACHED;
+    family->timer = malloc(sizeof *family->timer);
+    options.env = marked_environment(family, options.env ? options.env : environ);
+    keep_statuses();
+    bool has_memory = family->timer && options.env && (nursery->reaper || make_reaper(nursery));
+    pid_t pid = has_memory ? process_start(nursery, &options) : UV_ENOMEM;
+    free((void *)options.env);
+    if (pid < 0) {
+        free(family->timer);
         free(family);
-    else
-        *result = family;
-    return error;
+        return pid;
+    }
+    family->pid = pid;
+    start_waiting(family);
+    *result = family;
+    return 0;
 }
 
 int family_pid(const Family *family) { return family->pid; }
 
 bool family_signal(Family *family, int signal) {
-    return !family->exited && kill(family->pid, signal) == 0;
+    return !has_exited(family) && kill(family->pid, signal) == 0;
 }
 
-// ---- Stopping ----
-
-// What a process has inherited.
-typedef struct Heritage {
-    char *marks;
-    uint64_t stamp;
-} Heritage;
+// ---- Stopping: the reaper's thread ----
 
 // One look at the system's processes.
 typedef struct Census {
     pid_t after; // as for processes_list
     Process *all;
-    Heritage *heritage; // of each
-    size_t *chosen;     // the indexes of one family's members
+    char **marks;   // of each, or NULL
+    size_t *chosen; // the indexes of one family's members
     size_t count;
 } Census;
 
 static void take_census(void *data) {
     Census *census = data;
     census->all = processes_list(census->after, &census->count);
-    census->heritage = calloc(census->count + 1, sizeof *census->heritage);
+    census->marks = (char **)calloc(census->count + 1, sizeof *census->marks);
     census->chosen = calloc(census->count + 1, sizeof *census->chosen);
-    if (!census->heritage || !census->chosen) census->count = 0;
-    for (size_t i = 0; i < census->count; i++) {
-        pid_t pid = census->all[i].pid;
-        census->heritage[i] = (Heritage){process_variables(pid, MARK_PREFIX), process_stamp(pid)};
-    }
+    if (!census->marks || !census->chosen) census->count = 0;
+    for (size_t i = 0; i < census->count; i++)
+        census->marks[i] = process_variables(census->all[i].pid, MARK_PREFIX);
 }
 
 static void free_census(Census census) {
-    for (size_t i = 0; i < census.count; i++) free(census.heritage[i].marks);
-    free(census.heritage);
+    for (size_t i = 0; i < census.count; i++) free(census.marks[i]);
+    free((void *)census.marks);
     free(census.chosen);
     free(census.all);
 }
 
-static bool is_member(const Family *family, const Process *process, Heritage heritage) {
+static bool has_mark(const Census *census, size_t index, const char *mark) {
+    return census->marks[index] && strstr(census->marks[index], mark);
+}
+
+// A child that has ended by itself meant to leave behind what it put in another session: a service.
+static bool is_left_alone(const Family *family, pid_t pid) {
+    if (!family->ended_by_itself) return false;
+    pid_t session = getsid(pid);
+    return session != getsid(0) && session != family->pid;
+}
+
+// Whether a process is known to be of the family, without a look at its parent.
+static bool is_member(const Family *family, const Census *census, size_t index) {
+    const Process *process = &census->all[index];
+    if (process->pid == family->pid && !family->exited) return true;
+    if (has_mark(census, index, family->mark)) return !is_left_alone(family, process->pid);
     for (size_t i = 0; i < family->count; i++) {
         const Process *known = &family->members[i];
         if (known->pid == process->pid && known->birth == process->birth) return true;
     }
-    return (process->pid == family->pid && !family->exited) ||
-           (heritage.marks && family->mark[0] && strstr(heritage.marks, family->mark)) ||
-           (heritage.stamp && heritage.stamp == stamp_for(family->pid, family->started));
+    return false;
 }
 
 // Moves the members to the front of `chosen`, and returns their count.
 static size_t choose_members(const Family *family, const Census *census) {
     size_t count = 0, rest = census->count, *chosen = census->chosen;
     for (size_t i = 0; i < census->count; i++)
-        chosen[is_member(family, &census->all[i], census->heritage[i]) ? count++ : --rest] = i;
+        chosen[is_member(family, census, i) ? count++ : --rest] = i;
     for (size_t parent = 0; parent < count; parent++) {
         for (size_t i = count; i < census->count; i++) {
             size_t index = chosen[i];
-            if (census->all[index].parent != census->all[chosen[parent]].pid) continue;
+            if (census->all[index].parent != census->all[chosen[parent]].pid ||
+                has_mark(census, index, DETACHED_MARK) ||
+                is_left_alone(family, census->all[index].pid))
+                continue;
             chosen[i] = chosen[count];
             chosen[count++] = index;
         }
@@ -279,95 +317,121 @@ static bool has_survivor(Family *family) {
     return false;
 }
 
-// Signals the families that are new, out of time, or seem to be gone, and returns the list of those
-// that are not done. What a member starts as it cleans up is left alone while that member lives.
-static Family *sweep(Family *families) {
+// Signals the families that are new, out of time, or seem to be gone. What a member starts as it
+// cleans up is left alone while that member lives.
+static void sweep(Family *families) {
     uint64_t now = uv_hrtime();
     const Family *eldest = NULL;
     for (Family *family = families; family; family = family->next) {
         family->is_due = now >= family->deadline || !has_survivor(family);
         if (family->is_due && (!eldest || family->started < eldest->started)) eldest = family;
     }
-    if (!eldest) return families;
+    if (!eldest) return;
     Census census = {.after = now - eldest->started < SECOND ? eldest->pid : 0};
     processes_look(take_census, &census);
-    for (Family **link = &families, *family; (family = *link);) {
-        if (family->is_due) {
-            family->kills += family->deadline && now >= family->deadline;
-            signal_members(family, &census, family->kills ? SIGKILL : SIGTERM);
-            if (!family->deadline)
-                family->deadline = uv_hrtime() + (uint64_t)family->grace_ms * MILLISECOND;
-        }
-        bool is_gone = family->is_due && family->count == 0 && !family_signal(family, 0);
-        if (!is_gone && family->kills < MOST_KILLS) {
-            link = &family->next;
-            continue;
-        }
-        *link = family->next;
-        free(family->members);
-        descriptor_close(&family->input);
-        family_free(family);
+    for (Family *family = families; family; family = family->next) {
+        if (!family->is_due) continue;
+        family->kills += family->deadline && now >= family->deadline;
+        signal_members(family, &census, family->kills ? SIGKILL : SIGTERM);
+        if (!family->deadline)
+            family->deadline = uv_hrtime() + (uint64_t)family->grace_ms * MILLISECOND;
+        family->is_swept =
+            (family->count == 0 && !family_signal(family, 0)) || family->kills >= MOST_KILLS;
     }
     free_census(census);
-    return families;
 }
 
-static void run_reaper(Errand *errand) {
-    Reaper *reaper = (Reaper *)errand;
+static void move_family(Family **from, Family **to) {
+    Family *family = *from;
+    *from = family->next;
+    family->next = *to;
+    *to = family;
+}
+
+static void run_reaper(void *data) {
+    Reaper *reaper = data;
     Family *families = NULL;
-    for (unsigned nap = 1;; nap += nap < LONGEST_NAP_MS) {
-        for (Family *new = atomic_exchange(&reaper->arrivals, NULL), *next; new; new = next) {
-            next = new->next;
-            new->next = families;
-            families = new;
-            nap = 1;
+    for (unsigned nap = 0;; nap += nap < LONGEST_NAP_MS) {
+        uv_mutex_lock(&reaper->lock);
+        for (Family **link = &families; *link;) {
+            if ((*link)->is_swept)
+                move_family(link, &reaper->departures);
+            else
+                link = &(*link)->next;
         }
-        families = sweep(families);
-        Family *none = NULL;
-        if (!families && atomic_compare_exchange_strong(&reaper->arrivals, &none, (Family *)reaper))
-            return;
+        if (reaper->arrivals) nap = 0;
+        while (reaper->arrivals) move_family(&reaper->arrivals, &families);
+        reaper->is_at_work = families != NULL;
+        bool has_news = reaper->departures != NULL;
+        uv_mutex_unlock(&reaper->lock);
+        if (has_news) uv_async_send(&reaper->news);
+        if (!families) return;
         uv_sleep(nap);
+        sweep(families);
     }
 }
 
-static void forget_reaper(Errand *errand) {
-    Nursery *nursery = errand->done.data;
-    if (nursery->reaper == (Reaper *)errand) nursery->reaper = NULL;
+// ---- Stopping: the loop's thread ----
+
+static void join_reaper(Reaper *reaper) {
+    if (reaper->has_thread) uv_thread_join(&reaper->thread);
+    reaper->has_thread = false;
 }
 
-static bool hand_to_reaper(Family *family) {
-    Nursery *nursery = family->nursery;
-    Reaper *reaper = nursery->reaper;
-    for (Family *first = reaper ? reaper->arrivals : NULL; first != (Family *)reaper;) {
-        family->next = first;
-        if (atomic_compare_exchange_weak(&reaper->arrivals, &first, family)) return true;
+// Takes back the families of which the reaper has found nobody alive.
+static void on_reaper_news(uv_async_t *news) {
+    Reaper *reaper = (Reaper *)news;
+    uv_mutex_lock(&reaper->lock);
+    Family *departures = reaper->departures;
+    reaper->departures = NULL;
+    bool is_at_work = reaper->is_at_work;
+    uv_mutex_unlock(&reaper->lock);
+    if (!is_at_work) join_reaper(reaper);
+    for (Family *family = departures, *next; family; family = next) {
+        next = family->next;
+        free(family->members);
+        descriptor_close(&family->input);
+        family->is_with_reaper = false;
+        if (family->timer)
+            ask_for_exit(family);
+        else
+            tell_gone(family);
     }
-    family->next = NULL;
-    reaper = malloc(sizeof *reaper);
-    if (!reaper) return false;
-    *reaper = (Reaper){{.run = run_reaper, .finish = forget_reaper}, family};
-    nursery->reaper = start_errand(nursery, &reaper->errand) ? reaper : NULL;
+}
+
+static bool make_reaper(Nursery *nursery) {
+    Reaper *reaper = calloc(1, sizeof *reaper);
+    if (reaper && uv_mutex_init(&reaper->lock) == 0 &&
+        uv_async_init(nursery->uv, &reaper->news, on_reaper_news) == 0)
+        nursery->reaper = reaper;
+    else
+        free(reaper);
     return nursery->reaper != NULL;
 }
 
-void family_hold_input(Family *family, uv_handle_t *pipe) {
+void family_stop(Family *family, int grace_ms, uv_handle_t *input) {
     int fd;
-    if (!family->is_stopped && uv_fileno(pipe, &fd) == 0) family->input = descriptor_copy(fd);
-}
-
-void family_stop(Family *family, int grace_ms) {
-    if (family->is_stopped) return;
-    family->is_stopped = true;
+    if (input && uv_fileno(input, &fd) == 0) family->input = descriptor_copy(fd);
+    family->is_stopped = family->is_with_reaper = true;
     family->grace_ms = grace_ms;
-    family->refs++;
+    family->ended_by_itself = has_exited(family);
     // Frozen, the child cannot die of its closed pipes before its own children have been found.
-    if (!family->exited && kill(family->pid, SIGSTOP) != 0 && errno == EPERM) {
-        // It has become another user's, as sudo does, and may never end.
-        family->error = UV_EPERM;
-        pthread_cancel(family->waiter->errand.thread);
-        uv_async_send(&family->waiter->errand.done);
-    }
-    if (hand_to_reaper(family)) return;
+    family->is_out_of_reach =
+        !family->ended_by_itself && kill(family->pid, SIGSTOP) != 0 && errno == EPERM;
+    ++*family->nursery->busy;
+
+    Reaper *reaper = family->nursery->reaper;
+    uv_mutex_lock(&reaper->lock);
+    family->next = reaper->arrivals;
+    reaper->arrivals = family;
+    bool was_at_work = reaper->is_at_work;
+    reaper->is_at_work = true;
+    uv_mutex_unlock(&reaper->lock);
+    if (was_at_work) return;
+    join_reaper(reaper);
+    reaper->has_thread = thread_start_deaf(&reaper->thread, run_reaper, reaper) == 0;
+    if (reaper->has_thread) return;
+    // With no thread to be had the loop's own does the work, and so cannot wait for clean-up.
     family->grace_ms = 0;
-    for (Family *left = family; left;) left = sweep(left);
+    run_reaper(reaper);
 }

@@ -1,3 +1,4 @@
+// Reads the system's table of processes: by sysctl on macOS, and from /proc on Linux.
 #include "port/processes.h"
 
 #include <stdio.h>
@@ -65,17 +66,11 @@ char *process_variables(pid_t pid, const char *prefix) {
     return found;
 }
 
-bool stamps_work(void) { return false; }
-uint64_t process_stamp(pid_t pid) { return (void)pid, 0; }
-void stamp_children(uint64_t seed) { (void)seed; }
-uint64_t stamp_for(pid_t child, uint64_t seed) { return (void)child, (void)seed, 0; }
-
 void processes_look(void (*look)(void *data), void *data) { look(data); }
 
 #else
 #include <dirent.h>
 #include <pthread.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -167,46 +162,5 @@ char *process_variables(pid_t pid, const char *prefix) {
     free(entry);
     fclose(file);
     return found;
-}
-
-// The stamp is the soft limit on file locks, which Linux passes on but has long ceased to enforce.
-// Its top bits are 01, and then come the child's id and the seed.
-enum { STAMP_BITS = 62, SEED_BITS = 40 };
-
-typedef struct Limit {
-    uint64_t soft, hard; // rlim_t may be narrower
-} Limit;
-
-static _Thread_local uint64_t children_seed;
-
-uint64_t stamp_for(pid_t child, uint64_t seed) {
-    return 1ULL << STAMP_BITS | (uint64_t)child << SEED_BITS | seed % (1ULL << SEED_BITS);
-}
-
-// Both are 0 if they are not known.
-static Limit limit_of(pid_t pid) {
-    Limit limit = {0};
-    syscall(SYS_prlimit64, pid, RLIMIT_LOCKS, NULL, &limit);
-    return limit;
-}
-
-bool stamps_work(void) { return limit_of(0).hard == UINT64_MAX; }
-
-uint64_t process_stamp(pid_t pid) {
-    uint64_t soft = limit_of(pid).soft;
-    return soft >> STAMP_BITS == 1 ? soft : 0;
-}
-
-void stamp_children(uint64_t seed) { children_seed = seed; }
-
-// Only between fork and exec is it sure to come before the child's own children.
-static void stamp_self(void) {
-    if (!children_seed || !stamps_work()) return;
-    Limit limit = {stamp_for(getpid(), children_seed), UINT64_MAX};
-    syscall(SYS_prlimit64, 0, RLIMIT_LOCKS, &limit, NULL);
-}
-
-__attribute__((constructor)) static void hook_forks(void) {
-    pthread_atfork(NULL, NULL, stamp_self);
 }
 #endif

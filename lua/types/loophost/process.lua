@@ -2,15 +2,18 @@
 
 ---@alias loophost.Redirection "inherit"|"pipe"|"ignore"|loophost.Stream|file*
 
----@class loophost.SpawnOptions
+---@class loophost.ChildOptions
 ---@field cwd? string
 ---@field env? table<string, string|number> The child's whole environment.
 ---@field stdin? loophost.Redirection Default `"inherit"`, as for the other two.
 ---@field stdout? loophost.Redirection
 ---@field stderr? loophost.Redirection|"stdout"
 
+---@class loophost.SpawnOptions: loophost.ChildOptions
+---@field detached? boolean No stop or exit touches it, and its streams default to `"ignore"`.
+
 ---By default the child gets no input, and both its outputs are gathered.
----@class loophost.RunOptions: loophost.SpawnOptions
+---@class loophost.RunOptions: loophost.ChildOptions
 ---@field input? string Text for its standard input.
 
 ---It has one of the two fields.
@@ -40,7 +43,12 @@ function child:kill(signal) end
 ---@class loophost.process
 ---@field stdin loophost.Stream
 ---@field pid integer
+---@field cores integer How many processors this program may use.
 local process = {}
+
+---A copy of the environment, to change and give as `env`.
+---@return table<string, string>
+function process.environ() end
 
 ---Runs a program, with no shell.
 ---@param argv (string|number)[] The program, which is looked for in `PATH`, and its arguments.
