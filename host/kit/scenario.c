@@ -13,19 +13,39 @@
 #include "kit/explore.h"
 #include "kit/tracer.h"
 
+#include <stdio.h>
+#include <string.h>
+
 #define MOST_JOBS 1000000
 #define MOST_NAMED 10
 
 typedef struct Scenario {
     Loop loop;
-    Outside outside; // its disturber, unless it has races
+    Outside outside;      // its disturber, unless it has races
+    char assertion[2048]; // that failed in a server's handler: its message and traceback, or ""
 } Scenario;
+
+// A server outlives the errors of its handlers. But in a search, an assertion that fails there must
+// fail the run, and a client that the search itself has made vanish is no news.
+static bool take_contained(Loop *loop, const lh_error *error) {
+    Scenario *scenario = (Scenario *)loop;
+    const char *message = error->message, *traceback = error->traceback;
+    if (strstr(traceback, " 'assert'\n") || strstr(traceback, "luassert") ||
+        strstr(message, "LuaUnit test FAILURE: ")) {
+        if (!scenario->assertion[0])
+            snprintf(scenario->assertion, sizeof scenario->assertion, "%.1000s%c%.1000s", message,
+                     0, traceback);
+        return true;
+    }
+    return strstr(message, "ECONNRESET: ") || strstr(message, "EPIPE: ");
+}
 
 // Pushes a loop, which has a reference until close_loop.
 static Loop *open_loop(Runtime *rt, lua_State *L, RunOptions options) {
     Scenario *scenario = lua_newuserdatauv(L, sizeof *scenario, SCOPE_SLOTS);
     Loop *loop = &scenario->loop;
     scenario->outside = outside_make(rt);
+    scenario->assertion[0] = '\0';
     *loop = (Loop){.root = {.loop = loop}, .raises = true};
     tasks_make_room(rt, L, SCHEDULE_LISTS + 4);
     lua_pushvalue(L, -1);
@@ -177,6 +197,7 @@ static int isolate_traced(lua_State *L) {
     if (races && races->replies.late) races = NULL;
     Outside *outside = &((Scenario *)loop)->outside;
     if (races) races_attach(races, &loop->schedule);
+    if (races) loop->takes_error = take_contained;
 
     lua_pushboolean(L, true);
     bool succeeded = run_on(rt, L, loop, MAIN);
@@ -188,9 +209,15 @@ static int isolate_traced(lua_State *L) {
     bool is_stuck = was_stuck(rt, L);
     clean_up(rt, L, loop);
     close_loop(rt, L, loop);
+    const char *assertion = ((Scenario *)loop)->assertion;
     if (was_stuck(rt, L) || is_stuck) {
         succeeded = false;
         describe_stuck(L);
+    } else if (assertion[0]) { // what failed later has most likely followed from it
+        succeeded = false;
+        lua_settop(L, SUCCEEDED);
+        lua_pushstring(L, assertion);
+        lua_pushstring(L, assertion + strlen(assertion) + 1);
     } else if (succeeded && has_failure(loop)) { // in the clean-up
         succeeded = false;
         lua_settop(L, SUCCEEDED);

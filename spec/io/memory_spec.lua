@@ -219,6 +219,27 @@ function TestIoSearch:testADeadlockFailsAtOnceAndNamesItsReads()
   lu.assertStrContains(story, "it would wait for ever for.*memory_spec.lua:%d+ %(read%)", true)
 end
 
+function TestIoSearch:testAnAssertionInAHandlerFailsTheRunAndALostClientDoesNot()
+  local out, err = shell.run([[
+    local spec, net = require("loophost.spec"), require("loophost.net")
+    for _, call in ipairs({ "read", "readLine" }) do
+      print(pcall(spec.check, function()
+        local server <close> = await(net.listen("127.0.0.1", 0, function(peer)
+          assert(await(peer[call](peer)):find("hi"), "half a greeting")
+          peer:write("bye")
+          peer:close()
+        end))
+        pcall(function()
+          local link <close> = await(net.connect(server:address()))
+          await(link:write("hi\n"))
+          await(link:readAll())
+        end)
+      end, { resets = 1 }))
+    end]])
+  lu.assertStrMatches(out, "false\t[^\n]*half a greeting\n.*got only.*'assert'.*\ntrue\t.*")
+  lu.assertEquals(err, "")
+end
+
 function TestIoSearch:testALargeReadIsSplitAtSomePlacesAndSaysSo()
   local sizes = {}
   local _, coverage = spec.explore(between(function(_, client, peer)
