@@ -140,9 +140,12 @@ void network_drop(End *end) {
     if (end) close_end(end, end->input.size > 0);
 }
 
-// A server that closes resets the connections that it has yet to accept.
-static void check_server(End *end) {
-    if (is_server(end) && end->opener && !end->opener->id) close_end(end, true);
+void network_close_door(Network *network, const Door *door) {
+    for (List *link = network->ends.next; link != &network->ends;) {
+        End *end = LINKED(End, link);
+        link = other(end)->link.next; // the server's end stands first, and the client's after it
+        if (end->opener && end->connection->door == door) close_end(end, true);
+    }
 }
 
 // Asks the search whether the connection breaks here, unless it is over already. Returns 0, or
@@ -184,7 +187,6 @@ static size_t room_at(const End *end) {
 static ssize_t try_write(Stream *stream, void *source, const char *data, size_t size) {
     (void)stream;
     End *end = source, *to = other(end);
-    check_server(to);
     int error = to->is_closed && end->connection->path[0] ? UV_EPIPE : end->write_error;
     if (error && loop_of(end)) describe(end, TRAFFIC_FAILURE, data, size);
     if (error) return error;
@@ -485,7 +487,6 @@ static bool carry(Carrier *carrier, lh_loop *loop, bool is_poll) {
         if (end->connection->scenario != scenario || !loop_of(end)) {
             enlist(end);
         } else {
-            check_server(end);
             has_news |= addressee(end) != 0;
             mind_patience(end);
             if (varies || end->reply)

@@ -25,6 +25,9 @@ End *network_connect(Network *network, IoJob *attempt, Door *door, const struct 
 // The server's end of the next connection that waits at the door, which must have one.
 End *network_accept(Network *network, Door *door);
 
+// For a server that closes: resets the connections that it has yet to accept.
+void network_close_door(Network *network, const Door *door);
+
 // Pushes a stream. Once nothing can raise, it takes the end and leaves NULL.
 Stream *network_push(lua_State *L, Backend *io, End **end, int flags);
 

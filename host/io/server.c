@@ -27,6 +27,7 @@ static void server_stop(IoJob *job) {
     handle_close(server->retry);
     handle_close(server->peer);
     network_drop(server->caller);
+    if (server->network) network_close_door(server->network, &server->door);
     server->peer = NULL;
     server->caller = NULL;
     list_leave(&server->door.link);

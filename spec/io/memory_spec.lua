@@ -95,6 +95,17 @@ TestIoMemory.testAServerThatClosesResetsThoseWhoWait = spec.async(function()
   support.assertRejects("ECONNRESET", await(connecting):read())
 end)
 
+-- A leak here shows under AddressSanitizer.
+function TestIoMemory:testAScenarioMayFailBeforeItsServerAccepts()
+  local _, err, status = shell.run([[
+    local net = require("loophost.net")
+    require("loophost.spec").async(function()
+      net.connect(await(net.listen("127.0.0.1", 0, type)):address())
+      error("early")
+    end)()]])
+  lu.assertEquals({ err:match("early"), err:match("Sanitizer") or "", status }, { "early", "", 1 })
+end
+
 TestIoMemory.testACloseGivesUpOnTheScenariosClock = spec.async(function()
   local client, peer = pair()
   client:write(("x"):rep(8 << 20)):catch(type)
