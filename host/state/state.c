@@ -1,7 +1,6 @@
 #include "state/state.h"
 
 #include "state/allocator.h"
-#include "state/pace.h"
 #include "state/print.h"
 #include "state/resume.h"
 
@@ -17,7 +16,6 @@ typedef struct State {
     bool warnings_off, in_warning;
 } State;
 
-static State **state_of(lua_State *L) { return (State **)lua_getextraspace(L); }
 
 // Warnings start on, since that is how Lua tells of an error in a finalizer.
 static void write_warning(void *user, const char *piece, int goes_on) {
@@ -61,7 +59,6 @@ void state_open_libraries(lua_State *L) {
     luaL_openlibs(L);
     resume_open(L, &(*state_of(L))->coroutines);
     print_open(L);
-    pace_open(L);
 }
 
 void state_interrupt(lh_loop *loop) {

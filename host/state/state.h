@@ -1,5 +1,5 @@
-// A Lua state of our own: the command's, and each worker's. Its allocator, its collector's pace and
-// its standard libraries are ours to choose, as they are not in a state that a host brings.
+// A Lua state of our own: the command's, and each worker's. Its allocator and its standard
+// libraries are ours to choose, as they are not in a state that a host brings.
 #ifndef STATE_STATE_H
 #define STATE_STATE_H
 
@@ -8,7 +8,7 @@
 // NULL if memory ran out. Warnings start on.
 lua_State *state_new(void);
 
-// As luaL_openlibs, with the changes of resume.h, pace.h and print.h. May raise.
+// As luaL_openlibs, with the changes of resume.h and print.h. May raise.
 void state_open_libraries(lua_State *L);
 
 // As lh_interrupt, but it also reaches the script's own coroutines. The loop's thread must stand

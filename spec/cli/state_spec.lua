@@ -36,37 +36,6 @@ function TestOwnState:testCoroutines()
     print(select(2, pcall(nest)):match("C stack overflow"))]])
 end
 
-function TestOwnState:testCollectgarbage()
-  assert_as_in_lua([[
-    print(collectgarbage(), collectgarbage("count") < 1000, collectgarbage("isrunning"))
-    print(pcall(collectgarbage, "nonsense"))
-    collectgarbage("stop")
-    local isCollected = false
-    setmetatable({}, { __gc = function() isCollected = true end })
-    for _ = 1, 200 do io.open(arg[0]):close() end
-    print(isCollected, collectgarbage("isrunning"))
-    collectgarbage("restart")
-    collectgarbage("generational")
-    print(collectgarbage("incremental"))
-    print(collectgarbage("count") > 0 and collectgarbage("count") < 1000)]])
-end
-
--- Returns how many cycles the collector takes over some 40 MB of garbage.
-local function cycles_after(setting)
-  return tonumber((shell.run(setting .. [[
-
-    local cycles, counter = 0, {}
-    function counter.__gc() cycles = cycles + 1 setmetatable({}, counter) end
-    setmetatable({}, counter)
-    for i = 1, 5e5 do local _ = { i } end
-    print(cycles)]])))
-end
-
-function TestOwnState:testCollectorHasRoomUnlessTheScriptSetsItsPace()
-  lu.assertTrue(cycles_after("") < 10)
-  lu.assertTrue(cycles_after("collectgarbage('incremental')") > 50)
-end
-
 function TestOwnState:testFilesLeftToTheCollectorDoNotPileUp()
   local script =
     shell.write(shell.tempdir() .. "/a.lua", "for _ = 1, 5000 do assert(io.open(arg[0])) end")
