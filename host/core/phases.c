@@ -15,7 +15,8 @@ static bool has_jobs(const Schedule *schedule, RingKind queue) {
 ALWAYS_INLINE bool has_any_jobs(const Schedule *schedule) {
     const Ring *rings = schedule->rings;
     return ring_count(&rings[QUEUE_TICKS]) | ring_count(&rings[QUEUE_MICROTASKS]) |
-           ring_count(&rings[QUEUE_HANDLED]) | ring_count(&rings[QUEUE_REJECTIONS]);
+           ring_count(&rings[QUEUE_AGENDA]) | ring_count(&rings[QUEUE_HANDLED]) |
+           ring_count(&rings[QUEUE_REJECTIONS]);
 }
 
 static bool has_tasks(const Schedule *schedule, TaskKind kind) {
@@ -46,6 +47,7 @@ static bool continue_checkpoint(Schedule *schedule) {
     if (rejections->taken < schedule->judged_until) return drain(schedule, QUEUE_REJECTIONS);
     if (schedule->draining == QUEUE_MICROTASKS && drain(schedule, QUEUE_MICROTASKS)) return true;
     if (drain(schedule, QUEUE_TICKS) || drain(schedule, QUEUE_MICROTASKS)) return true;
+    if (drain(schedule, QUEUE_AGENDA)) return true;
     schedule->judged_until = rejections->added;
     return drain(schedule, QUEUE_HANDLED) || drain(schedule, QUEUE_REJECTIONS);
 }

@@ -34,7 +34,6 @@ ALWAYS_INLINE void arm_at(Schedule *schedule, TaskRef ref, Task *task, Time dead
                           int64_t delay) {
     task->deadline = deadline;
     task->odd_turn = schedule->turn & 1;
-    task->fetched = false;
     if (UNLIKELY(delay == 0)) {
         task->after_cleared = deadline == schedule->cleared_at;
         schedule->cleared_at = -1;

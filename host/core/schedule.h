@@ -2,7 +2,8 @@
 // this struct, so whoever drives it can stop between any two jobs.
 //
 // A turn is: 1. timers, 2. pending, 3. poll, 4. check, 5. close, 6. frame. A checkpoint comes
-// before each task: ticks, then microtasks, until both are empty; then the rejections are judged.
+// before each task: ticks, then microtasks, until both are empty; then the agenda; then the
+// rejections are judged.
 #ifndef CORE_SCHEDULE_H
 #define CORE_SCHEDULE_H
 
@@ -14,6 +15,7 @@
 typedef enum RingKind {
     QUEUE_TICKS,
     QUEUE_MICROTASKS,
+    QUEUE_AGENDA,     // what the binding decides once those two are empty
     QUEUE_HANDLED,    // reported rejections that have got a handler since
     QUEUE_REJECTIONS, // rejections that had no handler
     RING_KINDS

@@ -21,7 +21,6 @@ typedef enum TaskKind {
     // The scheduler never sees the kinds below.
     TASK_MICROJOB, // a job of a paused scope
     TASK_MEMBER,   // a promise that must hear of its scope's cancellation
-    TASK_LOAN,     // a promise whose values go back if its scope is cancelled
     TASK_SCOPE,    // keeps a scope alive while it has work
     TASK_LIST,     // the head of a circular list
     TASK_FREE
@@ -55,9 +54,10 @@ typedef struct Task {
     TaskRef prev, next;
     union {
         Time deadline;
-        void *data;     // of a hold; or the scope in whose list it is parked
-        int64_t source; // of a result from outside: those of one source cannot race. 0 is unknown
-        struct {        // of a list of timers
+        void *data;       // of a hold; or the scope in whose list it is parked
+        int64_t source;   // of a result from outside: those of one source cannot race. 0 is unknown
+        int64_t blockers; // of a member: how many others must end before a stop ends it
+        struct {          // of a list of timers
             uint32_t heap_position;
             TaskRef next_in_bucket;
         };
@@ -70,7 +70,7 @@ typedef struct Task {
     uint64_t odd_turn : 1; // of the turn in which it was armed
     uint64_t has_extra : 1;
     uint64_t running : 1;
-    uint64_t fetched : 1; // the binding has read ahead for it since it was armed
+    uint64_t is_due : 1;  // it is in the queue of the stops, through `next`
     uint64_t packed : 1;  // this, `paired` and `action` tell the binding how to run it
     uint64_t id : 53;     // 0 if it has none
     uint64_t strikes : 2; // how often in a row the watchdog has stopped an interval

@@ -182,8 +182,8 @@ LH_API const lh_error *lh_last_error(const lh_loop *loop);
 
 // Ends the scripts in good order, as after Ctrl-C or a fatal error: cancels all work, closes every
 // suspended async function, and runs the loop until their deferred clean-up has ended. False if
-// that took more than `grace_ms` of real time, or was interrupted. Holds that belong to no scope
-// stay.
+// it was interrupted, or took more than `grace_ms` of real time: each clean-up then ends at its
+// next await, and an error names them. Holds that belong to no scope stay.
 LH_API bool lh_shutdown(lh_loop *loop, double grace_ms);
 
 // Reports the errors that have happened and were not yet handled or reported, and drops the ticks
@@ -271,7 +271,8 @@ LH_API bool lh_post(lh_loop *loop, lh_callback callback);
 // Stands for something outside, such as a socket or a thread, until lh_clear. It keeps the loop
 // alive, and the virtual clock at real speed. loophost.pending() lists it as `what`, a string that
 // must outlive it. If its scope is cancelled, the id is spent and `on_cancel.run`, if any, is
-// called. In a scope that is cancelled already, that happens before this returns.
+// called, once the scope's clean-up has ended. It finds on its stack a text such as "the group at
+// a.lua:3", or nil. In a scope that is cancelled already, it is called before this returns.
 LH_API lh_id lh_hold(lh_loop *loop, const char *what, lh_callback on_cancel);
 
 // Pushes a new promise, which is also a hold until you settle it; on failure, pushes nothing.
@@ -287,7 +288,41 @@ LH_API bool lh_reject(lh_loop *loop, lua_State *L, lh_id promise);
 // rejection would then reach nobody, so a failure that matters needs lh_report.
 LH_API bool lh_is_forsaken(lh_loop *loop, lh_id promise);
 
-// As lh_resolve, for values that must not be lost, such as a line that was read. If the promise's
+// Says that the work of a hold or promise takes time to end, as a child process does. When a stop
+// or a time-out ends it, `on_cancel.run` only asks it to, and the id stays valid. That stop is over
+// when you spend the id: with lh_clear or lh_resolve, or with lh_reject for a failure. Until then
+// lh_queue_as still works, and its tasks run outside every scope. A grace time that runs out spends
+// the id. With `outlasts_timeouts`, only a stop of its scope asks it to end.
+LH_API bool lh_set_lingering(lh_loop *loop, lh_id id, bool outlasts_timeouts);
+
+// For a __close handler: runs the callback now, or during a stop when the scope's holds close, so
+// that clean-up can use the object until then.
+LH_API bool lh_close_last(lh_loop *loop, lh_callback callback);
+
+// Replaces the function on top with a __close metamethod that calls it with the closed value, as a
+// `defer` would. So it may return a promise, and the block waits for that. On failure, pops it.
+LH_API bool lh_push_deferred_close(lh_loop *loop, lua_State *L);
+
+// A request is a promise for a value that must not be lost, such as a line of input. Keep the value
+// until the loop asks for it. Both functions are optional, and get the `data` of `on_cancel`.
+typedef struct lh_request {
+    // Hears that the request is no longer wanted, as after a lost race or in a pause, or that it is
+    // again. It may call the loop, but not Lua. An unwanted request keeps nothing alive, and its id
+    // is spent once its promise is garbage.
+    void (*on_wanted)(void *data, bool is_wanted);
+    // After lh_offer, once no tick or microtask is queued: takes the value from its source and
+    // settles the promise, or does nothing if there is none after all.
+    void (*take)(lua_State *L, void *data);
+} lh_request;
+
+// Makes a new promise a request, which is wanted at first. `functions` must outlive it.
+LH_API bool lh_set_request(lh_loop *loop, lh_id promise, const lh_request *functions);
+
+// Says that there is a value for the request. The oldest wanted request that has one is served
+// first. The offer is good for one `take`, and lapses if the request is or becomes unwanted.
+LH_API bool lh_offer(lh_loop *loop, lh_id request);
+
+// As lh_resolve, for values that you have taken already and that must not be lost. If the promise's
 // scope is cancelled before any script has seen them, `give_back.run` finds them on its stack, and
 // the promise counts as cancelled.
 LH_API bool lh_lend(lh_loop *loop, lua_State *L, lh_id promise, int count, lh_callback give_back);

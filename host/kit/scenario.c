@@ -5,10 +5,12 @@
 #include "bind/base/traceback.h"
 #include "bind/lib/run.h"
 #include "bind/promise/async.h"
-#include "bind/promise/cancel.h"
+#include "bind/promise/stop.h"
 #include "bind/run/entry.h"
+#include "bind/run/lost_errors.h"
 #include "bind/run/main.h"
 #include "bind/run/shutdown.h"
+#include "bind/work/agenda.h"
 #include "kit/arrivals.h"
 #include "kit/explore.h"
 #include "kit/tracer.h"
@@ -76,8 +78,9 @@ static void drop_jobs(Runtime *rt, lua_State *L, Loop *loop, RingKind queue) {
 
 // If the cancel fails, the loop stays until the runtime ends.
 static void close_loop(Runtime *rt, lua_State *L, Loop *loop) {
-    if (!scope_cancel(rt, L, &loop->root)) raise_failure(L, false);
-    scopes_drop_reviews(rt, loop);
+    stop_begin(rt, L, &loop->root, (Note){.change = "end"});
+    if (loop->root.unended && !rt->closed) raise_no_memory(L);
+    agenda_close(rt, loop);
     for (int queue = 0; queue < RING_KINDS; queue++) drop_jobs(rt, L, loop, queue);
     values_destroy(rt, &loop->changed);
     schedule_destroy(&loop->schedule);

@@ -21,6 +21,7 @@ int64_t job_id(const Runtime *rt, const Note *note) {
 
 const char *job_queue_name(const Runtime *rt, const Note *note) {
     if (note->action >= ACTION_NOTICE && note->action <= ACTION_HANDLED) return "rejection";
+    if (note->action == ACTION_AGENDA) return "agenda";
     const Task *task = note->task ? task_of(rt, note->task) : NULL;
     if (task && task->kind != TASK_MICROJOB) return task_kind_name(task);
     return (task ? (RingKind)task->level : note->queue) == QUEUE_TICKS ? "tick" : "microtask";
@@ -78,7 +79,8 @@ static const char *describe(lua_State *L, Action action) {
     case ACTION_DISPATCH: return "dispatch";
     case ACTION_LISTEN: lua_getiuservalue(L, -2, LISTENER_FUNCTION); return "listen";
     case ACTION_NOTIFY: return "notify";
-    case ACTION_REVIEW: return "review";
+    case ACTION_AGENDA: return "agenda";
+    case ACTION_CONCLUDE: return "review";
     case ACTION_NATIVE: return "native";
     default: return "own";
     }

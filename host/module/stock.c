@@ -3,7 +3,7 @@
 
 #include "bind/base/failures.h"
 #include "bind/lib/standard.h"
-#include "bind/run/shutdown.h"
+#include "bind/run/lost_errors.h"
 
 #include <stdio.h>
 #include <stdlib.h>

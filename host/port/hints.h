@@ -9,7 +9,6 @@
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 #define NEVER_INLINE static __attribute__((noinline))
-#define PREFETCH(address) __builtin_prefetch(address)
 #define STACK_POSITION() ((uintptr_t)__builtin_frame_address(0))
 #else
 #include <intrin.h>
@@ -17,7 +16,6 @@
 #define UNLIKELY(condition) (condition)
 #define ALWAYS_INLINE static __forceinline
 #define NEVER_INLINE static __declspec(noinline)
-#define PREFETCH(address) ((void)(address))
 #define STACK_POSITION() ((uintptr_t)_AddressOfReturnAddress())
 #endif
 

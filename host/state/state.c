@@ -15,7 +15,7 @@ typedef struct State {
     Coroutines coroutines;
     bool warnings_off, in_warning;
 } State;
-
+static State **state_of(lua_State *L) { return (State **)lua_getextraspace(L); }
 
 // Warnings start on, since that is how Lua tells of an error in a finalizer.
 static void write_warning(void *user, const char *piece, int goes_on) {

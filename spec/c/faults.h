@@ -61,7 +61,7 @@ static inline size_t count_refs(Runtime *rt, const Scope *scope) {
     size_t count = 0;
     for (TaskRef ref = 0; (ref = tasks_after(&rt->tasks, ref));)
         count += task_scope(rt, ref) == scope;
-    count += scope->wants_review;
+    count += (scope->entry.link != NULL) + scope->is_ending;
     for (int queue = 0; queue < RING_KINDS; queue++) {
         const Ring *ring = &scope->loop->schedule.rings[queue];
         for (uint64_t number = ring->taken; number != ring->added; number++)

@@ -3,19 +3,19 @@
 #include "bind/work/target.h"
 
 static int push_target(lua_State *L) {
-    Request *request = api_context(L);
+    HostCall *request = api_context(L);
     target_push_new(request->rt, L);
     request->result = 1;
     return 1;
 }
 
 bool lh_push_events(lh_loop *loop, lua_State *L) {
-    return api_submit(L, push_target, &(Request){.rt = loop}, 0, 1);
+    return api_submit(L, push_target, &(HostCall){.rt = loop}, 0, 1);
 }
 
 // Its argument is the target.
 static int find_listeners(lua_State *L) {
-    Request *request = api_context(L);
+    HostCall *request = api_context(L);
     if (!runtime_to_object(request->rt, L, 1, SHELF_TARGET_META)) return 0;
     lua_pushstring(L, request->text);
     request->result = target_has_listeners(L, 1, 2);
@@ -30,7 +30,7 @@ static bool is_in_drive(const Runtime *rt) {
 
 // Queues the event. Its arguments are those of the event, and then the target.
 static int dispatch(lua_State *L) {
-    Request *request = api_context(L);
+    HostCall *request = api_context(L);
     Runtime *rt = request->rt;
     if (!runtime_to_object(rt, L, -1, SHELF_TARGET_META)) return 0;
     lua_pushstring(L, request->text);
@@ -46,7 +46,7 @@ static int dispatch(lua_State *L) {
 }
 
 // Calls `function` with the `count` values on top and the target, for which 0 means loophost.on's.
-static bool submit_event(lua_State *L, lua_CFunction function, int target, Request request,
+static bool submit_event(lua_State *L, lua_CFunction function, int target, HostCall request,
                          int count) {
     if (request.rt->closed || !lua_checkstack(L, 1)) {
         lua_pop(L, count);
@@ -61,9 +61,9 @@ static bool submit_event(lua_State *L, lua_CFunction function, int target, Reque
 
 bool lh_dispatch(lh_loop *loop, lua_State *L, int target, const char *type, int count) {
     return submit_event(L, dispatch, target,
-                        (Request){.rt = loop, .text = type, .is_awaited = true}, count);
+                        (HostCall){.rt = loop, .text = type, .is_awaited = true}, count);
 }
 
 bool lh_has_listeners(lh_loop *loop, lua_State *L, int target, const char *type) {
-    return submit_event(L, find_listeners, target, (Request){.rt = loop, .text = type}, 0);
+    return submit_event(L, find_listeners, target, (HostCall){.rt = loop, .text = type}, 0);
 }

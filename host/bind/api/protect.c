@@ -15,7 +15,7 @@ bool api_call(lua_State *L, lua_CFunction function, void *context, int count, in
     return false;
 }
 
-lh_id api_submit(lua_State *L, lua_CFunction function, Request *request, int count, int results) {
+lh_id api_submit(lua_State *L, lua_CFunction function, HostCall *request, int count, int results) {
     if (request->rt->closed) {
         lua_pop(L, count);
     } else if (!api_call(L, function, request, count, results)) {

@@ -21,16 +21,16 @@ static inline TaskRef api_find(const Runtime *rt, lh_id id) {
 }
 
 // What a protected function is asked to do.
-typedef struct Request {
+typedef struct HostCall {
     Runtime *rt;
     Native *native;   // is freed afterwards, unless the function takes it and sets this to NULL
     const char *text; // what a hold stands for, or the type of an event
     lh_id promise;    // that is to be settled
     bool is_awaited;  // by a script, which would wait in silence if this failed
     lh_id result;     // 0 for a failure
-} Request;
+} HostCall;
 
 // As api_call, but does nothing on a loop that is closed. Returns the request's result.
-lh_id api_submit(lua_State *L, lua_CFunction function, Request *request, int count, int results);
+lh_id api_submit(lua_State *L, lua_CFunction function, HostCall *request, int count, int results);
 
 #endif

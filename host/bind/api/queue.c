@@ -1,6 +1,7 @@
 // The C API: callbacks and timers.
 #include "bind/api/protect.h"
-#include "bind/work/work.h"
+#include "bind/promise/holds.h"
+#include "bind/work/callbacks.h"
 
 // Work that the host asks for.
 typedef struct Order {
@@ -21,6 +22,9 @@ static Scope *scope_for(const Order *order) {
         TaskRef owner = task_find(rt, order->owner);
         if (!owner) return NULL;
         scope = task_scope(rt, owner);
+        // Work that lingers needs its tasks in order to end.
+        const Native *hold = scope->cancelled ? hold_find(rt, order->owner) : NULL;
+        if (hold && hold->lingers) scope = &scope->loop->root;
     }
     return scope_is_cancelled(scope) ? NULL : scope;
 }
@@ -67,6 +71,7 @@ ALWAYS_INLINE lh_id add_work(Order order, bool is_microjob, lh_callback callback
     if (!scope && callback.release) callback.release(callback.data);
     Native *native = scope ? native_new(&rt->natives, callback) : NULL;
     if (!native) return 0;
+    native->owner = order.owner;
     lua_pushlightuserdata(rt->main, native);
     if (is_microjob) {
         microjob_add(rt, rt->main, scope, queue_in(&order, scope), ACTION_NATIVE, 1, 0);
@@ -121,7 +126,13 @@ lh_id lh_set_interval(lh_loop *loop, double ms, lh_callback callback) {
 
 bool lh_set_ref(lh_loop *loop, lh_id id, bool keeps_alive) {
     TaskRef ref = api_find(loop, id);
-    if (ref) task_set_keeps_alive(loop, ref, keeps_alive);
+    Native *hold = hold_find(loop, id);
+    if (hold) {
+        hold->is_unrefed = !keeps_alive;
+        hold_update_ref(loop, ref);
+    } else if (ref) {
+        task_set_keeps_alive(loop, ref, keeps_alive);
+    }
     return ref != 0;
 }
 

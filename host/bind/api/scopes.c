@@ -1,6 +1,6 @@
 // The C API: scopes.
 #include "bind/api/protect.h"
-#include "bind/promise/cancel.h"
+#include "bind/promise/stop.h"
 #include "bind/run/entry.h"
 #include "bind/work/callbacks.h"
 #include "bind/work/pause.h"

@@ -2,6 +2,7 @@
 #include "bind/api/protect.h"
 #include "bind/base/failures.h"
 #include "bind/run/entry.h"
+#include "bind/run/lost_errors.h"
 #include "bind/run/main.h"
 #include "bind/run/shutdown.h"
 #include "bind/work/handlers.h"
@@ -117,7 +118,8 @@ bool lh_shutdown(lh_loop *loop, double grace_ms) {
         !lua_checkstack(loop->main, LUA_MINSTACK))
         return loop->closed;
     // If memory runs out first, clean-up is left undone only where there was some.
-    Shutdown shutdown = {loop, time_from_ms(grace_ms), !loop->has_deferred};
+    Shutdown shutdown = {loop, time_from_ms(grace_ms),
+                         !loop->has_deferred && !loop->base.root.unended};
     hooks_follow_main(loop, false);
     entry_begin(loop);
     api_call(loop->main, shut_down, &shutdown, 0, 0);

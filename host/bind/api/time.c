@@ -13,7 +13,7 @@ static double time_to_deadline(Runtime *loop) {
     Schedule *schedule = &loop->base.schedule;
     if (loop->closed) return -1;
     bool is_waiting = schedule->phase == PHASE_WAIT || schedule->phase == PHASE_FIRST_WAIT;
-    if (mailbox_has_mail(&loop->host.mailbox) || has_failure(&loop->base) || loop->base.reviews ||
+    if (mailbox_has_mail(&loop->host.mailbox) || has_failure(&loop->base) ||
         schedule_is_ready(schedule) || atomic_load(&loop->watchdog.interrupted) ||
         (schedule->alive && !is_waiting))
         return 0;

@@ -21,8 +21,10 @@ typedef struct Activation {
     struct Promise *promise;
     Progress *progress; // of a drive, or of the drive whose job the function is
     bool awaiting;
-    bool runs_others; // see async_run_others
-    bool cleaning;    // after a cancel, so that nothing may await
+    bool cleaning; // a stop is unwinding it, so only a `defer` may await
+    // Callbacks that are scheduled now carry their starter; one that does is running: see
+    // work/starter.h.
+    bool tracks_callbacks, has_bound_callback;
     bool in_message_handler;
     int floor; // while the function unwinds: see unwind.c
     int depth;

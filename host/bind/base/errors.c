@@ -149,15 +149,16 @@ int failure_to_text(lua_State *L) {
     return 2;
 }
 
-bool is_loop_refusal(Runtime *rt, lua_State *L, int index) {
-    if (!lua_istable(L, index) || !lua_getmetatable(L, index)) return false;
-    bool is_ours = lua_topointer(L, -1) == lua_topointer(rt->shelf, SHELF_ERROR_META);
-    lua_pop(L, 1);
-    if (!is_ours) return false;
-    index = lua_absindex(L, index);
-    bool has_errors = push_raw_field(L, index, "errors") != LUA_TNIL;
-    lua_pop(L, 1);
-    return !has_errors;
+void traceback_add_failure(lua_State *L) {
+    int traceback = lua_gettop(L) - 2;
+    lua_pushcfunction(L, failure_to_text);
+    lua_pushvalue(L, traceback + 1);
+    lua_pushnil(L);
+    lua_call(L, 2, 1);
+    lua_pushfstring(L, "%s\nalso failed: %s%s", luaL_optstring(L, traceback, ""),
+                    lua_tostring(L, -1), luaL_optstring(L, traceback + 2, ""));
+    lua_replace(L, traceback);
+    lua_settop(L, traceback);
 }
 
 bool is_nonfatal(Runtime *rt, lua_State *L, int index) {

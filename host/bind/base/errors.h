@@ -12,9 +12,6 @@ void push_error(Runtime *rt, lua_State *L, const char *code, const char *message
 // Whether the value at `index` is the reason with which a cancel rejects.
 bool is_cancellation(Runtime *rt, lua_State *L, int index);
 
-// Whether it only says that a wait was given up: by a cancel, a time-out or a closed channel.
-bool is_loop_refusal(Runtime *rt, lua_State *L, int index);
-
 // Whether it has the metafield __nonfatal.
 bool is_nonfatal(Runtime *rt, lua_State *L, int index);
 
@@ -22,6 +19,9 @@ bool is_no_memory(Runtime *rt, lua_State *L, int index);
 
 // A Lua function: value, traceback -> the message and the traceback that the host gets.
 int failure_to_text(lua_State *L);
+
+// Pops a failure, and lists it at the end of the traceback below it.
+void traceback_add_failure(lua_State *L);
 
 void errors_open(Runtime *rt, lua_State *L);
 

@@ -2,6 +2,7 @@
 #ifndef BIND_BASE_LOOP_H
 #define BIND_BASE_LOOP_H
 
+#include "bind/base/line.h"
 #include "bind/base/values.h"
 #include "core/schedule.h"
 
@@ -10,9 +11,8 @@ typedef enum ScopeList {
     LIST_CHILDREN, // the anchors of the scopes inside it
     LIST_TIMERS,
     LIST_WORK,
-    // What a cancel has left until deferred clean-up has ended:
-    LIST_POSTPONED, // promises
-    LIST_KEPT,      // holds
+    LIST_STOPPED, // promises and holds that a stop has reached, and that have yet to end
+    LIST_KEPT,    // holds that a stop leaves open until all else has ended
     SCOPE_LISTS
 } ScopeList;
 
@@ -41,7 +41,6 @@ struct lh_scope {
 
     Scope *parent;
     Scope *measured_by, *group; // the nearest that counts its usage, and that is a group
-    Scope *shield;              // the nearest that is or was one
     Scope *shown_as;            // what scripts and hosts are told: itself, another, or NULL
     const char *name;           // this and `data` are the nearest that were given
     void *data;
@@ -64,15 +63,24 @@ struct lh_scope {
     int64_t jobs_run;
     Time time_used;
 
-    bool is_shield;     // deferred clean-up is running in it, and no cancel reaches it
-    bool is_late;       // a shield that was made after its owner's cancel
-    bool lingers;       // it is cancelled, and deferred clean-up in it has yet to end
-    bool is_swept;      // a cancel has begun to drop its work
-    bool knows_holders; // its cancel has looked for the permits that its functions hold
-    uint32_t unjudged;  // of a group: its rejections that may yet get a handler
-    bool has_ended;     // it is a group whose promise has its outcome
-    bool wants_review;
-    Scope *next_review;
+    uint32_t age; // counted with the calls of async functions
+    int line;     // in SCOPE_SOURCE
+    Place entry;  // in the loop's agenda
+
+    // Of a stop: see promise/stop_queue.h.
+    size_t unended;    // what a stop of the scope would wait for
+    bool is_ending;    // it is cancelled, and its stop is not over
+    bool is_swept;     // that stop has dropped the work that had to be looked at
+    bool is_expired;   // its grace time has run out, so nothing in it may linger
+    bool is_shield;    // deferred clean-up is running in it, and no cancel reaches it
+    lh_id grace_timer; // or 0
+
+    bool gathers;      // failures, for its promise: see work/gather.h
+    bool has_outcome;  // a group that has failed, timed out or found its winner,
+    uint8_t stop_turn; // and the Turn in which it is stopped for that
+
+    bool has_waits;         // something in it has waited for a request,
+    bool has_changed_pause; // so whether that is wanted may have changed
 };
 
 // A state has a base loop, and a fresh one for each scenario of a spec that is running.
@@ -91,13 +99,13 @@ struct Loop {
     unsigned turns_added; // for errors that a handler took
     bool ran_out; // a scenario has ended by itself, so what is still pending would never settle
     bool is_shutting_down; // or has shut down
-    bool is_in_grace;      // of a shutdown: whatever still waits outside every scope is dead
+    uint64_t shutdown_age; // the root's requests and sends up to this age have been cancelled
     TaskRef next_frame; // the task behind nextFrame, while the schedule has begun this many frames:
     uint64_t next_frame_number;
     unsigned next_frame_callers;
     uint64_t even_frame; // from this one on, no scope has changed its rate within a frame
     bool is_frame_late;  // the running job waited for a frame that passed while it was paused
-    Scope *reviews;      // in which a group or a clean-up may have ended
+    Line agenda;         // see work/agenda.h
     Time sleep_left;     // of a scenario, in real time
     // Optional, of a scenario: sees a contained error first, and returns true to keep it.
     bool (*takes_error)(Loop *loop, const lh_error *error);
@@ -112,10 +120,14 @@ enum {
     SCOPE_NAME,
     SCOPE_ON_ERROR,
     SCOPE_CLOCK,
-    SCOPE_ENDED,   // the promise that its cancel returned
-    SCOPE_PROMISE, // of a group: the one that its caller has,
-    SCOPE_BODY,    // and that of its function
-    SCOPE_SLOTS = SCOPE_BODY
+    SCOPE_SOURCE,   // of the line that made the group, or else cancelled the scope
+    SCOPE_ENDED,    // the promise that its cancel returned
+    SCOPE_FAILURES, // the list of those that it has gathered
+    SCOPE_CUT,      // the list of what its grace time has cut short
+    SCOPE_PROMISE,  // of a group: the one that its caller has,
+    SCOPE_RESULT,   // the one that has its values,
+    SCOPE_REASON,   // and the record of the error that ends it, if that is no failure
+    SCOPE_SLOTS = SCOPE_REASON
 };
 
 #endif

@@ -40,6 +40,8 @@ Native *native_new(Natives *natives, lh_callback callback) {
 }
 
 void native_free(Natives *natives, Native *native) {
+    native->is_spent = true;
+    if (native->is_running) return;
     *(native->prev ? &native->prev->next : &natives->all) = native->next;
     if (native->next) native->next->prev = native->prev;
     release(&native->callback);

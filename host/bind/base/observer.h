@@ -20,7 +20,6 @@ typedef enum NoteKind {
     NOTE_ENDED,     // it has returned, raised or been closed; its promise has yet to settle
     NOTE_CLEANS, // the next function to be called is its deferred clean-up; may have no `promise`
     // The rest are of neither.
-    NOTE_AWAITS,   // the innermost async function does
     NOTE_FAILED,   // `promise` is rejected, or else a job has raised; the failure is on top of `L`
     NOTE_REPORTED, // the host is told of `error`
     NOTE_SCOPE,    // after the `change` "pause", "resume" or "speed" of `scope`

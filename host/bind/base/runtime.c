@@ -65,8 +65,9 @@ static void make_shelf(Runtime *rt, lua_State *L) {
     lua_settop(rt->shelf, SHELF_SLOTS);
     lua_pushvalue(L, -1);
     shelf_set(rt, L, SHELF_RUNTIME);
-    static const ShelfSlot tables[] = {SHELF_THREADS, SHELF_ORIGINS, SHELF_MAIN_THREADS,
-                                       SHELF_DEFERS};
+    static const ShelfSlot tables[] = {SHELF_THREADS,       SHELF_ORIGINS, SHELF_MAIN_THREADS,
+                                       SHELF_DEFERS,        SHELF_AGENDA,  SHELF_BLOCKED,
+                                       SHELF_HOLD_STARTERS, SHELF_WARNED};
     for (size_t i = 0; i < sizeof tables / sizeof *tables; i++) {
         lua_newtable(L);
         shelf_set(rt, L, tables[i]);
@@ -77,11 +78,6 @@ static void make_shelf(Runtime *rt, lua_State *L) {
     lua_getmetatable(L, -1);
     shelf_set(rt, L, SHELF_WEAK_KEYS_META);
     lua_pop(L, 1);
-    for (ShelfSlot slot = SHELF_LOAN_LINKS; slot <= SHELF_WAITS; slot++) {
-        lua_newtable(L);
-        shelf_set_metatable(rt, L, SHELF_WEAK_KEYS_META);
-        shelf_set(rt, L, slot);
-    }
 }
 
 Runtime *runtime_new(lua_State *L, const lh_config *config, lua_CFunction collect) {

@@ -25,10 +25,11 @@ typedef enum ShelfSlot {
     SHELF_CHANNEL_META,
     SHELF_SEMAPHORE_META,
     SHELF_PERMIT_META,
-    SHELF_KEEPER_META,
+    SHELF_WATCH_META,
     SHELF_WEAK_KEYS_META,
     SHELF_AND_THEN,
     SHELF_AWAIT,
+    SHELF_CLOSE,
     SHELF_INDEX,
     SHELF_N,
     SHELF_NONFATAL,
@@ -40,16 +41,18 @@ typedef enum ShelfSlot {
     SHELF_COROUTINES,   // all of async functions, as weak keys
     SHELF_MAIN_THREADS, // those of the host's main scripts
     SHELF_POOL_TRIMMER,
-    SHELF_DEBUG_HOOKS, // a pack of Lua's own debug.sethook and debug.gethook
-    SHELF_UNWINDING,   // the error that unwind_raise raised last
-    SHELF_DEFERS,      // for each async function's promise, the newest of its open defers
-    SHELF_DETACHED,    // the promise of the last clean-up that nothing waits for
-    // Three kinds of links: see links.h.
-    SHELF_LOAN_LINKS,  // between promises that lend their values and those that carry them on
-    SHELF_REQUESTS,    // from a combinator to the requests among its elements
-    SHELF_WAITS,       // from what a cancel has doomed, a shield or a Line to what it waits for
-    SHELF_DONE,        // a promise that is fulfilled with nothing
-    SHELF_HOST_SCOPES, // by address, weakly
+    SHELF_DEBUG_HOOKS,   // a pack of Lua's own debug.sethook and debug.gethook
+    SHELF_UNWINDING,     // the error that unwind_raise raised last
+    SHELF_DEFERS,        // for each async function's promise, the newest of its open defers
+    SHELF_DETACHED,      // the promise of the last clean-up that nothing waits for
+    SHELF_AGENDA,        // the table of `agenda_bag`
+    SHELF_BLOCKED,       // by address: the promises that a stop ends only after that one
+    SHELF_HOLD_STARTERS, // by a hold's Native: what runs its tasks on behalf of its starter
+    SHELF_WARNED,        // the set of the warnings that have been given
+    SHELF_STARTER,       // of the bound callback that is running
+    SHELF_SCRIPT,        // the promise of the main script, once it has opened a `defer`
+    SHELF_DONE,          // a promise that is fulfilled with nothing
+    SHELF_HOST_SCOPES,   // by address, weakly
     SHELF_ORIGINS,
     SHELF_TRACER,
     SHELF_RACES, // those of the base loop
@@ -60,6 +63,19 @@ typedef enum ShelfSlot {
     SHELF_ERROR_TRACEBACK,
     SHELF_SLOTS = SHELF_ERROR_TRACEBACK // tracebacks of errors in flight are stacked above
 } ShelfSlot;
+
+// The value that was handed over last, until the next task: see promise/arrival.h.
+typedef struct HandedValue {
+    bool is_under_way;
+    bool is_permit;
+    int spare_jobs; // that a step may still run past its budget
+    uint64_t age;   // rt->last_age at the hand-over
+    int type;       // these three tell the value from others, without keeping it alive
+    const void *object;
+    lua_Number number;
+    char receiver[LUA_IDSIZE]; // the source of the function that was given it, and its line
+    int receiver_line;
+} HandedValue;
 
 struct lh_loop {
     bool closed;
@@ -76,10 +92,17 @@ struct lh_loop {
     uint64_t listeners_made;
     uint32_t last_serial;      // of a task
     lua_Integer waiters_spent; // how often something happened that may have made waiters useless
-    bool has_deferred;         // else a cancel need not look for clean-up that waits
-    bool has_wants;            // else no clean-up has waited for what a cancel may hold back
-    bool has_cancelled;        // else no rejection need look at its waiters
-    bool has_permits;          // else no function can return one
+    uint64_t last_age;         // of a request, a send or an entry of an agenda
+    Bag agenda_bag;
+    ValueQueue doubts; // promises that may have become wanted or unwanted: see promise/wants.h
+    size_t doubt_count;
+    HandedValue arrival;
+    TaskRef stop_queue;           // the first of the tasks that a stop can go on with
+    uint64_t stop_drains;         // how often the whole of that queue has been worked through
+    lua_CFunction deferred_close; // the __close of lh_push_deferred_close, or NULL if none was made
+    bool has_deferred;            // else no function has a `defer` open
+    bool has_requests;            // else no pause can make a request unwanted
+    bool has_cancelled;           // else no rejection need look at its waiters
     bool watches_signals;
     Scope *measured; // the scope that is being charged for time,
     Time measured_since;

@@ -84,9 +84,36 @@ ALWAYS_INLINE void values_take(Runtime *rt, lua_State *L, ValueQueue *queue, int
     }
 }
 
-// The userdata that values_take would give next.
-static inline void *values_peek(const ValueQueue *queue) {
-    return lua_touserdata(queue->head->store, 2 + queue->head->read);
+// Counts the slots of a table that keeps Lua values for C structs, which know each by its slot. A
+// free slot has the number of the next free one.
+typedef struct Bag {
+    int size, free;
+} Bag;
+
+// Pops the bag's table, keeps the value at the absolute `index` in it, and returns its slot. Runs
+// no finalizer.
+static inline int bag_add(lua_State *L, Bag *bag, int index) {
+    int slot = bag->free ? bag->free : bag->size + 1;
+    if (bag->free) {
+        lua_rawgeti(L, -1, slot);
+        bag->free = (int)lua_tointeger(L, -1);
+        lua_pop(L, 1);
+    }
+    lua_pushvalue(L, index);
+    lua_rawseti(L, -2, slot);
+    lua_pop(L, 1);
+    if (slot > bag->size) bag->size = slot;
+    return slot;
+}
+
+// Frees a slot of the bag whose table is at the absolute index `table`. Cannot raise.
+static inline void bag_remove(lua_State *L, int table, Bag *bag, int slot) {
+    lua_pushinteger(L, bag->free);
+    lua_rawseti(L, table, slot);
+    if (slot == bag->size)
+        bag->size--;
+    else
+        bag->free = slot;
 }
 
 #endif

@@ -1,27 +1,27 @@
+// loophost.channel: a Source (promise/requests.h) whose values are messages.
 #include "bind/lib/channels.h"
 
 #include "bind/base/arguments.h"
 #include "bind/base/errors.h"
-#include "bind/base/heap.h"
 #include "bind/base/traceback.h"
 #include "bind/promise/async.h"
-#include "bind/promise/line.h"
 #include "bind/promise/requests.h"
+#include "bind/promise/wants.h"
 
+// The messages wrap around in a table: keys that only grew would have Lua rehash it for each one.
 typedef struct Channel {
-    Lender lender;
-    Line *messages, *receivers, *senders;
-    lua_Integer capacity;
-    lua_Integer taken;    // messages get their numbers as they leave
-    lua_Integer returned; // how many have come back; they go first, by their numbers
-    bool is_closed;
+    Source source;
+    lua_Integer first; // the place of the oldest message, from 0
+    lua_Integer size;  // a power of two, and at least the count of messages
 } Channel;
 
 // User values.
-enum { MESSAGES = 1, RECEIVERS, SENDERS, RETURNED, ON_CLOSE };
+enum { MESSAGES = SOURCE_BAG + 1, ON_CLOSE };
 
-// The channel is the first value on the stack of every function here.
+// The channel is the first value on the stack of each method.
 #define SELF 1
+
+// ---- Messages ----
 
 // Replaces the top `count` values with a message: most often the one value itself.
 static void to_message(lua_State *L, int count) {
@@ -32,268 +32,97 @@ static void to_message(lua_State *L, int count) {
         pack_values(L, count);
 }
 
+// Replaces the message on top with its values, and returns their count.
 static int from_message(lua_State *L) {
     int type = lua_type(L, -1);
     if (type == LUA_TLIGHTUSERDATA) lua_pop(L, 1);
     return type == LUA_TUSERDATA ? unpack_values(L) : type != LUA_TLIGHTUSERDATA;
 }
 
-// Pops a message, and lends it to the promise at `index`.
-static void lend(Runtime *rt, lua_State *L, int index, Promise *receiver, lua_Integer number) {
-    int first = lua_gettop(L), count = from_message(L);
-    receiver->number = (uint32_t)number;
-    if (count && is_adoptable(rt, L, first)) {
-        lua_settop(L, first);
-        request_unwrap(rt, L, index, receiver);
-    } else {
-        promise_lend(rt, L, index, receiver, count);
+// The key of the message that has `skipped` others before it.
+static lua_Integer key_of(const Channel *channel, lua_Integer skipped) {
+    return ((channel->first + skipped) & (channel->size - 1)) + 1;
+}
+
+// Doubles the full table on top: the messages that have wrapped around move behind the others. The
+// copies come first, so that a lack of memory loses nothing.
+static void grow(lua_State *L, Channel *channel) {
+    for (lua_Integer key = 1; key <= channel->first; key++) {
+        lua_rawgeti(L, -1, key);
+        lua_rawseti(L, -2, channel->size + key);
     }
-}
-
-// Pushes the line of receivers, and the first of them if there is one.
-static Promise *push_first_receiver(lua_State *L, Channel *channel) {
-    lua_getiuservalue(L, SELF, RECEIVERS);
-    return line_take_promise(L, lua_gettop(L), channel->receivers);
-}
-
-// Gives the message on top, which stays there, to the first receiver. False if none waits.
-static bool hand_over(Runtime *rt, lua_State *L, Channel *channel) {
-    if (!channel->receivers->count) return false;
-    int message = lua_gettop(L);
-    Promise *receiver = push_first_receiver(L, channel);
-    if (receiver) {
-        lua_pushvalue(L, message);
-        lend(rt, L, message + 2, receiver, ++channel->taken);
+    for (lua_Integer key = 1; key <= channel->first; key++) {
+        lua_pushnil(L);
+        lua_rawseti(L, -2, key);
     }
-    lua_settop(L, message);
-    return receiver != NULL;
+    channel->size *= 2;
 }
 
-// Pops a message.
-static void store(lua_State *L, Channel *channel) {
-    int line = lua_gettop(L);
-    lua_getiuservalue(L, SELF, MESSAGES);
-    lua_insert(L, line);
-    line_add(L, line, channel->messages);
-    lua_pop(L, 1);
+static void store(lua_State *L, int index, Source *source) {
+    Channel *channel = (Channel *)source;
+    lua_getiuservalue(L, index, MESSAGES);
+    if (source->count == channel->size) grow(L, channel);
+    lua_pushvalue(L, -2);
+    lua_rawseti(L, -2, key_of(channel, source->count));
+    lua_pop(L, 2);
+    source->count++;
 }
 
-// The same for one that had left.
-static void put_back(lua_State *L, Channel *channel, lua_Integer number) {
-    int heap = lua_gettop(L);
-    lua_getiuservalue(L, SELF, RETURNED);
-    lua_insert(L, heap);
-    heap_add(L, heap, channel->returned, number);
-    channel->returned++;
-    lua_pop(L, 1);
-}
-
-static bool has_space(const Channel *channel) {
-    return channel->messages->count + channel->returned < channel->capacity;
-}
-
-// Pushes the message of the first sender, which may then go on. False if none waits.
-static bool take_from_sender(Runtime *rt, lua_State *L, Channel *channel) {
-    if (!channel->senders->count) return false;
-    int line = lua_gettop(L) + 1;
-    lua_getiuservalue(L, SELF, SENDERS);
-    Promise *sender = line_take_promise(L, line, channel->senders);
-    if (sender) {
-        lua_getiuservalue(L, line + 1, SLOT_SECOND);
-        lua_replace(L, line);
-        clear_slot(L, line + 1, SLOT_SECOND);
-        promise_resolve(rt, L, line + 1, sender, 0);
+static int take(lua_State *L, int index, Source *source, lua_Integer skipped, int request_index) {
+    (void)request_index;
+    Channel *channel = (Channel *)source;
+    lua_getiuservalue(L, index, MESSAGES);
+    lua_rawgeti(L, -1, key_of(channel, skipped));
+    for (; skipped > 0; skipped--) { // the messages before it close the gap
+        lua_rawgeti(L, -2, key_of(channel, skipped - 1));
+        lua_rawseti(L, -3, key_of(channel, skipped));
     }
-    lua_pop(L, 1);
-    return sender != NULL;
-}
-
-// Pushes the next message, and returns its number, or 0 if there is none.
-static lua_Integer take(Runtime *rt, lua_State *L, Channel *channel) {
-    lua_Integer number;
-    if (UNLIKELY(channel->returned)) {
-        lua_getiuservalue(L, SELF, RETURNED);
-        number = heap_take(L, lua_gettop(L), channel->returned--);
-    } else if (channel->messages->count) {
-        lua_getiuservalue(L, SELF, MESSAGES);
-        line_take(L, lua_gettop(L), channel->messages);
-        number = ++channel->taken;
-    } else {
-        return take_from_sender(rt, L, channel) ? ++channel->taken : 0;
-    }
-    lua_remove(L, -2);
-    if (has_space(channel) && take_from_sender(rt, L, channel)) store(L, channel);
-    return number;
-}
-
-// ---- Messages that come back, and the end ----
-
-// Comes before anything that could overtake those who wait. Returns whether it served any.
-static inline bool serve_returned(Runtime *rt, lua_State *L, Channel *channel) {
-    bool has_served = false;
-    while (UNLIKELY(channel->returned) && channel->receivers->count) {
-        int top = lua_gettop(L);
-        Promise *receiver = push_first_receiver(L, channel);
-        if (receiver) lend(rt, L, top + 2, receiver, take(rt, L, channel));
-        has_served |= receiver != NULL;
-        lua_settop(L, top);
-    }
-    return has_served;
-}
-
-// A receiver that gets the end and no message is marked, as a message may be nil too.
-static void give_end(Runtime *rt, lua_State *L, int index, Promise *receiver) {
-    receiver->locked = true;
     lua_pushnil(L);
-    promise_resolve(rt, L, index, receiver, 1);
+    lua_rawseti(L, -3, key_of(channel, 0));
+    lua_copy(L, -1, -2);
+    lua_pop(L, 1);
+    channel->first = --source->count ? key_of(channel, 1) - 1 : 0;
+    return from_message(L);
 }
 
-static void end_all(Runtime *rt, lua_State *L, Channel *channel) {
-    int top = lua_gettop(L);
-    for (Promise *receiver; (receiver = push_first_receiver(L, channel)); lua_settop(L, top))
-        give_end(rt, L, top + 2, receiver);
-    lua_settop(L, top);
-}
-
-static int look_again(lua_State *L);
-static int look_last(lua_State *L);
-
-static void queue_look(Runtime *rt, lua_State *L, const Scope *where) {
-    lua_pushcfunction(L, look_again);
-    lua_pushvalue(L, SELF);
-    scope_push(rt, L, where);
-    Scope *scope = scope_ref_for_microjob(rt, L, QUEUE_MICROTASKS, 2);
-    microjob_add(rt, L, scope, QUEUE_MICROTASKS, ACTION_CALL, 2, 0);
-    scope_unref(rt, scope);
-}
-
-// While a message may still come back, the end waits until the microtasks have run.
-static void tell_of_close(Runtime *rt, lua_State *L, Channel *channel) {
-    if (!channel->lender.loans) end_all(rt, L, channel);
-    if (!channel->receivers->count) return;
-    lua_pushcfunction(L, look_last);
-    lua_pushvalue(L, SELF);
-    Scope *root = &current_loop(rt)->root;
-    task_schedule(rt, task_new(rt, L, root, TASK_IMMEDIATE, ACTION_CALL, 2, 0), 0);
-}
-
-static int look_again(lua_State *L) {
-    Channel *channel = lua_touserdata(L, SELF);
-    serve_returned(channel->lender.rt, L, channel);
-    if (channel->is_closed) tell_of_close(channel->lender.rt, L, channel);
-    return 0;
-}
-
-// A message that is still lent now is held up by a pause, or nobody waits for it yet. Waiting for
-// the second kind could be for ever.
-static int look_last(lua_State *L) {
-    Channel *channel = lua_touserdata(L, SELF);
-    Runtime *rt = channel->lender.rt;
-    if (serve_returned(rt, L, channel) || !channel->receivers->count) return look_again(L);
-    const Scope *paused = lender_find_paused(&channel->lender);
-    if (paused)
-        queue_look(rt, L, paused);
-    else
-        end_all(rt, L, channel);
-    return 0;
-}
-
-// channel, number, values. Older ones may follow, so those who wait are served in a microtask.
-static int take_back(lua_State *L) {
-    Channel *channel = lua_touserdata(L, SELF);
-    Runtime *rt = channel->lender.rt;
-    to_message(L, lua_gettop(L) - 2);
-    uint32_t age = (uint32_t)channel->taken - (uint32_t)lua_tointeger(L, 2);
-    put_back(L, channel, channel->taken - age);
-    Scope *root = &current_loop(rt)->root;
-    if (channel->receivers->count && !root->cancelled) queue_look(rt, L, root);
-    return 0;
-}
+static const SourceType channel_type = {"the receive", false, take, store};
 
 // ---- Methods ----
 
-static int ask_again(lua_State *L);
-
-static const LenderType channel_type = {.ask = ask_again, .take_back = take_back};
-
 // This takes a third of the time of a look at the metatable.
-static inline Channel *check_channel(const Runtime *rt, lua_State *L, const char *usage) {
-    Channel *channel = lua_touserdata(L, SELF);
-    if (!channel || lua_rawlen(L, SELF) != sizeof *channel ||
-        channel->lender.type != &channel_type || channel->lender.rt != rt)
+static inline Source *check_channel(const Runtime *rt, lua_State *L, const char *usage) {
+    Source *source = lua_touserdata(L, SELF);
+    if (!source || lua_rawlen(L, SELF) != sizeof(Channel) || source->type != &channel_type ||
+        source->rt != rt)
         raise_bad_self(L, "channel", usage);
-    return channel;
-}
-
-// Sends the message on top if it need not wait.
-static bool send_now(Runtime *rt, lua_State *L, Channel *channel) {
-    serve_returned(rt, L, channel);
-    if (hand_over(rt, L, channel)) return true;
-    if (!has_space(channel) || channel->senders->count) return false;
-    lua_pushvalue(L, -1);
-    store(L, channel);
-    return true;
+    return source;
 }
 
 static int send_message(lua_State *L) {
     enum { MESSAGE = 2, PROMISE };
     Runtime *rt = runtime_of(L);
-    Channel *channel = check_channel(rt, L, "channel:send(...)");
+    Source *source = check_channel(rt, L, "channel:send(...)");
     to_message(L, lua_gettop(L) - 1);
-    if (!channel->is_closed && send_now(rt, L, channel)) {
-        shelf_push(rt, L, SHELF_DONE);
-        return 1;
-    }
-    Promise *promise = promise_new(rt, L, ROLE_NONE, SLOT_SECOND);
-    if (UNLIKELY(promise->scoped)) promise_enlist(rt, L, PROMISE, promise);
-    lua_pushvalue(L, MESSAGE);
-    if (channel->is_closed) {
+    if (source->is_closed) {
+        Promise *promise = promise_new(rt, L, ROLE_NONE, SLOT_ROLE);
         push_error(rt, L, "ECLOSED", "the channel is closed");
         traceback_push_caller(L, "sent here");
         promise_reject(rt, L, PROMISE, promise);
-    } else if (UNLIKELY(send_now(rt, L, channel))) { // a finalizer has made room
-        promise_resolve(rt, L, PROMISE, promise, 0);
+    } else if (source->count < source->capacity && !source->senders.first) {
+        store(L, SELF, source);
+        if (source->requests.first) source_update(rt, L, SELF, source);
+        shelf_push(rt, L, SHELF_DONE);
     } else {
-        lua_setiuservalue(L, PROMISE, SLOT_SECOND);
-        lua_getiuservalue(L, SELF, SENDERS);
-        lua_pushvalue(L, PROMISE);
-        line_join(L, PROMISE + 1, channel->senders, promise);
+        source_push_sender(rt, L, SELF, source, MESSAGE);
     }
-    lua_settop(L, PROMISE);
     return 1;
-}
-
-// The stack has only the channel and the receiver.
-static void serve(Runtime *rt, lua_State *L, Channel *channel, Promise *receiver) {
-    enum { PROMISE = 2 };
-    if (UNLIKELY(receiver->scoped)) promise_enlist(rt, L, PROMISE, receiver);
-    serve_returned(rt, L, channel);
-    if (promise_is_cancelled(receiver)) return;
-    lua_Integer number = take(rt, L, channel);
-    if (number) {
-        lend(rt, L, PROMISE, receiver, number);
-    } else if (channel->is_closed && !channel->lender.loans) {
-        give_end(rt, L, PROMISE, receiver);
-    } else {
-        lua_getiuservalue(L, SELF, RECEIVERS);
-        lua_pushvalue(L, PROMISE);
-        line_join_idly(rt, L, PROMISE + 1, channel->receivers, receiver);
-        lua_settop(L, PROMISE);
-        if (channel->is_closed) tell_of_close(rt, L, channel);
-    }
-}
-
-static int ask_again(lua_State *L) {
-    Channel *channel = lua_touserdata(L, SELF);
-    serve(channel->lender.rt, L, channel, lua_touserdata(L, 2));
-    return 0;
 }
 
 static int receive(lua_State *L) {
     Runtime *rt = runtime_of(L);
-    Channel *channel = check_channel(rt, L, "channel:receive()");
+    Source *source = check_channel(rt, L, "channel:receive()");
     if (lua_gettop(L) > 1) raise_bad_argument(L, 2, "no value", "await(channel:receive())");
-    serve(rt, L, channel, request_new(rt, L, SELF));
+    source_push_request(rt, L, SELF, source, 0);
     return 1;
 }
 
@@ -304,33 +133,34 @@ static int return_message(lua_State *L, int first) {
     raise_at_script_line(L);
 }
 
-// channel, promise, its values
+// channel, request, its values. A request that has got the end of the channel is locked.
 static int received(lua_State *L, int status, lua_KContext context) {
     (void)status, (void)context;
     return ((const Promise *)lua_touserdata(L, 2))->locked ? 1 : return_message(L, 3);
 }
 
-// It awaits only when no message is at hand.
+// The iterator of `values`. It awaits only when no message is at hand, or an older request wants
+// it.
 static int next_message(lua_State *L) {
     Runtime *rt = runtime_of(L);
     lua_settop(L, 0);
     lua_pushvalue(L, lua_upvalueindex(2));
-    Channel *channel = lua_touserdata(L, SELF);
-    serve_returned(rt, L, channel);
+    Source *source = lua_touserdata(L, SELF);
+    if (rt->doubt_count) wants_update(rt, L);
     bool is_active = scope_is_active(rt->scope);
-    lua_Integer number = is_active ? take(rt, L, channel) : 0;
-    if (number) {
-        int count = from_message(L);
+    if (is_active && source_has_spare_value(rt, L, SELF, source)) {
+        int count = take(L, SELF, source, source->kept, 0);
+        if (source->senders.first) source_update(rt, L, SELF, source);
         if (!is_adoptable(rt, L, 2)) return return_message(L, 2);
-        to_message(L, count);
-        put_back(L, channel, number);
-    }
-    bool can_await = own_activation(rt, L) && lua_isyieldable(L);
-    if (is_active && !number && channel->is_closed && !(can_await && channel->lender.loans))
+        promise_of(rt, L, count);
+        Promise *promise = promise_new(rt, L, ROLE_NONE, SLOT_ROLE); // one that is not locked
+        lua_insert(L, 2);
+        promise_resolve(rt, L, 2, promise, 1);
+    } else if (is_active && source->is_closed && source->count <= source->kept) {
         return 0;
-    if (can_await) {
-        serve(rt, L, channel, request_new(rt, L, SELF));
-    } else { // await says why it cannot, and no receiver is left to take a message
+    } else if (own_activation(rt, L) && lua_isyieldable(L)) {
+        source_push_request(rt, L, SELF, source, 0);
+    } else { // await says why it cannot, and no request is left to take a message
         lua_pushnil(L);
     }
     shelf_push(rt, L, SHELF_AWAIT);
@@ -350,21 +180,15 @@ static int values(lua_State *L) {
 
 static int close_channel(lua_State *L) {
     Runtime *rt = runtime_of(L);
-    Channel *channel = check_channel(rt, L, "channel:close()");
-    channel->is_closed = true;
+    Source *source = check_channel(rt, L, "channel:close()");
+    source->is_closed = true;
     lua_settop(L, SELF);
-    while (take_from_sender(rt, L, channel)) store(L, channel); // or they might wait for ever
-    look_again(L);
+    while (source_take_from_sender(rt, L, SELF, source)) continue; // or they might wait for ever
+    source_update(rt, L, SELF, source);
     if (lua_getiuservalue(L, SELF, ON_CLOSE) == LUA_TNIL) return 0;
     clear_slot(L, SELF, ON_CLOSE);
     lua_call(L, 0, 0);
     return 0;
-}
-
-static Line *add_line(lua_State *L, int slot) {
-    Line *line = line_push_new(L);
-    lua_setiuservalue(L, -2, slot);
-    return line;
 }
 
 static int new_channel(lua_State *L) {
@@ -373,13 +197,12 @@ static int new_channel(lua_State *L) {
     lua_settop(L, 2);
     lua_Integer capacity = lua_isnil(L, 1) ? 0 : check_count(L, 1, 0, usage);
     if (!lua_isnil(L, 2)) check_callable(L, 2, usage);
-    Channel *channel = lua_newuserdatauv(L, sizeof *channel, ON_CLOSE);
-    *channel = (Channel){.lender = {.type = &channel_type, .rt = rt}, .capacity = capacity};
-    channel->messages = add_line(L, MESSAGES);
-    channel->receivers = add_line(L, RECEIVERS);
-    channel->senders = add_line(L, SENDERS);
+    Channel *channel = (Channel *)source_new(rt, L, &channel_type, sizeof *channel, ON_CLOSE);
+    channel->source.capacity = capacity;
+    channel->first = 0;
+    channel->size = 4;
     lua_newtable(L);
-    lua_setiuservalue(L, -2, RETURNED);
+    lua_setiuservalue(L, -2, MESSAGES);
     lua_pushvalue(L, 2);
     lua_setiuservalue(L, -2, ON_CLOSE);
     shelf_set_metatable(rt, L, SHELF_CHANNEL_META);

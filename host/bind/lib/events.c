@@ -1,8 +1,9 @@
+// loophost.events: event targets and their methods.
 #include "bind/lib/events.h"
 
 #include "bind/base/arguments.h"
 #include "bind/promise/event_wait.h"
-#include "bind/promise/reactions.h"
+#include "bind/promise/weak_link.h"
 #include "bind/work/dispatch.h"
 
 #include <string.h>
@@ -73,14 +74,9 @@ static int add_event_listener(lua_State *L) {
     return 0;
 }
 
-static int stop_waiting(lua_State *L) {
-    listener_remove(L, lua_upvalueindex(1));
-    return 0;
-}
-
 static int wait_for_event(lua_State *L) {
     static const char *const options[] = {"whilePaused", NULL};
-    enum { WAIT_OPTIONS = TYPE + 1, PROMISE, RESOLVE, LISTENER };
+    enum { WAIT_OPTIONS = TYPE + 1, PROMISE };
     const char *usage = "await(target:wait(type, [{ whilePaused = \"drop\" }]))";
     Runtime *rt = runtime_of(L);
     check_self(rt, L, SHELF_TARGET_META, "event target", usage);
@@ -88,19 +84,8 @@ static int wait_for_event(lua_State *L) {
     lua_settop(L, WAIT_OPTIONS);
     check_option_names(L, WAIT_OPTIONS, options, usage);
     bool drops = check_while_paused(L, WAIT_OPTIONS);
-    Promise *promise = promise_new(rt, L, ROLE_NONE, SLOT_SECOND);
-    promise_push_resolvers(L, PROMISE, 1);
-    Listener *listener = listener_new(rt, L, RESOLVE, LISTENER_SCOPE);
-    listener->once = true;
-    listener->drops_while_paused = drops;
+    event_wait_new(rt, L)->drops_while_paused = drops;
     target_add(L, SELF, TYPE);
-    lua_pushvalue(L, LISTENER);
-    lua_setiuservalue(L, PROMISE, SLOT_SECOND);
-    promise->asks = true;
-    lua_pushcclosure(L, stop_waiting, 1);
-    promise_add_on_cancel(rt, L, PROMISE, promise);
-    // A group does not wait for the event, but for whoever does.
-    if (promise->member) task_set_idle(rt, promise->member, true);
     lua_settop(L, PROMISE);
     return 1;
 }
@@ -148,5 +133,5 @@ void events_open(Runtime *rt, lua_State *L) {
     static const luaL_Reg functions[] = {{"events", new_target}, {NULL, NULL}};
     runtime_add_class(rt, L, SHELF_TARGET_META, "EventTarget", methods, NULL);
     runtime_set_functions(rt, L, functions);
-    event_waits_open(rt, L);
+    weak_links_open(rt, L);
 }

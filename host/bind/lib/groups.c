@@ -1,3 +1,4 @@
+// loophost.group and loophost.defer, and Promise.first and Promise.map, which run in groups.
 #include "bind/lib/groups.h"
 
 #include "bind/base/arguments.h"
@@ -8,7 +9,6 @@
 #include "bind/promise/defers.h"
 #include "bind/promise/group.h"
 #include "bind/promise/rejections.h"
-#include "bind/promise/requests.h"
 
 static int group(lua_State *L) {
     Runtime *rt = runtime_of(L);
@@ -17,10 +17,43 @@ static int group(lua_State *L) {
     return 1;
 }
 
+// Pushes a copy of the list that a script has given as its first argument.
+static void push_copy(Runtime *rt, lua_State *L, int length) {
+    list_push_new(rt, L, length);
+    for (int place = 1; place <= length; place++) {
+        lua_geti(L, 1, place);
+        lua_rawseti(L, -2, place);
+    }
+}
+
+int first_in_group(lua_State *L) {
+    enum { LIST = 1, FUNCTIONS };
+    Runtime *rt = runtime_of(L);
+    lua_settop(L, LIST);
+    int length = check_list(rt, L, "Promise.first({ fn, other })");
+    push_copy(rt, L, length);
+    for (int place = 1; place <= length; place++, lua_pop(L, 1)) {
+        lua_rawgeti(L, FUNCTIONS, place);
+        if (to_promise(rt, L, -1))
+            return luaL_error(
+                L,
+                "element %d of Promise.first is a promise, whose work has begun and cannot "
+                "be stopped; pass the function that makes it: { fn }, not { fn() }",
+                place);
+        if (!is_callable(L, -1))
+            return luaL_error(L, "element %d of Promise.first is %s, not a function", place,
+                              luaL_typename(L, -1));
+    }
+    if (length)
+        group_start_first(rt, L, FUNCTIONS, length);
+    else
+        shelf_push(rt, L, SHELF_DONE);
+    return 1;
+}
+
 // ---- Promise.map ----
 // The group starts up to `limit` async functions, the lanes, each of which takes one element after
 // another. An element waits in the list of results until its result replaces it.
-// The promise of the group's function, which is the Mapping's user value, carries their loans.
 
 typedef struct Mapping {
     Runtime *rt;
@@ -30,31 +63,17 @@ typedef struct Mapping {
 // The stack of the group's function and of a lane.
 enum { MAPPING = 1, FUNCTION, RESULTS, RESULT };
 
+// No element starts once the group has failed, though its stop comes only after the microtasks.
 static bool has_more(const Mapping *mapping) {
-    return mapping->taken < mapping->length && !mapping->rt->scope->cancelled &&
+    const Scope *group = mapping->rt->scope;
+    return mapping->taken < mapping->length && !group->cancelled && !group->has_outcome &&
            !mapping->rt->closed;
 }
 
 static int go_on(lua_State *L, int status, lua_KContext place);
 
-// Replaces the fulfilled promise at RESULT with its first value.
-static void carry_result(Runtime *rt, lua_State *L) {
-    enum { CARRIER = RESULT + 1, VALUE };
-    lua_getiuservalue(L, MAPPING, 1);
-    promise_carry_values(rt, L, RESULT, lua_touserdata(L, RESULT), CARRIER);
-    lua_settop(L, VALUE);
-    lua_replace(L, RESULT);
-    lua_pop(L, 1);
-}
-
 // If the function has returned a promise or a thenable, its result is what that gives.
 static void await_result(Runtime *rt, lua_State *L, lua_KContext place) {
-    if (rt->has_permits) {
-        lua_getiuservalue(L, MAPPING, 1);
-        lua_pushvalue(L, RESULT);
-        loans_renew(rt, L, rt->activation->promise, 1, RESULT + 1);
-        lua_settop(L, RESULT);
-    }
     if (!is_adoptable(rt, L, RESULT)) return;
     Promise *promise = promise_of(rt, L, 1);
     if (promise->state == REJECTED) { // so that no more elements start
@@ -62,17 +81,15 @@ static void await_result(Runtime *rt, lua_State *L, lua_KContext place) {
         promise_take_failure(L, RESULT, promise);
         raise_failure(L, true);
     }
-    lua_pushcfunction(L, await_fulfilment);
-    lua_pushvalue(L, RESULT);
-    lua_callk(L, 1, 0, -place, go_on);
-    carry_result(rt, L);
+    shelf_push(rt, L, SHELF_AWAIT);
+    lua_insert(L, RESULT);
+    lua_callk(L, 1, 1, -place, go_on);
 }
 
 // `place` is the element whose result is on top, and negative if that has been awaited.
 static int go_on(lua_State *L, int status, lua_KContext place) {
     (void)status;
     Mapping *mapping = lua_touserdata(L, MAPPING);
-    if (place < 0) carry_result(mapping->rt, L);
     for (;;) {
         if (place > 0) await_result(mapping->rt, L, place);
         if (place) list_store(mapping->rt, L, RESULTS, place < 0 ? -place : place, mapping->length);
@@ -90,8 +107,6 @@ static int run_lane(lua_State *L) { return go_on(L, LUA_OK, 0); }
 static int start_lanes(lua_State *L) {
     enum { LANE = RESULTS + 1 };
     const Mapping *mapping = lua_touserdata(L, MAPPING);
-    push_own_promise(L, mapping->rt->activation);
-    lua_setiuservalue(L, MAPPING, 1);
     lua_pushcfunction(L, run_lane);
     for (lua_Integer lanes = 0; lanes < mapping->limit && has_more(mapping); lanes++) {
         for (int index = MAPPING; index <= RESULTS; index++) lua_pushvalue(L, index);
@@ -111,34 +126,38 @@ int map_in_group(lua_State *L) {
     check_callable(L, GIVEN, usage);
     lua_Integer limit = lua_isnil(L, LIMIT) ? length : check_count(L, LIMIT, 1, usage);
     lua_pushcfunction(L, start_lanes);
-    *(Mapping *)lua_newuserdatauv(L, sizeof(Mapping), 1) = (Mapping){rt, 0, length, limit};
+    *(Mapping *)lua_newuserdatauv(L, sizeof(Mapping), 0) = (Mapping){rt, 0, length, limit};
     lua_pushvalue(L, GIVEN);
-    list_push_new(rt, L, length);
-    for (int place = 1; place <= length; place++) {
-        lua_geti(L, LIST, place);
-        lua_rawseti(L, -2, place);
-    }
+    push_copy(rt, L, length);
     group_start(rt, L, BODY, RESULTS);
     return 1;
 }
 
 // ---- defer ----
 
+// From now on, the callbacks of the function on L count as started by it: see work/starter.h.
+static void track_callbacks(Runtime *rt, lua_State *L, Activation *activation) {
+    Promise *function = activation->promise;
+    const Promise *script = lua_touserdata(rt->shelf, SHELF_SCRIPT);
+    if (function->is_main && !function->scoped &&
+        (!script || script == function || script->role != ROLE_ASYNC)) {
+        push_own_promise(L, activation);
+        shelf_set(rt, L, SHELF_SCRIPT);
+    } else {
+        activation->tracks_callbacks = function_state(function)->tracks_callbacks = true;
+    }
+}
+
 static int defer(lua_State *L) {
     enum { DEFERRED = 1, DEFER };
     Runtime *rt = runtime_of(L);
     check_callable(L, DEFERRED, "local _ <close> = loophost.defer(function() ... end)");
     lua_settop(L, DEFERRED);
-    int *line = lua_newuserdatauv(L, sizeof *line, DEFER_SLOTS);
-    shelf_set_metatable(rt, L, SHELF_DEFER_META);
-    lua_pushvalue(L, DEFERRED);
-    lua_setiuservalue(L, DEFER, DEFER_FUNCTION);
-    *line = traceback_push_source(L);
-    lua_setiuservalue(L, DEFER, DEFER_PLACE);
-    rt->has_deferred = true;
+    defer_push_new(rt, L, DEFERRED);
 
-    const Activation *activation = rt->activation;
+    Activation *activation = rt->activation;
     if (own_activation(rt, L)) {
+        track_callbacks(rt, L, activation);
         push_own_promise(L, activation);
     } else if (activation && activation->progress && activation->from == L && !activation->thread) {
         lua_pushboolean(L, true);

@@ -7,6 +7,9 @@
 // Promise.map.
 int map_in_group(lua_State *L);
 
+// Promise.first.
+int first_in_group(lua_State *L);
+
 // Adds its names to the table on top.
 void groups_open(Runtime *rt, lua_State *L);
 

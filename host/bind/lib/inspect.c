@@ -1,3 +1,4 @@
+// loophost.tasks and loophost.traceback.
 #include "bind/lib/inspect.h"
 
 #include "bind/base/arguments.h"
@@ -20,10 +21,9 @@ static int tasks(lua_State *L) {
         census_push_place(L, promise);
         if (lua_isnil(L, -1)) lua_pushliteral(L, "?");
         lua_setfield(L, ENTRY, "where");
-        lua_getiuservalue(L, PROMISE,
-                          SLOT_SECOND); // keeps the coroutine, whatever a finalizer does
-        if (async_waiting_thread(promise))
-            traceback_push(L, async_waiting_thread(promise), 1);
+        lua_getiuservalue(L, PROMISE, SLOT_ROLE); // keeps the coroutine, whatever a finalizer does
+        if (async_thread(promise))
+            traceback_push(L, async_thread(promise), 1);
         else
             lua_pushnil(L);
         traceback_to_text(L);

@@ -1,3 +1,4 @@
+// The table `Promise`, and the methods of a promise.
 #include "bind/lib/promises.h"
 
 #include "bind/base/arguments.h"
@@ -5,10 +6,12 @@
 #include "bind/base/lists.h"
 #include "bind/base/traceback.h"
 #include "bind/lib/groups.h"
-#include "bind/promise/cancel.h"
 #include "bind/promise/combinators.h"
-#include "bind/promise/loans.h"
+#include "bind/promise/holds.h"
 #include "bind/promise/reactions.h"
+#include "bind/promise/timeouts.h"
+#include "bind/promise/withdraw.h"
+#include "bind/work/starter.h"
 
 #include <string.h>
 
@@ -18,13 +21,14 @@ static inline Promise *check_promise(Runtime *rt, lua_State *L, const char *usag
     return self;
 }
 
-// Pushes a promise that has the value at `kept`, unless that is 0, for its role.
-static inline Promise *derive(Runtime *rt, lua_State *L, Role role, int slots, int kept) {
+// Pushes a promise that has the handler at `handler`, unless that is 0, for its role.
+static inline Promise *derive(Runtime *rt, lua_State *L, Role role, int slots, int handler) {
     Origin origin = origin_here(rt, L);
     Promise *derived = promise_new(rt, L, role, slots);
     derived->origin = origin;
-    if (kept) {
-        lua_pushvalue(L, kept);
+    if (handler) {
+        starter_bind(rt, L, handler);
+        lua_pushvalue(L, handler);
         lua_setiuservalue(L, -2, SLOT_ROLE);
     }
     return derived;
@@ -42,6 +46,7 @@ static int and_then(lua_State *L) {
     bool on_fulfilled = is_callable(L, 2), on_rejected = top > 2 && is_callable(L, 3);
     if (on_fulfilled && on_rejected) {
         derive(rt, L, ROLE_THEN_CATCH, SLOT_SECOND, 2);
+        starter_bind(rt, L, 3);
         lua_pushvalue(L, 3);
         lua_setiuservalue(L, -2, SLOT_SECOND);
     } else if (on_fulfilled) {
@@ -66,7 +71,11 @@ static int add_handler(lua_State *L, Role role, const char *usage) {
         role = ROLE_FORWARD;
     }
     Promise *derived = derive(rt, L, role, SLOT_ROLE, role == ROLE_FORWARD ? 0 : 2);
-    if (role == ROLE_FINALLY && derived->scoped) scope_keep_finally(rt, L, 3, derived);
+    // A stop runs the handler too. In a scope that is cancelled already, that is now.
+    if (role == ROLE_FINALLY && derived->scoped) {
+        promise_enlist(rt, L, 3, derived);
+        if (!derived->member && derived->state == PENDING) promise_withdraw(rt, L, 3, derived);
+    }
     promise_subscribe(rt, L, 1, self, 3);
     return 1;
 }
@@ -80,13 +89,16 @@ static int timeout(lua_State *L) {
     if (lua_isnoneornil(L, 2)) raise_bad_argument(L, 2, "number", "p:timeout(ms)");
     int64_t delay = check_delay(L, 2, "p:timeout(ms)");
     lua_settop(L, 1);
-    Promise *derived = derive(rt, L, ROLE_TIMEOUT, SLOT_SECOND, 1);
-    role_extra(derived)->line = traceback_push_source(L); // few expire and need the text
+    Origin origin = origin_here(rt, L);
+    Promise *derived = promise_new_in(rt, L, rt->scope, ROLE_TIMEOUT, SLOT_SECOND, sizeof(int));
+    derived->origin = origin;
+    lua_pushvalue(L, 1);
+    lua_setiuservalue(L, 2, SLOT_ROLE);
+    *timeout_line(derived) = traceback_push_source(L); // few expire and need the text
     lua_setiuservalue(L, 2, SLOT_SECOND);
     lua_pushvalue(L, 2);
-    derived->number = task_add(rt, L, TASK_TIMEOUT, ACTION_EXPIRE, 1, derived->origin, delay, NULL);
+    derived->timer = task_add(rt, L, TASK_TIMEOUT, ACTION_EXPIRE, 1, origin, delay, NULL);
     promise_subscribe(rt, L, 1, self, 2);
-    derived->asks = self->asks;
     return 1;
 }
 
@@ -94,15 +106,13 @@ static const char *status_of(Runtime *rt, lua_State *L, const char *usage) {
     static const char *const names[] = {"pending", "fulfilled", "rejected"};
     Promise *self = check_promise(rt, L, usage);
     promise_catch_up(rt, L, 1, self);
+    // To its host, a lent promise is fulfilled. A script may act on that, so its values arrive now.
+    if (hold_is_lent(rt, self)) hold_run_turn(rt, L, hold_native(rt, self->hold));
     return names[self->state];
 }
 
 static int status(lua_State *L) {
-    const char *state = status_of(runtime_of(L), L, "p:status()");
-    Promise *self = lua_touserdata(L, 1);
-    // A script may act on this, so the values cannot go back now.
-    if (self->lent && self->state == FULFILLED) promise_take_values(L, 1, self);
-    lua_pushstring(L, state);
+    lua_pushstring(L, status_of(runtime_of(L), L, "p:status()"));
     return 1;
 }
 
@@ -238,7 +248,8 @@ void promises_push_table(Runtime *rt, lua_State *L) {
                                          {"delay", delay},      {"withResolvers", with_resolvers},
                                          {"all", all},          {"allSettled", all_settled},
                                          {"any", any},          {"race", race},
-                                         {"map", map_in_group}, {NULL, NULL}};
+                                         {"map", map_in_group}, {"first", first_in_group},
+                                         {NULL, NULL}};
     lua_newtable(L);
     runtime_set_functions(rt, L, functions);
     shelf_set_metatable(rt, L, SHELF_PROMISE_TABLE_META);
@@ -261,6 +272,8 @@ void promises_open(Runtime *rt, lua_State *L) {
 
     lua_pushliteral(L, "andThen");
     shelf_set(rt, L, SHELF_AND_THEN);
+    lua_pushliteral(L, "__close");
+    shelf_set(rt, L, SHELF_CLOSE);
     lua_pushliteral(L, "__index");
     shelf_set(rt, L, SHELF_INDEX);
     promise_of(rt, L, 0);

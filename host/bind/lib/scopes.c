@@ -1,9 +1,10 @@
+// loophost.scope, the methods of a scope, and the functions that tell or leave the current one.
 #include "bind/lib/scopes.h"
 
 #include "bind/base/arguments.h"
 #include "bind/base/errors.h"
 #include "bind/base/traceback.h"
-#include "bind/promise/cancel.h"
+#include "bind/promise/stop.h"
 #include "bind/work/pause.h"
 #include "bind/work/timing.h"
 
@@ -38,33 +39,50 @@ static int unscoped(lua_State *L) {
     return call_in(rt, L, scope_ref(rt, L), 1);
 }
 
-// Leaves only the scope on the stack.
-static const Scope *cancel(Runtime *rt, lua_State *L) {
-    const Scope *scope = check_scope(rt, L, "scope:cancel()");
-    lua_settop(L, 1);
+// Cancels the scope at index 1, and notes the line that does so.
+static void cancel(Runtime *rt, lua_State *L, Scope *scope) {
     if (!scope->cancelled) {
         traceback_push_caller(L, "cancelled here");
         lua_setiuservalue(L, 1, SCOPE_CANCEL_TRACEBACK);
     }
+    if (!scope->cancelled && scope->group != scope) {
+        scope->line = traceback_push_source(L);
+        lua_setiuservalue(L, 1, SCOPE_SOURCE);
+    }
     scope_cancel_at(rt, L, 1);
-    return scope;
 }
 
 static int close_scope(lua_State *L) {
-    cancel(runtime_of(L), L);
+    Runtime *rt = runtime_of(L);
+    cancel(rt, L, check_scope(rt, L, "scope:cancel()"));
     return 0;
 }
 
-// The promise is outside every scope, as its caller may be cancelled too.
+// The promise is outside every scope, as its caller may be cancelled too. A second call joins the
+// first.
 static int cancel_and_promise(lua_State *L) {
+    enum { SELF = 1, GRACE, PROMISE };
+    const char *usage = "scope:cancel([graceMs])";
     Runtime *rt = runtime_of(L);
-    const Scope *scope = cancel(rt, L);
-    if (scope->lingers && lua_getiuservalue(L, 1, SCOPE_ENDED) == LUA_TNIL) {
-        promise_new_in(rt, L, &scope->loop->root, ROLE_NONE, SLOT_ROLE);
-        lua_pushvalue(L, -1);
-        lua_setiuservalue(L, 1, SCOPE_ENDED);
+    Scope *scope = check_scope(rt, L, usage);
+    lua_settop(L, GRACE);
+    luaL_argcheck(L, check_ms(L, GRACE, usage) >= 0, GRACE,
+                  "a grace time of 0 ms or more expected");
+    activation_check(rt, L);
+    promise_new_in(rt, L, &scope->loop->root, ROLE_NONE, SLOT_SECOND, 0);
+    if (lua_getiuservalue(L, SELF, SCOPE_ENDED) == LUA_TNIL) {
+        if (!scope->is_ending && scope_is_cancelled(scope)) {
+            shelf_push(rt, L, SHELF_DONE);
+            return 1;
+        }
+        lua_copy(L, PROMISE, -1);
+        lua_pushvalue(L, PROMISE);
+        lua_setiuservalue(L, SELF, SCOPE_ENDED);
+        // The failures of a scope that a stop further out has reached are that stop's.
+        scope->gathers |= !scope_is_cancelled(scope->parent);
     }
-    if (!scope->lingers) shelf_push(rt, L, SHELF_DONE);
+    cancel(rt, L, scope);
+    if (!lua_isnil(L, GRACE)) stop_set_grace(rt, L, SELF, check_delay(L, GRACE, usage));
     return 1;
 }
 

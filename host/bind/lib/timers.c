@@ -1,7 +1,9 @@
+// Timers, immediates, frames, ticks and microtasks for scripts, and the clock.
 #include "bind/lib/timers.h"
 
 #include "bind/base/arguments.h"
 #include "bind/promise/promise.h"
+#include "bind/work/starter.h"
 #include "bind/work/timing.h"
 
 #include <math.h>
@@ -14,6 +16,7 @@
 // The callback and its arguments are the whole stack.
 ALWAYS_INLINE int add_task(Runtime *rt, lua_State *L, TaskKind kind, int count, int64_t delay) {
     lh_id id;
+    starter_bind(rt, L, 1);
     task_add(rt, L, kind, ACTION_CALL, count, origin_here(rt, L), delay, &id);
     lua_pushinteger(L, id);
     return 1;
@@ -57,7 +60,7 @@ static int next_frame(lua_State *L) {
         return task_push(rt, L, loop->next_frame);
     loop->next_frame_callers = 0;
     Origin origin = origin_here(rt, L);
-    promise_new_in(rt, L, &loop->root, ROLE_FRAME, SLOT_ROLE)->number =
+    promise_new_in(rt, L, &loop->root, ROLE_FRAME, SLOT_ROLE, 0)->frame =
         (uint32_t)loop->schedule.frames.count + 1;
     lua_pushvalue(L, -1);
     loop->next_frame = task_new(rt, L, &loop->root, TASK_FRAME, ACTION_RESOLVE, 1, origin);
@@ -69,6 +72,7 @@ static int next_frame(lua_State *L) {
 static int next_tick(lua_State *L) {
     Runtime *rt = runtime_of(L);
     check_callable(L, 1, "nextTick(fn, ...)");
+    starter_bind(rt, L, 1);
     Origin origin = origin_here(rt, L);
     // Two calls, so that each ring's address is a constant, and no store has to wait for it.
     if (schedule_tick_queue(&current_loop(rt)->schedule) == QUEUE_TICKS)
@@ -82,6 +86,7 @@ static int queue_microtask(lua_State *L) {
     Runtime *rt = runtime_of(L);
     check_callable(L, 1, "queueMicrotask(fn)");
     if (lua_gettop(L) > 1) lua_settop(L, 1);
+    starter_bind(rt, L, 1);
     microjob_add(rt, L, rt->scope, QUEUE_MICROTASKS, ACTION_CALL, 1, origin_here(rt, L));
     return 0;
 }

@@ -15,39 +15,32 @@ typedef enum CallKind {
 // Calls the function at `function` with the top `count` values, which its promise replaces.
 Promise *async_call(Runtime *rt, lua_State *L, int function, int count, CallKind kind);
 
-// Resumes the function whose promise is at `index`, as the last thing in a job. Returns what
-// promise_resolve_last does.
-Promise *async_continue(Runtime *rt, lua_State *L, int index, Promise *promise);
+// Resumes the function whose promise is at `index`, as the last thing in a job.
+void async_continue(Runtime *rt, lua_State *L, int index, Promise *promise);
 
 // The coroutine of an async function that is suspended, else NULL.
 static inline lua_State *async_thread(Promise *promise) {
-    lua_State *thread = promise->role == ROLE_ASYNC ? role_extra(promise)->thread : NULL;
+    lua_State *thread = promise->role == ROLE_ASYNC ? function_state(promise)->thread : NULL;
     return thread && lua_status(thread) == LUA_YIELD ? thread : NULL;
 }
 
-// The same, also for one that waits in async_run_others.
-lua_State *async_waiting_thread(Promise *promise);
+// Whether the function is on the C stack.
+bool async_is_running(const Runtime *rt, const Promise *promise);
 
-// Whether the next job resumes a function that is in no scope, and may run now.
-ALWAYS_INLINE bool is_resume_next(Runtime *rt, const Progress *progress) {
-    const Ring *ring = &rt->base.schedule.rings[QUEUE_MICROTASKS];
-    if (!ring_count(ring)) return false;
-    const Microjob *job = ring_at(ring, ring->taken);
-    return job->action == ACTION_RESUME && is_base_root(rt, job->owner) &&
-           may_run_microtask(rt, progress);
-}
+// Whether a suspended function has a <close> variable that may wait: a `defer`, or a value whose
+// __close is of lh_push_deferred_close.
+bool async_may_await_in_close(Runtime *rt, Promise *promise);
 
-// For a function that is about to suspend, as the job of a drive, outside every scope. It resumes
-// the functions that are next in its place, and is true if it has come to its own turn so: that
-// saves a yield and a resume. No script may have seen its coroutine, which is not suspended
-// meanwhile.
-bool async_run_others(Runtime *rt, lua_State *L, Activation *activation);
-
-// Closes the function's <close> variables, if it is suspended, and cancels its promise.
-void async_cancel(Runtime *rt, lua_State *L, int index, Promise *promise);
-
-// Resumes a doomed function, which unwinds until it has ended or waits for a deferred clean-up.
+// Has a stopped function that is not running unwind, until it has ended or one of those variables
+// waits. Its failures are reported, and its promise is left to the stop.
 void async_unwind(Runtime *rt, lua_State *L, int index, Promise *promise);
+
+// While an error unwinds a function, its promise at `index` keeps the failure, since a <close>
+// handler may await on the way. These push that failure if there is one, pop a new one, and drop
+// it.
+bool async_push_failure(lua_State *L, int index);
+void async_keep_failure(lua_State *L, int index);
+void async_forget_failure(lua_State *L, int index);
 
 // Pushes what a suspended function awaits, and returns it if that is a promise.
 Promise *async_push_awaited(Runtime *rt, lua_State *L, Promise *promise);

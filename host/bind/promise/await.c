@@ -1,8 +1,10 @@
+// `await`, and the other ways in which an async function suspends: see await.h.
 #include "bind/promise/await.h"
 
 #include "bind/base/traceback.h"
 #include "bind/base/unwind.h"
-#include "bind/promise/loans.h"
+#include "bind/promise/arrival.h"
+#include "bind/promise/frame_values.h"
 
 #include <string.h>
 
@@ -16,7 +18,7 @@ Activation *await_check(Runtime *rt, lua_State *L, int kept, lua_KContext contex
     return NULL;
 }
 
-// Returns only if the loop has resumed the function, and for no cancel.
+// Returns only if the loop has resumed the function, and for no stop.
 ALWAYS_INLINE void check_resumed(Runtime *rt, lua_State *L, int kept, lua_KContext context,
                                  lua_KFunction resumed) {
     const Activation *activation = own_activation(rt, L);
@@ -33,17 +35,18 @@ static int values_awaited(lua_State *L, int status, lua_KContext count) {
     return (int)count;
 }
 
+// Gives the function on L the values of the fulfilled promise at index 1.
+ALWAYS_INLINE int take_values(Runtime *rt, lua_State *L, const Promise *source) {
+    if (UNLIKELY(rt->arrival.is_under_way)) arrival_note_receiver(rt, L, rt->activation);
+    return promise_take_values(L, 1, source);
+}
+
 // ... or a promise, which is the context.
 static int promise_awaited(lua_State *L, int status, lua_KContext context) {
     (void)status;
     Promise *source = (Promise *)context;
     check_resumed(promise_runtime(source), L, 1, context, promise_awaited);
-    if (LIKELY(source->state == FULFILLED)) return promise_take_values(L, 1, source);
-    // An error has struck an earlier await as it ran others, and this is that one's wake-up.
-    if (source->state == PENDING) {
-        promise_runtime(source)->activation->awaiting = true;
-        return lua_yieldk(L, 0, context, promise_awaited);
-    }
+    if (LIKELY(source->state == FULFILLED)) return take_values(promise_runtime(source), L, source);
     promise_take_failure(L, 1, source);
     raise_failure(L, true);
 }
@@ -89,32 +92,21 @@ static int refuse_await(const Runtime *rt, lua_State *L) {
                       name);
 }
 
+// Whether the function runs as a job, in a scope whose next job need not pass through the driver.
+ALWAYS_INLINE bool may_go_on(const Runtime *rt, const Activation *activation) {
+    if (UNLIKELY(activation->promise->scoped) && !scope_allows_shortcuts(rt->scope)) return false;
+    return activation->progress && !activation->progress->loop->schedule.profile.await_wraps;
+}
+
 // Whether the function's continuation would be the very next job, so that it need not yield.
 ALWAYS_INLINE bool goes_on_at_once(Runtime *rt, const Activation *activation) {
-    if (UNLIKELY(activation->promise->scoped) && !scope_allows_shortcuts(rt->scope)) return false;
-    return activation->progress && !activation->progress->loop->schedule.profile.await_wraps &&
-           claim_microtask(rt, activation->progress);
-}
-
-ALWAYS_INLINE int suspend(Runtime *rt, lua_State *L, Activation *activation, lua_KContext context,
-                          lua_KFunction resumed) {
-    activation->awaiting = true;
-    activation->cleaning = rt->scope->cancelled || activation->promise->doomed;
-    return lua_yieldk(L, 0, context, resumed);
-}
-
-// Whether the function's continuation has come up without its yielding.
-ALWAYS_INLINE bool comes_round(Runtime *rt, lua_State *L, Activation *activation) {
-    const Promise *promise = activation->promise;
-    return activation->progress && !promise->scoped && is_resume_next(rt, activation->progress) &&
-           !promise->exposed && !activation->parent->thread && async_run_others(rt, L, activation);
+    return may_go_on(rt, activation) && claim_microtask(rt, activation->progress);
 }
 
 ALWAYS_INLINE int wait_for(Runtime *rt, lua_State *L, Activation *activation, Promise *source) {
     push_own_promise(L, activation);
     promise_subscribe_top(rt, L, 1, source);
-    if (comes_round(rt, L, activation)) return promise_awaited(L, LUA_OK, (lua_KContext)source);
-    return suspend(rt, L, activation, (lua_KContext)source, promise_awaited);
+    return await_suspend(L, activation, (lua_KContext)source, promise_awaited);
 }
 
 ALWAYS_INLINE int await_promise(Runtime *rt, lua_State *L, Activation *activation,
@@ -151,8 +143,7 @@ ALWAYS_INLINE int await_values(Runtime *rt, lua_State *L, Activation *activation
     Origin origin = origin_here(rt, L);
     push_own_promise(L, activation);
     microjob_add(rt, L, rt->scope, QUEUE_MICROTASKS, ACTION_RESUME, 1, origin);
-    return comes_round(rt, L, activation) ? count
-                                          : suspend(rt, L, activation, count, values_awaited);
+    return await_suspend(L, activation, count, values_awaited);
 }
 
 int await_value(lua_State *L) {
@@ -160,57 +151,35 @@ int await_value(lua_State *L) {
     Activation *activation = own_activation(rt, L);
     if (UNLIKELY(!activation || activation->cleaning || !lua_isyieldable(L)))
         return refuse_await(rt, L);
-    if (UNLIKELY(rt->observer)) observer_tell(rt, (Note){.kind = NOTE_AWAITS});
     Promise *source = to_promise(rt, L, 1);
     if (!source) return await_values(rt, L, activation);
+    if (UNLIKELY(source->asks) && source->state == PENDING && may_go_on(rt, activation))
+        arrival_serve_if_next(rt, L, activation->progress, source);
     if (source->state == FULFILLED && goes_on_at_once(rt, activation))
-        return promise_take_values(L, 1, source);
+        return take_values(rt, L, source);
     return await_promise(rt, L, activation, source);
 }
 
-int await_then(Runtime *rt, lua_State *L, Activation *activation, lua_KFunction resumed) {
-    if (!activation->promise->doomed) {
-        if (UNLIKELY(rt->observer)) observer_tell(rt, (Note){.kind = NOTE_AWAITS});
-        activation->promise->origin = origin_here(rt, L);
-        push_own_promise(L, activation);
-        promise_subscribe_top(rt, L, 1, lua_touserdata(L, 1));
-    }
-    return suspend(rt, L, activation, 0, resumed);
-}
-
-static int fulfilment_awaited(lua_State *L, int status, lua_KContext context) {
-    (void)status;
-    Promise *source = (Promise *)context;
-    check_resumed(promise_runtime(source), L, 1, context, fulfilment_awaited);
-    if (source->state == FULFILLED) return 0;
-    promise_take_failure(L, 1, source);
-    raise_failure(L, true);
-}
-
-int await_fulfilment(lua_State *L) {
-    Promise *source = lua_touserdata(L, 1);
-    Runtime *rt = promise_runtime(source);
-    Activation *activation = own_activation(rt, L);
-    if (!activation || activation->cleaning) return refuse_await(rt, L);
-    if (UNLIKELY(rt->observer)) observer_tell(rt, (Note){.kind = NOTE_AWAITS});
-    if (source->state == FULFILLED && goes_on_at_once(rt, activation)) return 0;
+void await_subscribe(Runtime *rt, lua_State *L, const Activation *activation) {
+    if (activation->promise->is_stopped) return;
     activation->promise->origin = origin_here(rt, L);
     push_own_promise(L, activation);
-    promise_subscribe_top(rt, L, 1, source);
-    return suspend(rt, L, activation, (lua_KContext)source, fulfilment_awaited);
+    promise_subscribe_top(rt, L, 1, lua_touserdata(L, 1));
 }
 
-int await_interrupted(Runtime *rt, lua_State *L, Activation *activation, lua_KFunction resumed) {
+void await_note_interrupt(lua_State *L, const Activation *activation) {
     activation->promise->seen = true;
-    clear_slot(activation->from, activation->promise_index, SLOT_ROLE);
-    return await_then(rt, L, activation, resumed);
+    push_own_promise(L, activation);
+    async_forget_failure(L, lua_gettop(L));
+    lua_pop(L, 1);
 }
 
-void await_unwind(Runtime *rt, lua_State *L, const Activation *activation, int error) {
+void await_unwind(Runtime *rt, lua_State *L, Activation *activation, int error) {
+    activation->cleaning = activation->promise->is_stopped;
     if (!activation->cleaning) {
         push_abort_message(rt, L, ABORT_INTERRUPT);
     } else if (activation->promise->seen || !error || lua_isnil(L, error)) {
-        activation->promise->seen = false; // the cancel takes the interrupt's place
+        activation->promise->seen = false; // the stop takes the interrupt's place
         shelf_push(rt, L, SHELF_CANCELLATION);
     } else {
         lua_pushvalue(L, error);
@@ -230,5 +199,7 @@ int await_interrupted_callee(Runtime *rt, lua_State *L) {
         !lua_isyieldable(L) || rt->scope->cancelled)
         return 1;
     lua_insert(L, 1);
-    return await_interrupted(rt, L, rt->activation, callee_ended);
+    await_note_interrupt(L, rt->activation);
+    await_subscribe(rt, L, rt->activation);
+    return await_suspend(L, rt->activation, 0, callee_ended);
 }

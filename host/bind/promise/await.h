@@ -3,30 +3,34 @@
 #define BIND_PROMISE_AWAIT_H
 
 #include "bind/promise/async.h"
+#include "bind/work/starter.h"
 
 // The function that scripts call.
 int await_value(lua_State *L);
 
-// As await_value for a promise, but it leaves the values to the caller.
-int await_fulfilment(lua_State *L);
-
-// For a C function that has a pending promise at index 1, and may yield: suspends the async
-// function until that has settled, or until a cancel resumes it. `resumed` must begin with
+// For a C function that may yield. The first has the async function wait for the promise at index
+// 1, and the second suspends it until the loop or a stop resumes it. `resumed` must begin with
 // await_check.
-int await_then(Runtime *rt, lua_State *L, Activation *activation, lua_KFunction resumed);
+void await_subscribe(Runtime *rt, lua_State *L, const Activation *activation);
 
-// As await_then, for a function that an interrupt is unwinding, and that must not close its older
-// variables before a clean-up has ended. `resumed` must end with await_unwind.
-int await_interrupted(Runtime *rt, lua_State *L, Activation *activation, lua_KFunction resumed);
+static inline int await_suspend(lua_State *L, Activation *activation, lua_KContext context,
+                                lua_KFunction resumed) {
+    activation->awaiting = true;
+    return lua_yieldk(L, 0, context, resumed);
+}
+
+// For a function that an interrupt is unwinding, and that must wait for a clean-up before it closes
+// its older variables. When it is resumed, it must end with await_unwind.
+void await_note_interrupt(lua_State *L, const Activation *activation);
 
 // Whether a function that has been resumed must go on unwinding. That it was interrupted has been
 // reported, so its promise is `seen` before it settles.
 static inline bool must_unwind(const Activation *activation) {
-    return activation->cleaning || activation->promise->seen;
+    return activation->promise->is_stopped || activation->promise->seen;
 }
 
-// Goes on with that. A cancel keeps the error at `error`, unless that is 0 or nil.
-_Noreturn void await_unwind(Runtime *rt, lua_State *L, const Activation *activation, int error);
+// Goes on with that. A stop keeps the error at `error`, unless that is 0 or nil.
+_Noreturn void await_unwind(Runtime *rt, lua_State *L, Activation *activation, int error);
 
 // For a function that is being interrupted, and whose callee, on top, has suspended for that.
 int await_interrupted_callee(Runtime *rt, lua_State *L);
@@ -34,11 +38,5 @@ int await_interrupted_callee(Runtime *rt, lua_State *L);
 // Suspends again if a script has resumed the coroutine by hand. Keeps `kept` values.
 Activation *await_check(Runtime *rt, lua_State *L, int kept, lua_KContext context,
                         lua_KFunction resumed);
-
-// Pushes the promise of the async function that is running.
-static inline void push_own_promise(lua_State *L, const Activation *activation) {
-    lua_pushvalue(activation->from, activation->promise_index);
-    lua_xmove(activation->from, L, 1);
-}
 
 #endif

@@ -1,5 +1,7 @@
+// Keeps each owner's open defers in a list, the newest first: see defers.h.
 #include "bind/promise/defers.h"
 
+#include "bind/base/traceback.h"
 #include "bind/work/uncaught.h"
 
 // Pops the owner and its newest defer, or nil.
@@ -10,7 +12,7 @@ static void set_newest(Runtime *rt, lua_State *L) {
     lua_insert(L, -3);
     lua_rawset(L, -3);
     lua_pop(L, 1);
-    if (promise) promise->has_defers = has_defers;
+    if (promise) function_state(promise)->has_defers = has_defers;
 }
 
 static int push_newest(Runtime *rt, lua_State *L, int owner) {
@@ -19,6 +21,16 @@ static int push_newest(Runtime *rt, lua_State *L, int owner) {
     int type = lua_rawget(L, -2);
     lua_remove(L, -2);
     return type;
+}
+
+void defer_push_new(Runtime *rt, lua_State *L, int function) {
+    int *line = lua_newuserdatauv(L, sizeof *line, DEFER_SLOTS);
+    shelf_set_metatable(rt, L, SHELF_DEFER_META);
+    lua_pushvalue(L, function);
+    lua_setiuservalue(L, -2, DEFER_FUNCTION);
+    *line = traceback_push_source(L);
+    lua_setiuservalue(L, -2, DEFER_PLACE);
+    rt->has_deferred = true;
 }
 
 void defer_link(Runtime *rt, lua_State *L, int index) {
@@ -50,6 +62,13 @@ void defer_unlink(Runtime *rt, lua_State *L, int index) {
     lua_settop(L, owner - 1);
 }
 
+const char *defer_push_place(lua_State *L, int index) {
+    lua_getiuservalue(L, index, DEFER_PLACE);
+    lua_pushfstring(L, "%s:%d", luaL_optstring(L, -1, "?"), *(const int *)lua_touserdata(L, index));
+    lua_remove(L, -2);
+    return lua_tostring(L, -1);
+}
+
 void defers_abandon(Runtime *rt, lua_State *L, int count) {
     luaL_checkstack(L, LUA_MINSTACK, NULL);
     int owner = lua_gettop(L), defer = owner + 1;
@@ -58,9 +77,8 @@ void defers_abandon(Runtime *rt, lua_State *L, int count) {
         int result = owner - count;
         while (result < owner && !lua_rawequal(L, result, defer)) result++;
         if (result < owner || lua_getiuservalue(L, defer, DEFER_FUNCTION) == LUA_TNIL) continue;
-        lua_getiuservalue(L, defer, DEFER_PLACE);
-        lua_pushfstring(L, "%s:%d: this clean-up never ran; write local _ <close> = defer(fn)",
-                        luaL_optstring(L, -1, "?"), *(const int *)lua_touserdata(L, defer));
+        lua_pushfstring(L, "%s: this clean-up never ran; write local _ <close> = defer(fn)",
+                        defer_push_place(L, defer));
         lua_pushnil(L);
         report_uncaught(rt, L);
     }

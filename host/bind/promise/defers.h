@@ -8,6 +8,12 @@
 // User values.
 enum { DEFER_FUNCTION = 1, DEFER_PLACE, DEFER_OWNER, DEFER_OLDER, DEFER_SLOTS = DEFER_OLDER };
 
+// Pushes a defer of the function at `function`, made by the line that has called.
+void defer_push_new(Runtime *rt, lua_State *L, int function);
+
+// Pushes that line as "file:line", and returns it.
+const char *defer_push_place(lua_State *L, int index);
+
 // Pops the owner.
 void defer_link(Runtime *rt, lua_State *L, int index);
 void defer_unlink(Runtime *rt, lua_State *L, int index);

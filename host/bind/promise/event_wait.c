@@ -1,91 +1,73 @@
+// Joins a promise to a listener that is called once: see event_wait.h.
 #include "bind/promise/event_wait.h"
 
-#include "bind/promise/loans.h"
-#include "bind/work/listener.h"
+#include "bind/promise/waiters.h"
+#include "bind/promise/weak_link.h"
 
-// The listener's place in SLOT_SECOND goes to a keeper: a Lender that only the promise knows.
-enum { KEEPER_LISTENER = 1, KEEPER_FUNCTION };
-
-// The upvalues of the listener's function: a table with the promise as a weak key, and the promise
-// itself while something waits for it.
-enum { WEAKLY = 1, FIRMLY };
-
-static int resolve_if_alive(lua_State *L) {
-    int count = lua_gettop(L);
-    lua_pushnil(L);
-    if (!lua_next(L, lua_upvalueindex(WEAKLY))) return 0;
-    lua_pop(L, 1);
-    lua_insert(L, 1);
-    Promise *promise = lua_touserdata(L, 1);
-    if (promise->locked) return 0;
-    promise->locked = true;
+// The listener's function. Its upvalue is the promise, or a weak link to that.
+static int resolve_with_event(lua_State *L) {
+    lua_pushvalue(L, lua_upvalueindex(1));
+    Promise *promise = weak_link_follow(L);
+    if (!promise || promise->role != ROLE_EVENT) return 0;
     promise->role = ROLE_NONE;
-    promise_resolve(promise_runtime(promise), L, 1, promise, count);
+    lua_insert(L, 1);
+    promise_resolve(promise_runtime(promise), L, 1, promise, lua_gettop(L) - 1);
     return 0;
 }
 
-// Pops the promise, or nil.
-static void set_firmly(lua_State *L, int keeper) {
-    lua_getiuservalue(L, keeper, KEEPER_FUNCTION);
-    lua_insert(L, -2);
-    lua_setupvalue(L, -2, FIRMLY);
-    lua_pop(L, 1);
+Listener *event_wait_new(Runtime *rt, lua_State *L) {
+    int index = lua_gettop(L) + 1;
+    Promise *promise = promise_new(rt, L, ROLE_NONE, SLOT_SECOND);
+    lua_pushvalue(L, index);
+    lua_pushcclosure(L, resolve_with_event, 1);
+    Listener *listener = listener_new(rt, L, index + 1, LISTENER_SCOPE);
+    listener->once = true;
+    lua_copy(L, -1, index + 1);
+    lua_setiuservalue(L, index, SLOT_ROLE);
+    promise->role = ROLE_EVENT;
+    promise->asks = true;
+    if (promise->scoped) promise_enlist(rt, L, index, promise);
+    // A group does not wait for the event, but for whoever does.
+    if (promise->member && !promise->is_stopped) task_set_idle(rt, promise->member, true);
+    return listener;
 }
 
-// keeper, promise
-static int tighten(lua_State *L) {
-    Promise *promise = lua_touserdata(L, 2);
-    Runtime *rt = promise_runtime(promise);
-    promise->role = ROLE_CANCELLABLE;
-    if (promise->scoped) promise_enlist(rt, L, 2, promise);
-    if (promise->member) task_set_idle(rt, promise->member, true);
-    set_firmly(L, 1);
-    return 0;
-}
-
-static int collect_keeper(lua_State *L) {
-    const Lender *keeper = lua_touserdata(L, 1);
-    if (keeper->rt->closed) return 0;
-    lua_getiuservalue(L, 1, KEEPER_LISTENER);
+void event_wait_withdraw(lua_State *L, int index, Promise *promise) {
+    promise->role = ROLE_NONE;
+    lua_getiuservalue(L, index, SLOT_ROLE);
     listener_remove(L, lua_gettop(L));
-    return 0;
-}
-
-// Replaces the listener on top with its keeper.
-static void make_keeper(Runtime *rt, lua_State *L, int promise) {
-    static const LenderType type = {.ask = tighten};
-    int listener = lua_gettop(L), keeper = listener + 1;
-    *(Lender *)lua_newuserdatauv(L, sizeof(Lender), KEEPER_FUNCTION) =
-        (Lender){.type = &type, .rt = rt};
-    lua_pushvalue(L, listener);
-    lua_setiuservalue(L, keeper, KEEPER_LISTENER);
-    lua_createtable(L, 0, 1);
-    shelf_set_metatable(rt, L, SHELF_WEAK_KEYS_META);
-    lua_pushvalue(L, promise);
-    lua_pushboolean(L, true);
-    lua_rawset(L, -3);
-    lua_pushnil(L);
-    lua_pushcclosure(L, resolve_if_alive, FIRMLY);
-    lua_pushvalue(L, -1);
-    lua_setiuservalue(L, listener, LISTENER_FUNCTION);
-    lua_setiuservalue(L, keeper, KEEPER_FUNCTION);
-    shelf_set_metatable(rt, L, SHELF_KEEPER_META);
-    lua_pushvalue(L, keeper);
-    lua_setiuservalue(L, promise, SLOT_SECOND);
-    lua_replace(L, listener);
-}
-
-void event_wait_loosen(Runtime *rt, lua_State *L, int index) {
-    lua_getiuservalue(L, index, SLOT_SECOND);
-    if (!runtime_to_object(rt, L, -1, SHELF_KEEPER_META)) make_keeper(rt, L, index);
-    lua_pushnil(L);
-    set_firmly(L, lua_gettop(L) - 1);
     lua_pop(L, 1);
 }
 
-void event_waits_open(Runtime *rt, lua_State *L) {
-    lua_createtable(L, 0, 1);
-    lua_pushcfunction(L, collect_keeper);
-    lua_setfield(L, -2, "__gc");
-    shelf_set(rt, L, SHELF_KEEPER_META);
+// The promise, which is garbage.
+static int stop_listening(lua_State *L) {
+    Promise *promise = lua_touserdata(L, 1);
+    if (promise->role == ROLE_EVENT) event_wait_withdraw(L, 1, promise);
+    return 0;
+}
+
+// Whether the event would run a script: a live waiter does, unless it only follows the promise.
+static bool is_observed(Runtime *rt, lua_State *L, int index) {
+    lua_pushvalue(L, index);
+    index = lua_gettop(L);
+    const Promise *promise = lua_touserdata(L, index), *waiter;
+    while ((waiter = promise_push_only_waiter(L, index, promise)) && waiter->role == ROLE_FORWARD) {
+        lua_replace(L, index);
+        promise = waiter;
+    }
+    bool has_waiter = promise_has_waiter(rt, L, index, promise, false);
+    lua_settop(L, index - 1);
+    return has_waiter;
+}
+
+void event_wait_follow_want(Runtime *rt, lua_State *L, int index, Promise *promise) {
+    int top = lua_gettop(L);
+    lua_getiuservalue(L, index, SLOT_ROLE);
+    lua_getiuservalue(L, -1, LISTENER_FUNCTION);
+    if (promise->is_unwanted && !is_observed(rt, L, index))
+        weak_link_push(rt, L, index, stop_listening);
+    else
+        lua_pushvalue(L, index);
+    lua_setupvalue(L, -2, 1);
+    lua_settop(L, top);
 }

@@ -1,45 +1,48 @@
+// Starts groups, and decides when each is stopped: see group.h.
 #include "bind/promise/group.h"
 
 #include "bind/base/traceback.h"
 #include "bind/promise/async.h"
-#include "bind/promise/cancel.h"
-#include "bind/promise/hurry.h"
-#include "bind/promise/loans.h"
+#include "bind/promise/combinators.h"
+#include "bind/promise/stop.h"
+#include "bind/work/gather.h"
 
-// Not if the scope around the group is cancelled.
-static bool is_open(const Promise *promise) {
-    return promise->role == ROLE_GROUP && promise->state == PENDING && !promise->doomed &&
-           !promise_is_cancelled(promise);
+// Pushes a group's promise, and then its scope. The scope's line is `line` of the source at
+// `source`.
+static Scope *open_group(Runtime *rt, lua_State *L, int source, int line) {
+    int index = lua_gettop(L) + 1, scope_index = index + 1;
+    Promise *promise = promise_new(rt, L, ROLE_NONE, SLOT_SECOND);
+    promise->age = ++rt->coroutines.calls;
+    Scope *scope = scope_new(rt, L);
+    scope->group = scope;
+    scope->gathers = true;
+    scope->line = line;
+    lua_pushvalue(L, source);
+    lua_setiuservalue(L, scope_index, SCOPE_SOURCE);
+    lua_pushvalue(L, index);
+    lua_setiuservalue(L, scope_index, SCOPE_PROMISE);
+    lua_pushvalue(L, scope_index);
+    lua_setiuservalue(L, index, SLOT_SECOND);
+    promise->role = ROLE_GROUP;
+    if (promise->scoped) promise_enlist(rt, L, index, promise);
+    // In a cancelled scope its promise is cancelled at once, and so cannot take a failure.
+    if (promise_is_cancelled(promise)) scope->gathers = false;
+    return scope;
 }
 
-void group_fail(Runtime *rt, lua_State *L, int index) {
-    pack_values(L, 2);
-    if (lua_getiuservalue(L, index, SLOT_ROLE) == LUA_TNIL && is_open(lua_touserdata(L, index))) {
-        lua_pushvalue(L, -2);
-        lua_setiuservalue(L, index, SLOT_ROLE);
+// Pops a C function and its `count` arguments, and calls it in the group whose promise is at
+// `index` and whose scope is above that.
+static void call_in_group(Runtime *rt, lua_State *L, int index, int count) {
+    lua_pushvalue(L, index + 1);
+    Scope *scope = scope_ref(rt, L);
+    bool succeeded = scope_call(rt, L, scope, count, 0);
+    if (!succeeded) { // the caller gets the error, and so no promise
+        scope->gathers = false;
+        ((Promise *)lua_touserdata(L, index))->seen = true;
+        stop_begin(rt, L, scope, (Note){.change = "end"});
     }
-    if (lua_getiuservalue(L, index, SLOT_SECOND) != LUA_TNIL) scope_cancel_at(rt, L, lua_gettop(L));
-    lua_pop(L, 3);
-}
-
-// value, traceback -> whether the group takes it. The upvalue is the group's promise.
-static int take_failure(lua_State *L) {
-    enum { PROMISE = 3 };
-    lua_pushvalue(L, lua_upvalueindex(1));
-    const Promise *promise = lua_touserdata(L, PROMISE);
-    Runtime *rt = promise_runtime(promise);
-    if (!is_open(promise)) return 0;
-    if (lua_getiuservalue(L, PROMISE, SLOT_ROLE) != LUA_TNIL) {
-        // Several may fail with one error, as when they all await the same promise.
-        lua_getiuservalue(L, -1, 1);
-        lua_pushboolean(L, lua_rawequal(L, 1, -1));
-        return 1;
-    }
-    lua_pushvalue(L, 1);
-    lua_pushvalue(L, 2);
-    group_fail(rt, L, PROMISE);
-    lua_pushboolean(L, true);
-    return 1;
+    scope_unref(rt, scope);
+    if (!succeeded) raise_failure(L, false);
 }
 
 // runtime, function, arguments. It runs in the group.
@@ -48,39 +51,127 @@ static int start_body(lua_State *L) {
     async_call(rt, L, 2, lua_gettop(L) - 2, CALL_IN_GROUP);
     scope_push(rt, L, rt->scope);
     lua_insert(L, -2);
-    lua_setiuservalue(L, -2, SCOPE_BODY);
+    lua_setiuservalue(L, -2, SCOPE_RESULT);
     return 0;
 }
 
-void group_start(Runtime *rt, lua_State *L, int function, int count) {
+// As group_start, for the `count` values from `first`, and with the line as for open_group.
+static void start(Runtime *rt, lua_State *L, int function, int first, int count, int source,
+                  int line) {
     luaL_checkstack(L, count + LUA_MINSTACK, "too many arguments");
-    int index = lua_gettop(L) + 1, scope_index = index + 1;
-    Promise *promise = promise_new(rt, L, ROLE_GROUP, SLOT_SECOND);
-    Scope *scope = scope_new(rt, L);
-    scope->group = scope;
-    lua_pushvalue(L, scope_index);
-    lua_setiuservalue(L, index, SLOT_SECOND);
-    lua_pushvalue(L, index);
-    lua_setiuservalue(L, scope_index, SCOPE_PROMISE);
-    lua_pushvalue(L, index);
-    lua_pushcclosure(L, take_failure, 1);
-    lua_setiuservalue(L, scope_index, SCOPE_ON_ERROR);
-    if (promise->scoped) promise_enlist(rt, L, index, promise);
-
-    scope_ref(rt, L);
+    int index = lua_gettop(L) + 1;
+    open_group(rt, L, source, line);
     lua_pushcfunction(L, start_body);
     lua_pushlightuserdata(L, rt);
     lua_pushvalue(L, function);
-    for (int i = count; i > 0; i--) lua_pushvalue(L, index - i);
-    bool succeeded = scope_call(rt, L, scope, count + 2, 0);
-    scope_unref(rt, scope);
-    if (succeeded) return;
-    promise_cancel(rt, L, index, promise); // the caller gets the error instead
-    raise_failure(L, false);
+    for (int i = 0; i < count; i++) lua_pushvalue(L, first + i);
+    call_in_group(rt, L, index, count + 2);
+    // As a waiter of its function, the group also passes on whether that is wanted.
+    if (lua_getiuservalue(L, index + 1, SCOPE_RESULT) != LUA_TNIL)
+        promise_subscribe(rt, L, index + 2, lua_touserdata(L, index + 2), index);
+    lua_settop(L, index);
 }
 
+void group_start(Runtime *rt, lua_State *L, int function, int count) {
+    int source = lua_gettop(L) + 1, line = traceback_push_source(L);
+    start(rt, L, function, source - count, count, source, line);
+}
+
+// runtime, the functions, their count, the promise of Promise.first, its source. It runs in that
+// promise's group.
+static int start_rivals(lua_State *L) {
+    enum { LIST = 2, LENGTH, FIRST, SOURCE, FUNCTION, RIVAL };
+    Runtime *rt = lua_touserdata(L, 1);
+    for (int place = 1; place <= lua_tointeger(L, LENGTH); place++, lua_settop(L, SOURCE)) {
+        lua_rawgeti(L, LIST, place);
+        start(rt, L, FUNCTION, 0, 0, SOURCE, rt->scope->line);
+        lua_pushvalue(L, FIRST);
+        element_new(rt, L, place, origin_here(rt, L));
+        promise_subscribe_top(rt, L, RIVAL, lua_touserdata(L, RIVAL));
+    }
+    return 0;
+}
+
+void group_start_first(Runtime *rt, lua_State *L, int list, int length) {
+    int source = lua_gettop(L) + 1, index = source + 1;
+    open_group(rt, L, source, traceback_push_source(L));
+    lua_pushcfunction(L, start_rivals);
+    lua_pushlightuserdata(L, rt);
+    lua_pushvalue(L, list);
+    lua_pushinteger(L, length);
+    lua_pushvalue(L, index);
+    lua_pushvalue(L, source);
+    call_in_group(rt, L, index, 5);
+    lua_settop(L, index);
+}
+
+// runtime, the promise that has settled, whether it is a rival's. It runs in the group.
+static int note_outcome(lua_State *L) {
+    enum { SOURCE = 2, IS_RIVAL };
+    Runtime *rt = lua_touserdata(L, 1);
+    Promise *source = lua_touserdata(L, SOURCE);
+    Scope *scope = rt->scope;
+    if (source->state == REJECTED && !source->seen && scope->gathers) {
+        promise_take_failure(L, SOURCE, source);
+        // Stopping the group has cancelled its function.
+        if (!scope->cancelled || !is_given_up(L, -2)) scope_gather_failure(rt, L, scope);
+    } else if (source->state == FULFILLED && lua_toboolean(L, IS_RIVAL) && !scope->has_outcome) {
+        scope_push(rt, L, scope);
+        lua_pushvalue(L, SOURCE);
+        lua_setiuservalue(L, -2, SCOPE_RESULT);
+        scope->has_outcome = true;
+        scope->stop_turn = TURN_WON;
+        scope_request_turn(rt, scope, TURN_WON);
+    }
+    return 0;
+}
+
+// Pops a C function and its `count` arguments, and calls it in the scope of the group at `index`.
+// If the group has no work when that returns, it is reviewed.
+static void visit_group(Runtime *rt, lua_State *L, int index, int count) {
+    lua_getiuservalue(L, index, SLOT_SECOND);
+    Scope *scope = scope_ref(rt, L);
+    bool succeeded = scope_call(rt, L, scope, count, 0);
+    scope_unref(rt, scope);
+    if (!succeeded) raise_failure(L, false);
+}
+
+void group_react(Runtime *rt, lua_State *L, int index, bool is_rival) {
+    lua_pushcfunction(L, note_outcome);
+    lua_pushlightuserdata(L, rt);
+    lua_pushvalue(L, index + 1);
+    lua_pushboolean(L, is_rival);
+    visit_group(rt, L, index, 3);
+}
+
+// runtime, failure. It runs in the group.
+static int stop_for_time_out(lua_State *L) {
+    Runtime *rt = lua_touserdata(L, 1);
+    Scope *scope = rt->scope;
+    lua_pushvalue(L, 2);
+    lua_pushvalue(L, 3);
+    pack_values(L, 2);
+    scope_push(rt, L, scope);
+    if (lua_getiuservalue(L, -1, SCOPE_REASON) == LUA_TNIL) {
+        lua_pushvalue(L, -3);
+        lua_setiuservalue(L, -3, SCOPE_REASON);
+    }
+    lua_settop(L, 3);
+    scope->has_outcome = true;
+    stop_begin(rt, L, scope, (Note){.L = L, .change = "timeout"});
+    return 0;
+}
+
+void group_time_out(Runtime *rt, lua_State *L, int index) {
+    lua_pushcfunction(L, stop_for_time_out);
+    lua_pushlightuserdata(L, rt);
+    lua_rotate(L, -4, 2);
+    visit_group(rt, L, index, 3);
+}
+
+// Whether nothing that a group waits for is left in the scope.
 static bool is_quiet(const Runtime *rt, const Scope *scope) {
-    if (scope->refs > scope->idle_refs || scope->unjudged || scope->lingers) return false;
+    if (scope->refs > scope->idle_refs) return false;
     // A group inside it that has yet to end has its promise among these references.
     // Scopes tend to go quiet from one end or the other, so both are searched.
     TaskRef older = scope->lists[LIST_CHILDREN].first, newer = scope->lists[LIST_CHILDREN].last;
@@ -93,55 +184,35 @@ static bool is_quiet(const Runtime *rt, const Scope *scope) {
     return true;
 }
 
-// The group's scope. It runs in the scope around that.
-static int end_group(lua_State *L) {
-    enum { SCOPE = 1, PROMISE, BODY };
-    lua_getiuservalue(L, SCOPE, SCOPE_PROMISE);
-    lua_getiuservalue(L, SCOPE, SCOPE_BODY);
-    Promise *promise = lua_touserdata(L, PROMISE), *body = lua_touserdata(L, BODY);
-    Runtime *rt = promise_runtime(promise);
-    if (body) promise_catch_up(rt, L, BODY, body);
-    if (!is_open(promise)) {
-        // Its own cancel sees to the promise.
-    } else if (lua_getiuservalue(L, PROMISE, SLOT_ROLE) != LUA_TNIL) {
-        unpack_values(L);
-        promise_reject(rt, L, PROMISE, promise);
-    } else if (!body || body->state == PENDING) {
-        promise_cancel(rt, L, PROMISE, promise);
-    } else if (body->state == REJECTED) {
-        promise_take_failure(L, BODY, body);
-        promise_reject(rt, L, PROMISE, promise);
-    } else {
-        promise->role = ROLE_NONE;
-        promise_resolve(rt, L, PROMISE, promise, promise_carry_values(rt, L, BODY, body, PROMISE));
+// Pushes the error for which the group on top is stopped, and its traceback.
+static void push_cause(lua_State *L) {
+    if (lua_getiuservalue(L, -1, SCOPE_REASON) == LUA_TNIL &&
+        lua_getiuservalue(L, -2, SCOPE_FAILURES) == LUA_TTABLE)
+        lua_rawgeti(L, -1, 1);
+    if (lua_type(L, -1) != LUA_TUSERDATA) { // an exit has taken it
+        lua_pushnil(L);
+        return;
     }
-    clear_slot(L, PROMISE, SLOT_SECOND);
-    scope_cancel_at(rt, L, SCOPE); // for what it does not wait for, such as an open stream
-    return 0;
+    lua_getiuservalue(L, -1, FAILURE_VALUE);
+    lua_getiuservalue(L, -2, FAILURE_TRACEBACK);
 }
 
-// runtime, scope
-static int review(lua_State *L) {
-    Runtime *rt = lua_touserdata(L, 1);
-    Scope *scope = lua_touserdata(L, 2);
-    if (scope->lingers) scope_continue_cancel(rt, L, scope);
-    if (scope->lingers && rt->has_wants) scope_hurry(rt, L, scope);
-    if (scope->group != scope || scope->has_ended || !is_quiet(rt, scope)) return 0;
-    scope->has_ended = true;
-    lua_pushcfunction(L, end_group);
-    lua_pushvalue(L, 2);
-    if (!scope_call(rt, L, scope->parent, 1, 0)) raise_failure(L, false);
-    return 0;
-}
-
-void run_review(Runtime *rt, lua_State *L) {
-    lua_pushcfunction(L, review);
-    lua_pushlightuserdata(L, rt);
-    lua_pushvalue(L, -3);
-    lua_pushvalue(L, -1);
-    Scope *scope = scope_ref(rt, L);
-    scope->idle_refs++; // or the group would wait for its own review
-    bool succeeded = call_guarded(rt, L, 2, 0);
-    scope_unref_idle(rt, scope);
-    if (!succeeded) raise_failure(L, false);
+void group_run_turn(Runtime *rt, lua_State *L, Scope *scope, Turn turn) {
+    if (scope->group != scope || scope->cancelled) return;
+    int top = lua_gettop(L);
+    scope_push(rt, L, scope);
+    if (scope->has_outcome && turn != scope->stop_turn) {
+        scope_request_turn(rt, scope, (Turn)scope->stop_turn);
+    } else if (turn == TURN_FAILED) {
+        push_cause(L);
+        stop_begin(rt, L, scope, (Note){.L = L, .change = "failure"});
+    } else if (turn == TURN_WON) {
+        stop_begin(rt, L, scope, (Note){.change = "first"});
+    } else if (lua_getiuservalue(L, -1, SCOPE_RESULT) != LUA_TNIL) {
+        // What it does not wait for, such as an open stream, is stopped as it ends.
+        const Promise *result = lua_touserdata(L, -1);
+        if (result->state == FULFILLED && is_quiet(rt, scope))
+            stop_begin(rt, L, scope, (Note){.change = "end"});
+    }
+    lua_settop(L, top);
 }

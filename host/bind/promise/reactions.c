@@ -1,28 +1,25 @@
+// The resolving functions, and the job in which a waiter reacts: see reactions.h.
 #include "bind/promise/reactions.h"
 
 #include "bind/base/arguments.h"
-#include "bind/base/errors.h"
 #include "bind/base/failures.h"
 #include "bind/base/traceback.h"
-#include "bind/promise/asking.h"
-#include "bind/promise/cancel.h"
 #include "bind/promise/cleanup.h"
 #include "bind/promise/combinators.h"
+#include "bind/promise/frame_values.h"
 #include "bind/promise/group.h"
-#include "bind/promise/loans.h"
 #include "bind/promise/rejections.h"
-#include "bind/promise/requests.h"
 #include "bind/work/callbacks.h"
 #include "bind/work/uncaught.h"
 
 // A pair of resolving functions works once. The first pair keeps that in the promise; a pair made
-// for a thenable works while the promise's `number` is its second upvalue.
+// for a thenable works while the promise's `resolvers` is its second upvalue.
 static Promise *claim(lua_State *L, bool is_numbered) {
     Promise *promise = lua_touserdata(L, lua_upvalueindex(1));
     if (UNLIKELY(promise_runtime(promise)->closed)) raise_closed(L);
-    if (is_numbered ? lua_tointeger(L, lua_upvalueindex(2)) != promise->number : promise->locked)
+    if (is_numbered ? lua_tointeger(L, lua_upvalueindex(2)) != promise->resolvers : promise->locked)
         return NULL;
-    if (is_numbered) promise->number++;
+    if (is_numbered) promise->resolvers++;
     promise->locked = true;
     return promise;
 }
@@ -93,58 +90,57 @@ void run_adoption(Runtime *rt, lua_State *L, int first) {
     int other = first + 1;
     Promise *promise = lua_touserdata(L, first);
     if (lua_gettop(L) == other) {
-        promise->role = ROLE_FORWARD;
-        Promise *source = lua_touserdata(L, other);
-        if (UNLIKELY(source->asks && !promise->asks) && promise->state == PENDING)
-            promise_ask_through(rt, L, first, promise, other);
-        promise_subscribe(rt, L, other, source, first);
+        if (promise->state != PENDING) return;
+        if (UNLIKELY(promise->member)) clear_slot(L, first, SLOT_ROLE);
+        promise_subscribe(rt, L, other, lua_touserdata(L, other), first);
         return;
     }
-    uint32_t pair = promise->number; // whatever role needed it is over
-    lua_pushvalue(L, other);         // the method is on top
+    uint32_t pair = promise->resolvers; // any number will do for the first pair
+    lua_pushvalue(L, other);            // the method is on top
     for (int i = 0; i < 2; i++) {
         lua_pushvalue(L, first);
         lua_pushinteger(L, pair);
         lua_pushcclosure(L, i ? reject_thenable : resolve_thenable, 2);
     }
     if (call_under(rt, L, 3, 0, first - 1)) return;
-    if (promise->number != pair) {
+    if (promise->resolvers != pair) {
         ignore_failure(rt, L);
     } else {
-        promise->number++;
+        promise->resolvers++;
         promise_fail(rt, L, first, promise);
     }
 }
 
-// The reactions are the last thing in their job, so they return what promise_resolve_last does.
-static Promise *forward(Runtime *rt, lua_State *L, int index, Promise *promise, int source_index) {
+// Gives the promise at `index` the outcome of the one at `source_index`.
+static void forward(Runtime *rt, lua_State *L, int index, Promise *promise, int source_index) {
     Promise *source = lua_touserdata(L, source_index);
-    if (UNLIKELY(source->role == ROLE_FRAME) && source->state == FULFILLED)
-        return promise_resolve_last(rt, L, index, promise,
-                                    promise_carry_frame(rt, L, source_index, source, promise));
-    if (source->state == FULFILLED)
-        return promise_resolve_last(rt, L, index, promise,
-                                    promise_carry_values(rt, L, source_index, source, index));
-    promise->lent = source->lent;
-    promise_take_failure(L, source_index, source);
-    promise_reject(rt, L, index, promise);
-    return NULL;
+    if (source->state == REJECTED) {
+        promise_take_failure(L, source_index, source);
+        promise_reject(rt, L, index, promise);
+        return;
+    }
+    promise_resolve(rt, L, index, promise,
+                    UNLIKELY(source->role == ROLE_FRAME)
+                        ? promise_carry_frame(rt, L, source_index, source, promise)
+                        : promise_peek_values(L, source_index, source));
 }
 
-ALWAYS_INLINE Promise *call_handler(Runtime *rt, lua_State *L, int index, Promise *promise,
-                                    Promise *source) {
+ALWAYS_INLINE void call_handler(Runtime *rt, lua_State *L, int index, Promise *promise,
+                                Promise *source) {
     int source_index = index + 1;
     bool fulfilled = source->state == FULFILLED;
     Role role = promise->role;
-    if (role == (fulfilled ? ROLE_CATCH : ROLE_THEN))
-        return forward(rt, L, index, promise, source_index);
+    if (role == (fulfilled ? ROLE_CATCH : ROLE_THEN)) {
+        forward(rt, L, index, promise, source_index);
+        return;
+    }
     lua_getiuservalue(L, index, !fulfilled && role == ROLE_THEN_CATCH ? SLOT_SECOND : SLOT_ROLE);
     if (role == ROLE_THEN_CATCH) clear_slot(L, index, SLOT_SECOND);
     if (!fulfilled) source->seen = source->handled = true;
     if (call_under(rt, L, promise_take_values(L, source_index, source), LUA_MULTRET, index - 1))
-        return promise_resolve_last(rt, L, index, promise, lua_gettop(L) - source_index);
-    promise_fail(rt, L, index, promise);
-    return NULL;
+        promise_resolve(rt, L, index, promise, lua_gettop(L) - source_index);
+    else
+        promise_fail(rt, L, index, promise);
 }
 
 // As the standard has it: resolve(Promise.resolve(handler()).then(() => the outcome before)).
@@ -158,7 +154,7 @@ static void call_finally(Runtime *rt, lua_State *L, int index, Promise *promise)
     }
     Promise *source = lua_touserdata(L, source_index);
     if (rt->scope->cancelled) { // by the handler, which must not hide an error so
-        rejection_orphan(rt, L, source_index, source);
+        rejection_orphan(rt, L, source_index, source, rt->scope);
         return;
     }
     Promise *result = promise_of(rt, L, 1);
@@ -172,6 +168,7 @@ static void call_finally(Runtime *rt, lua_State *L, int index, Promise *promise)
     promise_resolve(rt, L, index, promise, 1);
 }
 
+// Calls the `done` of lh_call.
 static void tell_host(Runtime *rt, lua_State *L, int index, Promise *source) {
     lua_getiuservalue(L, index, SLOT_ROLE);
     Native *native = lua_touserdata(L, -1);
@@ -186,81 +183,43 @@ static void tell_host(Runtime *rt, lua_State *L, int index, Promise *source) {
     native_run(rt, L, native, lua_gettop(L) - top, true);
 }
 
-Promise *promise_react(Runtime *rt, lua_State *L, int index, Promise *promise, Promise *source) {
+// The reaction of an element, which is that of the combinator or group that it stands for.
+static void react_as_element(Runtime *rt, lua_State *L, int index, const Promise *element,
+                             Promise *source) {
+    lua_Integer place = element->element_place;
+    lua_getiuservalue(L, index, SLOT_ROLE);
+    Promise *whole = lua_touserdata(L, -1);
+    if (race_is_put_off(rt, L, index, whole)) return;
+    lua_replace(L, index);
+    if (whole->role != ROLE_GROUP)
+        combinator_react(rt, L, index, whole, source, place);
+    else if (whole->state == PENDING && !whole->is_stopped)
+        group_react(rt, L, index, true);
+}
+
+void promise_react(Runtime *rt, lua_State *L, int index, Promise *promise, Promise *source) {
     int source_index = index + 1;
-    if (UNLIKELY(promise->state != PENDING)) return NULL;
+    if (UNLIKELY(promise->state != PENDING || promise->is_stopped)) return;
     switch ((Role)promise->role) {
     case ROLE_THEN:
     case ROLE_CATCH:
-    case ROLE_THEN_CATCH: return call_handler(rt, L, index, promise, source);
-    case ROLE_FINALLY: call_finally(rt, L, index, promise); return NULL;
-    case ROLE_ELEMENT:
+    case ROLE_THEN_CATCH: call_handler(rt, L, index, promise, source); return;
+    case ROLE_FINALLY: call_finally(rt, L, index, promise); return;
+    case ROLE_ELEMENT: react_as_element(rt, L, index, promise, source); return;
     case ROLE_ALL:
-    case ROLE_ALL_SETTLED: return element_react(rt, L, index, promise, source);
-    case ROLE_NATIVE: tell_host(rt, L, index, source); return NULL;
-    case ROLE_CLEANUP: cleanup_react(rt, L, index, promise); return NULL;
-    case ROLE_IN_LINE:
-    case ROLE_ASIDE:
-    case ROLE_UNWRAP: request_react(rt, L, index, promise); return NULL;
+    case ROLE_ALL_SETTLED: combinator_react(rt, L, index, promise, source, source->place); return;
+    case ROLE_NATIVE: tell_host(rt, L, index, source); return;
+    case ROLE_CLEANUP: cleanup_react(rt, L, index, promise); return;
+    case ROLE_GROUP: group_react(rt, L, index, false); return;
     case ROLE_REPLAY:
         lua_getiuservalue(L, index, SLOT_ROLE);
-        return forward(rt, L, index, promise, source_index + (source->state == FULFILLED));
+        source_index += source->state == FULFILLED;
+        break;
     case ROLE_TIMEOUT:
         promise->role = ROLE_NONE; // it stays pending if the value has become a thenable
-        if (promise->number) task_drop(rt, promise->number);
+        if (promise->timer) task_drop(rt, promise->timer);
         break;
     default: break;
     }
-    return forward(rt, L, index, promise, source_index);
-}
-
-// Time-outs on time-outs go together: replaces the promise at `index` with the one that they time.
-static Promise *find_timed(lua_State *L, int index) {
-    Promise *source = lua_touserdata(L, index);
-    while (source->role == ROLE_TIMEOUT && source->state == PENDING && source->arity == ARITY_ONE) {
-        lua_getiuservalue(L, index, SLOT_ROLE);
-        source = lua_touserdata(L, -1);
-        lua_replace(L, index);
-    }
-    return source;
-}
-
-// Work that can be taken back, such as a read, is when the time-out was all that waited for it.
-static void take_back(Runtime *rt, lua_State *L, int index, Promise *source) {
-    if (source->state != PENDING) return;
-    bool is_hosts = source->role == ROLE_HOST &&
-                    ((const Native *)task_of(rt, source->number)->data)->callback.run;
-    bool is_scripts = source->role == ROLE_CANCELLABLE || can_retract(source);
-    if (!(is_hosts || is_scripts) || !promise_has_one_waiter(L, index, source)) return;
-    if (is_hosts)
-        hold_cancel(rt, L, source->number);
-    else
-        promise_withdraw(rt, L, index, source);
-}
-
-void run_expiry(Runtime *rt, lua_State *L, int first) {
-    int timed_index = first + 1, source_index = first + 2;
-    Promise *promise = lua_touserdata(L, first);
-    if (promise->role != ROLE_TIMEOUT) return; // a shutdown has run out of memory halfway
-    lua_getiuservalue(L, first, SLOT_ROLE);
-    lua_pushvalue(L, timed_index);
-    Promise *source = find_timed(L, source_index);
-    TaskRef timer = promise->number;
-    promise->number = 0;
-    if (source->state != PENDING) return; // in time: the reaction is on its way
-    promise->role = ROLE_NONE;
-    lua_getiuservalue(L, first, SLOT_SECOND);
-    lua_pushfstring(L, "the promise did not settle within %I ms",
-                    (lua_Integer)task_of(rt, timer)->delay);
-    push_error(rt, L, "ETIMEDOUT", lua_tostring(L, -1));
-    traceback_push_line(L, lua_tostring(L, -3), role_extra(promise)->line, "timed out here");
-    // A group passes the error on when its clean-up has ended.
-    if (source->role == ROLE_GROUP && source->state == PENDING) {
-        group_fail(rt, L, source_index);
-        return;
-    }
-    rt->waiters_spent++;
-    take_back(rt, L, source_index, source);
-    requests_timed_out(rt, L, timed_index);
-    promise_reject(rt, L, first, promise);
+    forward(rt, L, index, promise, source_index);
 }

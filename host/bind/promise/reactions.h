@@ -16,10 +16,8 @@ void promise_add_on_cancel(Runtime *rt, lua_State *L, int index, Promise *promis
 // The jobs. Their values are the top of the stack from `first`; traceback_handler is just below.
 
 void run_adoption(Runtime *rt, lua_State *L, int first);
-void run_expiry(Runtime *rt, lua_State *L, int first);
 
-// The job of a promise whose source, which is above it, has settled. Returns what
-// promise_resolve_last does.
-Promise *promise_react(Runtime *rt, lua_State *L, int index, Promise *promise, Promise *source);
+// The job of a promise whose source, which is above it, has settled.
+void promise_react(Runtime *rt, lua_State *L, int index, Promise *promise, Promise *source);
 
 #endif

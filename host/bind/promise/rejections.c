@@ -1,6 +1,8 @@
+// Judges rejections as each profile does: see rejections.h.
 #include "bind/promise/rejections.h"
 
 #include "bind/base/errors.h"
+#include "bind/work/gather.h"
 #include "bind/work/handlers.h"
 #include "bind/work/uncaught.h"
 
@@ -26,27 +28,24 @@ static bool rejections_wait(const Runtime *rt) {
     return current_loop(rt)->schedule.profile.rejections_wait;
 }
 
-// The group that would fail with it.
-static Scope *open_group(const Promise *promise) {
-    Scope *group = promise->scoped ? promise->extras->scope->group : NULL;
-    while (group && group->has_ended) group = group->parent->group;
-    return group;
+// Whether a group would fail with the rejection. That is judged at once under every profile.
+static bool is_in_group(Runtime *rt, const Promise *promise) {
+    return promise->member && scope_gatherer(task_scope(rt, promise->member));
 }
 
-static void let_group_go(Runtime *rt, lua_State *L, int index, Promise *promise) {
-    promise->stays_group = false;
-    open_group(promise)->unjudged--;
-    lua_getiuservalue(L, index, SLOT_SCOPE);
-    scope_unref(rt, scope_ref(rt, L)); // which has the group reviewed, if that was all
-}
-
-static bool fail_group(Runtime *rt, lua_State *L, int index, Promise *promise) {
-    Scope *group = promise->extras->scope;
-    if (!group->anchor) return false;
+// Gives the failure of a rejected promise to a scope that gathers. With `is_final`, no script can
+// get it from the promise any more.
+static void gather(Runtime *rt, lua_State *L, int index, Promise *promise, Scope *gatherer,
+                   bool is_final) {
     promise_peek_failure(L, index);
-    promise->seen = promise->handled = offer_to_scope(rt, L, group);
-    lua_pop(L, 2);
-    return promise->seen;
+    lua_getiuservalue(L, index, SLOT_SCOPE);
+    if (is_final)
+        lua_pushnil(L);
+    else
+        lua_pushvalue(L, index);
+    scope_gather(rt, L, gatherer);
+    promise->seen |= is_final;
+    promise_mark_handled(rt, L, index, promise);
 }
 
 void rejection_track(Runtime *rt, lua_State *L, int index, Promise *promise) {
@@ -59,28 +58,94 @@ void rejection_track(Runtime *rt, lua_State *L, int index, Promise *promise) {
             report_directly(rt, L, LH_UNCAUGHT_ERROR);
         else
             report_uncaught(rt, L);
-    } else if (!promise->fails_group || !fail_group(rt, L, index, promise)) {
+    } else if (promise->fails_group && rt->scope == promise->extras->scope && rt->scope->gathers) {
+        gather(rt, L, index, promise, rt->scope, true);
+    } else {
         queue_for(rt, L, index, QUEUE_REJECTIONS, ACTION_NOTICE);
         promise->has_notice = true;
-        Scope *group = open_group(promise);
-        if (!group || promise->stays_group || promise->handled) return;
-        promise->stays_group = true;
-        group->unjudged++;
+        // Until it is handled or judged, its group waits for it, and a stop would take it along.
+        if (promise_scope(rt, promise)->parent) promise_enlist(rt, L, index, promise);
     }
 }
 
-void rejection_orphan(Runtime *rt, lua_State *L, int index, Promise *promise) {
-    if (promise->state != REJECTED || promise->seen || !promise->handled) return;
+void rejection_orphan(Runtime *rt, lua_State *L, int index, Promise *promise, Scope *scope) {
+    if (promise->state != REJECTED || promise->seen) return;
     lua_getiuservalue(L, index, SLOT_RESULT);
-    bool is_error = !is_loop_refusal(rt, L, -1);
+    bool is_failure = !is_given_up(L, -1);
     lua_pop(L, 1);
-    if (!is_error) return;
-    promise->handled = false;
-    rejection_track(rt, L, index, promise);
+    Scope *gatherer = scope_gatherer(scope);
+    if (gatherer && gatherer->cancelled && is_failure) {
+        gather(rt, L, index, promise, gatherer, false);
+    } else if (gatherer && gatherer->cancelled) {
+        promise_mark_handled(rt, L, index, promise);
+    } else if (is_failure && promise->handled) {
+        promise->handled = false;
+        rejection_track(rt, L, index, promise);
+    }
+}
+
+void failures_drop_known(lua_State *L, int list) {
+    int known = lua_gettop(L) + 1, record = known + 1;
+    lua_Integer length = (lua_Integer)lua_rawlen(L, list), kept = 0;
+    lua_newtable(L);
+    for (lua_Integer i = 1; i <= length; i++, lua_settop(L, known)) {
+        lua_rawgeti(L, list, i);
+        lua_pushnil(L);
+        lua_rawseti(L, list, i);
+        lua_getiuservalue(L, record, FAILURE_PROMISE);
+        const Promise *promise = lua_touserdata(L, -1);
+        if (promise && promise->seen) continue;
+        // Neither nil nor NaN can be a key.
+        if (lua_getiuservalue(L, record, FAILURE_VALUE) != LUA_TNIL && lua_rawequal(L, -1, -1)) {
+            lua_pushvalue(L, -1);
+            if (lua_rawget(L, known) != LUA_TNIL) continue;
+            lua_copy(L, known, -1);
+            lua_rawset(L, known);
+        }
+        lua_settop(L, record);
+        lua_rawseti(L, list, ++kept);
+    }
+    lua_pop(L, 1);
+}
+
+// Pushes the scope to blame for the failure whose record is at `record`. A group that has ended
+// means nothing to a host, so the scope around it stands for it.
+static void push_culprit(lua_State *L, int record) {
+    lua_getiuservalue(L, record, FAILURE_SCOPE);
+    for (const Scope *scope;
+         (scope = lua_touserdata(L, -1)) && scope->group == scope && !scope->gathers;) {
+        lua_getiuservalue(L, -1, SCOPE_PARENT);
+        lua_replace(L, -2);
+    }
+}
+
+void failures_report(Runtime *rt, lua_State *L, int promise_index) {
+    int list = lua_gettop(L);
+    luaL_checkstack(L, LUA_MINSTACK, NULL);
+    failures_drop_known(L, list);
+    for (lua_Integer i = 1; !rt->closed && lua_rawgeti(L, list, i) != LUA_TNIL; i++) {
+        lua_getiuservalue(L, list + 1, FAILURE_VALUE);
+        lua_getiuservalue(L, list + 1, FAILURE_TRACEBACK);
+        push_culprit(L, list + 1);
+        if (promise_index)
+            report_unhandled_in(rt, L, promise_index);
+        else
+            report_uncaught_in(rt, L);
+        lua_settop(L, list);
+    }
+    lua_settop(L, list - 1);
 }
 
 static void report(Runtime *rt, lua_State *L, int index, Promise *promise) {
     promise->seen = true;
+    promise_leave_scope(rt, promise);
+    if (promise->role == ROLE_GROUP) {
+        if (lua_getiuservalue(L, index, SLOT_SECOND) == LUA_TTABLE) {
+            failures_report(rt, L, index);
+            return;
+        }
+        lua_pop(L, 1);
+    }
     promise_peek_failure(L, index);
     if (current_loop(rt)->is_shutting_down && is_cancellation(rt, L, -2)) {
         lua_pop(L, 2);
@@ -91,7 +156,7 @@ static void report(Runtime *rt, lua_State *L, int index, Promise *promise) {
 }
 
 void rejection_report(Runtime *rt, lua_State *L, int index, Promise *promise) {
-    if (promise->stays_group) let_group_go(rt, L, index, promise);
+    promise_leave_scope(rt, promise);
     if (promise->handled || promise->seen) return;
     promise->reported = true;
     report(rt, L, index, promise);
@@ -118,7 +183,7 @@ static bool drop_notice(Runtime *rt, lua_State *L, const Promise *promise) {
 }
 
 void rejection_retract(Runtime *rt, lua_State *L, int index, Promise *promise) {
-    if (promise->stays_group) let_group_go(rt, L, index, promise);
+    promise_leave_scope(rt, promise);
     if (promise->reported) {
         promise->reported = false;
         queue_for(rt, L, index, rejections_wait(rt) ? IN_A_TASK : QUEUE_HANDLED, ACTION_HANDLED);
@@ -142,11 +207,11 @@ void run_rejection_job(Runtime *rt, lua_State *L, Action action, int index) {
     if (action == ACTION_NOTICE) promise->has_notice = false;
     Schedule *schedule = &current_loop(rt)->schedule;
     bool is_fixed = schedule->profile.fixes_rejections;
-    if (promise->handled && promise->stays_group) let_group_go(rt, L, index, promise);
+    if (promise->handled) promise_leave_scope(rt, promise);
     if (promise->handled && !(is_fixed && action == ACTION_JUDGE && !promise->seen)) return;
     if (action == ACTION_REPORTED) {
         promise->reported = true;
-    } else if (promise->stays_group || (promise->seen && !promise->handled)) {
+    } else if (is_in_group(rt, promise) || (promise->seen && !promise->handled)) {
         rejection_report(rt, L, index, promise);
     } else if (action == ACTION_NOTICE && is_fixed) {
         // A second pass reports them, when the whole batch has been looked at.

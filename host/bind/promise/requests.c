@@ -1,185 +1,390 @@
+// The lines of a Source, and the hand-over: see requests.h.
 #include "bind/promise/requests.h"
 
-#include "bind/base/links.h"
-#include "bind/promise/asking.h"
-#include "bind/promise/event_wait.h"
-#include "bind/promise/line.h"
-#include "bind/promise/rejections.h"
+#include "bind/promise/waiters.h"
+#include "bind/work/agenda.h"
 
-bool is_adoptable(Runtime *rt, lua_State *L, int index) {
-    int type = lua_type(L, index);
-    if (type != LUA_TTABLE && type != LUA_TUSERDATA) return false;
-    if (to_promise(rt, L, index)) return true;
-    if (!push_then_method(rt, L, index)) return false;
+// How many jobs a step may run past its budget, so that a value that has left its source arrives.
+#define ARRIVAL_JOBS 1000
+
+typedef enum Standing { STANDING_OUTSIDE, STANDING_IN_LINE, STANDING_KEPT, STANDING_SENT } Standing;
+
+// The state of ROLE_REQUEST and ROLE_SEND. The rank of its place is its age.
+typedef struct RequestState {
+    Place place;
+    Source *source;
+    Loop *loop;
+    int whole_slot; // while it is kept: where the source's bag has its `all`
+    Standing standing;
+} RequestState;
+
+static inline RequestState *request_state(Promise *promise) { return role_state(promise); }
+
+Source *request_source(Promise *promise) { return request_state(promise)->source; }
+
+Source *source_new(Runtime *rt, lua_State *L, const SourceType *type, size_t size, int slots) {
+    Source *source = lua_newuserdatauv(L, size, slots);
+    *source = (Source){.type = type, .rt = rt, .kept_end = &source->first_kept};
+    lua_createtable(L, 2, 0);
+    lua_setiuservalue(L, -2, SOURCE_BAG);
+    rt->has_requests = true;
+    return source;
+}
+
+// ---- Lines ----
+
+static bool has_value(const Source *source) {
+    return source->count > source->kept || source->is_closed || source->senders.first;
+}
+
+// The place of the request or sender that the source would serve next, or NULL.
+static Place *next_in_turn(const Source *source) {
+    Place *request = has_value(source) ? source->requests.first : NULL;
+    Place *sender = source->count < source->capacity ? source->senders.first : NULL;
+    return sender && (!request || sender->rank < request->rank) ? sender : request;
+}
+
+void source_update(Runtime *rt, lua_State *L, int index, Source *source) {
+    const Place *next = next_in_turn(source);
+    if (!next) {
+        if (source->entry.slot) agenda_remove(rt, &source->entry);
+        return;
+    }
+    agenda_keep(rt, L, index, &source->entry);
+    agenda_add(rt, ((const RequestState *)next)->loop, &source->entry, ENTRY_SOURCE, TURN_HAND_OVER,
+               next->rank);
+}
+
+// Pushes what the bag of the source at `index` keeps in a slot.
+static void *push_from_bag(lua_State *L, int index, int slot) {
+    lua_getiuservalue(L, index, SOURCE_BAG);
+    lua_rawgeti(L, -1, slot);
+    lua_copy(L, -1, -2);
+    lua_pop(L, 1);
+    return lua_touserdata(L, -1);
+}
+
+// Puts the promise at `index` in a line of the source at `source_index`.
+static void join(lua_State *L, int index, RequestState *state, int source_index, Line *line) {
+    lua_getiuservalue(L, source_index, SOURCE_BAG);
+    state->place.slot = bag_add(L, &state->source->bag, index);
+    state->standing = STANDING_IN_LINE;
+    line_join(line, &state->place);
+}
+
+// Takes a promise out of the line, or the kept ones, of the source at `source_index`. Cannot raise.
+static void leave(lua_State *L, RequestState *state, int source_index) {
+    Source *source = state->source;
+    Place *place = &state->place;
+    if (state->standing == STANDING_OUTSIDE) return;
+    lua_getiuservalue(L, source_index, SOURCE_BAG);
+    int bag = lua_gettop(L);
+    if (state->standing == STANDING_KEPT) {
+        *place->link = place->next;
+        *(place->next ? &place->next->link : &source->kept_end) = place->link;
+        place->link = NULL;
+        source->kept--;
+        lua_rawgeti(L, bag, state->whole_slot);
+        combination(lua_touserdata(L, -1))->kept--;
+        bag_remove(L, bag, &source->bag, state->whole_slot);
+    }
+    line_leave(place);
+    bag_remove(L, bag, &source->bag, place->slot);
+    place->slot = 0;
+    state->standing = STANDING_OUTSIDE;
+    lua_settop(L, bag - 1);
+}
+
+// Pushes a promise of that role for the source at `index`. It keeps the value at `second`, unless
+// that is 0.
+static Promise *push_promise(Runtime *rt, lua_State *L, int index, Source *source, Role role,
+                             int second) {
+    Promise *promise = promise_new_in(rt, L, rt->scope, role, second ? SLOT_SECOND : SLOT_ROLE,
+                                      sizeof(RequestState));
+    *request_state(promise) =
+        (RequestState){.place.rank = ++rt->last_age, .source = source, .loop = current_loop(rt)};
+    lua_pushvalue(L, index);
+    lua_setiuservalue(L, -2, SLOT_ROLE);
+    if (second) {
+        lua_pushvalue(L, second);
+        lua_setiuservalue(L, -2, SLOT_SECOND);
+    }
+    return promise;
+}
+
+void source_push_request(Runtime *rt, lua_State *L, int index, Source *source, int permit) {
+    Promise *request = push_promise(rt, L, index, source, ROLE_REQUEST, permit);
+    request->asks = true;
+    promise_doubt(rt, L, lua_gettop(L), request); // it joins the line when that doubt is settled
+}
+
+void source_push_sender(Runtime *rt, lua_State *L, int index, Source *source, int message) {
+    Promise *sender = push_promise(rt, L, index, source, ROLE_SEND, message);
+    int sender_index = lua_gettop(L);
+    if (UNLIKELY(sender->scoped)) promise_enlist(rt, L, sender_index, sender);
+    if (promise_is_cancelled(sender)) return;
+    join(L, sender_index, request_state(sender), index, &source->senders);
+    source_update(rt, L, index, source);
+}
+
+void request_withdraw(Runtime *rt, lua_State *L, int index, Promise *promise) {
+    RequestState *state = request_state(promise);
+    promise->role = ROLE_NONE;
+    clear_slot(L, index, SLOT_SECOND);
+    if (state->standing == STANDING_SENT) {
+        agenda_remove(rt, &state->place);
+        return;
+    }
+    lua_getiuservalue(L, index, SLOT_ROLE);
+    leave(L, state, lua_gettop(L));
+    source_update(rt, L, lua_gettop(L), state->source);
+    lua_pop(L, 1);
+}
+
+// Whether the promise on top, which stands in a line, has been cancelled. It is withdrawn then. A
+// shutdown cannot find the requests of the root, and a stop may not have come to this one yet.
+static bool drop_if_cancelled(Runtime *rt, lua_State *L, Promise *promise) {
+    const RequestState *state = request_state(promise);
+    bool is_shut_down = state->place.rank <= state->loop->shutdown_age;
+    if (LIKELY(!is_shut_down && !promise->is_stopped)) return false;
+    request_withdraw(rt, L, lua_gettop(L), promise);
     lua_pop(L, 1);
     return true;
 }
 
-void request_unwrap(Runtime *rt, lua_State *L, int index, Promise *request) {
-    int message_index = lua_gettop(L);
-    Promise *message = to_promise(rt, L, message_index);
-    if (!message) { // a thenable, which must outlive the request if it goes back
-        message = promise_new_in(rt, L, &current_loop(rt)->root, ROLE_NONE, SLOT_ROLE);
-        lua_insert(L, message_index);
-        promise_resolve(rt, L, message_index, message, 1);
+// ---- Senders ----
+
+// Stores the message of the first sender, and pushes its promise. NULL if none waits.
+static Promise *accept_sender(Runtime *rt, lua_State *L, int index, Source *source) {
+    while (source->senders.first) {
+        Promise *sender = push_from_bag(L, index, source->senders.first->slot);
+        if (drop_if_cancelled(rt, L, sender)) continue;
+        lua_getiuservalue(L, -1, SLOT_SECOND);
+        source->type->store(L, index, source);
+        leave(L, request_state(sender), index);
+        clear_slot(L, lua_gettop(L), SLOT_SECOND);
+        return sender;
     }
-    // The current scope may be the sender's, which says nothing of who waits.
-    if (message->scoped && !scope_is_inside(promise_scope(rt, request), message->extras->scope))
-        promise_enlist(rt, L, message_index, message);
-    if (request->state == PENDING) {
-        request->role = ROLE_UNWRAP;
-        lua_pushvalue(L, message_index);
-        lua_setiuservalue(L, index, SLOT_ROLE);
-        promise_subscribe(rt, L, message_index, message, index);
-    }
+    return NULL;
+}
+
+bool source_take_from_sender(Runtime *rt, lua_State *L, int index, Source *source) {
+    Promise *sender = accept_sender(rt, L, index, source);
+    if (!sender) return false;
+    RequestState *state = request_state(sender);
+    state->standing = STANDING_SENT;
+    agenda_keep(rt, L, lua_gettop(L), &state->place);
+    agenda_add(rt, state->loop, &state->place, ENTRY_SENDER, TURN_SENT, ++rt->last_age);
     lua_pop(L, 1);
+    return true;
 }
 
-void request_react(Runtime *rt, lua_State *L, int index, Promise *request) {
-    Promise *message = lua_touserdata(L, index + 1);
-    lua_getiuservalue(L, index, SLOT_ROLE);
-    if (request->role != ROLE_UNWRAP || lua_touserdata(L, -1) != message) return; // it went back
-    if (message->state == FULFILLED) {
-        promise_lend(rt, L, index, request, promise_take_values(L, index + 1, message));
-        return;
-    }
-    // It keeps its role, as the message can still go back.
-    links_add(rt, L, SHELF_REQUESTS, index, index + 1);
-    request->lent = true;
-    promise_peek_failure(L, index + 1);
-    promise_reject(rt, L, index, request);
+void sender_run_turn(Runtime *rt, lua_State *L) {
+    Promise *sender = lua_touserdata(L, -1);
+    agenda_remove(rt, &request_state(sender)->place);
+    sender->role = ROLE_NONE;
+    promise_resolve(rt, L, lua_gettop(L), sender, 0);
 }
 
-void request_retract(Runtime *rt, lua_State *L, int index, Promise *request) {
-    if (request->role == ROLE_IN_LINE) {
-        line_leave(L, index, request);
-        return;
-    }
-    request->role = ROLE_NONE;
-    int message_index = lua_gettop(L) + 2;
-    lua_getiuservalue(L, index, SLOT_SECOND);
-    if (links_take(rt, L, SHELF_REQUESTS, index))
-        lua_rawgeti(L, -1, 1);
+// ---- Handing over ----
+
+void arrival_begin(Runtime *rt, lua_State *L, int index) {
+    HandedValue *arrival = &rt->arrival;
+    arrival->is_under_way = true;
+    arrival->is_permit = false;
+    arrival->spare_jobs = ARRIVAL_JOBS;
+    arrival->age = rt->last_age;
+    arrival->receiver_line = 0;
+    arrival->type = lua_type(L, index);
+    if (arrival->type == LUA_TNUMBER)
+        arrival->number = lua_tonumber(L, index);
     else
-        lua_getiuservalue(L, index, SLOT_ROLE);
-    lua_replace(L, message_index);
-    Promise *message = to_promise(rt, L, message_index);
-    if (!message) { // a finalizer has cancelled the request
-        lua_pop(L, 2);
-        return;
+        arrival->object = lua_topointer(L, index);
+}
+
+// Whether a value is at hand for one more request. A sender that waits makes one.
+static bool stock_up(Runtime *rt, lua_State *L, int index, Source *source) {
+    return source->count > source->kept || source_take_from_sender(rt, L, index, source) ||
+           source->is_closed;
+}
+
+bool source_has_spare_value(Runtime *rt, lua_State *L, int index, Source *source) {
+    return !source->requests.first && stock_up(rt, L, index, source) &&
+           source->count > source->kept;
+}
+
+// Gives the request at `request_index` the value that has `skipped` others before it.
+static void hand_over(Runtime *rt, lua_State *L, int index, Source *source, int request_index,
+                      lua_Integer skipped) {
+    Promise *request = lua_touserdata(L, request_index);
+    leave(L, request_state(request), index);
+    request->role = ROLE_NONE;
+    request->locked = skipped >= source->count; // marks the end, as a message may be nil too
+    int count = 1;
+    if (request->locked)
+        lua_pushnil(L);
+    else
+        count = source->type->take(L, index, source, skipped, request_index);
+    arrival_begin(rt, L, lua_gettop(L) - count + 1);
+    rt->arrival.is_permit = source->type->has_permits;
+    promise_resolve(rt, L, request_index, request, count);
+    source_update(rt, L, index, source);
+}
+
+// Whether a promise only passes on the outcome of its source.
+static bool is_wrapper(const Promise *promise) {
+    return promise->role == ROLE_TIMEOUT || promise->role == ROLE_FORWARD;
+}
+
+// Pushes the `all` that alone waits for the promise at `index`, perhaps through wrappers, or
+// returns NULL.
+static Promise *push_whole(lua_State *L, int index) {
+    lua_pushvalue(L, index);
+    index = lua_gettop(L);
+    Promise *waiter = lua_touserdata(L, index);
+    do {
+        if ((waiter = promise_push_only_waiter(L, index, waiter))) lua_replace(L, index);
+    } while (waiter && is_wrapper(waiter));
+    if (waiter && waits_for_all(waiter->role)) return waiter;
+    lua_pop(L, 1);
+    return NULL;
+}
+
+// Replaces the promise on top with the one behind its wrappers, and returns that.
+static Promise *unwrap(lua_State *L) {
+    int index = lua_gettop(L);
+    Promise *promise = lua_touserdata(L, index), *lap = promise;
+    // Promises can follow each other in a circle, which shows when `lap` comes round again.
+    for (size_t steps = 1;
+         is_wrapper(promise) && promise_push_sources(L, index, promise) == LUA_TUSERDATA; steps++) {
+        lua_replace(L, index);
+        if ((promise = lua_touserdata(L, index)) == lap) break;
+        if ((steps & (steps - 1)) == 0) lap = promise;
     }
-    if (message->state == PENDING) promise_unsubscribe(L, message_index, message, request);
-    rejection_orphan(rt, L, message_index, message);
-    lender_take_back(rt, L, request, 1);
+    lua_settop(L, index);
+    return promise;
 }
 
-void requests_add(Runtime *rt, lua_State *L, int whole, int index) {
-    promise_ask_again(rt, L, index, lua_touserdata(L, index));
-    links_add(rt, L, SHELF_REQUESTS, whole, index);
-    ((Promise *)lua_touserdata(L, whole))->asks = true;
-}
-
-static bool may_give_up(const Promise *promise) { return promise->asks && !promise->is_shared; }
-
-static bool has_message(const Promise *request) {
-    return request->role == ROLE_LENT ||
-           (request->role == ROLE_UNWRAP && request->state == REJECTED);
-}
-
-static void step_aside(Runtime *rt, lua_State *L, int index, Promise *request) {
-    // A finalizer may have waited for it meanwhile, or cancelled it.
-    if (request->is_shared || promise_is_cancelled(request)) return;
-    if (request->member) member_drop(rt, request->member);
-    request->member = 0;
-    request->role = ROLE_ASIDE;
-    if (request->state == PENDING) return;
-    request->state = PENDING;
-    request->arity = ARITY_NONE;
-    request->handled = request->seen = request->lent = false;
-    clear_slot(L, index, SLOT_WAITERS);
-    clear_slot(L, index, SLOT_ROLE);
-}
-
-static bool give_up_elements(Runtime *rt, lua_State *L, int index, const Promise *decider,
-                             int depth);
-
-static void give_back_carried(Runtime *rt, lua_State *L, int index) {
-    int list = lua_gettop(L) + 1;
-    for (lua_Integer i = links_push(rt, L, SHELF_LOAN_LINKS, index); i > 0; i--, lua_pop(L, 1)) {
-        lua_rawgeti(L, list, i);
-        Promise *lent = lua_touserdata(L, -1);
-        if (lent->role == ROLE_LENT && !lent->is_shared) loan_give_back(rt, L, list + 1, lent);
+// The `all`, whose kept requests get their values unless something else is missing after all.
+static int serve_together(lua_State *L) {
+    enum { WHOLE = 1, ELEMENTS, REQUEST, SOURCE };
+    Promise *whole = lua_touserdata(L, WHOLE);
+    Runtime *rt = promise_runtime(whole);
+    if (combination(whole)->kept != whole->missing ||
+        promise_push_sources(L, WHOLE, whole) != LUA_TTABLE)
+        return 0;
+    for (int place = 1; place <= combination(whole)->length; place++, lua_settop(L, ELEMENTS)) {
+        Promise *request = lua_rawgeti(L, ELEMENTS, place) == LUA_TNIL ? NULL : unwrap(L);
+        if (!request || request->role != ROLE_REQUEST ||
+            request_state(request)->standing != STANDING_KEPT)
+            continue;
+        RequestState *state = request_state(request);
+        lua_Integer skipped = 0;
+        for (const Place *kept = state->source->first_kept; kept != &state->place;
+             kept = kept->next)
+            skipped++;
+        lua_getiuservalue(L, REQUEST, SLOT_ROLE);
+        hand_over(rt, L, SOURCE, state->source, REQUEST, skipped);
     }
+    return 0;
 }
 
-// For a promise whose one waiter has given up. Returns whether something had to come out of it, so
-// that it is cancelled, or about to be.
-static bool give_up(Runtime *rt, lua_State *L, int index, int depth) {
-    Promise *promise = lua_touserdata(L, index);
-    if (!may_give_up(promise) || depth > MOST_WRAPPERS) return false;
-    luaL_checkstack(L, LUA_MINSTACK, NULL);
-    int top = lua_gettop(L);
-    bool is_emptied = has_message(promise);
-    if (is_emptied) {
-        (promise->role == ROLE_LENT ? loan_give_back : request_retract)(rt, L, index, promise);
-    } else if (promise->state == REJECTED) {
-        // A message's failure must not end in a loser.
-        if (promise->lent) rejection_orphan(rt, L, index, promise);
-    } else if (promise->state == FULFILLED) {
-        if (promise->lent) give_back_carried(rt, L, index);
-        is_emptied = promise->state != FULFILLED;
-    } else if (can_retract(promise) || promise->role == ROLE_CANCELLABLE) {
-        if (can_retract(promise))
-            request_retract(rt, L, index, promise);
-        else
-            event_wait_loosen(rt, L, index);
-        if (promise->state == PENDING && !promise->locked) step_aside(rt, L, index, promise);
-    } else if (promise->role >= ROLE_ALL) {
-        is_emptied = !promise->locked && give_up_elements(rt, L, index, NULL, depth);
-        if (is_emptied) promise_cancel(rt, L, index, promise);
-    } else if (promise_push_wrapped(L, index, promise)) {
-        is_emptied = give_up(rt, L, top + 1, depth + 1);
-        // Neither its scope nor its group keeps a function that has only a request left.
-        if (promise->role == ROLE_FORWARD && promise->state == PENDING && promise->member &&
-            !promise->is_shared && !promise->doomed && !promise_is_cancelled(promise)) {
-            member_drop(rt, promise->member);
-            promise->member = 0;
+void requests_serve_if_complete(Runtime *rt, lua_State *L, int index, Promise *whole) {
+    if (!whole->missing || combination(whole)->kept != whole->missing) return;
+    lua_pushcfunction(L, serve_together);
+    lua_pushvalue(L, index);
+    agenda_add_call(rt, L, TURN_HAND_OVER, 0, 1);
+}
+
+// Keeps the next value of the source at `index` for a request in its line, whose `all` is on top.
+static void keep(lua_State *L, int index, Source *source, RequestState *state) {
+    lua_getiuservalue(L, index, SOURCE_BAG);
+    state->whole_slot = bag_add(L, &source->bag, lua_gettop(L) - 1);
+    combination(lua_touserdata(L, -1))->kept++;
+    line_leave(&state->place);
+    state->standing = STANDING_KEPT;
+    state->place.next = NULL;
+    state->place.link = source->kept_end;
+    *source->kept_end = &state->place;
+    source->kept_end = &state->place.next;
+    source->kept++;
+}
+
+void source_run_turn(Runtime *rt, lua_State *L) {
+    int index = lua_gettop(L), request_index = index + 1;
+    Source *source = lua_touserdata(L, index);
+    const Place *next = next_in_turn(source);
+    if (next && next == source->senders.first) {
+        if (accept_sender(rt, L, index, source)) sender_run_turn(rt, L);
+    } else if (next) {
+        Promise *request = push_from_bag(L, index, next->slot);
+        if (drop_if_cancelled(rt, L, request) || !stock_up(rt, L, index, source)) return;
+        Promise *whole = push_whole(L, request_index);
+        if (!whole) {
+            hand_over(rt, L, index, source, request_index, source->kept);
+            return;
         }
+        keep(L, index, source, request_state(request));
+        requests_serve_if_complete(rt, L, request_index + 1, whole);
+    }
+    source_update(rt, L, index, source);
+}
+
+void request_follow_want(Runtime *rt, lua_State *L, int index, Promise *request) {
+    RequestState *state = request_state(request);
+    int source_index = lua_gettop(L) + 1;
+    lua_getiuservalue(L, index, SLOT_ROLE);
+    // With a second waiter, it is served by itself.
+    bool is_loose = state->standing == STANDING_KEPT &&
+                    push_whole(L, index) != push_from_bag(L, source_index, state->whole_slot);
+    if (request->is_unwanted || is_loose) leave(L, state, source_index);
+    if (!request->is_unwanted && state->standing == STANDING_OUTSIDE)
+        join(L, index, state, source_index, &state->source->requests);
+    source_update(rt, L, source_index, state->source);
+    lua_settop(L, source_index - 1);
+}
+
+bool request_serve_if_next(Runtime *rt, lua_State *L, int index, Promise *request) {
+    Source *source = request_source(request);
+    if (current_loop(rt)->agenda.first || source->requests.first || !has_value(source) ||
+        rt->doubt_count != 1 || !values_start_with(&rt->doubts, request) || request->handled ||
+        request_state(request)->standing != STANDING_OUTSIDE ||
+        promise_scope(rt, request) != rt->scope)
+        return false;
+    int top = lua_gettop(L);
+    lua_getiuservalue(L, index, SLOT_ROLE);
+    bool is_served = stock_up(rt, L, top + 1, source);
+    if (is_served) {
+        rt->doubt_count--;
+        values_take(rt, L, &rt->doubts, 1);
+        request->is_doubted = false;
+        hand_over(rt, L, top + 1, source, index, source->kept);
     }
     lua_settop(L, top);
-    return is_emptied;
+    return is_served;
 }
 
-// Returns whether the combinator is locked now, and so waits for none of them any more.
-static bool give_up_elements(Runtime *rt, lua_State *L, int index, const Promise *decider,
-                             int depth) {
-    Promise *whole = lua_touserdata(L, index);
-    int list = lua_gettop(L) + 1;
-    lua_Integer count = links_push(rt, L, SHELF_REQUESTS, index);
-    for (lua_Integer i = count; i > 0; i--, lua_pop(L, 1)) {
-        lua_rawgeti(L, list, i);
-        Promise *element = lua_touserdata(L, -1);
-        bool is_request = has_message(element);
-        if (element == decider || !give_up(rt, L, list + 1, depth + 1)) continue;
-        whole->locked = true;
-        if (is_request) step_aside(rt, L, list + 1, element);
+// Whether a race must wait for this element. A value that is arriving has been chosen over the
+// requests that were there before it, and would be lost if one of those were served meanwhile.
+static bool may_be_served(Runtime *rt, Promise *element) {
+    if (element->state != PENDING) return false;
+    if (element->role == ROLE_HOST && element->asks && element->hold) {
+        const Native *native = task_of(rt, element->hold)->data;
+        return !rt->arrival.is_under_way || native->age > rt->arrival.age || native->offer.link;
     }
-    for (lua_Integer i = count; whole->locked && i > 0; i--, lua_pop(L, 1)) {
-        lua_rawgeti(L, list, i);
-        Promise *element = lua_touserdata(L, -1);
-        if (element != decider) element->has_waiter = false;
+    if (element->role != ROLE_REQUEST) return false;
+    const RequestState *state = request_state(element);
+    return !rt->arrival.is_under_way || state->place.rank > rt->arrival.age ||
+           has_value(state->source);
+}
+
+bool requests_come_first(Runtime *rt, lua_State *L, int index, lua_Integer place) {
+    int elements = lua_gettop(L) + 1;
+    bool is_found = false;
+    if (promise_push_sources(L, index, lua_touserdata(L, index)) == LUA_TTABLE) {
+        for (lua_pushnil(L); !is_found && lua_next(L, elements); lua_pop(L, 1))
+            is_found = lua_tointeger(L, -2) < place && may_be_served(rt, unwrap(L));
     }
-    if (whole->locked) links_take(rt, L, SHELF_REQUESTS, index);
-    lua_settop(L, list - 1);
-    return whole->locked;
-}
-
-void requests_decided(Runtime *rt, lua_State *L, int whole, const Promise *decider) {
-    ((Promise *)lua_touserdata(L, whole))->locked = true;
-    give_up_elements(rt, L, whole, decider, 0);
-}
-
-void requests_timed_out(Runtime *rt, lua_State *L, int index) {
-    give_up(rt, L, index, 0);
-    ((Promise *)lua_touserdata(L, index))->has_waiter = false;
+    lua_settop(L, elements - 1);
+    return is_found;
 }

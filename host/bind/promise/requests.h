@@ -1,49 +1,84 @@
-// A request is the promise of a `receive`, an `acquire` or an event's `wait`. It takes nothing for
-// a wait that has been given up, by a combinator that no longer needs it or a time-out further out.
-// It steps aside then: it leaves its line or gives back what it got, and is pending until a new
-// waiter has it ask again.
+// Rule 1 for channels and semaphores: a value stays in its Source until the agenda hands it to the
+// oldest request that is wanted. Only wanted requests stand in a source's line.
 //
-// Time-outs, combinators and promises that follow it pass both on. They cannot be made pending
-// again, so they are cancelled if a value has to come out of them. Nothing is given up in a promise
-// that has had two waiters at once.
+// The requests among the elements of one `all` are served together. Until the last of them can be,
+// the values of the others are *kept*: they stay in the source, and later requests get those
+// behind.
 #ifndef BIND_PROMISE_REQUESTS_H
 #define BIND_PROMISE_REQUESTS_H
 
-#include "bind/promise/loans.h"
+#include "bind/promise/promise.h"
 
-// Pushes a request to the Lender at `lender`.
-static inline Promise *request_new(Runtime *rt, lua_State *L, int lender) {
-    Promise *request = promise_new(rt, L, ROLE_NONE, SLOT_SECOND);
-    request->asks = true;
-    lua_pushvalue(L, lender);
-    lua_setiuservalue(L, -2, SLOT_SECOND);
-    return request;
-}
+typedef struct Source Source;
 
-// Whether a promise would adopt the value at `index`.
-bool is_adoptable(Runtime *rt, lua_State *L, int index);
+// Each function gets the source and its absolute index.
+typedef struct SourceType {
+    const char *request_name; // as an error calls it
+    bool has_permits;
+    // Pushes and removes the value that has `skipped` others before it, and returns its count.
+    int (*take)(lua_State *L, int index, Source *source, lua_Integer skipped, int request_index);
+    // Pops the message of a sender, and adds it to the values.
+    void (*store)(lua_State *L, int index, Source *source);
+} SourceType;
 
-// Pops such a value. It can go back until the request has its outcome.
-void request_unwrap(Runtime *rt, lua_State *L, int index, Promise *request);
+// The start of the userdata of a channel or a semaphore.
+struct Source {
+    const SourceType *type;
+    Runtime *rt;
+    lua_Integer count;    // of the values that it has
+    lua_Integer capacity; // a sender waits while it has this many
+    bool is_closed;       // past its values, each request gets nil
+    Line requests, senders;
+    Place *first_kept, **kept_end; // the requests whose values are kept, in the order of those
+    lua_Integer kept;
+    Place entry; // in the agenda, while it could serve a request or a sender
+    Bag bag;     // keeps all those promises alive
+};
 
-// The reaction of a request, with the promise that has settled above it.
-void request_react(Runtime *rt, lua_State *L, int index, Promise *request);
+// The first user value of a source.
+enum { SOURCE_BAG = 1 };
 
-// Whether request_retract is for it. A sender in its line is among those.
-static inline bool can_retract(const Promise *promise) {
-    return promise->role == ROLE_IN_LINE || promise->role == ROLE_UNWRAP;
-}
+// Pushes a userdata of `size` bytes that starts with a source, and has `slots` user values.
+Source *source_new(Runtime *rt, lua_State *L, const SourceType *type, size_t size, int slots);
 
-// It leaves its line, or its message goes back.
-void request_retract(Runtime *rt, lua_State *L, int index, Promise *request);
+// Comes after any change to a source's values: puts it on the agenda, or takes it off.
+void source_update(Runtime *rt, lua_State *L, int index, Source *source);
 
-// For an element that `asks`, before the combinator at `whole` waits for it.
-void requests_add(Runtime *rt, lua_State *L, int whole, int index);
+// Pushes a request to the source at `index`. It brings the permit at `permit`, unless that is 0.
+void source_push_request(Runtime *rt, lua_State *L, int index, Source *source, int permit);
 
-// For a combinator that `asks`, and that this element has decided.
-void requests_decided(Runtime *rt, lua_State *L, int whole, const Promise *decider);
+// Pushes the promise of a send, which waits with the message at `message` until there is room.
+void source_push_sender(Runtime *rt, lua_State *L, int index, Source *source, int message);
 
-// For the promise at `index`, whose time-out has expired.
-void requests_timed_out(Runtime *rt, lua_State *L, int index);
+// Stores the message of the first sender, which goes on in its turn. False if none waits.
+bool source_take_from_sender(Runtime *rt, lua_State *L, int index, Source *source);
+
+// Whether a value is there that no request wants and none is kept for.
+bool source_has_spare_value(Runtime *rt, lua_State *L, int index, Source *source);
+
+// For a promise of ROLE_REQUEST or ROLE_SEND.
+Source *request_source(Promise *promise);
+
+// Takes such a promise out of its line, for good.
+void request_withdraw(Runtime *rt, lua_State *L, int index, Promise *promise);
+
+// For wants.c: a request joins or leaves its line, and an `all` that misses only its requests has
+// them served.
+void request_follow_want(Runtime *rt, lua_State *L, int index, Promise *request);
+void requests_serve_if_complete(Runtime *rt, lua_State *L, int index, Promise *whole);
+
+// Whether a pending request stands before `place` in the list of the race at `index`, so that the
+// race must wait for the hand-overs.
+bool requests_come_first(Runtime *rt, lua_State *L, int index, lua_Integer place);
+
+// The turns of the agenda's ENTRY_SOURCE and ENTRY_SENDER, whose value is on top.
+void source_run_turn(Runtime *rt, lua_State *L);
+void sender_run_turn(Runtime *rt, lua_State *L);
+
+// Serves a new request at once, if that would be the agenda's very next turn.
+bool request_serve_if_next(Runtime *rt, lua_State *L, int index, Promise *request);
+
+// Notes that the value at `index` is being handed over: see arrival.h.
+void arrival_begin(Runtime *rt, lua_State *L, int index);
 
 #endif

@@ -1,11 +1,14 @@
+// The one driver: see drive.h.
 #include "bind/run/drive.h"
 
 #include "bind/base/failures.h"
 #include "bind/base/traceback.h"
+#include "bind/promise/arrival.h"
 #include "bind/promise/defers.h"
 #include "bind/run/entry.h"
 #include "bind/run/jobs.h"
 #include "bind/run/runaway.h"
+#include "bind/work/agenda.h"
 #include "bind/work/handlers.h"
 
 // An interrupt between two jobs has no line to show, so up to this many may start, to be stopped.
@@ -44,18 +47,6 @@ static bool is_over_time(Drive *drive) {
     return false;
 }
 
-static void queue_reviews(Runtime *rt, lua_State *L, Loop *loop) {
-    while (loop->reviews) {
-        values_reserve(rt, L, &loop->values[QUEUE_MICROTASKS], 1); // the rest runs no finalizer
-        Scope *scope = loop->reviews;
-        scope_push(rt, L, scope);
-        microjob_add(rt, L, &loop->root, QUEUE_MICROTASKS, ACTION_REVIEW, 1, 0);
-        loop->reviews = scope->next_review;
-        scope->wants_review = false;
-        scope_unref_idle(rt, scope);
-    }
-}
-
 // What the job before has left of the defers of plain callbacks.
 static void forget_defers(Runtime *rt, lua_State *L, const Drive *drive) {
     lua_pushnil(L);
@@ -82,13 +73,16 @@ static bool refuel(Runtime *rt, lua_State *L, Drive *drive) {
         call_attention(rt);
     }
     if (rt->watchdog.abort && drive->is_outermost && !rt->closed) abort_finish(rt, L);
-    if (UNLIKELY(loop->reviews)) queue_reviews(rt, L, loop);
+    if (UNLIKELY(agenda_has_work(rt, loop))) agenda_wake(rt, loop);
     drive->limits.jobs += *fuel;
     *fuel = 0;
     drive->status = rt->closed ? LH_IDLE : has_failure(loop) ? LH_ERROR : LH_BUSY;
     if (drive->status != LH_BUSY || rt->watchdog.abort || rt->host.stopping) return false;
-    if (drive->limits.jobs <= 0 || is_over_time(drive)) return false;
-    if (drive->limits.while_lingers && !drive->limits.while_lingers->lingers) return false;
+    if (drive->limits.while_ending && !drive->limits.while_ending->is_ending) return false;
+    if (drive->limits.jobs <= 0 || is_over_time(drive)) {
+        if (drive->is_fresh || !arrival_needs_job(rt, loop)) return false;
+        drive->limits.jobs = 1;
+    }
 
     watchdog_begin_job(&rt->watchdog, loop != &rt->base);
     if (rt->watchdog.limit && loop == &rt->base) runaway_watch(rt, L, drive->is_fresh);

@@ -1,8 +1,9 @@
+// Begins and ends a call from the host, and reports an abort: see entry.h.
 #include "bind/run/entry.h"
 
 #include "bind/base/failures.h"
 #include "bind/base/traceback.h"
-#include "bind/promise/async.h"
+#include "bind/promise/census.h"
 #include "bind/run/runaway.h"
 
 // runtime, abort -> failure
@@ -10,12 +11,13 @@ static int describe_abort(lua_State *L) {
     Runtime *rt = lua_touserdata(L, 1);
     shelf_push(rt, L, SHELF_MAIN);
     Promise *main = to_promise(rt, L, -1);
-    lua_State *awaiting = main ? async_waiting_thread(main) : NULL;
+    lua_State *awaiting = main ? async_thread(main) : NULL;
     push_abort_message(rt, L, (Abort)lua_tointeger(L, 2));
     shelf_push(rt, L, SHELF_ABORT_TRACEBACK);
     if (lua_isnil(L, -1) && awaiting) {
         lua_pop(L, 1);
         traceback_push(L, awaiting, 1);
+        census_add_groups(rt, L, &rt->base);
     }
     return 2;
 }

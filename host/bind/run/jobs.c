@@ -1,13 +1,15 @@
+// Runs microjobs and tasks, each in its scope: see jobs.h.
 #include "bind/run/jobs.h"
 
 #include "bind/base/traceback.h"
 #include "bind/promise/async.h"
-#include "bind/promise/cancel.h"
-#include "bind/promise/group.h"
-#include "bind/promise/prefetch.h"
 #include "bind/promise/reactions.h"
 #include "bind/promise/rejections.h"
+#include "bind/promise/stop_outcome.h"
+#include "bind/promise/timeouts.h"
+#include "bind/promise/withdraw.h"
 #include "bind/run/runaway.h"
+#include "bind/run/turns.h"
 #include "bind/work/callbacks.h"
 #include "bind/work/changes.h"
 #include "bind/work/dispatch.h"
@@ -25,46 +27,30 @@ static void run_own_action(Runtime *rt, lua_State *L, Action action, int count, 
     case ACTION_RESOLVE: promise_resolve(rt, L, FIRST, lua_touserdata(L, FIRST), count - 1); break;
     case ACTION_EXPIRE: run_expiry(rt, L, FIRST); break;
     case ACTION_REPORT: run_report(rt, L); break;
-    case ACTION_REVIEW: run_review(rt, L); break;
+    case ACTION_AGENDA: run_agenda(rt, L); break;
+    case ACTION_CONCLUDE: stop_conclude(rt, L, FIRST); break;
     case ACTION_DISPATCH: target_dispatch(rt, L, FIRST, FIRST + 1, FIRST + 2, true); break;
     case ACTION_LISTEN: run_listener(rt, L, FIRST); break;
     case ACTION_NOTIFY: run_notification(rt, L, FIRST); break;
     case ACTION_NATIVE: native_run(rt, L, lua_touserdata(L, FIRST), 0, is_microjob); break;
     default: run_rejection_job(rt, L, action, FIRST); break;
     }
-    lua_settop(L, HANDLER);
 }
 
-// Runs a reaction, and each waiter that one hands over to. A yield is a longjmp, after which the
-// processor mispredicts every return down to jobs_run, so this is no call of its own.
-ALWAYS_INLINE void run_reactions(Runtime *rt, lua_State *L, Action action) {
-    Promise *promise = lua_touserdata(L, FIRST);
-    Promise *source = action == ACTION_RESUME ? NULL : lua_touserdata(L, FIRST + 1);
-    for (;;) {
-        Promise *next = source ? promise_react(rt, L, FIRST, promise, source)
-                               : async_continue(rt, L, FIRST, promise);
-        if (!next) break;
-        bool needs_source = next->role != ROLE_ASYNC; // a function has it on its own stack
-        if (needs_source) {
-            if (!source) lua_pushvalue(L, -1); // after a resume, the waiter is at FIRST + 1
-            lua_copy(L, FIRST, FIRST + 1);
-        }
-        lua_copy(L, -1, FIRST);
-        source = needs_source ? lua_touserdata(L, FIRST + 1) : NULL;
-        promise = next;
-        lua_settop(L, source ? FIRST + 1 : FIRST);
-    }
-    lua_settop(L, HANDLER);
-}
-
+// Runs a job whose `count` values are on the stack, and clears them away.
 ALWAYS_INLINE void run_action(Runtime *rt, lua_State *L, Action action, int count,
                               bool is_microjob) {
-    if (action == ACTION_CALL)
+    if (action == ACTION_CALL) {
         lua_call(L, count - 1, 0);
-    else if (action == ACTION_REACT || action == ACTION_RESUME)
-        run_reactions(rt, L, action);
+        return;
+    }
+    if (action == ACTION_RESUME)
+        async_continue(rt, L, FIRST, lua_touserdata(L, FIRST));
+    else if (action == ACTION_REACT)
+        promise_react(rt, L, FIRST, lua_touserdata(L, FIRST), lua_touserdata(L, FIRST + 1));
     else
         run_own_action(rt, L, action, count, is_microjob);
+    lua_settop(L, HANDLER);
 }
 
 static void note_running(Runtime *rt, Runner *runner, Note note) {
@@ -193,7 +179,7 @@ static bool is_for_this_frame(Runtime *rt, lua_State *L, Action action) {
         async_push_awaited(rt, L, lua_touserdata(L, FIRST));
     const Promise *source = to_promise(rt, L, -1);
     bool is_frame =
-        source && source->role == ROLE_FRAME && source->number == (uint32_t)schedule->frames.count;
+        source && source->role == ROLE_FRAME && source->frame == (uint32_t)schedule->frames.count;
     lua_pop(L, 1);
     return is_frame;
 }
@@ -223,7 +209,7 @@ static void run_microjob_slowly(Runtime *rt, lua_State *L, Runner *runner, Micro
     // Following a promise runs no script, and a pause must not make it miss a frame.
     if (is_cancelled || (scope->paused_by && !(job.action == ACTION_ADOPT && count == 2))) {
         if (rt->observer) rt->observer->note(rt, &note);
-        if (is_cancelled) microjob_abandon(rt, L, job.action, FIRST);
+        if (is_cancelled) microjob_abandon(rt, L, job.action, FIRST, scope);
         microjob_park(rt, L, queue, job, count,
                       !is_cancelled && is_for_this_frame(rt, L, job.action) ? TASK_FRAME
                                                                             : TASK_MICROJOB);
@@ -270,6 +256,7 @@ static void add_origin(Runtime *rt, lua_State *L, Origin origin) {
 }
 
 void jobs_fail(Runtime *rt, lua_State *L, Runner *runner) {
+    call_attention(rt); // if the job was the agenda's, the driver must queue that again
     if (runner->progress.is_noted && runner->progress.note.origin)
         add_origin(rt, L, runner->progress.note.origin);
     if (rt->observer) observer_tell(rt, (Note){.kind = NOTE_FAILED, .L = L});
@@ -290,6 +277,7 @@ void jobs_fail(Runtime *rt, lua_State *L, Runner *runner) {
 void jobs_give_up(Runtime *rt, lua_State *L, Runner *runner) {
     runner->rearm_from = NEVER;
     runner->progress.is_noted = false;
+    call_attention(rt);
     finish_job(rt, L, runner);
     report_directly(rt, L, LH_UNCAUGHT_ERROR);
 }
@@ -305,8 +293,7 @@ Next jobs_run(Runtime *rt, lua_State *L, Runner *runner) {
         } else if (next == NEXT_TASK) {
             runner->progress.fuel--;
             loop->said_before_exit = false;
-            if (schedule->phase == PHASE_TIMERS && schedule->alive > MANY_TASKS)
-                runner->read_ahead = prefetch_timers(rt, schedule->taken_task, runner->read_ahead);
+            rt->arrival.is_under_way = false;
             run_task(rt, L, runner, schedule->taken, schedule->taken_task);
         } else {
             break;

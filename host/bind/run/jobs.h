@@ -7,7 +7,6 @@
 
 typedef struct Runner {
     Progress progress;
-    TaskRef read_ahead; // how far prefetch_timers has come
     // Of the job that is running:
     Scope *scope;
     Time rearm_from; // for an interval, or NEVER

@@ -1,10 +1,11 @@
+// Runs a main function, and reports one that can never finish: see main.h.
 #include "bind/run/main.h"
 
 #include "bind/base/failures.h"
 #include "bind/base/traceback.h"
 #include "bind/promise/async.h"
 #include "bind/promise/census.h"
-#include "bind/promise/loans.h"
+#include "bind/promise/frame_values.h"
 
 #define MOST_NAMED 10
 
@@ -45,6 +46,7 @@ void report_if_stalled(Runtime *rt, lua_State *L, int index) {
     else
         lua_pushnil(L);
     add_others(rt, L, promise);
+    census_add_groups(rt, L, current_loop(rt));
     report_directly(rt, L, LH_STALLED);
 }
 

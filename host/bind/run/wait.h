@@ -14,7 +14,7 @@ typedef struct Limits {
     bool exits;       // it calls the "beforeExit" handlers
     bool endless;     // work that keeps no loop alive runs too
     Time *sleep_left; // if not NULL, the real time that it may still sleep
-    const Scope *while_lingers; // if not NULL, it ends when that scope has no more clean-up
+    const Scope *while_ending; // if not NULL, it ends when that scope's stop is over
 } Limits;
 
 // False if the drive ends here, with `status`.

@@ -1,6 +1,7 @@
 #include "bind/work/listener.h"
 
 #include "bind/base/traceback.h"
+#include "bind/work/starter.h"
 #include "bind/work/uncaught.h"
 
 // A scope knows its listeners only weakly, so that one whose target is gone can be collected.
@@ -22,8 +23,14 @@ static void add_to_scope(Runtime *rt, lua_State *L, int index) {
 
 Listener *listener_new(Runtime *rt, lua_State *L, int function, int slots) {
     Origin origin = origin_here(rt, L);
-    Listener *listener = lua_newuserdatauv(L, sizeof *listener, slots);
-    *listener = (Listener){.scope = rt->scope, .serial = ++rt->listeners_made, .origin = origin};
+    bool is_bound = starter_is_tracked(rt);
+    Listener *listener = lua_newuserdatauv(L, sizeof *listener, is_bound ? LISTENER_BOUND : slots);
+    *listener = (Listener){
+        .scope = rt->scope, .serial = ++rt->listeners_made, .origin = origin, .is_bound = is_bound};
+    if (is_bound) {
+        starter_push_bound(rt, L, function);
+        lua_setiuservalue(L, -2, LISTENER_BOUND);
+    }
     lua_pushvalue(L, function);
     lua_setiuservalue(L, -2, LISTENER_FUNCTION);
     if (!is_base_root(rt, rt->scope)) add_to_scope(rt, L, lua_gettop(L));
@@ -100,7 +107,7 @@ void listener_remove(lua_State *L, int index) {
     listener->scope = NULL;
     if (lua_getiuservalue(L, index, LISTENER_SET) == LUA_TTABLE) leave_set(L, index, scope);
     lua_pop(L, 1);
-    for (int slot = LISTENER_FUNCTION; slot <= LISTENER_CHANGES; slot++) clear_slot(L, index, slot);
+    for (int slot = LISTENER_FUNCTION; slot <= LISTENER_BOUND; slot++) clear_slot(L, index, slot);
 }
 
 void listener_unscope(Runtime *rt, lua_State *L, int index) {
@@ -129,7 +136,7 @@ void listeners_cancel(lua_State *L, int index) {
 void listener_call(Runtime *rt, lua_State *L, int index, int first, int count, bool reports) {
     luaL_checkstack(L, count + LUA_MINSTACK, "too many arguments");
     const Listener *listener = lua_touserdata(L, index);
-    lua_getiuservalue(L, index, LISTENER_FUNCTION);
+    lua_getiuservalue(L, index, listener->is_bound ? LISTENER_BOUND : LISTENER_FUNCTION);
     lua_getiuservalue(L, index, LISTENER_SCOPE);
     Scope *scope = scope_ref(rt, L);
     if (listener->once) listener_remove(L, index);

@@ -7,15 +7,15 @@
 
 // User values. LISTENER_SET loses this listener when it is removed. It maps each function to its
 // listener or, once a second scope has added it, to a table of its listeners by scope, which has
-// their count at 1.
-enum { LISTENER_FUNCTION = 1, LISTENER_SCOPE, LISTENER_SET, LISTENER_CHANGES };
+// their count at 1. LISTENER_BOUND is the function with its starter: see starter.h.
+enum { LISTENER_FUNCTION = 1, LISTENER_SCOPE, LISTENER_SET, LISTENER_CHANGES, LISTENER_BOUND };
 
 typedef struct Listener {
     Scope *scope; // NULL once it is removed
     uint64_t serial;
     Origin origin;
     uint32_t backlog; // events that came while it was paused, and have not run yet
-    bool once;
+    bool once, is_bound;
     bool drops_while_paused;
     bool is_queued; // an observer: it is among its loop's changed ones
 } Listener;

@@ -1,6 +1,7 @@
 // Freezes and thaws a scope's timers, and parks its other work and hands that out again.
 #include "bind/work/pause.h"
 
+#include "bind/work/agenda.h"
 #include "bind/work/dt.h"
 #include "bind/work/timing.h"
 
@@ -228,12 +229,16 @@ static void queue_first(Runtime *rt, TaskRef ref) {
                    (Microjob){.owner = scope, .origin = ref, .action = ACTION_UNPARK});
 }
 
-static TaskRef take_parked(Runtime *rt, Scope *scope, int list) {
-    TaskRef ref = scope->parked[list];
+// Takes a task out of the list in which it is parked, and leaves it loose.
+static TaskRef loosen(Runtime *rt, TaskRef ref) {
     task_leave_parked(rt, ref);
     task_of(rt, ref)->state = TASK_LOOSE;
-    schedule_count(&scope->loop->schedule, task_of(rt, ref), 1);
+    schedule_count(&task_scope(rt, ref)->loop->schedule, task_of(rt, ref), 1);
     return ref;
+}
+
+void task_unpark(Runtime *rt, TaskRef ref) {
+    if (task_of(rt, ref)->state == TASK_PARKED) queue_first(rt, loosen(rt, ref));
 }
 
 TaskRef marker_take(Runtime *rt, lua_State *L, TaskRef marker) {
@@ -244,7 +249,7 @@ TaskRef marker_take(Runtime *rt, lua_State *L, TaskRef marker) {
         return 0;
     }
     make_ring_room(rt, L, scope);
-    TaskRef ref = take_parked(rt, scope, list);
+    TaskRef ref = loosen(rt, scope->parked[list]);
     if (scope->parked[list])
         queue_first(rt, marker);
     else
@@ -303,6 +308,15 @@ void microjob_park(Runtime *rt, lua_State *L, RingKind queue, Microjob job, int 
 
 // ---- Both ----
 
+// After a change of `paused`. What waits in a paused scope wants no value, so the requests that it
+// waits for are looked at again before the next hand-over.
+static void note_pause(Runtime *rt, Scope *scope) {
+    scope_refresh(rt, scope);
+    if (!rt->has_requests || scope->cancelled) return;
+    scope->has_changed_pause = true;
+    scope_request_turn(rt, scope, TURN_REVIEW);
+}
+
 static void begin_pause(Runtime *rt, lua_State *L, Scope *scope) {
     if (!scope->paused && !scope->own_clock && find_timers(rt, scope, NULL) >= MANY_TIMERS)
         give_clock(rt, L, scope);
@@ -311,7 +325,7 @@ static void begin_pause(Runtime *rt, lua_State *L, Scope *scope) {
     mark_change(scope, now);
     if (!scope->own_clock) freeze(rt, scope, now);
     scope->paused = true;
-    scope_refresh(rt, scope);
+    note_pause(rt, scope);
     if (scope->own_clock) clock_set_alarm(rt, scope->own_clock, now);
 }
 
@@ -323,7 +337,7 @@ static void end_pause(Runtime *rt, lua_State *L, Scope *scope, size_t timers) {
     mark_change(scope, now);
     scope->paused = false;
     if (scope->cancelled) scope->speed = 1;
-    scope_refresh(rt, scope);
+    note_pause(rt, scope);
     thaw_finish(rt, &thaw, now);
     if (scope->own_clock) clock_set_alarm(rt, scope->own_clock, now);
 }
@@ -343,7 +357,7 @@ void scope_let_run(Runtime *rt, lua_State *L, Scope *scope) {
         while (scope->parked[list]) {
             make_ring_room(rt, L, scope);
             scope->parked[list] = task_of(rt, scope->parked[list])->prev;
-            queue_first(rt, take_parked(rt, scope, list));
+            queue_first(rt, loosen(rt, scope->parked[list]));
         }
     }
 }

@@ -27,6 +27,9 @@ void task_park(Runtime *rt, TaskRef ref);
 // Takes a task out of the list in which it is parked, and leaves it frozen.
 void task_leave_parked(Runtime *rt, TaskRef ref);
 
+// If a task is parked, queues it again: it has been given to a scope that is not paused.
+void task_unpark(Runtime *rt, TaskRef ref);
+
 // Pops the values of a microjob that may not run now, and keeps it as a task of `kind`:
 // TASK_MICROJOB, or TASK_FRAME if it must wait for a frame.
 void microjob_park(Runtime *rt, lua_State *L, RingKind queue, Microjob job, int count,

@@ -1,6 +1,7 @@
 #include "bind/work/scope.h"
 
 #include "bind/base/traceback.h"
+#include "bind/work/agenda.h"
 #include "bind/work/timing.h"
 #include "bind/work/work.h"
 
@@ -29,13 +30,14 @@ Scope *scope_new(Runtime *rt, lua_State *L) {
                      .parent = parent,
                      .measured_by = parent->measured_by,
                      .group = parent->group,
-                     .shield = parent->shield,
                      .shown_as = scope,
                      .name = parent->name,
                      .data = parent->data,
                      .depth = parent->depth + 1,
                      .parent_mark = scope_now(parent, clock_start(&parent->loop->schedule.clock)),
-                     .speed = 1};
+                     .speed = 1,
+                     .age = ++rt->coroutines.calls,
+                     .is_expired = parent->is_expired};
     shelf_set_metatable(rt, L, SHELF_SCOPE_META);
     scope_push(rt, L, parent);
     lua_setiuservalue(L, -2, SCOPE_PARENT);
@@ -150,8 +152,8 @@ void scopes_cool(Runtime *rt) {
 
 void scope_went_quiet(Runtime *rt, Scope *scope) {
     Scope *group = scope->group;
-    if (group && group->anchor && group->refs == group->idle_refs && !group->has_ended)
-        scope_request_review(rt, group);
+    if (group && group->anchor && group->refs == group->idle_refs && !group->cancelled)
+        scope_request_turn(rt, group, TURN_REVIEW);
     if (!scope->refs) scope_drop_anchor(rt, scope);
 }
 
@@ -164,20 +166,6 @@ void task_set_idle(Runtime *rt, TaskRef ref, bool is_idle) {
         scope->idle_refs--;
     else if (++scope->idle_refs == scope->refs && !is_base_root(rt, scope))
         scope_went_quiet(rt, scope);
-}
-
-void scope_request_review(Runtime *rt, Scope *scope) {
-    if (scope->wants_review || scope->loop->root.cancelled) return;
-    scope->wants_review = true;
-    scope_ref_idly(scope);
-    scope->next_review = scope->loop->reviews;
-    scope->loop->reviews = scope;
-    call_attention(rt);
-}
-
-void scopes_drop_reviews(Runtime *rt, Loop *loop) {
-    for (Scope *scope; (scope = loop->reviews); scope_unref_idle(rt, scope))
-        loop->reviews = scope->next_review;
 }
 
 void scope_charge_time(Runtime *rt, Scope *measured) {
@@ -211,11 +199,6 @@ void scope_to_cancel_traceback(lua_State *L) {
         }
         lua_replace(L, -2);
     }
-}
-
-void scope_move_first(Runtime *rt, TaskRef ref, ScopeList list) {
-    scope_unlink(rt, ref);
-    link_between(rt, ref, list, 0, task_scope(rt, ref)->lists[list].first);
 }
 
 bool scope_adopt(Runtime *rt, Scope *scope, TaskRef ref) {

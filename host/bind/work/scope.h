@@ -83,12 +83,6 @@ void task_set_idle(Runtime *rt, TaskRef ref, bool is_idle);
 // Lets go of the scope that was kept anchored in case it was needed again.
 void scopes_cool(Runtime *rt);
 
-// Has the driver queue an ACTION_REVIEW of the scope, once the running job has ended.
-void scope_request_review(Runtime *rt, Scope *scope);
-
-// For a loop that has ended.
-void scopes_drop_reviews(Runtime *rt, Loop *loop);
-
 // Brings `paused_by` and `clock` up to date, in the scope and in those inside it.
 void scope_refresh(Runtime *rt, Scope *scope);
 
@@ -155,9 +149,6 @@ ALWAYS_INLINE void scope_unlink(Runtime *rt, TaskRef ref) {
         extra->prev;
     extra->prev = ref;
 }
-
-// Moves a task to the start of one of its owner's lists.
-void scope_move_first(Runtime *rt, TaskRef ref, ScopeList list);
 
 // Gives a task to another scope of its loop. False if memory ran out.
 bool scope_adopt(Runtime *rt, Scope *scope, TaskRef ref);

@@ -2,24 +2,23 @@
 
 #include "bind/base/errors.h"
 #include "bind/base/traceback.h"
+#include "bind/work/gather.h"
 #include "bind/work/handlers.h"
 
 #define CALLS_FOR_A_REPORT 10
 
-// A group's handler says whether it takes the failure. If a script's fails, that is one more error,
-// for the scopes outside.
-bool offer_to_scope(Runtime *rt, lua_State *L, Scope *scope) {
-    bool is_group = scope->group == scope;
+// Whether the scope has an onError, which then takes the failure on top. If the handler fails, that
+// is one more error, for the scopes outside.
+static bool offer_to_scope(Runtime *rt, lua_State *L, Scope *scope) {
     int top = lua_gettop(L);
     scope_push(rt, L, scope);
     bool is_taken = false;
     if (lua_getiuservalue(L, -1, SCOPE_ON_ERROR) != LUA_TNIL) {
         lua_pushvalue(L, top - 1);
         lua_pushvalue(L, top);
-        if (!is_group) traceback_to_text(L);
-        if (scope_call(rt, L, scope->parent, 2, 1)) {
-            is_taken = !is_group || lua_toboolean(L, -1);
-        } else {
+        traceback_to_text(L);
+        is_taken = scope_call(rt, L, scope->parent, 2, 0);
+        if (!is_taken) {
             scope_push(rt, L, scope->parent);
             report_uncaught_in(rt, L);
         }
@@ -33,9 +32,16 @@ static int offer_to_scopes(lua_State *L) {
     Runtime *rt = lua_touserdata(L, 3);
     lua_settop(L, 2);
     Scope *scope = rt->scope;
-    bool fails_groups = !is_nonfatal(rt, L, 1);
-    for (; scope->parent && !rt->closed; scope = scope->parent)
-        if ((fails_groups || scope->group != scope) && offer_to_scope(rt, L, scope)) break;
+    const Scope *gatherer = is_nonfatal(rt, L, 1) ? NULL : scope_gatherer(scope);
+    for (; scope->parent && !rt->closed; scope = scope->parent) {
+        if (gatherer && scope->gathers) {
+            scope_gather_failure(rt, L, scope);
+            break;
+        }
+        // What fails during a stop goes to that stop's promise, past the handlers that it stops.
+        bool is_passed = gatherer && gatherer->cancelled && scope->cancelled;
+        if (!is_passed && offer_to_scope(rt, L, scope)) break;
+    }
     lua_pushboolean(L, scope->parent != NULL);
     return 1;
 }
@@ -154,6 +160,13 @@ void report_uncaught(Runtime *rt, lua_State *L) {
     luaL_checkstack(L, 1, NULL);
     scope_push(rt, L, rt->scope);
     report_uncaught_in(rt, L);
+}
+
+void report_if_failure(Runtime *rt, lua_State *L) {
+    if (is_given_up(L, -2))
+        lua_pop(L, 2);
+    else
+        report_uncaught(rt, L);
 }
 
 void report_unhandled_in(Runtime *rt, lua_State *L, int promise_index) {

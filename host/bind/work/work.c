@@ -110,7 +110,7 @@ void member_drop(Runtime *rt, TaskRef ref) {
     scope_unref(rt, scope);
 }
 
-static void task_note(Runtime *rt, TaskRef ref, NoteKind kind) {
+void task_note(Runtime *rt, TaskRef ref, NoteKind kind) {
     if (task_stands_in(task_of(rt, ref))) return;
     Note note = {.kind = kind,
                  .loop = task_scope(rt, ref)->loop,
@@ -178,6 +178,19 @@ void task_set_keeps_alive(Runtime *rt, TaskRef ref, bool keeps_alive) {
     if (task->has_extra && task->action != ACTION_ALARM) task_set_idle(rt, ref, !keeps_alive);
 }
 
+void hold_release(Runtime *rt, Task *task) {
+    Native *native = task->data;
+    task->kind = TASK_MEMBER;
+    task->blockers = 0;
+    rt->host.hold_count--;
+    line_leave(&native->offer);
+    if (native->has_starter) {
+        lua_pushnil(rt->shelf);
+        lua_rawsetp(rt->shelf, SHELF_HOLD_STARTERS, native); // the key is there: this cannot raise
+    }
+    native_free(&rt->natives, native);
+}
+
 void task_drop(Runtime *rt, TaskRef ref) {
     Task *task = task_of(rt, ref);
     Scope *scope = task_scope(rt, ref);
@@ -199,12 +212,10 @@ void task_drop(Runtime *rt, TaskRef ref) {
     }
 
     Native *native = NULL;
-    if (UNLIKELY(task->kind == TASK_HOLD)) {
-        rt->host.hold_count--;
-        native = task->data;
-    } else if (UNLIKELY(task->action == ACTION_NATIVE)) {
+    if (UNLIKELY(task->kind == TASK_HOLD))
+        hold_release(rt, task);
+    else if (UNLIKELY(task->action == ACTION_NATIVE))
         native = lua_touserdata(task_store(rt, ref), task_slot(ref));
-    }
     task_give_slot(rt, ref, task);
     if (has_extra) scope_unref(rt, scope);
     if (native) native_free(&rt->natives, native);

@@ -22,7 +22,8 @@ typedef enum Action {
     ACTION_DISPATCH, // target, type, arguments
     ACTION_LISTEN,   // listener, whether it is of its backlog, arguments
     ACTION_NOTIFY,   // an observer, or nil for all that have changes
-    ACTION_REVIEW,   // a scope in which a group or a clean-up may have ended
+    ACTION_AGENDA,   // none: see agenda.h
+    ACTION_CONCLUDE, // a scope whose stop is over, and whose promise has yet to settle
     ACTION_NATIVE,   // a Native, as a light userdata
     ACTION_UNPARK,   // none; the microjob's origin is the parked task
     ACTION_MARKER,   // a scope whose parked work runs in this task's place: see pause.h
@@ -104,6 +105,12 @@ void task_set_keeps_alive(Runtime *rt, TaskRef ref, bool keeps_alive);
 
 // Ends a task at once. One that is running is freed by the next call, after it has returned.
 void task_drop(Runtime *rt, TaskRef ref);
+
+// Frees the Native of a hold, whose task is then a hold no more.
+void hold_release(Runtime *rt, Task *task);
+
+// Tells the observer, which there must be.
+void task_note(Runtime *rt, TaskRef ref, NoteKind kind);
 
 // Gives it its serial, and tells the tracer.
 void task_note_scheduled(Runtime *rt, TaskRef ref);
