@@ -50,14 +50,21 @@ static int describe_failure(lua_State *L) {
     return 1;
 }
 
+static void do_nothing(lua_State *L, void *data) { (void)L, (void)data; }
+
+// Whether the peer has closed or its scope is being stopped, in which it stays open for the
+// clean-up. Either way, the loop takes no more work for it.
+static bool is_stopped(IoJob *peer) {
+    return !lh_queue_as(peer->io->loop, peer->id, LH_MICROTASK, (lh_callback){.run = do_nothing});
+}
+
 // The stack has `true`, or `false`, the reason and a traceback.
 static void after_handler(lua_State *L, void *peer) {
     if (lua_toboolean(L, 1)) return;
     lua_pushliteral(L, "code");
     bool has_code = lua_istable(L, 2) && lua_rawget(L, 2) == LUA_TSTRING;
     const char *code = has_code ? lua_tostring(L, -1) : "EHANDLER";
-    bool ended_with_scope = strcmp(code, "ECANCELED") == 0 && !((IoJob *)peer)->id;
-    if (ended_with_scope) return;
+    if (strcmp(code, "ECANCELED") == 0 && is_stopped(peer)) return;
     ((Stream *)peer)->is_hurried = true;
     stream_close(peer);
     lua_pushcfunction(L, describe_failure);

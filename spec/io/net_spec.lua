@@ -124,6 +124,28 @@ function TestIoNet.testServerOutlivesItsHandlersFailures()
   lu.assertTrue(err:find("EPIPE") ~= nil or err:find("ECONNRESET") ~= nil, err)
 end
 
+function TestIoNet.testAStoppedHandlerIsNoFailureAndItsPeerStaysForTheCleanUp()
+  local out, err = support.run([[
+    local loophost, net = require("loophost"), require("loophost.net")
+    local scope, accepted, accept = loophost.scope(), Promise.withResolvers()
+    local server = await(scope:run(net.listen, "127.0.0.1", 0, function(peer)
+      accept(peer)
+      await(peer:read())
+    end))
+    local client = await(net.connect(server:address()))
+    local peer = await(accepted)
+    scope:run(async(function()
+      local _ <close> = loophost.defer(function()
+        await(Promise.delay(5))
+        await(peer:write("goodbye"))
+      end)
+      await(Promise.delay(math.huge))
+    end))
+    await(scope:cancel())
+    print(await(client:readAll()))]])
+  lu.assertEquals({ out, err }, { "goodbye\n", "" })
+end
+
 function TestIoNet.testServerOutlivesALackOfDescriptors()
   shell.skip_on("windows", "it has no limit on sockets")
   local out, err, status = shell.exec("ulimit -n 64; " .. support.command([[
