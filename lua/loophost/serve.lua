@@ -213,7 +213,8 @@ local function takePiece(client, most, endsAtLine)
   return sub(input, at, at + size - 1)
 end
 
---- Answers one call of a body's method. What a call that was stopped has gathered stays in `held`.
+--- Gathers input in `held` until that answers a call. Returns the answer, and a function that
+--- consumes it unless another call has come between, and says whether it did.
 ---@param mode "chunk"|"count"|"line"|"all"
 local function gather(body, mode, size)
   size = math.tointeger(size or mode == "chunk" and PIECE or body.limit) or -1
@@ -236,17 +237,34 @@ local function gather(body, mode, size)
   local ending = hasLine and (sub(text, used - 1, used) == "\r\n" and 2 or 1) or 0
   isTooLong = isTooLong or used - ending > size
   if isTooLong then error(newFault(413, "EMSGSIZE", "more than " .. size .. " bytes")) end
-  body.held, body.size = { sub(text, used + 1) }, #text - used
-  return (used > 0 or mode == "all" or size == 0) and sub(text, 1, used - ending) or nil
+  local answer = (used > 0 or mode == "all" or size == 0) and sub(text, 1, used - ending) or nil
+  return answer,
+    function()
+      if body.held ~= held or body.size ~= #text then return false end
+      body.held, body.size = { sub(text, used + 1) }, #text - used
+      return true
+    end
+end
+
+--- Answers a call through a channel, so that one which has lost a race takes nothing.
+local function ask(body, mode, size)
+  local ready = loophost.channel(1)
+  local isWanted = ready:receive() -- made first, so that it is older than the next call
+  local answer, consume = gather(body, mode, size)
+  ready:send()
+  return isWanted:andThen(function()
+    if consume() then return answer end
+    return group(ask, body, mode, size)
+  end)
 end
 
 --- A stream's methods for reading. Each call is a group, so that a time-out stops it.
 local Body = { __name = "loophost.body" }
-function Body:read(count) return group(gather, self, count and "count" or "chunk", count) end
-function Body:readLine(limit) return group(gather, self, "line", limit) end
-function Body:readAll() return group(gather, self, "all") end
+function Body:read(count) return group(ask, self, count and "count" or "chunk", count) end
+function Body:readLine(limit) return group(ask, self, "line", limit) end
+function Body:readAll() return group(ask, self, "all") end
 function Body:lines(limit)
-  return function() return gather(self, "line", limit) end
+  return function() return await(self:readLine(limit)) end
 end
 function Body:close()
   self.isClosed = true

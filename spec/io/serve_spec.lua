@@ -265,6 +265,18 @@ function TestServeBodies.testReadThatIsGivenUpTakesNothing()
   lu.assertEquals(await(body:readAll()), "cd")
 end
 
+function TestServeBodies.testReadThatLosesARaceTakesNothing()
+  local send, body = upload()
+  local kept = body:readLine()
+  for _, read in ipairs({ kept, body:read(2), body:readLine() }) do
+    lu.assertEquals(await(Promise.race({ read, Promise.delay(1, "nothing") })), "nothing")
+  end
+  await(send("one\ntwo\n"))
+  await(Promise.delay(10))
+  lu.assertEquals(await(body:readLine()), "one")
+  lu.assertEquals(await(kept), "two")
+end
+
 function TestServeBodies.testBodyThatIsCutShortFails()
   local send, body, client = upload()
   send("part")
