@@ -65,13 +65,15 @@ static void warn_of_loss(Runtime *rt, lua_State *L) {
 bool arrival_is_refused(Runtime *rt, lua_State *L, int index, Promise *function, int value) {
     int top = lua_gettop(L);
     luaL_checkstack(L, LUA_MINSTACK, NULL);
-    if (!is_arriving_value(&rt->arrival, L, value) || is_plainly_wanted(L, index, function) ||
-        promise_is_wanted(rt, L, index, function))
+    if (!is_arriving_value(&rt->arrival, L, value)) return false;
+    // The promise of a function that has cancelled its own scope gets no value.
+    if (!function->is_stopped &&
+        (is_plainly_wanted(L, index, function) || promise_is_wanted(rt, L, index, function)))
         return false;
     bool is_permit = rt->arrival.is_permit;
     if (is_permit)
         luaL_callmeta(L, value, "__close");
-    else if (rt->arrival.receiver_line > 0)
+    else if (rt->arrival.receiver_line > 0 && !function->is_stopped)
         warn_of_loss(rt, L);
     lua_settop(L, top);
     return is_permit;

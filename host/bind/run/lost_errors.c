@@ -15,10 +15,11 @@ static bool is_cut_short(Runtime *rt, Promise *promise, bool has_work) {
            scope_paused_by(promise_scope(rt, promise));
 }
 
-// Reports the failure of each function that awaits in a <close> handler while that unwinds it.
-static void report_unwinding(Runtime *rt, lua_State *L, const Loop *loop, bool has_work) {
-    lua_Integer count = census_push(rt, L, loop);
+// Pops a list of functions, and reports the failure of each that awaits in a <close> handler while
+// that failure unwinds it.
+static void report_unwinding(Runtime *rt, lua_State *L, bool has_work) {
     int list = lua_gettop(L), index = list + 1;
+    lua_Integer count = (lua_Integer)lua_rawlen(L, list);
     for (lua_Integer i = 1; i <= count && !rt->closed; i++, lua_settop(L, list)) {
         lua_rawgeti(L, list, i);
         Promise *promise = lua_touserdata(L, index);
@@ -96,13 +97,15 @@ static void abandon_task(Runtime *rt, lua_State *L, TaskRef ref, bool has_work) 
 size_t loop_report_lost_errors(Runtime *rt, lua_State *L) {
     Loop *loop = current_loop(rt);
     luaL_checkstack(L, LUA_MINSTACK, NULL);
+    census_push(rt, L,
+                loop); // now, as a function is garbage once the job that resumes it is dropped
     size_t dropped = drain(rt, L, loop, QUEUE_TICKS) + drain(rt, L, loop, QUEUE_MICROTASKS);
     bool has_work = dropped || loop->agenda.first || loop->schedule.alive || loop->schedule.awaited;
     for (TaskRef ref = 0; !rt->closed && (ref = tasks_after(&rt->tasks, ref));)
         if (task_of(rt, ref)->kind <= TASK_MEMBER && task_scope(rt, ref)->loop == loop)
             abandon_task(rt, L, ref, has_work);
     drain(rt, L, loop, QUEUE_REJECTIONS);
-    if (!rt->closed) report_unwinding(rt, L, loop, has_work);
+    report_unwinding(rt, L, has_work);
     for (TaskRef ref = 0; !rt->closed && (ref = tasks_after(&rt->tasks, ref));) {
         if (task_of(rt, ref)->kind != TASK_SCOPE || anchored_scope(rt, ref)->loop != loop) continue;
         task_push_value(rt, L, ref);
