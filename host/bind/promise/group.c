@@ -213,6 +213,8 @@ void group_run_turn(Runtime *rt, lua_State *L, Scope *scope, Turn turn) {
         const Promise *result = lua_touserdata(L, -1);
         if (result->state == FULFILLED && is_quiet(rt, scope))
             stop_begin(rt, L, scope, (Note){.change = "end"});
+        else if (result->asks && scope->parent->group) // which does not wait for a mere request
+            scope_request_turn(rt, scope->parent->group, TURN_REVIEW);
     }
     lua_settop(L, top);
 }

@@ -325,7 +325,11 @@ void source_run_turn(Runtime *rt, lua_State *L) {
             return;
         }
         keep(L, index, source, request_state(request));
-        requests_serve_if_complete(rt, L, request_index + 1, whole);
+        if (combination(whole)->kept == whole->missing) {
+            lua_pushcfunction(L, serve_together);
+            lua_insert(L, -2);
+            lua_call(L, 1, 0);
+        }
     }
     source_update(rt, L, index, source);
 }

@@ -7,11 +7,11 @@
 #include "bind/promise/waiters.h"
 
 // A scope keeps a promise that is wanted, so that a cancel can doubt its sources. It lets go of an
-// unwanted one, unless that has clean-up to run. A group waits only for wanted handlers.
+// unwanted one, unless a stop has more to do for it. A group waits only for wanted handlers.
 static void update_membership(Runtime *rt, lua_State *L, int index, Promise *promise) {
     Role role = promise->role;
-    if (!promise->scoped || role == ROLE_GROUP || role == ROLE_ASYNC) return;
-    if (promise->is_unwanted && role != ROLE_FINALLY && role != ROLE_REPLAY) {
+    if (!promise->scoped || role == ROLE_ASYNC) return;
+    if (promise->is_unwanted && role != ROLE_FINALLY && role != ROLE_REPLAY && role != ROLE_GROUP) {
         promise_leave_scope(rt, promise);
         return;
     }
