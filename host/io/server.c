@@ -64,7 +64,8 @@ static void after_handler(lua_State *L, void *peer) {
     lua_pushliteral(L, "code");
     bool has_code = lua_istable(L, 2) && lua_rawget(L, 2) == LUA_TSTRING;
     const char *code = has_code ? lua_tostring(L, -1) : "EHANDLER";
-    if (strcmp(code, "ECANCELED") == 0 && is_stopped(peer)) return;
+    // A shutdown leaves the peers of no scope as they are, but no line has raised its ECANCELED.
+    if (strcmp(code, "ECANCELED") == 0 && (lua_rawlen(L, 3) == 0 || is_stopped(peer))) return;
     ((Stream *)peer)->is_hurried = true;
     stream_close(peer);
     lua_pushcfunction(L, describe_failure);

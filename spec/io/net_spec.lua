@@ -146,6 +146,19 @@ function TestIoNet.testAStoppedHandlerIsNoFailureAndItsPeerStaysForTheCleanUp()
   lu.assertEquals({ out, err }, { "goodbye\n", "" })
 end
 
+function TestIoNet.testNorIsOneThatTheProgramsEndHasStopped()
+  local _, err = shell.run([[
+    local loophost, net = require("loophost"), require("loophost.net")
+    local server = await(net.listen("127.0.0.1", 0, function(peer)
+      setTimeout(error, 1, "fatal")
+      await(peer:read())
+    end))
+    local _ <close> = loophost.defer(function() await(Promise.delay(20)) end)
+    await(await(net.connect(server:address())):read())]])
+  lu.assertStrContains(err, "fatal")
+  lu.assertNotStrContains(err, "handler failed")
+end
+
 function TestIoNet.testServerOutlivesALackOfDescriptors()
   shell.skip_on("windows", "it has no limit on sockets")
   local out, err, status = shell.exec("ulimit -n 64; " .. support.command([[
