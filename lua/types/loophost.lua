@@ -61,6 +61,40 @@ function scope:usage() end
 ---@field name? string
 ---@field onError? fun(err: any, traceback: string) Takes what nothing in the scope has handled.
 ---@field measure? boolean Turns on `usage`.
+---@field budget? number Milliseconds of a step, after which the scope is paused until the next.
+
+---Steps the loop from a program that has a main loop of its own.
+---@class loophost.Driver
+local driver = {}
+
+---Runs the work that is ready. With no `onError`, it raises what was uncaught.
+---@param ms? number The budget.
+---@return "idle"|"waiting"|"busy"
+function driver:step(ms) end
+
+---@return integer? ms Until the next step is due.
+function driver:timeout() end
+
+---@return integer? descriptor Readable when a step is due sooner than `timeout` has said.
+function driver:pollfd() end
+
+---Moves the clock `"host"` on.
+---@param ms number
+function driver:advance(ms) end
+
+---Makes a frame.
+function driver:frame() end
+
+---Cancels all work, and runs the loop until its clean-up has ended.
+---@param graceMs? number Default: 5,000.
+---@return boolean ended In that time.
+function driver:shutdown(graceMs) end
+
+---@class loophost.DriverOptions
+---@field profile? "node"|"node10"|"browser"
+---@field clock? "real"|"virtual"|"host"
+---@field watchdog? number Stops a callback after this many milliseconds.
+---@field onError? fun(err: any, traceback: string)
 
 ---@class loophost.Task
 ---@field scope? loophost.Scope
@@ -146,6 +180,11 @@ function loophost.install(env) end
 ---@param options? loophost.Options
 ---@return any ...
 function loophost.run(main, options) end
+
+---Returns the one driver of this Lua state. An error where the program itself drives the loop.
+---@param options? loophost.DriverOptions
+---@return loophost.Driver
+function loophost.driver(options) end
 
 ---@return number ms The loop's clock.
 ---@nodiscard

@@ -146,6 +146,7 @@ static inline Loop *current_loop(const Runtime *rt) { return rt->scope->loop; }
 
 static inline void call_attention(Runtime *rt) {
     atomic_store_explicit(&rt->attention, true, memory_order_release);
+    host_note_work(&rt->host);
 }
 
 static inline bool needs_attention(Runtime *rt) {

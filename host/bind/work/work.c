@@ -25,6 +25,7 @@ void microjob_add_slowly(Runtime *rt, lua_State *L, RingKind queue, Microjob job
                                        job.origin, .L = L, .count = count, .packed = job.packed});
     values_add(L, &loop->values[queue], count);
     ring_add(ring, job);
+    host_note_work(&rt->host);
     scope->refs++;
 }
 
@@ -86,6 +87,7 @@ TaskRef task_new(Runtime *rt, lua_State *L, Scope *scope, TaskKind kind, Action 
     bool is_pair = count == 2 && (action == ACTION_CALL || action == ACTION_RESOLVE);
     if (count > 1 && !is_pair) pack_values(L, count);
     task_reserve(rt, L, scope);
+    host_note_work(&rt->host);
     if (is_pair && !rt->tasks.open->has_pairs) add_second_slots(L, rt->tasks.open);
     if (UNLIKELY(scope->cancelled)) {
         if (action == ACTION_NATIVE) native_free(&rt->natives, lua_touserdata(L, -1));

@@ -42,7 +42,7 @@ ALWAYS_INLINE void microjob_add(Runtime *rt, lua_State *L, Scope *scope, RingKin
     ValueQueue *values = &rt->base.values[queue];
     Microjob job = {scope, origin, (uint8_t)action, (uint8_t)count, false};
     if (UNLIKELY(!is_base_root(rt, scope) || count > MOST_MICROJOB_VALUES || values->room < count ||
-                 ring_full(ring) || rt->observer)) {
+                 ring_full(ring) || rt->observer || host_is_asleep(&rt->host))) {
         microjob_add_slowly(rt, L, queue, job, count);
         return;
     }
@@ -166,6 +166,7 @@ ALWAYS_INLINE TaskRef task_add(Runtime *rt, lua_State *L, TaskKind kind, Action 
                                Origin origin, int64_t delay, lh_id *id) {
     TaskRef ref;
     if (UNLIKELY(needs_extra(rt, rt->scope) || !has_room(rt, &rt->base) ||
+                 host_is_asleep(&rt->host) ||
                  (count > 1 && (count > 2 || !rt->tasks.open->has_pairs)))) {
         ref = task_new(rt, L, rt->scope, kind, action, count, origin);
         if (id) *id = task_identify(rt, ref);
