@@ -96,11 +96,11 @@ typedef struct lh_config {
     bool no_globals;
 
     // Stops any one callback that runs longer than this, with an LH_WATCHDOG error that no pcall
-    // can swallow; lh_call and lh_main count as callbacks. It is a Lua count hook, so it replaces
-    // your own hook and slows tight loops. lua/limits.md lists what it cannot reach.
-    // It also stops ticks and microtasks that go on
-    // queueing each other for this long, across steps, and clears an interval that it has stopped
-    // three times in a row. Default: no limit, and no hook.
+    // can swallow; lh_call and lh_main count as callbacks. It is a Lua count hook, which slows
+    // tight loops, and calls your own hook too. lua/limits.md lists what it cannot reach. It also
+    // stops ticks and microtasks that go on queueing each other for this long, across steps, as one
+    // error, and clears an interval that it has stopped three times in a row. Default: no limit,
+    // and no hook.
     double watchdog_ms;
 
     // Gets each error that no script handled, after which the loop goes on. The strings last for
@@ -176,6 +176,10 @@ LH_API void lh_stop(lh_loop *loop);
 // to have a watchdog (INFINITY will do). The <close> variables of async functions get a second to
 // close, unless you call this again; at a `defer`, the rest waits for later steps or lh_shutdown.
 LH_API void lh_interrupt(lh_loop *loop);
+
+// As lh_interrupt, but it lets the running task and its checkpoint end first, as a signal should.
+// Called again before they have, it interrupts them after all, unless clean-up is running.
+LH_API void lh_interrupt_soon(lh_loop *loop);
 
 // The error for which a step last returned LH_ERROR; valid until the next step.
 LH_API const lh_error *lh_last_error(const lh_loop *loop);
@@ -343,6 +347,7 @@ LH_API bool lh_push_events(lh_loop *loop, lua_State *L);
 // Pops `count` arguments, and delivers them as an event of `type` to the target at stack index
 // `target`: a task of the poll phase, with a checkpoint after each listener. With `target` 0, the
 // listeners are the handlers set with loophost.on.
+// On LH_CLOCK_HOST it keeps its time, as a frame does, unless a callback of the loop sends it.
 LH_API bool lh_dispatch(lh_loop *loop, lua_State *L, int target, const char *type, int count);
 
 // Whether lh_dispatch would find a listener.
@@ -374,6 +379,20 @@ LH_API bool lh_enter(lh_loop *loop, lh_scope *scope, lh_callback callback);
 // As scope:pause() or scope:resume(), and scope:cancel(), which runs the scripts' clean-up.
 LH_API bool lh_set_paused(lh_loop *loop, lh_scope *scope, bool is_paused);
 LH_API bool lh_cancel(lh_loop *loop, lh_scope *scope);
+
+// As scope:cancel(graceMs): clean-up that is still running after that time on the loop's clock is
+// cut short, and reported as an error of the scope.
+LH_API bool lh_cancel_within(lh_loop *loop, lh_scope *scope, double grace_ms);
+
+// As scope:setSpeed(). False for a speed that is not from 0 to a million.
+LH_API bool lh_set_speed(lh_loop *loop, lh_scope *scope, double speed);
+
+// Measures the scope from now on. Once it has used `ms` of a step, it is paused until the next, so
+// that only its own time runs slow; INFINITY only measures. False unless `ms` is above 0.
+LH_API bool lh_set_budget(lh_loop *loop, lh_scope *scope, double ms);
+
+// As scope:usage(): the time and the jobs that a measured scope has used in all.
+LH_API lh_budget lh_usage(lh_loop *loop, const lh_scope *scope);
 
 // ---- Parts that you ask for ----
 
@@ -424,7 +443,8 @@ LH_API bool lh_splits_file_calls(const lh_loop *loop);
 // may call it from `close`.
 LH_API void lh_report(lh_loop *loop, const char *message);
 
-// What require "loophost" calls. It attaches a loop with no globals if the state has none.
+// What require "loophost" calls. If the state has no loop, it attaches one with no globals, which
+// scripts drive with loophost.run or loophost.driver.
 LH_API int luaopen_loophost(lua_State *L);
 
 #ifdef __cplusplus

@@ -5,6 +5,8 @@
 #include "bind/work/callbacks.h"
 #include "bind/work/pause.h"
 
+#include <math.h>
+
 // Notes the scope on top, so that it can be found by its address.
 static void remember(Runtime *rt, lua_State *L) {
     shelf_push(rt, L, SHELF_HOST_SCOPES);
@@ -20,6 +22,7 @@ typedef struct ScopeRequest {
     void *data;
     Native *native;
     ScopeChange change;
+    double speed, grace_ms;
 } ScopeRequest;
 
 static int make_scope(lua_State *L) {
@@ -97,12 +100,15 @@ static int enter(lua_State *L) {
 
 static int change(lua_State *L) {
     const ScopeRequest *request = push_requested(L);
-    scope_change(request->rt, L, 1, request->change, 0);
+    scope_change(request->rt, L, 1, request->change, request->speed);
     return 0;
 }
 
 static int cancel(lua_State *L) {
-    scope_cancel_at(push_requested(L)->rt, L, 1);
+    const ScopeRequest *request = push_requested(L);
+    scope_cancel_at(request->rt, L, 1);
+    int64_t grace = delay_from_ms(request->grace_ms);
+    if (grace != DELAY_NEVER) stop_set_grace(request->rt, L, 1, grace);
     return 0;
 }
 
@@ -132,6 +138,20 @@ bool lh_set_paused(lh_loop *loop, lh_scope *scope, bool is_paused) {
                                           .change = is_paused ? CHANGE_PAUSE : CHANGE_RESUME});
 }
 
-bool lh_cancel(lh_loop *loop, lh_scope *scope) {
-    return submit(cancel, &(ScopeRequest){.rt = loop, .scope = scope});
+bool lh_set_speed(lh_loop *loop, lh_scope *scope, double speed) {
+    ScopeRequest request = {.rt = loop, .scope = scope, .change = CHANGE_SPEED, .speed = speed};
+    return speed >= 0 && speed <= MOST_SPEED && submit(change, &request);
+}
+
+bool lh_cancel(lh_loop *loop, lh_scope *scope) { return lh_cancel_within(loop, scope, INFINITY); }
+
+// It runs outside every scope. In on_error, the current scope is the one that has failed, and an
+// allocator that limits each scope may refuse that any more memory.
+bool lh_cancel_within(lh_loop *loop, lh_scope *scope, double grace_ms) {
+    Scope *current = loop->scope;
+    scope_enter(loop, &current->loop->root);
+    bool succeeded =
+        submit(cancel, &(ScopeRequest){.rt = loop, .scope = scope, .grace_ms = grace_ms});
+    scope_enter(loop, current);
+    return succeeded;
 }

@@ -5,6 +5,7 @@
 #include "bind/run/lost_errors.h"
 #include "bind/run/main.h"
 #include "bind/run/shutdown.h"
+#include "bind/work/budget.h"
 #include "bind/work/handlers.h"
 
 #define DEFAULT_JOBS 1000000
@@ -30,6 +31,22 @@ static lh_status hand_over_failures(Runtime *rt, lh_status status) {
     return status == LH_ERROR ? LH_BUSY : status;
 }
 
+static int renew(lua_State *L) {
+    budgets_renew(api_context(L), L);
+    return 0;
+}
+
+// Resumes the scopes that have run out of their budget, and returns the step's status after that.
+static lh_status renew_budgets(Runtime *rt, lh_status status) {
+    if (rt->closed) return status;
+    entry_begin(rt);
+    if (!api_call(rt->main, renew, rt, 0, 0)) report_no_memory(rt);
+    entry_end(rt, rt->main);
+    if (status != LH_WAITING) return status;
+    const Schedule *schedule = &rt->base.schedule;
+    return schedule_is_ready(schedule) ? LH_BUSY : schedule->alive ? LH_WAITING : LH_IDLE;
+}
+
 // What lh_step and lh_run have in common: one drive of the base loop, on the main thread.
 static lh_status step(Runtime *rt, Limits limits) {
     if (rt->closed) return LH_IDLE;
@@ -44,7 +61,10 @@ static lh_status step(Runtime *rt, Limits limits) {
         return LH_BUSY;
     }
     hooks_follow_main(rt, false);
+    rt->host.budgets.step++; // what the host has called since the last step does not count
+    if (UNLIKELY(budgets_are_spent(rt))) renew_budgets(rt, LH_BUSY);
     lh_status status = drive(rt, rt->main, &rt->base, limits);
+    if (UNLIKELY(budgets_are_spent(rt))) status = renew_budgets(rt, status);
     if (status == LH_IDLE && limits.exits && !rt->closed) {
         entry_begin(rt);
         if (!api_call(rt->main, check_main_script, rt, 0, 0)) report_no_memory(rt);
@@ -72,7 +92,17 @@ void lh_stop(lh_loop *loop) {
     call_attention(loop);
 }
 
+void lh_interrupt_soon(lh_loop *loop) {
+    if (atomic_exchange(&loop->watchdog.interrupts_soon, true)) {
+        atomic_store(&loop->watchdog.spares_cleanup, true);
+        watchdog_interrupt(loop);
+    }
+    call_attention(loop);
+    host_wake(&loop->host);
+}
+
 void lh_interrupt(lh_loop *loop) {
+    atomic_store(&loop->watchdog.spares_cleanup, false);
     watchdog_interrupt(loop);
     host_wake(&loop->host);
 }

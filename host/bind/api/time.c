@@ -15,7 +15,7 @@ static double time_to_deadline(Runtime *loop) {
     bool is_waiting = schedule->phase == PHASE_WAIT || schedule->phase == PHASE_FIRST_WAIT;
     if (mailbox_has_mail(&loop->host.mailbox) || has_failure(&loop->base) ||
         schedule_is_ready(schedule) || atomic_load(&loop->watchdog.interrupted) ||
-        (schedule->alive && !is_waiting))
+        atomic_load(&loop->watchdog.interrupts_soon) || (schedule->alive && !is_waiting))
         return 0;
     const Clock *clock = &schedule->clock;
     Time deadline = schedule_deadline(schedule);

@@ -5,6 +5,21 @@
 #include "bind/base/common.h"
 #include "core/mailbox.h"
 
+// How much of each step a scope may use: see work/budget.h.
+typedef struct Budget {
+    Time limit, used; // a limit of 0 is none
+    uint64_t step;    // in which it has used that much
+    Scope *next;      // in one of the lists of Budgets
+    bool is_listed;
+    bool is_held; // paused until the step ends, whatever a script or the host asks for meanwhile
+    bool resumes; // at that time; not if a script or the host wants it paused too
+} Budget;
+
+typedef struct Budgets {
+    uint64_t step;         // counts up
+    Scope *overrun, *held; // scopes that have used theirs up: yet to be paused, and paused
+} Budgets;
+
 typedef struct Host {
     lh_config config;
     lh_error last_error;
@@ -19,6 +34,7 @@ typedef struct Host {
     size_t hold_count;     // while there are holds, poll asks the back end
     BellPipe pipe;         // the driver's pollfd
     atomic_bool is_asleep; // the driver's caller waits on that pipe, and has yet to hear of work
+    Budgets budgets;
     Mailbox mailbox;
     lh_backend backend;
     atomic_bool has_backend;

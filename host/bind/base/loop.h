@@ -2,6 +2,7 @@
 #ifndef BIND_BASE_LOOP_H
 #define BIND_BASE_LOOP_H
 
+#include "bind/base/host.h"
 #include "bind/base/line.h"
 #include "bind/base/values.h"
 #include "core/schedule.h"
@@ -62,6 +63,7 @@ struct lh_scope {
 
     int64_t jobs_run;
     Time time_used;
+    Budget budget;
 
     uint32_t age; // counted with the calls of async functions
     int line;     // in SCOPE_SOURCE

@@ -6,7 +6,9 @@
 #include "bind/base/unwind.h"
 
 #include <stdlib.h>
+#include <string.h>
 
+#define RUNAWAY_MESSAGE "the watchdog stopped ticks or microtasks that went on queueing each other"
 #define CLOSING_TIME SECOND
 // A tool's hook that takes this long is taken to wait for a person, at a breakpoint.
 #define SHORTEST_PAUSE (20 * MILLISECOND)
@@ -69,9 +71,18 @@ bool watchdog_take_scenario_abort(Runtime *rt, lua_State *L) {
     return true;
 }
 
+// Whether a deferred function is running, or a <close> handler in a stop.
+static bool is_cleaning_up(const Runtime *rt) {
+    const Scope *scope = rt->scope;
+    while (scope && !scope->is_shield) scope = scope->parent;
+    return scope || (rt->activation && rt->activation->cleaning);
+}
+
 void abort_if_interrupted(Runtime *rt) {
     if (!atomic_load(&rt->watchdog.interrupted)) return;
     atomic_store(&rt->watchdog.interrupted, false);
+    if (atomic_exchange(&rt->watchdog.spares_cleanup, false) && is_cleaning_up(rt)) return;
+    atomic_store(&rt->watchdog.interrupts_soon, false);
     // A second interrupt stops what the first has let run.
     rt->watchdog.closing_until = rt->watchdog.abort ? 0 : system_time() + CLOSING_TIME;
     rt->watchdog.abort = ABORT_INTERRUPT;
@@ -113,14 +124,19 @@ void push_abort_message(const Runtime *rt, lua_State *L, Abort abort) {
     else
         lua_pushfstring(L,
                         abort == ABORT_RUNAWAY
-                            ? "the watchdog stopped ticks or microtasks that went on queueing each "
-                              "other for more than %f ms; let others run with "
-                              "await(Promise.delay(0)) or await(loophost.nextFrame())"
+                            ? RUNAWAY_MESSAGE
+                            " for more than %f ms; let others run with "
+                            "await(Promise.delay(0)) or await(loophost.nextFrame())"
                             : "the watchdog stopped a callback that ran for more than %f ms",
                         (lua_Number)rt->host.config.watchdog_ms);
     if (abort != ABORT_INTERVAL) return;
     lua_pushfstring(L, ", %d times in a row, and has cleared its interval", MOST_STRIKES);
     lua_concat(L, 2);
+}
+
+bool is_runaway_error(lua_State *L, int index) {
+    return lua_type(L, index) == LUA_TSTRING &&
+           strncmp(lua_tostring(L, index), RUNAWAY_MESSAGE, strlen(RUNAWAY_MESSAGE)) == 0;
 }
 
 bool interrupt_lets_close(Runtime *rt, const lua_State *L) {
@@ -156,8 +172,10 @@ void watchdog_check(Runtime *rt, lua_State *L) {
             if (outer->from) watchdog_alert(outer->from);
         if (watchdog->abort <= ABORT_RUNAWAY && !watchdog->culprit)
             (watchdog->culprit = rt->scope)->refs++;
-        traceback_push(L, L, 0);
-        shelf_set(rt, L, SHELF_ABORT_TRACEBACK);
+        if (watchdog->abort != ABORT_RUNAWAY || watchdog->runaway.is_untold) {
+            traceback_push(L, L, 0);
+            shelf_set(rt, L, SHELF_ABORT_TRACEBACK);
+        }
     } else if (interrupt_lets_close(rt, L) && rt->activation->floor && lua_gethook(L) != hook) {
         return; // a <close> handler is running, under the hook of unwind.c
     }

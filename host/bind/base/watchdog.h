@@ -21,16 +21,23 @@ typedef enum Abort {
 
 // How long the checkpoint has gone on: see run/runaway.c.
 typedef struct Runaway {
-    uint64_t rounds, round_end;
-    Time spent, looked_at; // real time, in steps
-    Time host_time;        // as it began
-    uint64_t stops;        // how many rounds were last stopped,
-    uint64_t stop_until;   // up to this one
+    uint64_t rounds, round_end, round_size;
+    unsigned growths;                // rounds in a row that were larger than the one before
+    Time spent, looked_at;           // real time, in steps
+    Time round_began, longest_round; // as parts of `spent`
+    Time host_time;                  // as the checkpoint began
+    uint64_t stops, stop_until;      // how many rounds were last stopped, and up to which
+    // Owners of jobs. They have no reference, and are only compared.
+    const Scope *running, *leader, *blamed;
+    Time lead;      // of the leader, in time used
+    bool is_untold; // the stop that is under way has yet to be reported
 } Runaway;
 
 typedef struct Watchdog {
     Abort abort; // that is under way
     atomic_bool interrupted;
+    atomic_bool interrupts_soon; // at the end of the checkpoint: see lh_interrupt_soon
+    atomic_bool spares_cleanup;  // `interrupted` lapses if it finds clean-up running
     _Atomic(uintptr_t) thread;   // on which scripts last ran
     Time limit, job_started;     // for one job, in real time; 0 is none, and not yet
     Time busy_limit, busy_since; // for one job of a scenario, in processor time
@@ -92,6 +99,9 @@ void watchdog_interrupt(Runtime *rt);
 
 // Pushes what an abort says.
 void push_abort_message(const Runtime *rt, lua_State *L, Abort abort);
+
+// Whether the value is the error of a runaway, which has been reported once already.
+bool is_runaway_error(lua_State *L, int index);
 
 // Ends the abort that is under way, and returns it.
 Abort watchdog_end_abort(Watchdog *watchdog);

@@ -5,10 +5,9 @@
 #include "bind/base/errors.h"
 #include "bind/base/traceback.h"
 #include "bind/promise/stop.h"
+#include "bind/work/budget.h"
 #include "bind/work/pause.h"
 #include "bind/work/timing.h"
-
-#define MOST_SPEED 1000000
 
 static Scope *check_scope(Runtime *rt, lua_State *L, const char *usage) {
     return check_self(rt, L, SHELF_SCOPE_META, "scope", usage);
@@ -156,11 +155,12 @@ static int usage(lua_State *L) {
 }
 
 static int new_scope(lua_State *L) {
-    static const char *const options[] = {"name", "onError", "measure", NULL};
+    static const char *const options[] = {"name", "onError", "measure", "budget", NULL};
     enum { OPTIONS = 1, SCOPE };
     Runtime *rt = runtime_of(L);
     lua_settop(L, OPTIONS);
-    check_option_names(L, OPTIONS, options, "loophost.scope({ name =, onError =, measure = })");
+    check_option_names(L, OPTIONS, options,
+                       "loophost.scope({ name =, onError =, measure =, budget = })");
     Scope *scope = scope_new(rt, L);
     if (lua_isnil(L, OPTIONS)) return 1;
     int type = push_option(L, OPTIONS, "name");
@@ -172,6 +172,10 @@ static int new_scope(lua_State *L) {
     lua_setiuservalue(L, SCOPE, SCOPE_ON_ERROR);
     push_option(L, OPTIONS, "measure");
     if (lua_toboolean(L, -1)) scope->measured_by = scope;
+    type = push_option(L, OPTIONS, "budget");
+    luaL_argcheck(L, type == LUA_TNIL || (type == LUA_TNUMBER && lua_tonumber(L, -1) > 0), OPTIONS,
+                  "its budget must be a number of milliseconds above 0");
+    if (type == LUA_TNUMBER) budget_set(rt, scope, lua_tonumber(L, -1));
     lua_settop(L, SCOPE);
     return 1;
 }

@@ -44,7 +44,7 @@ static void tell_scopes(Runtime *rt, lua_State *L) {
 }
 
 void abort_finish(Runtime *rt, lua_State *L) {
-    runaway_strike(rt);
+    bool is_news = runaway_judge_abort(rt);
     Abort abort = watchdog_end_abort(&rt->watchdog);
     lua_pushcfunction(L, describe_abort);
     lua_pushlightuserdata(L, rt);
@@ -53,11 +53,12 @@ void abort_finish(Runtime *rt, lua_State *L) {
     if (abort == ABORT_INTERRUPT) rt->host.stopping = true;
     Scope *outer = rt->scope, *culprit = rt->watchdog.culprit;
     rt->watchdog.culprit = NULL;
-    if (culprit) {
-        rt->scope = culprit;
-        if (culprit->parent && abort != ABORT_INTERRUPT) tell_scopes(rt, L);
-    }
-    report_directly(rt, L, abort == ABORT_INTERRUPT ? LH_INTERRUPTED : LH_WATCHDOG);
+    if (culprit) rt->scope = culprit;
+    if (is_news && culprit && culprit->parent && abort != ABORT_INTERRUPT) tell_scopes(rt, L);
+    if (is_news)
+        report_directly(rt, L, abort == ABORT_INTERRUPT ? LH_INTERRUPTED : LH_WATCHDOG);
+    else
+        lua_pop(L, 2);
     scope_enter(rt, outer);
     if (culprit) scope_unref(rt, culprit);
     // A script that on_error called may have been stopped too. That must not stop the next one.

@@ -12,7 +12,8 @@ void runaway_watch(Runtime *rt, lua_State *L, bool is_fresh);
 // As an interval's callback ends. Until its checkpoint has ended too, a stop counts against it.
 void runaway_suspect(Watchdog *watchdog, Task *interval);
 
-// As an abort ends: clears that interval if it has been stopped too often in a row.
-void runaway_strike(Runtime *rt);
+// As an abort ends: clears that interval if it has been stopped too often in a row. Says whether to
+// report the abort: a runaway is one error, however many jobs are stopped to end it.
+bool runaway_judge_abort(Runtime *rt);
 
 #endif

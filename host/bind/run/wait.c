@@ -1,6 +1,7 @@
 // Decides whether a drive sleeps in poll, goes on, or returns to its caller.
 #include "bind/run/wait.h"
 
+#include "bind/work/budget.h"
 #include "bind/work/callbacks.h"
 
 static int do_nothing(lua_State *L) {
@@ -24,6 +25,7 @@ static void wait_outside(Runtime *rt, lua_State *L, Time span) {
 
 bool wait_in_poll(Runtime *rt, lua_State *L, Loop *loop, const Limits *limits, lh_status *status) {
     Schedule *schedule = &loop->schedule;
+    if (limits->sleeps && loop == &rt->base) budgets_renew(rt, L);
     if (UNLIKELY(mailbox_has_mail(&rt->host.mailbox)) && loop == &rt->base)
         natives_collect_mail(rt, L);
     schedule_set_gathers(schedule, rt->host.hold_count || schedule->disturber ||

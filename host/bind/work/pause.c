@@ -312,7 +312,7 @@ void microjob_park(Runtime *rt, lua_State *L, RingKind queue, Microjob job, int 
 // waits for are looked at again before the next hand-over.
 static void note_pause(Runtime *rt, Scope *scope) {
     scope_refresh(rt, scope);
-    if (!rt->has_requests || scope->cancelled) return;
+    if (!rt->has_requests) return;
     scope->has_changed_pause = true;
     scope_request_turn(rt, scope, TURN_REVIEW);
 }
@@ -380,6 +380,11 @@ void scope_change(Runtime *rt, lua_State *L, int index, ScopeChange change, doub
         [CHANGE_PAUSE] = "pause", [CHANGE_RESUME] = "resume", [CHANGE_SPEED] = "speed"};
     Origin origin = origin_here(rt, L);
     if (scope_is_cancelled(lua_touserdata(L, index))) return;
+    Budget *budget = &((Scope *)lua_touserdata(L, index))->budget;
+    if (budget->is_held && change != CHANGE_SPEED) {
+        budget->resumes = change == CHANGE_RESUME;
+        return;
+    }
     lua_pushcfunction(L, apply_change);
     lua_pushlightuserdata(L, rt);
     lua_pushvalue(L, index);

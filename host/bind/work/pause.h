@@ -8,6 +8,8 @@
 
 #include "bind/work/work.h"
 
+#define MOST_SPEED 1000000
+
 typedef enum ScopeChange { CHANGE_PAUSE, CHANGE_RESUME, CHANGE_SPEED } ScopeChange;
 
 // For the scope at `index`, which needs no reference. It does nothing to one that is cancelled.

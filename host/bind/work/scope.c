@@ -2,6 +2,7 @@
 
 #include "bind/base/traceback.h"
 #include "bind/work/agenda.h"
+#include "bind/work/budget.h"
 #include "bind/work/timing.h"
 #include "bind/work/work.h"
 
@@ -52,6 +53,7 @@ void scope_set_name(lua_State *L, Scope *scope) {
 static void inherit(Scope *scope) {
     scope->paused_by = scope->paused ? scope : scope->parent->paused_by;
     scope->clock = scope->own_clock ? scope->own_clock : scope->parent->clock;
+    if (scope->measured_by != scope) scope->measured_by = scope->parent->measured_by;
 }
 
 void scope_refresh(Runtime *rt, Scope *scope) {
@@ -170,8 +172,10 @@ void task_set_idle(Runtime *rt, TaskRef ref, bool is_idle) {
 
 void scope_charge_time(Runtime *rt, Scope *measured) {
     Time now = system_time();
-    for (Scope *scope = rt->measured; scope; scope = scope->parent->measured_by)
+    for (Scope *scope = rt->measured; scope; scope = scope->parent->measured_by) {
         scope->time_used += now - rt->measured_since;
+        if (scope->budget.limit) budget_charge(rt, scope, now - rt->measured_since);
+    }
     rt->measured = measured;
     rt->measured_since = now;
 }
