@@ -202,7 +202,7 @@ void promise_doubt(Runtime *rt, lua_State *L, int index, Promise *promise) {
     promise->is_doubted = true;
     lua_pushvalue(L, index);
     values_add(L, &rt->doubts, 1);
-    rt->doubt_count++;
+    if (UNLIKELY(++rt->doubt_count == MANY_DOUBTS)) call_attention(rt);
     Loop *loop = current_loop(rt);
     agenda_wake(rt, loop->root.cancelled ? &rt->base : loop);
 }

@@ -37,6 +37,10 @@ int promise_push_sources(lua_State *L, int index, const Promise *promise);
 // Tells the waiter on top that the promise at `source_index`, which asks, is one of its sources.
 void waiter_link(Runtime *rt, lua_State *L, int source_index);
 
+// With this many, the driver settles the doubts between two jobs, or a checkpoint that loses race
+// after race would keep them all.
+#define MANY_DOUBTS 1024
+
 // Has the agenda work out anew whether a promise that asks is wanted: see wants.h.
 void promise_doubt(Runtime *rt, lua_State *L, int index, Promise *promise);
 
