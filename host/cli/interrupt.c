@@ -1,3 +1,4 @@
+// Turns signals into interrupts of the loop: see interrupt.h.
 #include "cli/interrupt.h"
 
 #include "port/cli_terminal.h"
@@ -16,6 +17,7 @@ enum { HANDLER_SECONDS = 1, LAST_SECONDS = 2 };
 static _Atomic(lh_loop *) target;
 static _Atomic Signal ending;
 static atomic_bool spares_ctrl_c, has_ctrl_c, is_cleaning_up, is_overdue;
+static atomic_int seconds_left; // in which the running task is asked to end, and clean-up is spared
 static volatile long long first_ms;
 
 static _Noreturn void die(Signal signal) {
@@ -23,15 +25,20 @@ static _Noreturn void die(Signal signal) {
     signals_die(signal);
 }
 
-static void interrupt_loop(void) {
+static void interrupt_loop(void (*interrupt)(lh_loop *loop)) {
     lh_loop *loop = target;
-    if (loop) state_interrupt(loop);
+    if (loop) interrupt(loop);
 }
 
 static unsigned on_alarm(void) {
+    if (seconds_left > 0) {
+        seconds_left--;
+        interrupt_loop(state_interrupt_soon);
+        return 1;
+    }
     if (ending && atomic_exchange(&is_overdue, true)) die(ending);
     if (ending) signals_unblock_output();
-    interrupt_loop();
+    interrupt_loop(state_interrupt);
     return LAST_SECONDS;
 }
 
@@ -48,18 +55,25 @@ static unsigned on_signal(Signal signal) {
         has_ctrl_c = true;
     else
         ending = signal;
-    if (is_ctrl_c || !is_cleaning_up) interrupt_loop();
+    // A script that has lost its reader, or an entry of the REPL, has no task to finish.
+    if (ending && signal != SIGNAL_PIPE && !is_cleaning_up) {
+        seconds_left = GRACE_SECONDS + HANDLER_SECONDS - 1;
+        interrupt_loop(state_interrupt_soon);
+        return 1;
+    }
+    if (is_ctrl_c || !is_cleaning_up) interrupt_loop(state_interrupt);
     return ending ? GRACE_SECONDS + HANDLER_SECONDS : 0;
 }
 
 void interrupt_attach(lh_loop *loop, bool is_repl) {
     spares_ctrl_c = is_repl;
-    if (!atomic_exchange(&target, loop)) signals_catch(on_signal);
+    if (!atomic_exchange(&target, loop)) signals_catch(on_signal, is_repl);
 }
 
 void interrupt_begin_clean_up(void) {
     is_cleaning_up = true;
-    if (!ending) signals_set_alarm(GRACE_SECONDS + HANDLER_SECONDS);
+    seconds_left = 0;
+    if (!is_overdue) signals_set_alarm(GRACE_SECONDS + HANDLER_SECONDS);
 }
 
 void interrupt_end_clean_up(void) {
@@ -78,7 +92,7 @@ void interrupt_note_lost_reader(void) {
 void interrupt_rearm(void) { has_ctrl_c = false; }
 
 void interrupt_release(void) {
-    if (!ending) signals_catch(NULL);
+    if (!ending) signals_catch(NULL, false);
 }
 
 const char *interrupt_name(Signal signal) {

@@ -1,6 +1,6 @@
-// Ctrl-C, SIGTERM, SIGHUP and a reader that has gone. The first interrupts the loop, and the
-// command then cleans up and ends by that signal. It is killed if it overstays, or at a second
-// Ctrl-C.
+// Ctrl-C, SIGTERM, SIGHUP and a reader that has gone. The first stops the loop between two tasks,
+// or else interrupts it a second later. The command then cleans up and ends by that signal. It is
+// killed if it overstays, or at a second Ctrl-C.
 #ifndef CLI_INTERRUPT_H
 #define CLI_INTERRUPT_H
 

@@ -2,6 +2,8 @@
 #ifndef PORT_CLI_SIGNALS_H
 #define PORT_CLI_SIGNALS_H
 
+#include <stdbool.h>
+
 // By the numbers that they have on every POSIX system.
 typedef enum Signal {
     SIGNAL_NONE = 0,
@@ -19,8 +21,9 @@ typedef unsigned SignalHandler(Signal signal);
 // Undoes what a parent may have blocked or ignored. Call it on the main thread, before any other.
 void signals_settle(void);
 
-// With NULL, the signals kill the process again.
-void signals_catch(SignalHandler *handler);
+// With NULL, the signals kill the process again. SIGNAL_ALARM ends a blocked io.read, so that an
+// interrupt can reach the script; with `ends_reads`, the others do too.
+void signals_catch(SignalHandler *handler, bool ends_reads);
 
 // Asks for SIGNAL_ALARM, in place of an earlier wish. 0 asks for none.
 void signals_set_alarm(unsigned seconds);

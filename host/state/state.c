@@ -1,6 +1,7 @@
 #include "state/state.h"
 
 #include "state/allocator.h"
+#include "state/open_files.h"
 #include "state/print.h"
 #include "state/resume.h"
 
@@ -15,8 +16,8 @@ typedef struct State {
     Coroutines coroutines;
     bool warnings_off, in_warning;
 } State;
-static State **state_of(lua_State *L) { return (State **)lua_getextraspace(L); }
 
+static State **state_of(lua_State *L) { return (State **)lua_getextraspace(L); }
 // Warnings start on, since that is how Lua tells of an error in a finalizer.
 static void write_warning(void *user, const char *piece, int goes_on) {
     State *state = user;
@@ -59,12 +60,20 @@ void state_open_libraries(lua_State *L) {
     luaL_openlibs(L);
     resume_open(L, &(*state_of(L))->coroutines);
     print_open(L);
+    open_files_wrap(L);
 }
 
+// Passes an interrupt that has reached the main thread on to the coroutine that is running.
+static void reach_coroutines(lua_State *L) { resume_interrupt(&(*state_of(L))->coroutines, L); }
+
 void state_interrupt(lh_loop *loop) {
-    lua_State *L = lh_state(loop);
     lh_interrupt(loop);
-    resume_interrupt(&(*state_of(L))->coroutines, L);
+    reach_coroutines(lh_state(loop));
+}
+
+void state_interrupt_soon(lh_loop *loop) {
+    lh_interrupt_soon(loop);
+    reach_coroutines(lh_state(loop));
 }
 
 void state_close(lua_State *L) {

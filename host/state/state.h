@@ -8,12 +8,14 @@
 // NULL if memory ran out. Warnings start on.
 lua_State *state_new(void);
 
-// As luaL_openlibs, with the changes of resume.h and print.h. May raise.
+// As luaL_openlibs, with the changes of resume.h, print.h and open_files.h. May raise.
 void state_open_libraries(lua_State *L);
 
-// As lh_interrupt, but it also reaches the script's own coroutines. The loop's thread must stand
-// still: call it on that thread, in a signal handler there, or while it is suspended.
+// As lh_interrupt and lh_interrupt_soon, but they also reach the script's own coroutines. The
+// loop's thread must stand still: call them on that thread, in a signal handler there, or while it
+// is suspended.
 void state_interrupt(lh_loop *loop);
+void state_interrupt_soon(lh_loop *loop);
 
 // As lua_close.
 void state_close(lua_State *L);

@@ -72,6 +72,44 @@ function TestCleanUpAtTheEnd:testAfterTheReaderHasGone()
   assert_cleaned_up((select(2, shell.exec(LOOPHOST .. " -e " .. code .. " | head -1"))))
 end
 
+-- Each script says "ready" in the middle of work that takes this long.
+local function after_signal(ms, source)
+  local child <close> = start(([[
+    local loophost = require("loophost")
+    local function work()
+      print("ready")
+      loophost.block(%d)
+    end
+  ]]):format(ms) .. source)
+  child:expect("ready\n")
+  child:signal("TERM")
+  return { child:wait() }
+end
+
+function TestCleanUpAtTheEnd:testSignalLetsTheTaskAndItsMicrotasksEnd()
+  shell.skip_on("windows", "it has no SIGTERM to send")
+  local source = [[
+    local _ <close> = loophost.defer(function() print("saved") end)
+    await(Promise.delay(1))
+    setImmediate(print, "never")
+    work()
+    print(await("credited"))
+    await(Promise.delay(1e6))
+  ]]
+  lu.assertEquals(after_signal(700, source), { "credited\nsaved\n", 143 })
+end
+
+function TestCleanUpAtTheEnd:testSignalSparesACleanUpThatIsRunning()
+  shell.skip_on("windows", "it has no SIGTERM to send")
+  local source = "local _ <close> = loophost.defer(function() work() print('saved') end)"
+  lu.assertEquals(after_signal(1500, source), { "saved\n", 143 })
+end
+
+function TestCleanUpAtTheEnd:testSignalIsNoEndOfTheInput()
+  shell.skip_on("windows", "it has no SIGTERM to send")
+  lu.assertEquals(after_signal(0, "work() print('read', io.read())"), { "", 143 })
+end
+
 local ENDLESS = [[
   local loophost = require("loophost")
   loophost.on("exit", function() print("exit") end)

@@ -5,6 +5,8 @@
 #include "bind/base/traceback.h"
 #include "bind/promise/arrival.h"
 #include "bind/promise/defers.h"
+#include "bind/promise/waiters.h"
+#include "bind/promise/wants.h"
 #include "bind/run/entry.h"
 #include "bind/run/jobs.h"
 #include "bind/run/runaway.h"
@@ -56,6 +58,18 @@ static void forget_defers(Runtime *rt, lua_State *L, const Drive *drive) {
     defers_abandon(rt, L, 0);
 }
 
+// For lh_interrupt_soon: interrupts between two tasks, and until then looks again after each job.
+static void interrupt_if_between_tasks(Runtime *rt, const Loop *loop) {
+    bool is_between = true;
+    for (int queue = 0; queue < RING_KINDS; queue++)
+        is_between &= !ring_count(&loop->schedule.rings[queue]);
+    if (is_between) {
+        atomic_store(&rt->watchdog.interrupted, true);
+        abort_if_interrupted(rt);
+    }
+    call_attention(rt);
+}
+
 // Sees to whatever called for attention, and to the limits. False if the drive ends here.
 static bool refuel(Runtime *rt, lua_State *L, Drive *drive) {
     Loop *loop = drive->runner.progress.loop;
@@ -65,6 +79,8 @@ static bool refuel(Runtime *rt, lua_State *L, Drive *drive) {
         schedule_set_gathers(&loop->schedule, true); // a post or a new hold may be why
     }
     if (UNLIKELY(rt->has_deferred) && !rt->watchdog.abort) forget_defers(rt, L, drive);
+    if (UNLIKELY(atomic_load(&rt->watchdog.interrupts_soon)) && loop == &rt->base)
+        interrupt_if_between_tasks(rt, loop);
     if (atomic_load(&rt->watchdog.interrupted)) {
         if (drive->grace++ == GRACE_JOBS || drive->limits.jobs + *fuel <= 0)
             abort_if_interrupted(rt);
@@ -73,6 +89,7 @@ static bool refuel(Runtime *rt, lua_State *L, Drive *drive) {
         call_attention(rt);
     }
     if (rt->watchdog.abort && drive->is_outermost && !rt->closed) abort_finish(rt, L);
+    if (UNLIKELY(rt->doubt_count >= MANY_DOUBTS) && !rt->closed) wants_update(rt, L);
     if (UNLIKELY(agenda_has_work(rt, loop))) agenda_wake(rt, loop);
     drive->limits.jobs += *fuel;
     *fuel = 0;

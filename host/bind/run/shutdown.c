@@ -179,6 +179,7 @@ bool loop_shut_down(Runtime *rt, lua_State *L, Time grace) {
     lua_pushvalue(L, -1);
     scope_ref(rt, L);
     loop->is_shutting_down = true;
+    if (loop == &rt->base) atomic_store(&rt->watchdog.interrupts_soon, false); // it has had its way
     if (!call_guarded(rt, L, 2, 0)) report_uncaught_now(rt, L);
     bool has_ended = finish_clean_up(rt, L, loop, time_add(system_time(), grace));
     scope_unref(rt, scope);

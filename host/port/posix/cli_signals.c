@@ -18,14 +18,14 @@ static SignalHandler *volatile current_handler;
 static void on_signal(int number);
 
 // With no SA_RESTART, a blocked io.read returns to Lua, where an interrupt can reach it.
-static void set_action(int number, void (*function)(int)) {
-    struct sigaction action = {.sa_handler = function};
+static void set_action(int number, void (*function)(int), int flags) {
+    struct sigaction action = {.sa_handler = function, .sa_flags = flags};
     sigfillset(&action.sa_mask);
     sigaction(number, &action, NULL);
 }
 
 void signals_set_alarm(unsigned seconds) {
-    set_action(SIGALRM, on_signal);
+    set_action(SIGALRM, on_signal, 0);
     alarm(seconds);
 }
 
@@ -46,17 +46,18 @@ void signals_settle(void) {
     sigset_t none;
     sigemptyset(&none);
     pthread_sigmask(SIG_SETMASK, &none, NULL);
-    set_action(SIGPIPE, SIG_DFL); // ignored, an endless print into `head` would never end
-    set_action(SIGCHLD, SIG_DFL); // ignored, no child would leave a status
+    set_action(SIGPIPE, SIG_DFL, 0); // ignored, an endless print into `head` would never end
+    set_action(SIGCHLD, SIG_DFL, 0); // ignored, no child would leave a status
 }
 
-void signals_catch(SignalHandler *handler) {
+void signals_catch(SignalHandler *handler, bool ends_reads) {
     current_handler = handler;
     for (int i = 0; i < CAUGHT_COUNT; i++) {
         struct sigaction before;
         sigaction(CAUGHT[i], NULL, &before);
         bool is_refused = before.sa_handler == SIG_IGN && CAUGHT[i] != SIGINT; // as by nohup
-        if (!is_refused) set_action(CAUGHT[i], handler ? on_signal : SIG_DFL);
+        if (!is_refused)
+            set_action(CAUGHT[i], handler ? on_signal : SIG_DFL, ends_reads ? 0 : SA_RESTART);
     }
 }
 
@@ -82,7 +83,7 @@ void signals_die(Signal signal) {
     sigset_t set;
     sigemptyset(&set);
     sigaddset(&set, (int)signal);
-    set_action((int)signal, SIG_DFL);
+    set_action((int)signal, SIG_DFL, 0);
     pthread_sigmask(SIG_UNBLOCK, &set, NULL);
     raise((int)signal);
     _exit(128 + (int)signal); // the first process of a container cannot kill itself

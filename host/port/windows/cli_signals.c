@@ -7,6 +7,7 @@
 
 static SRWLOCK lock = SRWLOCK_INIT;
 static SignalHandler *current_handler;
+static volatile bool signals_end_reads;
 static HANDLE main_thread;
 static DWORD main_thread_id;
 static PTP_TIMER alarm_timer;
@@ -38,16 +39,17 @@ static void deliver(Signal signal) {
     if (seconds) signals_set_alarm(seconds);
 }
 
-static void CALLBACK on_alarm(PTP_CALLBACK_INSTANCE instance, void *data, PTP_TIMER timer) {
-    (void)instance, (void)data, (void)timer;
-    deliver(SIGNAL_ALARM);
-}
-
 // A blocked io.read returns to Lua, where an interrupt can reach it. A console sees to that itself.
 static void deliver_and_end_reading(Signal signal) {
     deliver(signal);
+    if (signal != SIGNAL_ALARM && !signals_end_reads) return;
     HANDLE input = GetStdHandle(STD_INPUT_HANDLE);
     if (GetFileType(input) == FILE_TYPE_PIPE) CancelIoEx(input, NULL);
+}
+
+static void CALLBACK on_alarm(PTP_CALLBACK_INSTANCE instance, void *data, PTP_TIMER timer) {
+    (void)instance, (void)data, (void)timer;
+    deliver_and_end_reading(SIGNAL_ALARM);
 }
 
 static BOOL WINAPI on_console_event(DWORD event) {
@@ -72,7 +74,8 @@ void signals_settle(void) {
     signal(SIGTERM, on_lost_reader);
 }
 
-void signals_catch(SignalHandler *handler) {
+void signals_catch(SignalHandler *handler, bool ends_reads) {
+    signals_end_reads = ends_reads;
     AcquireSRWLockExclusive(&lock);
     current_handler = handler;
     ReleaseSRWLockExclusive(&lock);
