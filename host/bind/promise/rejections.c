@@ -147,7 +147,8 @@ static void report(Runtime *rt, lua_State *L, int index, Promise *promise) {
         lua_pop(L, 1);
     }
     promise_peek_failure(L, index);
-    if (current_loop(rt)->is_shutting_down && is_cancellation(rt, L, -2)) {
+    if ((current_loop(rt)->is_shutting_down && is_cancellation(rt, L, -2)) ||
+        is_runaway_error(L, -2)) {
         lua_pop(L, 2);
         return;
     }

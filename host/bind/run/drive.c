@@ -11,6 +11,7 @@
 #include "bind/run/jobs.h"
 #include "bind/run/runaway.h"
 #include "bind/work/agenda.h"
+#include "bind/work/budget.h"
 #include "bind/work/handlers.h"
 
 // An interrupt between two jobs has no line to show, so up to this many may start, to be stopped.
@@ -91,6 +92,7 @@ static bool refuel(Runtime *rt, lua_State *L, Drive *drive) {
     if (rt->watchdog.abort && drive->is_outermost && !rt->closed) abort_finish(rt, L);
     if (UNLIKELY(rt->doubt_count >= MANY_DOUBTS) && !rt->closed) wants_update(rt, L);
     if (UNLIKELY(agenda_has_work(rt, loop))) agenda_wake(rt, loop);
+    if (UNLIKELY(rt->host.budgets.overrun) && !rt->closed) budgets_enforce(rt, L);
     drive->limits.jobs += *fuel;
     *fuel = 0;
     drive->status = rt->closed ? LH_IDLE : has_failure(loop) ? LH_ERROR : LH_BUSY;
