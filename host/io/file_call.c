@@ -67,6 +67,10 @@ void call_settle(lua_State *L, IoJob *job) {
         job_queue(job, LH_POLL);
         return;
     }
+    if (job->error == UV_ECANCELED) { // a stop has ended its wait for a pipe
+        job_clear(L, job);
+        return;
+    }
     if (job->error) {
         // After a time-out, the rejection would count as handled, though nobody hears of it.
         if (lh_is_forsaken(job->io->loop, job->id)) report(call);
@@ -82,6 +86,11 @@ void call_settle(lua_State *L, IoJob *job) {
 }
 
 void call_stop(IoJob *job) { ((Call *)job)->abandoned = true; }
+
+void call_wind_up(IoJob *job, const char *cause) {
+    (void)cause;
+    call_stop(job);
+}
 
 void call_destroy(IoJob *job) {
     Call *call = (Call *)job;
@@ -121,5 +130,5 @@ void call_start(lua_State *L, Backend *io, const CallType *type, const CallArgum
         call->job.error = UV_ENOMEM;
         call_done(&call->work);
     }
-    if (!type->job.cancel) backend_mind_debts(io); // nothing tells us if its promise is cancelled
+    if (!type->job.cancel) backend_mind_debts(io); // it may have no promise, or lose it
 }

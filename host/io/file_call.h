@@ -18,7 +18,7 @@ typedef struct CallArguments {
 } CallArguments;
 
 typedef struct CallType {
-    IoJobType job; // from CALL_JOB
+    IoJobType job; // from QUERY or CHANGE
     // Reads the arguments after the path, and raises if one is wrong. Optional.
     void (*read)(lua_State *L, CallArguments *arguments);
     int (*work)(Call *call);                // in the pool; returns 0 or an error
@@ -50,13 +50,17 @@ struct Call {
     atomic_bool abandoned;
 };
 
-// A call that changes files has no `cancel`: it runs to its end, even if nobody waits for it.
-#define CALL_JOB(name, on_cancel)                                                                  \
+#define CALL_JOB(name, ...)                                                                        \
     {                                                                                              \
-        .what = (name), .size = sizeof(Call), .run = call_settle, .cancel = (on_cancel),           \
-        .stop = call_stop, .destroy = call_destroy                                                 \
+        .what = (name), .size = sizeof(Call), .run = call_settle, .stop = call_stop,               \
+        .destroy = call_destroy, __VA_ARGS__                                                       \
     }
 
+// A query can be taken back. A change runs to its end, and a stop waits for that.
+#define QUERY(name) CALL_JOB(name, .cancel = job_abandon)
+#define CHANGE(name) CALL_JOB(name, .wind_up = call_wind_up, .outlasts_timeouts = true)
+
+void call_wind_up(IoJob *job, const char *cause);
 void call_settle(lua_State *L, IoJob *job);
 void call_stop(IoJob *job);
 void call_destroy(IoJob *job);

@@ -168,9 +168,6 @@ static void push_stream(lua_State *L, Call *call) {
 
 // ---- The module ----
 
-#define QUERY(name) CALL_JOB(name, job_abandon)
-#define CHANGE(name) CALL_JOB(name, NULL)
-
 // The columns are CallType's: job, read, work, push, arguments, options, traits, split_turns.
 static const CallType calls[] = {
     {QUERY("readFile"), NULL, do_read, push_content, 1, 0, CALL_OPENS | CALL_CACHED, 4},

@@ -23,9 +23,15 @@ static lh_id end(lua_State *L, IoJob *job) {
 
 static void on_cancel(lua_State *L, void *data) {
     IoJob *job = data;
-    if (!end(L, job)) return;
-    job->type->cancel(job);
-    backend_mind_debts(job->io);
+    Backend *io = job->io;
+    if (!job->id) return;
+    if (job->type->wind_up) {
+        job->type->wind_up(job, lua_tostring(L, -1));
+    } else {
+        end(L, job);
+        job->type->cancel(job);
+    }
+    backend_mind_debts(io);
 }
 
 static void on_release(void *data) {
@@ -49,11 +55,15 @@ void *job_new_unowned(lua_State *L, Backend *io, const IoJobType *type) {
 
 void *job_new(lua_State *L, Backend *io, const IoJobType *type) {
     IoJob *job = job_new_unowned(L, io, type);
-    lh_callback callback = {type->cancel ? on_cancel : NULL, on_release, job_ref(job)};
+    bool hears_cancel = type->cancel || type->wind_up;
+    lh_callback callback = {hears_cancel ? on_cancel : NULL, on_release, job_ref(job)};
     lh_id id = type->is_hold ? lh_hold(io->loop, type->what, callback)
                              : lh_promise(io->loop, L, type->what, callback);
     if (--job->refs > 0) {
         job->id = id;
+        if (type->wind_up && !type->ends_at_once)
+            lh_set_lingering(io->loop, id, type->outlasts_timeouts);
+        if (type->request) lh_set_request(io->loop, id, type->request);
         return job;
     }
     free(job);
@@ -87,12 +97,6 @@ void job_clear(lua_State *L, IoJob *job) {
 
 void job_resolve(lua_State *L, IoJob *job, int count) {
     if (job->id) lh_resolve(job->io->loop, L, end(L, job), count);
-}
-
-void job_lend(lua_State *L, IoJob *job, void (*give_back)(lua_State *L, void *job)) {
-    if (!job->id) return;
-    lh_callback lender = {give_back, job_unref, job_ref(job)};
-    lh_lend(job->io->loop, L, end(L, job), 1, lender);
 }
 
 void job_reject(lua_State *L, IoJob *job) {

@@ -20,6 +20,14 @@ typedef struct IoJobType {
     void (*stop)(IoJob *job);    // the id is spent; must not call Lua or the loop
     void (*destroy)(IoJob *job); // the last reference is gone; likewise
     void (*collect)(IoJob *job); // its Lua object is garbage
+
+    // Instead of `cancel`, for work that takes time to end. A stop or a time-out asks for that, and
+    // is over when the job has ended itself. `cause` is such as "the group at a.lua:3", or NULL.
+    void (*wind_up)(IoJob *job, const char *cause);
+    bool ends_at_once;      // a stop does not wait for it, unless it calls lh_set_lingering itself
+    bool outlasts_timeouts; // only a stop asks it
+
+    const lh_request *request; // of a promise that keeps nothing alive while it is unwanted
 } IoJobType;
 
 struct IoJob {
@@ -61,9 +69,6 @@ void job_queue_many(IoJob *job, lh_queue_kind queue, int count);
 void job_clear(lua_State *L, IoJob *job);
 void job_resolve(lua_State *L, IoJob *job, int count);
 void job_reject(lua_State *L, IoJob *job);
-
-// Resolves with one value, which `give_back` finds on its stack if no script comes to see it.
-void job_lend(lua_State *L, IoJob *job, void (*give_back)(lua_State *L, void *job));
 
 // Rejects with the job's `error`. `subject`, such as a path, may be NULL.
 void job_fail(lua_State *L, IoJob *job, const char *subject);

@@ -8,13 +8,16 @@ enum { LOOK_MS = 50 };
 typedef struct Wait {
     IoJob job;
     List link;
-    Probe *probe;
+    Probe *probe; // NULL while the wait is unwanted
+    lua_Integer descriptor;
+    int events;
 } Wait;
 
 static void wait_stop(IoJob *job) {
     Wait *wait = (Wait *)job;
     list_leave(&wait->link);
     if (wait->probe) probe_close(wait->probe);
+    wait->probe = NULL;
 }
 
 static void wait_settle(lua_State *L, IoJob *job) {
@@ -69,32 +72,61 @@ static lua_Integer check_descriptor(lua_State *L) {
     return descriptor;
 }
 
-static int start(lua_State *L, const IoJobType *type, int events) {
-    lua_Integer descriptor = check_descriptor(L);
-    Backend *io = backend_get(L);
-    Wait *wait = job_new(L, io, type);
-    if (!wait) return 1;
+static void begin_probe(Wait *wait) {
+    Backend *io = wait->job.io;
     if (!io->readiness.timer && (io->readiness.timer = timer_new(io, NULL))) {
         list_init(&io->readiness.waits);
         io->readiness.look = find_closed;
     }
-    wait->job.error = io->readiness.timer
-                          ? probe_start(&io->uv, descriptor, events, on_ready, wait, &wait->probe)
-                          : UV_ENOMEM;
+    wait->job.error = io->readiness.timer ? probe_start(&io->uv, wait->descriptor, wait->events,
+                                                        on_ready, wait, &wait->probe)
+                                          : UV_ENOMEM;
     if (wait->probe && !wait->job.error)
         list_add_before(&io->readiness.waits, &wait->link);
     else
         job_queue(&wait->job, LH_PENDING);
-    // An object that only the waiter has must not be collected, which would close it.
+}
+
+// A probe has a copy of the descriptor, which a wait that has lost a race must not keep open.
+static void on_wanted(void *data, bool is_wanted) {
+    Wait *wait = data;
+    if (wait->job.queued) return;
+    wait_stop(&wait->job);
+    if (is_wanted) begin_probe(wait);
+}
+
+// An object that only the waiter has must not be collected, which would close it. So the first
+// argument lives as long as the promise on top of the stack, which a weak table has as a key.
+static void tie_to_promise(lua_State *L) {
+    if (!luaL_getsubtable(L, LUA_REGISTRYINDEX, "loophost.watched")) {
+        lua_pushliteral(L, "k");
+        lua_setfield(L, -2, "__mode");
+        lua_pushvalue(L, -1);
+        lua_setmetatable(L, -2);
+    }
+    lua_pushvalue(L, -2);
     lua_pushvalue(L, 1);
-    wait->job.anchor = luaL_ref(L, LUA_REGISTRYINDEX);
+    lua_rawset(L, -3);
+    lua_pop(L, 1);
+}
+
+static int start(lua_State *L, const IoJobType *type, int events) {
+    lua_Integer descriptor = check_descriptor(L);
+    Wait *wait = job_new(L, backend_get(L), type);
+    if (!wait) return 1;
+    wait->descriptor = descriptor;
+    wait->events = events;
+    begin_probe(wait);
+    tie_to_promise(L);
     return 1;
 }
+
+static const lh_request request = {.on_wanted = on_wanted};
 
 #define WAIT_TYPE(name)                                                                            \
     {                                                                                              \
         .what = (name), .size = sizeof(Wait), .run = wait_settle, .cancel = job_abandon,           \
-        .stop = wait_stop                                                                          \
+        .stop = wait_stop, .request = &request                                                     \
     }
 
 int net_readable(lua_State *L) {

@@ -1,3 +1,5 @@
+// Bytes leave the input only when the loop asks for them, on behalf of a read that is wanted. So a
+// read that has lost a race, timed out or been cancelled has taken nothing.
 #include "io/reading.h"
 
 #include "io/request.h"
@@ -21,60 +23,16 @@ static bool has_answer(Stream *stream, const Request *request) {
            stream->input.size >= request->extent;
 }
 
-// ---- Answers that no script has seen ----
-
-static void give_back(lua_State *L, void *data) {
-    Request *request = data;
-    Stream *stream = request->stream;
-    if (stream->closing) return;
-    size_t size, end = (size_t)request->line_end;
-    const char *text = lua_tolstring(L, -1, &size);
-    if (!bytes_append(&request->returned, text, size) ||
-        !bytes_append(&request->returned, &"\r\n"[2 - end], end))
-        stream->read_error = UV_ENOMEM;
-    // They come back first to last or last to first, and so the search is short.
-    List *list = &stream->returned, *place = list;
-    if (list->next != list && LINKED(Request, list->previous)->extent > request->extent) {
-        for (place = list->next; LINKED(Request, place)->extent < request->extent;)
-            place = place->next;
-    }
-    list_add_before(place, &request->link);
-    job_ref(&request->job);
-    stream_advance(stream, LH_PENDING);
-}
-
-// Moves what came back to the end of `into`, or with NULL drops it.
-static bool take_returned(Stream *stream, Bytes *into) {
-    bool fits = true;
-    for (Request *request; (request = request_first(&stream->returned)); job_unref(request)) {
-        list_leave(&request->link);
-        if (into) fits &= bytes_append(into, request->returned.memory, request->returned.size);
-    }
-    return fits;
-}
-
-static void restore_input(Stream *stream) {
-    if (!request_first(&stream->returned)) return;
-    Bytes rest = bytes_take(&stream->input);
-    if (!take_returned(stream, &stream->input) ||
-        !bytes_append(&stream->input, bytes_data(&rest), rest.size)) {
-        bytes_free(&stream->input);
-        stream->read_error = UV_ENOMEM;
-    }
-    bytes_free(&rest);
-    stream->scanned = 0;
-}
-
 void reading_stop(Stream *stream) {
-    take_returned(stream, NULL);
     bytes_free(&stream->input);
+    stream->scanned = 0;
 }
 
 // ---- Answering ----
 
-// Pushes and consumes the answer that has_answer found, or else all the input. Returns how many
-// bytes ended the line, or -1, with nothing done, if that is too long.
-static int take_input(lua_State *L, Stream *stream, ReadMode mode, uint64_t extent) {
+// Pushes and consumes the answer that has_answer found, or else all the input. Returns false,
+// with nothing done, for a line that is too long.
+static bool take_input(lua_State *L, Stream *stream, ReadMode mode, uint64_t extent) {
     const char *data = bytes_data(&stream->input);
     size_t size = stream->input.size, used = size;
     if (mode == READ_COUNT && extent < size) used = size = (size_t)extent;
@@ -82,68 +40,124 @@ static int take_input(lua_State *L, Stream *stream, ReadMode mode, uint64_t exte
         used = stream->scanned + 1;
         size = stream->scanned - (stream->scanned > 0 && data[stream->scanned - 1] == '\r');
     }
-    if (mode == READ_LINE && size > extent) return -1;
+    if (mode == READ_LINE && size > extent) return false;
     lua_pushlstring(L, data, size);
     bytes_consume(&stream->input, used);
     stream->scanned = 0;
-    return (int)(used - size);
+    stream->answers++;
+    return true;
 }
 
 bool reading_take_line(lua_State *L, Stream *stream, uint64_t limit) {
-    return !request_first(&stream->reads) && !request_first(&stream->returned) &&
-           !stream->closing && stream->steps_done == stream->steps_made &&
-           has_line(stream, limit) && take_input(L, stream, READ_LINE, limit) >= 0;
+    return !request_first(&stream->reads) && !stream->closing &&
+           stream->steps_done == stream->steps_made && has_line(stream, limit) &&
+           take_input(L, stream, READ_LINE, limit);
 }
 
-static void answer(lua_State *L, Stream *stream, Request *request) {
-    request->line_end = take_input(L, stream, request->mode, request->extent);
-    if (request->line_end >= 0) {
-        request->extent = stream->answers++;
-        job_lend(L, &request->job, give_back);
-        return;
+static void catch_up(Stream *stream) {
+    if (stream->driver && stream->driver->catch_up)
+        stream->driver->catch_up(stream, stream->source);
+}
+
+// The loop asks for the result that was offered. An older read may have come back since.
+static void read_take(lua_State *L, void *data) {
+    Request *request = data;
+    Stream *stream = request->stream;
+    request->is_offered = false;
+    if (request != request_due_read(stream)) return;
+    catch_up(stream);
+    bool is_rest =
+        stream->read_error == UV_EOF && (stream->input.size > 0 || request->mode == READ_ALL);
+    if (!has_answer(stream, request) && !is_rest) {
+        request->job.error = stream->read_error;
+        if (stream->read_error) request_settle(L, &request->job);
+    } else if (take_input(L, stream, request->mode, request->extent)) {
+        job_resolve(L, &request->job, 1);
+    } else {
+        lua_pushfstring(L, "EMSGSIZE: a line is longer than the limit of %I bytes",
+                        (lua_Integer)request->extent);
+        wrap_error(L, "EMSGSIZE");
+        request_reject(L, request);
     }
-    lua_pushfstring(L, "EMSGSIZE: a line is longer than the limit of %I bytes",
-                    (lua_Integer)request->extent);
-    wrap_error(L, "EMSGSIZE");
-    request_reject(L, request);
+    if (stream->job.io->loop) stream_advance(stream, LH_PENDING);
 }
 
-// Bytes leave the input only here, and go back if the reader is cancelled before it sees them.
+static void offer(Request *request) {
+    request->is_offered = lh_offer(request->job.io->loop, request->job.id);
+}
+
+// The task of a read, which comes when the system has had news for it.
 static void read_run(lua_State *L, IoJob *job) {
     Request *request = (Request *)job;
     Stream *stream = request->stream;
     if (!request->link.next) {
-        request_settle(L, job);
+        if (!request->is_unwanted) request_settle(L, job);
         return;
     }
-    restore_input(stream);
-    if (stream->driver && stream->driver->catch_up)
-        stream->driver->catch_up(stream, stream->source);
-    bool is_rest =
-        stream->read_error == UV_EOF && (stream->input.size > 0 || request->mode == READ_ALL);
-    if (has_answer(stream, request) || is_rest) {
-        answer(L, stream, request);
-    } else if (stream->read_error) {
-        job->error = stream->read_error;
-        request_settle(L, job);
+    catch_up(stream);
+    // A file's step passes a read that is unwanted and, since its task runs, not just paused.
+    if (request->is_unwanted && request->steps_before < stream->steps_made)
+        request_finish(request, UV_ECANCELED, LH_PENDING);
+    if (request == request_due_read(stream) && (has_answer(stream, request) || stream->read_error))
+        offer(request);
+    stream_advance(stream, LH_PENDING);
+}
+
+void reading_advance(Stream *stream, lh_queue_kind queue) {
+    Request *request = request_due_read(stream);
+    if (!request || request->job.queued || request->is_offered) return;
+    bool has_input = has_answer(stream, request);
+    // As in Node, input that is already here does not wait for another turn.
+    if (!has_input && !stream->read_error) return;
+    if (queue == LH_MICROTASK || (has_input && queue != LH_POLL))
+        offer(request);
+    else
+        job_queue(&request->job, queue);
+}
+
+bool reading_precedes_step(Stream *stream) {
+    for (List *link = stream->unwanted.next; link != &stream->unwanted; link = link->next) {
+        Request *request = LINKED(Request, link);
+        if (request->steps_before != stream->steps_done) continue;
+        job_queue(&request->job, LH_PENDING);
+        return true;
     }
-    if (job->io->loop) stream_advance(stream, LH_PENDING);
+    return request_due_read(stream) != NULL;
+}
+
+// Puts a read back among the wanted ones, in the order of the calls. They come back from first to
+// last or from last to first, and so the search is short.
+static void rejoin(List *reads, Request *request) {
+    const Request *first = request_first(reads);
+    List *place = first && first->job.id > request->job.id ? reads->next : reads;
+    while (place->previous != reads && LINKED(Request, place->previous)->job.id > request->job.id)
+        place = place->previous;
+    list_add_before(place, &request->link);
+}
+
+static void read_on_wanted(void *data, bool is_wanted) {
+    Request *request = data;
+    Stream *stream = request->stream;
+    request->is_offered = false;
+    request->is_unwanted = !is_wanted;
+    if (!request->link.next) { // it has ended, which it hears only when it is wanted
+        if (is_wanted) job_queue(&request->job, LH_PENDING);
+        return;
+    }
+    list_leave(&request->link);
+    if (is_wanted)
+        rejoin(&stream->reads, request);
+    else
+        list_add_before(&stream->unwanted, &request->link);
+    stream_advance(stream, LH_PENDING);
 }
 
 static void read_cancel(IoJob *job) { stream_advance(((Request *)job)->stream, LH_PENDING); }
 
-void reading_advance(Stream *stream, lh_queue_kind queue) {
-    Request *request = request_due_read(stream);
-    if (!request || request->job.queued) return;
-    // As in Node, input that is already here does not wait for another turn.
-    if (request_first(&stream->returned) || has_answer(stream, request))
-        job_queue(&request->job, queue == LH_POLL ? LH_POLL : LH_MICROTASK);
-    else if (stream->read_error)
-        job_queue(&request->job, queue);
-}
-
 void reading_start(lua_State *L, Stream *stream, ReadMode mode, uint64_t extent) {
-    static const IoJobType type = REQUEST_TYPE("read", read_run, read_cancel);
+    static const lh_request functions = {read_on_wanted, read_take};
+    static const IoJobType type =
+        REQUEST_TYPE("read", .run = read_run, .cancel = read_cancel, .request = &functions);
     Request *request = request_new(L, stream, &type, &stream->reads);
     if (!request) return;
     request->mode = mode;
@@ -154,11 +168,17 @@ void reading_start(lua_State *L, Stream *stream, ReadMode mode, uint64_t extent)
         stream_advance(stream, LH_PENDING);
 }
 
+void reading_dismiss(Stream *stream, int error) {
+    requests_finish(&stream->reads, error, LH_CLOSE);
+    requests_finish(&stream->unwanted, error, LH_CLOSE);
+}
+
 // ---- Feeding ----
 
 bool stream_wants_input(Stream *stream) {
     const Request *request = request_due_read(stream);
-    return !stream->read_error && (request ? !request->job.queued : stream->flags & STREAM_GATHERS);
+    if (stream->read_error) return false;
+    return request ? !request->job.queued && !request->is_offered : stream->flags & STREAM_GATHERS;
 }
 
 void stream_fed(Stream *stream, bool wakes) {

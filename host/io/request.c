@@ -2,14 +2,34 @@
 
 #include <string.h>
 
-void request_stop(IoJob *job) { list_leave(&((Request *)job)->link); }
+static void advance_stream(lua_State *L, void *stream) {
+    (void)L;
+    stream_advance(stream, LH_PENDING);
+}
+
+void request_stop(IoJob *job) {
+    Request *request = (Request *)job;
+    Stream *stream = request->stream;
+    list_leave(&request->link);
+    // An unwanted read ends unheard when its promise is garbage. A stream that is garbage too, or
+    // a file's step, may have waited only for that, and from here the loop can only be posted to.
+    if (!request->is_unwanted || stream->closed || !job->io->loop) return;
+    if (!lh_is_pending(job->io->loop, stream->job.id)) return; // the loop is being freed
+    bool was_last = stream->collected && !request_first(&stream->unwanted);
+    if (was_last || stream->steps_done != stream->steps_made)
+        lh_post(job->io->loop, (lh_callback){advance_stream, job_unref, job_ref(&stream->job)});
+}
+
+void request_go_on(IoJob *job, const char *cause) {
+    (void)cause;
+    ((Request *)job)->is_stopping = true;
+}
 
 void request_destroy(IoJob *job) {
     Request *request = (Request *)job;
     Stream *stream = request->stream;
     if (!stream) return;
     if (job->error && job->error == stream->failure && !request->is_settled) stream_report(stream);
-    bytes_free(&request->returned);
     job_unref(stream);
 }
 
@@ -45,6 +65,10 @@ void request_settle(lua_State *L, IoJob *job) {
     Request *request = (Request *)job;
     Stream *stream = request->stream;
     request->is_settled = true;
+    if (request->is_stopping && job->error == UV_ECANCELED) { // its stream has ended: no failure
+        job_clear(L, job);
+        return;
+    }
     if (job->error == UV_EOF) lua_pushnil(L);
     if (job->error == 0 || job->error == UV_EOF) {
         job_resolve(L, job, job->error == UV_EOF);
@@ -55,8 +79,10 @@ void request_settle(lua_State *L, IoJob *job) {
         lua_pushstring(L, code + strlen(code) + 1);
         wrap_error(L, code);
     } else if (job->error == UV_EBADF && stream->closing) {
-        lua_pushfstring(L, "EBADF: the stream is closed, or its scope has ended, %s",
-                        job->type->what);
+        const char *closer = stream->closer.memory;
+        lua_pushfstring(L, "EBADF: the stream is closed, %s%s, %s",
+                        closer ? "as its scope has ended with " : "or its scope has ended",
+                        closer ? closer : "", job->type->what);
         wrap_error(L, "EBADF");
     } else {
         push_system_error(L, job->error, job->type->what, stream->name.memory);

@@ -10,21 +10,24 @@ typedef struct Request {
     Stream *stream;
     List link;
     bool is_settled;
-    // Of a read: its limit or count, and once it is answered, its number. Of a write: the stream's
-    // `sent` when it is done.
+    bool is_stopping; // a stop waits for it
+    // Of a read: its limit or count. Of a write: the stream's `sent` when it is done.
     uint64_t extent;
     uint64_t steps_before; // the stream's `steps_made` at the call
     ReadMode mode;
-    int line_end; // how many bytes followed the line that was its answer
-    Bytes returned;
-    Site site; // of a write
+    bool is_offered;  // a read whose result the loop will ask for
+    bool is_unwanted; // a read that nobody would hear of
+    Site site;        // of a write
 } Request;
 
-#define REQUEST_TYPE(name, task, on_cancel)                                                        \
+#define REQUEST_TYPE(name, ...)                                                                    \
     {                                                                                              \
-        .what = (name), .size = sizeof(Request), .run = (task), .cancel = (on_cancel),             \
-        .stop = request_stop, .destroy = request_destroy                                           \
+        .what = (name), .size = sizeof(Request), .stop = request_stop, .destroy = request_destroy, \
+        __VA_ARGS__                                                                                \
     }
+
+// The `wind_up` of what a file must get even in a stop, which waits for it.
+void request_go_on(IoJob *job, const char *cause);
 
 void request_stop(IoJob *job);
 void request_destroy(IoJob *job);

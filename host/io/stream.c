@@ -43,6 +43,7 @@ static void stream_destroy(IoJob *job) {
     Stream *stream = (Stream *)job;
     stream_stop(job);
     bytes_free(&stream->name);
+    bytes_free(&stream->closer);
     bytes_free(&stream->reason);
 }
 
@@ -54,12 +55,48 @@ static void close_now(Stream *stream) {
 }
 
 static void reject_all(Stream *stream, int error) {
-    requests_finish(&stream->reads, error, LH_CLOSE);
+    reading_dismiss(stream, error);
     requests_finish(&stream->writes, error, LH_CLOSE);
     requests_finish(&stream->closes, error, LH_CLOSE);
 }
 
-static void stream_cancel(IoJob *job) { reject_all((Stream *)job, UV_ECANCELED); }
+// Whether a stop waits for what is written to it. Standard output may stall without end.
+static bool is_waited_for(const Stream *stream) {
+    return (stream->flags & (STREAM_FILE | STREAM_WRITES | STREAM_SHARED)) ==
+           (STREAM_FILE | STREAM_WRITES);
+}
+
+// Its scope has ended. It closes at once, but its hold lasts until a file has all its output.
+static void stream_wind_up(IoJob *job, const char *cause) {
+    Stream *stream = (Stream *)job;
+    if (cause && !stream->closing) bytes_append(&stream->closer, cause, strlen(cause) + 1);
+    stream_stop(job);
+    reject_all(stream, UV_ECANCELED);
+    if (stream->is_alone && is_waited_for(stream))
+        lh_set_ref(job->io->loop, job->id, true);
+    else
+        job_clear(NULL, job);
+}
+
+void stream_finish_alone(Stream *stream) {
+    stream->is_alone = false;
+    if (stream->job.id && stream->closed)
+        job_queue(&stream->job, LH_POLL);
+    else
+        stream_report(stream);
+}
+
+// The task of that: a failure that nobody has heard of is the stop's.
+static void stream_end_hold(lua_State *L, IoJob *job) {
+    Stream *stream = (Stream *)job;
+    job->error = stream->is_told ? 0 : stream->failure;
+    if (job->error) {
+        push_system_error(L, job->error, "write", stream->name.memory);
+        stream->is_told = true;
+        job_reject(L, job);
+    }
+    job_clear(L, job);
+}
 
 void stream_abandon(Stream *stream, int error) {
     job_ref(&stream->job);
@@ -72,7 +109,7 @@ void stream_abandon(Stream *stream, int error) {
 void stream_close(Stream *stream) {
     if (!stream->job.io->loop) return;
     stream->closing = true;
-    requests_finish(&stream->reads, UV_EOF, LH_CLOSE);
+    reading_dismiss(stream, UV_EOF);
     stream_advance(stream, LH_PENDING);
 }
 
@@ -120,7 +157,8 @@ static void close_settle(lua_State *L, IoJob *job) {
 }
 
 void stream_request_close(lua_State *L, Stream *stream) {
-    static const IoJobType type = REQUEST_TYPE("close", close_settle, close_cancel);
+    static const IoJobType type =
+        REQUEST_TYPE("close", .run = close_settle, .cancel = close_cancel);
     Request *request = request_new(L, stream, &type, &stream->closes);
     if (request) {
         lua_pushvalue(L, -1);
@@ -171,8 +209,11 @@ static void refuse(Stream *stream, int error) {
 }
 
 void stream_write(lua_State *L, Stream *stream, const char *data, size_t size, bool is_last) {
-    static const IoJobType type = REQUEST_TYPE("write", request_settle, NULL);
-    Request *request = L ? request_new(L, stream, &type, &stream->writes) : NULL;
+    static const IoJobType plain = REQUEST_TYPE("write", .run = request_settle);
+    static const IoJobType lasting = REQUEST_TYPE(
+        "write", .run = request_settle, .wind_up = request_go_on, .outlasts_timeouts = true);
+    const IoJobType *type = is_waited_for(stream) ? &lasting : &plain;
+    Request *request = L ? request_new(L, stream, type, &stream->writes) : NULL;
     if (request) site_find(L, &request->site);
     if (stream->closing || !(stream->flags & STREAM_WRITES)) {
         request_finish(request, UV_EBADF, LH_PENDING);
@@ -235,7 +276,8 @@ static void advance(Stream *stream, lh_queue_kind queue) {
          (request = request_first(&stream->writes)) && request->extent <= stream->sent;)
         request_finish(request, 0, queue);
 
-    stream->closing |= stream->collected && !request_first(&stream->reads);
+    stream->closing |=
+        stream->collected && !request_first(&stream->reads) && !request_first(&stream->unwanted);
     if (stream->closing) {
         drained &= !(driver && driver->lingers && driver->lingers(stream, stream->source));
         if (drained) {
@@ -267,7 +309,9 @@ Stream *stream_new(lua_State *L, Backend *io, int flags) {
     static const IoJobType type = {.what = "stream",
                                    .size = sizeof(Stream),
                                    .is_hold = true,
-                                   .cancel = stream_cancel,
+                                   .run = stream_end_hold,
+                                   .wind_up = stream_wind_up,
+                                   .ends_at_once = true,
                                    .stop = stream_stop,
                                    .destroy = stream_destroy,
                                    .collect = stream_collect};
@@ -277,7 +321,7 @@ Stream *stream_new(lua_State *L, Backend *io, int flags) {
     list_init(&stream->reads);
     list_init(&stream->writes);
     list_init(&stream->closes);
-    list_init(&stream->returned);
+    list_init(&stream->unwanted);
     lh_set_ref(io->loop, stream->job.id, false);
     return stream;
 }
@@ -286,6 +330,7 @@ void stream_drive(Stream *stream, const StreamDriver *driver, void *source) {
     stream->driver = driver;
     stream->source = source;
     stream->job.io->streams++;
+    if (is_waited_for(stream)) lh_set_lingering(stream->job.io->loop, stream->job.id, true);
 }
 
 void stream_set_name(Stream *stream, const char *name) {

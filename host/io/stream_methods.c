@@ -136,8 +136,16 @@ static int method_abort(lua_State *L) {
     return 0;
 }
 
+static void close_stream(lua_State *L, void *stream) {
+    (void)L;
+    stream_close(stream);
+}
+
+// In a stop, the clean-up of other functions may still need the stream.
 static int meta_close(lua_State *L) {
-    stream_close(object_check(L, &stream_class));
+    IoJob *stream = object_check(L, &stream_class);
+    if (stream->io->loop)
+        lh_close_last(stream->io->loop, (lh_callback){close_stream, job_unref, job_ref(stream)});
     return 0;
 }
 

@@ -12,7 +12,7 @@ struct Stream {
     const StreamDriver *driver; // NULL once it is released
     void *source;
     List reads, writes, closes; // the requests that wait
-    List returned;              // reads that have given their bytes back, in their order
+    List unwanted;              // reads that take nothing for now, as after a lost race
     Bytes input, output;
     size_t scanned;                  // this much of the input has no newline
     uint64_t accepted, sent;         // bytes, since it was opened
@@ -25,8 +25,10 @@ struct Stream {
     bool is_cut;                     // the other end has only a part of the output
     bool ending;                     // shutdown waits for the output
     bool closing, closed, collected, keeps_alive;
+    bool is_alone;   // a file that is released, and has transfers under way
     bool is_hurried; // the close has little patience with the other end
     Bytes name;
+    Bytes closer; // what has ended its scope, such as "the group at a.lua:3"
     Bytes reason; // from stream_fail: the code and the message
 
     // Optional. It is told just before the driver is released, and then let go.
@@ -61,6 +63,10 @@ void stream_fed(Stream *stream, bool wakes);
 
 // Tells the host of the failure, unless somebody knows of it.
 void stream_report(Stream *stream);
+
+// Ends the stream's hold, which has lasted for the writes of a file whose scope was stopped.
+// Without such a hold, tells the host of a failure.
+void stream_finish_alone(Stream *stream);
 
 // Each pushes a promise, but for stream_write with no `L`.
 void stream_write(lua_State *L, Stream *stream, const char *data, size_t size, bool is_last);

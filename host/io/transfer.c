@@ -94,7 +94,7 @@ static void after_step(Stream *stream, Transfer *transfer, Step *step) {
     stream->steps_done++;
     if (step->kind == STEP_SEEK && !error) {
         reading_stop(stream);
-        transfer->unread = stream->scanned = 0;
+        transfer->unread = 0;
         stream->read_error = 0;
     } else if (step->kind == STEP_SEEK && error != UV_ESPIPE && stream->sent != stream->accepted) {
         fail_writes(stream, transfer, error);
@@ -130,7 +130,7 @@ static int finish(Transfer *transfer) {
 static void finish_alone(Stream *stream, Transfer *transfer) {
     int error = finish(transfer);
     if (!stream->failure && stream->flags & STREAM_WRITES) stream->failure = error;
-    stream_report(stream);
+    stream_finish_alone(stream);
     backend_repay(stream->job.io);
 }
 
@@ -174,7 +174,7 @@ static void start(Stream *stream, void *source) {
     transfer->was_write = transfer->data.size > 0;
     transfer->step = NULL;
     if (!transfer->was_write && (is_alone || !stream_wants_input(stream))) {
-        if (!step || (!is_alone && request_due_read(stream))) return;
+        if (!step || (!is_alone && reading_precedes_step(stream))) return;
         transfer->step = step;
         // The system's position is past the script's, by what was read ahead.
         size_t ahead = is_alone ? transfer->unread : stream->input.size;
@@ -198,6 +198,7 @@ static int release(Stream *stream, void *source) {
     transfer->abandoned = true;
     if (stream->job.io->loop) start(stream, transfer);
     if (!transfer->work.data) return finish(transfer);
+    stream->is_alone = true;
     backend_owe(stream->job.io);
     return 0;
 }
@@ -239,11 +240,14 @@ static void step_destroy(IoJob *job) {
     request_destroy(job);
 }
 
+#define STEP_TYPE(name)                                                                            \
+    {                                                                                              \
+        .what = (name), .size = sizeof(Step), .run = step_settle, .destroy = step_destroy,         \
+        .wind_up = request_go_on, .outlasts_timeouts = true                                        \
+    }
+
 // In the order of StepKind.
-static const IoJobType step_types[] = {
-    {.what = "seek", .size = sizeof(Step), .run = step_settle, .destroy = step_destroy},
-    {.what = "sync", .size = sizeof(Step), .run = step_settle, .destroy = step_destroy},
-    {.what = "stat", .size = sizeof(Step), .run = step_settle, .destroy = step_destroy}};
+static const IoJobType step_types[] = {STEP_TYPE("seek"), STEP_TYPE("sync"), STEP_TYPE("stat")};
 
 // Takes the caller's reference to the step.
 static void add_step(Stream *stream, Step *step, StepKind kind, int whence, int64_t offset) {

@@ -37,13 +37,16 @@ end
 function TestIoFileOrder.testAPipeHoldsUpOnlyTheWritesToIt()
   shell.skip_on("windows", "it has no FIFOs")
   local dir, expected = shell.tempdir(), {}
-  shell.exec("mkfifo pipe", { cwd = dir })
+  shell.exec("mkfifo pipe deaf", { cwd = dir })
   local writes = {}
   for i = 1, 20 do
     expected[i] = i .. ","
     writes[i] = fs.appendFile(dir .. "/pipe", expected[i])
   end
   await(fs.writeFile(dir .. "/other", "x"))
+  local scope = require("loophost").scope()
+  scope:run(fs.writeFile, dir .. "/deaf", "x")
+  await(scope:cancel()) -- nor does it hold up a stop
   local reader <close> = await(fs.open(dir .. "/pipe", "r+"))
   await(Promise.all(writes))
   lu.assertEquals(await(reader:read(#table.concat(expected))), table.concat(expected))

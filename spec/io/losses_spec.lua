@@ -24,6 +24,7 @@ function TestIoLosses.testAStreamThatIsSpentGivesItsDescriptorBack()
   for _, stream in ipairs(streams) do
     await(stream:readAll())
   end
+  await(child:wait()) -- until then, a descriptor stands for the child
   lu.assertEquals(leaked(), {})
   for _, stream in ipairs(streams) do
     lu.assertNil(await(stream:read()))

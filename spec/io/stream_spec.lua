@@ -67,7 +67,7 @@ function TestIoStream.testReadsOfAnExactSize()
 end
 
 -- Whatever the mix of reads, and wherever a cancel falls, each byte is seen once and in order.
-function TestIoStream.testBytesReachTheCancelledReaderOrGoBack()
+function TestIoStream.testBytesReachTheCancelledReaderOrStay()
   local text = ("one\r\n\ntwo\nthree, four\r\n"):rep(20)
   for seed = 1, 60 do
     math.randomseed(seed)
