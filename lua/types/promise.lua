@@ -34,7 +34,8 @@ function promise:catch(onRejected) end
 ---@return loophost.Promise
 function promise:finally(fn) end
 
----Gives the same outcome, or rejects with the code `"ETIMEDOUT"` if `ms` pass first.
+---Gives the same outcome, or rejects with the code `"ETIMEDOUT"` if `ms` pass first. Right on a
+---group or an operation, it stops that first. An async function goes on.
 ---@param ms number
 ---@return loophost.Promise
 function promise:timeout(ms) end
@@ -96,6 +97,11 @@ function Promise.any(list) end
 ---@param list any[] Promises and plain values; `list.n` is honoured.
 ---@return loophost.Promise
 function Promise.race(list) end
+
+---Runs each function in a group. Takes the earliest outcome, once the others have been stopped.
+---@param functions ((async fun(): ...: any)|loophost.Callback)[]
+---@return loophost.Promise
+function Promise.first(functions) end
 
 ---Calls `fn` as an async function for each element, in a group.
 ---@param list any[]

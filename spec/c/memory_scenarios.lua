@@ -168,6 +168,14 @@ end
 
 local function log_text(reason) log(tostring(reason)) end
 
+--- Logs the reason of a stop, and a lack of memory among its later failures.
+local function log_stop(promise)
+  return promise:catch(function(reason)
+    log(type(reason) == "string" and reason or reason.code)
+    if loophost.traceback(promise):find("not enough memory") then log("not enough memory") end
+  end)
+end
+
 local function wait_long(text)
   return async(function()
     local _ <close> = deferred(text)
@@ -180,12 +188,10 @@ function scenarios.groups()
   expect(Promise.map(table.pack(1, nil, 3), Promise.delay, 2), "map")
   loophost.group(wait_long, "after a time-out"):timeout(2):catch(log_text)
   loophost.group(function() loophost.nextFrame():andThen(logs("frame"), log) end):catch(log)
-  loophost
-    .group(function()
-      wait_long("after a failure")
-      Promise.reject("failure")
-    end)
-    :catch(function(reason) log(reason == "failure" and "failed" or reason) end)
+  log_stop(loophost.group(function()
+    wait_long("after a failure")
+    Promise.reject("failure")
+  end))
 end
 
 function scenarios.defer()
@@ -215,7 +221,7 @@ end
 function scenarios.channels()
   local channel, scope = loophost.channel(1, logs("closed")), loophost.scope()
   scope:run(function() return Promise.race({ channel:receive():timeout(5) }) end)
-  expect(channel:send("given back", many()), "handed over")
+  expect(channel:send("first", many()), "handed over")
   expect(channel:send("stored"), "was stored")
   expect(channel:send("waited"), "has waited")
   channel:send("withdrawn"):timeout(1):catch(log_text)
@@ -262,14 +268,77 @@ function scenarios.requests()
   await(Promise.race({ knock, door:wait("open"), Promise.delay(1) }))
   expect(knock, "knocked")
   door:dispatchEvent("knock")
-  local locks = { loophost.semaphore(1), loophost.semaphore(1) }
-  local _ <close> = await(locks[2]:acquire())
-  local take = async(function(lock) return await(lock:acquire()) end)
-  log_text(select(2, pcall(await, Promise.map(locks, take):timeout(2))))
-  expect(locks[1]:acquire(), "free again")
 end
 
-function scenarios.out_of_turn()
+function scenarios.hand_overs()
+  local free, taken, jobs = loophost.semaphore(1), loophost.semaphore(1), loophost.channel()
+  local take = async(function(lock) return await(lock:acquire()) end)
+  local function both() return Promise.all({ free:acquire(), jobs:receive():timeout(50) }) end
+  do
+    local _ <close> = await(taken:acquire())
+    take(taken):timeout(1):catch(function(reason) log(reason.code or reason) end)
+    log(select(2, pcall(await, both():timeout(2))).code or "not enough memory")
+  end
+  expect(taken:acquire(), "released for nobody")
+  expect(jobs:send("together"), "sent")
+  log(await(both())[2])
+  expect(jobs:send("backlog"), "sent")
+  log(await(Promise.race({ jobs:receive(), "late" })))
+  local scope = loophost.scope()
+  scope:run(function() jobs:receive():andThen(log, log) end)
+  scope:pause()
+  expect(jobs:send("after a pause"), "sent")
+  await(Promise.delay(1))
+  scope:resume()
+  local request = host("request")
+  await(Promise.race({ "won", request }))
+  log(await(request))
+end
+
+local function failing(text)
+  return async(function()
+    local _ <close> = loophost.defer(function() error(await(Promise.delay(1, text)), 0) end)
+    await(Promise.delay(50))
+  end)()
+end
+
+function scenarios.first()
+  local jobs = loophost.channel(1)
+  local function receive() return await(jobs:receive()) end
+  setTimeout(jobs.send, 1, jobs, "winner")
+  log(await(Promise.first({ function() wait_long("loser") end, receive, receive })))
+  log_stop(Promise.first({ receive, function() error("lost", 0) end }))
+end
+
+function scenarios.failures()
+  local scope = loophost.scope({ onError = log })
+  local promise = loophost.group(function() return failing("one") and failing("two") and nil end)
+  log_stop(promise:timeout(1))
+  scope:run(failing, "unheard")
+  scope:run(failing, "also unheard")
+  scope:cancel()
+  log_stop(async(function()
+    local _ <close> = loophost.defer(function() error("joined", 0) end)
+    error("of the block", 0)
+  end)())
+end
+
+function scenarios.grace()
+  local scope = loophost.scope()
+  local closes = { __close = host("closer", function() return Promise.delay(1):andThen(noop) end) }
+  scope:run(host, "linger")
+  scope:run(async(function()
+    local _ <close> = setmetatable({}, { __close = function() host("last") end })
+    local _ <close> = loophost.defer(function() await(Promise.delay(100)) end)
+    local _ <close> = setmetatable({}, closes)
+    setTimeout(wait_long, 1, "through a callback")
+    await(Promise.delay(50))
+  end))
+  await(Promise.delay(2))
+  log_stop(scope:cancel(10))
+end
+
+function scenarios.side_by_side()
   local lock, scope = loophost.semaphore(1), loophost.scope()
   local function save()
     local _ <close> = await(lock:acquire())
@@ -284,7 +353,7 @@ function scenarios.out_of_turn()
   scope:run(work)
   await(Promise.delay(1))
   scope:run(loophost.scope):run(work, true)
-  await(scope:cancel())
+  await(log_stop(scope:cancel(100))) -- an `await` that fails leaves its request to take the lock
   log("stopped")
 end
 

@@ -36,6 +36,7 @@ static struct Trial {
     lua_State *L;
     lh_loop *loop;
     Log log;
+    lh_id request, lingering;
     int unreleased;
     bool has_io, has_meddled;
 } trial;
@@ -94,6 +95,7 @@ static void log_text(const char *text) {
     else
         ++*count_in(&trial.log, text);
     if (trial.has_io && trial.log.says_no_memory) lh_stop(trial.loop);
+    if (trial.log.says_no_memory) lh_clear(trial.loop, trial.lingering); // or lh_run would wait
 }
 
 static int log_from_lua(lua_State *L) {
@@ -101,9 +103,16 @@ static int log_from_lua(lua_State *L) {
     return 0;
 }
 
+// The second error of a block is a warning.
+static void log_warning(void *user, const char *piece, int continues) {
+    (void)user, (void)continues;
+    if (strstr(piece, NO_MEMORY)) log_text(NO_MEMORY);
+}
+
 static void log_error(void *user, const lh_error *error) {
     (void)user;
     log_text(error->message);
+    if (strstr(error->traceback, NO_MEMORY)) log_text(NO_MEMORY);
     if (trial.heap.refused > 100) lh_stop(trial.loop); // each refusal costs a full collection
 }
 
@@ -145,9 +154,53 @@ static void use_mod(lua_State *L) {
     need(lh_cancel(trial.loop, scope));
 }
 
+static void take_value(lua_State *L, void *text) {
+    lua_pushstring(L, text);
+    lh_resolve(trial.loop, L, trial.request, 1);
+}
+
+static void offer_if_wanted(void *text, bool is_wanted) {
+    (void)text;
+    if (is_wanted) lh_offer(trial.loop, trial.request);
+}
+
+// Pushes a request whose value is at hand.
+static int push_request(lua_State *L) {
+    static const lh_request functions = {.on_wanted = offer_if_wanted, .take = take_value};
+    trial.request = need(lh_promise(trial.loop, L, "request", note("the host's value")));
+    if (!trial.request) return 0;
+    if (need(lh_set_request(trial.loop, trial.request, &functions)))
+        lh_offer(trial.loop, trial.request);
+    lh_set_ref(trial.loop, trial.request, false);
+    return 1;
+}
+
+static void end_lingering(lua_State *L, void *data) {
+    (void)data;
+    lua_pushstring(L, "has failed to end");
+    lh_reject(trial.loop, L, trial.lingering);
+}
+
+static void ask_to_end(lua_State *L, void *data) {
+    (void)L, (void)data;
+    lh_callback end = {.run = end_lingering};
+    if (!need(lh_queue_as(trial.loop, trial.lingering, LH_POLL, end)))
+        lh_clear(trial.loop, trial.lingering);
+}
+
+// Pushes the promise of an operation that takes a turn to end, and then fails.
+static int push_lingering(lua_State *L) {
+    trial.lingering = need(lh_promise(trial.loop, L, "work", (lh_callback){.run = ask_to_end}));
+    if (!trial.lingering) return 0;
+    lh_set_ref(trial.loop, trial.lingering, false);
+    need(lh_set_lingering(trial.loop, trial.lingering, false));
+    return 1;
+}
+
 static int call_host(lua_State *L) {
-    static const char *const names[] = {"callbacks", "call", "promise",  "resolve", "path",
-                                        "lend",      "mod",  "dispatch", 0};
+    static const char *const names[] = {"callbacks", "call",     "promise", "resolve", "path",
+                                        "lend",      "mod",      "request", "linger",  "closer",
+                                        "last",      "dispatch", 0};
     lh_loop *loop = trial.loop;
     switch (luaL_checkoption(L, 1, NULL, names)) {
     case 0:
@@ -173,6 +226,10 @@ static int call_host(lua_State *L) {
         return 0;
     }
     case 6: use_mod(L); return 0;
+    case 7: return push_request(L);
+    case 8: return push_lingering(L);
+    case 9: return (int)need(lh_push_deferred_close(loop, L));
+    case 10: need(lh_close_last(loop, note("closed last"))); return 0;
     default:
         lua_pushvalue(L, 1);
         need(lh_dispatch(loop, L, 2, "ping", 1));
@@ -194,10 +251,12 @@ static void open_state(void) {
     trial = (struct Trial){0};
     trial.L = NEW_STATE(allocate, &trial.heap);
     lua_gc(trial.L, LUA_GCSTOP);
+    lua_setwarnf(trial.L, log_warning, NULL);
     luaL_openlibs(trial.L);
 }
 
 static void close_state(void) {
+    lua_setwarnf(trial.L, NULL, NULL);
     lua_close(trial.L);
     CHECK_EQUAL(trial.heap.bytes, 0);
     CHECK_EQUAL(trial.unreleased, 0);

@@ -173,8 +173,8 @@ static void what_is_lent_arrives_or_goes_back(void) {
         {"lend('a') lend('b') scope:cancel()", "back | b | back | a"},
         {"log(await(lend('a'))) scope:cancel()", "a"},
         {"local p = lend('a'):timeout(5) await(Promise.delay(1)) scope:cancel()\n"
-         "loophost.unscoped(p.catch, p, function(e) log(e.code) end)",
-         "back | a | ECANCELED"},
+         "loophost.unscoped(p.andThen, p, log)",
+         "a"},
         {"loophost.unscoped(lend, 'a') scope:cancel()", ""},
         {"lend('never seen')", ""},
     };
@@ -198,7 +198,7 @@ static void what_is_lent_arrives_or_goes_back(void) {
     "  await(Promise.delay(1)) log(name) end) end\n"                                               \
     "wait = async(function(name) local _ <close> = slow(name) await(Promise.delay(1e6)) end)\n"
 
-static void shutdown_runs_clean_up_newest_first(void) {
+static void shutdown_runs_clean_up_side_by_side(void) {
     for (lh_clock clock = LH_CLOCK_REAL; clock <= LH_CLOCK_HOST; clock++) {
         host *h = open_on(clock);
         push_chunk(h, SLOW "local _ <close> = slow('main')\n"
@@ -214,7 +214,7 @@ static void shutdown_runs_clean_up_newest_first(void) {
         lh_main(h->loop, h->L, 0);
         CHECK(lh_shutdown(h->loop, 60000));
         CHECK_EQUAL(lh_finish(h->loop, 0), 0);
-        CHECK_LOG(h, "paused | group | callee | task | plain | main | exit | scoped exit");
+        CHECK_LOG(h, "callee | plain | paused | group | task | main | exit | scoped exit");
         CHECK_EQUAL(lh_step(h->loop, NULL), LH_IDLE);
         CLOSE(h);
     }
@@ -248,6 +248,8 @@ static void shutdown_gives_up(void) {
         push_chunk(h, endless[i]);
         lh_main(h->loop, h->L, 1);
         CHECK(!lh_shutdown(h->loop, 5));
+        CHECK_LOG(h, "UNCAUGHT");
+        CHECK_CONTAINS(h->error.message, "the clean-up at script:1");
         CLOSE(h);
     }
 }
@@ -322,18 +324,23 @@ static void an_interrupt_keeps_the_order_of_clean_up(void) {
     }
 }
 
-static void a_host_may_give_up_and_ask_again_and_again(void) {
+static void a_grace_time_that_has_run_out_leaves_nothing_to_wait_for(void) {
     host *h = open_on(LH_CLOCK_VIRTUAL);
-    SCRIPT(h, "async(function() local _ <close> = loophost.defer(function()\n"
-              "  await(Promise.delay(10)) log('cleaned') end) await(Promise.delay(1e6)) end)()");
+    SCRIPT(
+        h,
+        "async(function()\n"
+        "  local _ <close> = setmetatable({}, { __close = function() log('closed') end })\n"
+        "  local _ <close> = loophost.defer(function() await(Promise.delay(10)) log('never') end)\n"
+        "  await(Promise.delay(1e6)) end)()");
+    CHECK(!lh_shutdown(h->loop, 0));
     int ended = 0;
     int kilobytes = lua_gc(h->L, LUA_GCCOUNT);
     for (int i = 0; i < 5000; i++) ended += lh_shutdown(h->loop, 0);
     lua_gc(h->L, LUA_GCCOLLECT);
     CHECK(lua_gc(h->L, LUA_GCCOUNT) - kilobytes < 500);
-    CHECK_EQUAL(ended, 0);
-    CHECK(lh_shutdown(h->loop, 60000));
-    CHECK_LOG(h, "cleaned");
+    CHECK_EQUAL(ended, 5000);
+    lh_finish(h->loop, 0);
+    CHECK_LOG(h, "closed | UNCAUGHT");
     CLOSE(h);
 }
 
@@ -399,14 +406,14 @@ int main(void) {
     RUN(an_error_tells_whose_it_is);
     RUN(an_allocator_counts_by_mod);
     RUN(what_is_lent_arrives_or_goes_back);
-    RUN(shutdown_runs_clean_up_newest_first);
+    RUN(shutdown_runs_clean_up_side_by_side);
     RUN(a_scopes_holds_close_last);
     RUN(shutdown_gives_up);
     RUN(shutdown_reports_errors_and_goes_on);
     RUN(clean_up_gets_the_permit_that_the_dead_waited_for);
     RUN(clean_up_gets_a_permit_at_any_moment);
     RUN(an_interrupt_keeps_the_order_of_clean_up);
-    RUN(a_host_may_give_up_and_ask_again_and_again);
+    RUN(a_grace_time_that_has_run_out_leaves_nothing_to_wait_for);
     RUN(the_loop_can_start_again);
     RUN(a_host_may_keep_the_main_scripts_thread);
     RUN(stack_bytes_limits_nesting);

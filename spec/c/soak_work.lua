@@ -6,6 +6,7 @@ local jobs = 0
 local function count() jobs = jobs + 1 end
 
 local forever, target, world = Promise.withResolvers(), loophost.events(), loophost.scope()
+local idle = loophost.channel()
 local state = loophost.observe({}, count)
 loophost.on("uncaughtException", count)
 loophost.on("unhandledRejection", count)
@@ -19,6 +20,8 @@ local entity = async(function(round)
   forever:finally(count)
   await(forever)
 end)
+
+local function receive() return await(idle:receive()) end
 
 local work = async(function(round)
   local scope <close> = world:run(loophost.scope)
@@ -35,6 +38,8 @@ local work = async(function(round)
   target:dispatchEvent("tick")
 
   await(Promise.race({ forever, Promise.delay(1) }):andThen(count))
+  await(Promise.race({ idle:receive():andThen(count), Promise.delay(1) }))
+  await(Promise.first({ receive, count }))
   scope:pause()
   await(forever:timeout(2):catch(count))
   scope:resume()

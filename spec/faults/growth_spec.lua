@@ -92,7 +92,69 @@ local scripts = {
   OnePermitForAll = [[
     local lock = loophost.semaphore(1)
     scope:run(each, async(function() local _ <close> = await(lock:acquire()) done() end))]],
-  GivingBack = [[
+  OneAllOfManyRequests = [[
+    local channel, list = loophost.channel(), {}
+    each(function(i) list[i] = channel:receive() end)
+    Promise.all(list):andThen(function(messages) count = #messages end)
+    each(function(i) await(channel:send(i)) end)]],
+  ManyAllsThatKeepAMessage = [[
+    local channel = loophost.channel(math.huge)
+    each(function(i)
+      channel:send(i)
+      Promise.all({ channel:receive(), Promise.delay(N - i) }):andThen(done)
+    end)]],
+  MessagesBesideLosers = [[
+    local channel, losers = loophost.channel(), {}
+    each(function(i) losers[i] = channel:receive() end)
+    await(Promise.race({ Promise.race(losers), Promise.delay(1) }))
+    each(function(i) channel:send(i) done(await(channel:receive())) end)]],
+  MessagesBesidePausedReceivers = [[
+    local channel = loophost.channel()
+    scope:run(each, async(function() await(channel:receive()) end))
+    scope:pause()
+    each(function(i) channel:send(i) done(await(channel:receive())) end)]],
+  PausingWithManyReceivers = [[
+    local channel = loophost.channel()
+    scope:run(each, async(function() await(channel:receive()) end))
+    each(function() scope:pause() scope:resume() done() end)]],
+  OneRequestInManyRaces = [[
+    local request = loophost.channel():receive()
+    each(function() done(await(Promise.race({ request, Promise.delay(1) }))) end)]],
+  ALongChainOnOneRequest = [[
+    local channel = loophost.channel()
+    local promise = channel:receive()
+    each(function() promise = promise:andThen(done) end)
+    await(Promise.race({ promise, Promise.delay(1) }))
+    channel:send()
+    await(promise)]],
+  AChainOfCallersThatUnwinds = [[
+    local function link(i)
+      local _ <close> = loophost.defer(done)
+      await(nil)
+      await(i < N and async(link)(i + 1) or Promise.delay(math.huge))
+    end
+    scope:run(async(link), 1)
+    await(Promise.delay(1))
+    scope:cancel()]],
+  ManyFailuresInOneStop = [[
+    scope:run(each, async(function(i)
+      local _ <close> = loophost.defer(function() error(done() or i) end)
+      await(Promise.delay(math.huge))
+    end))
+    pcall(await, scope:cancel())]],
+  AGraceTimeForManyFunctions = [[
+    scope:run(each, async(function()
+      local _ <close> = setmetatable({}, { __close = done })
+      local _ <close> = loophost.defer(function() await(Promise.delay(math.huge)) end)
+      await(Promise.delay(math.huge))
+    end))
+    pcall(await, scope:cancel(10))]],
+  AFirstOfManyArms = [[
+    local arms = {}
+    each(function(i) arms[i] = deferring end)
+    arms[N + 1] = os.clock
+    Promise.first(arms)]],
+  CancellingManyRequests = [[
     local channel, lock = loophost.channel(math.huge), loophost.semaphore(1)
     scope:run(each, function(i) channel:send(i) channel:receive() lock:acquire() end)
     scope:cancel() channel:close()

@@ -80,7 +80,22 @@ static lh_callback new_callback(bool repeats) {
     return (lh_callback){next_byte() % 8 == 7 ? NULL : run_callback, release_callback, callback};
 }
 
+// A request's source may offer again when it is wanted, and do anything when it is asked.
+static void note_wanted(void *data, bool is_wanted) {
+    (void)data;
+    if (is_wanted && next_byte() % 2) lh_offer(run.loop, next_id());
+}
+
 static void call_host(lua_State *L);
+
+static void take_value(lua_State *L, void *data) {
+    (void)data;
+    int choice = next_byte() % 4;
+    if (choice == 3) call_host(L);
+    if (choice == 1 || choice == 2) lh_resolve(run.loop, L, next_id(), ask_script(L, VALUES, 0));
+}
+
+static const lh_request request_functions = {.on_wanted = note_wanted, .take = take_value};
 
 static void read_scope(const lh_scope *scope) {
     const char *name = lh_scope_name(scope);
@@ -177,9 +192,18 @@ static void call_function(lua_State *L, bool is_main) {
         lh_call(run.loop, L, count, new_callback(false));
 }
 
+// Makes the newest hold or promise a request, lingering, both or neither.
+static void mark_newest(void) {
+    lh_id id = run.ids[(run.ids_made - 1) % IDS];
+    int choice = next_byte();
+    if (choice & 1) lh_set_request(run.loop, id, &request_functions);
+    if (choice & 2) lh_offer(run.loop, id);
+    if (choice & 4) lh_set_lingering(run.loop, id, choice & 8);
+}
+
 static void make_call(lua_State *L) {
     int count;
-    switch (next_byte() % 40) {
+    switch (next_byte() % 48) {
     case 0: lua_pop(L, ask_script(L, REACT, 0)); break;
     case 1:
     case 2: call_function(L, true); break;
@@ -189,10 +213,14 @@ static void make_call(lua_State *L) {
     // A script may refresh a timeout from inside it.
     case 6: keep_id(lh_set_timeout(run.loop, next_ms(), new_callback(true))); break;
     case 7: keep_id(lh_set_interval(run.loop, next_ms(), new_callback(true))); break;
-    case 8: keep_id(lh_hold(run.loop, "hold", new_callback(false))); break;
+    case 8:
+        keep_id(lh_hold(run.loop, "hold", new_callback(false)));
+        mark_newest();
+        break;
     case 9:
         count = lua_gettop(L);
         keep_id(lh_promise(run.loop, L, "promise", new_callback(false)));
+        mark_newest();
         ask_script(L, KEEP, lua_gettop(L) - count);
         break;
     case 10:
@@ -233,6 +261,15 @@ static void make_call(lua_State *L) {
     case 30: use_scope(lh_current_scope(run.loop)); break;
     case 31: lh_shutdown(run.loop, next_byte() % 4 ? 1000 : 0); break;
     case 32: lh_report(run.loop, "report"); break;
+    case 33: lh_set_request(run.loop, next_id(), &request_functions); break;
+    case 34:
+    case 35: lh_offer(run.loop, next_id()); break;
+    case 36: lh_set_lingering(run.loop, next_id(), true); break;
+    case 37: lh_close_last(run.loop, new_callback(false)); break;
+    case 38:
+        lua_rawgeti(L, LUA_REGISTRYINDEX, REACT);
+        ask_script(L, KEEP, lh_push_deferred_close(run.loop, L));
+        break;
     default: step(); break;
     }
 }

@@ -156,11 +156,14 @@ end
 
 local function event_options() return { whilePaused = pick({ "wait", "drop" }) } end
 
+local combinators = { "race", "all", "any", "allSettled" }
+
 --- A promise of the kind that a function would wait for.
 local function awaited()
-  local choice = byte() % 10
+  local choice = byte() % 12
   if choice == 0 then return Promise.delay(byte() % 4) end
-  if choice > 7 then return Promise[choice == 8 and "race" or "all"]({ awaited(), awaited() }) end
+  if choice == 11 then return invoke(awaited(), pick({ "andThen", "catch", "finally" }), relay) end
+  if choice > 7 then return Promise[pick(combinators)]({ awaited(), awaited() }) end
   if choice == 1 then return old("Channel"):receive() end
   if choice == 2 then return old("Semaphore"):acquire() end
   if choice == 3 then return old("EventTarget"):wait(pick(types), event_options()) end
@@ -188,7 +191,13 @@ local function holding()
   return (deferring())
 end
 
-local function body() return pick({ waiting, deferring, relay, holding }) end
+--- Waits with a value open whose __close is a kept function, such as the host's deferred close.
+local function hosted()
+  local _ <close> = setmetatable({}, { __close = old("function") })
+  return (waiting())
+end
+
+local function body() return pick({ waiting, deferring, relay, holding, hosted, awaited }) end
 
 local function consume(channel)
   for message in channel:values() do
@@ -204,6 +213,8 @@ local lifetimes = {
   function() method("Scope", "run", loophost.async(body())) end,
   function() method("Scope", "run", relay) end,
   function() method("Scope", "cancel") end,
+  function() method("Scope", "cancel", pick(times)) end,
+  function() call(Promise.first, byte() % 8 == 7 and list() or { body(), body() }) end,
   function() method("Scope", "pause") end,
   function() method("Scope", "resume") end,
   function() method("Scope", "setSpeed", pick(speeds)) end,
@@ -256,7 +267,7 @@ local actions = {
   function() call(Promise.try, callback(), values()) end,
   function() call(Promise.withResolvers) end,
   function() call(Promise.delay, pick(times), values()) end,
-  function() call(Promise[pick({ "all", "allSettled", "any", "race" })], list()) end,
+  function() call(Promise[pick(combinators)], list()) end,
   function() method("Promise", "andThen", once(), byte() % 2 == 1 and once()) end,
   function() method("Promise", "catch", once()) end,
   function() method("Promise", "finally", once()) end,

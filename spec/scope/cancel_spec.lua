@@ -142,14 +142,15 @@ TestScope.testOrderOfCleanUp = s.order({ "close 2", "close 1", "1", "2", "end" }
   log("end")
 end)
 
-TestScope.testChildrenCloseFirst = s.order({ "child", "parent" }, function(log)
+TestScope.testNewestFirstAcrossScopes = s.order({ "new", "inner", "old" }, function(log)
   local hold = async(function(name)
     local _ <close> = s.closer(s.say(log, name))
     await(s.never())
   end)
   local parent = loophost.scope()
-  parent:run(loophost.scope):run(hold, "child")
-  parent:run(hold, "parent")
+  parent:run(hold, "old")
+  parent:run(loophost.scope):run(hold, "inner")
+  parent:run(hold, "new")
   parent:cancel()
 end)
 

@@ -2,6 +2,7 @@ local loophost = require("loophost")
 local lu = require("luaunit")
 local s = require("spec.support.scenario")
 local spec = require("loophost.spec")
+local support = require("spec.scope.support")
 
 local drained = s.drained
 
@@ -35,7 +36,7 @@ TestChannel.testStoresUpToItsCapacity = spec.async(function()
   local sends = { channel:send(1), channel:send(2), channel:send(3) }
   lu.assertEquals({ sends[2]:status(), sends[3]:status() }, { "fulfilled", "pending" })
   s.assertFulfils(channel:receive(), 1)
-  lu.assertEquals(sends[3]:status(), "fulfilled")
+  s.assertFulfils(sends[3])
   lu.assertEquals(drained(channel), { 2, 3 })
 end)
 
@@ -146,7 +147,7 @@ TestChannel.testWhoIsCancelledLeavesTheLine = spec.async(function()
   lu.assertEquals({ drained(receives), drained(sends) }, { { "kept" }, {} })
 end)
 
-TestChannel.testMessagesOnTheirWayGoBackInOrder = spec.async(function()
+TestChannel.testACancelRightAfterASendTakesNoMessage = spec.async(function()
   local channel, scope = loophost.channel(1), loophost.scope()
   local receive = async(function() error("received " .. await(channel:receive())) end)
   scope:run(receive)
@@ -162,7 +163,7 @@ TestChannel.testAMessageGoesOnToTheNextReceiver = spec.async(function()
   local channel, scope = loophost.channel(), loophost.scope()
   local first, second = scope:run(channel.receive, channel), channel:receive()
   channel:send("job", 2)
-  lu.assertStrContains(tostring(first), "fulfilled") -- a debugging print takes nothing
+  lu.assertEquals(first:status(), "pending")
   scope:cancel()
   lu.assertTrue(loophost.isCancelled(s.reasonOf(first)))
   s.assertFulfils(second, "job", 2)
@@ -211,7 +212,7 @@ TestSemaphore.testAPermitGoesBackOnce = spec.async(function()
     local _ <close> = permit
     error("boom")
   end)
-  lu.assertEquals({ lock:acquire():status(), lock:acquire():status() }, { "fulfilled", "pending" })
+  lu.assertEquals(support.freePermits(lock), 1)
 end)
 
 TestSemaphore.testACancelFreesHolderAndWaiters = spec.async(function()
@@ -225,7 +226,7 @@ TestSemaphore.testACancelFreesHolderAndWaiters = spec.async(function()
   s.sleep(1)
   lu.assertEquals(s.reasonOf(lock:acquire():timeout(1)).code, "ETIMEDOUT")
   scope:cancel()
-  lu.assertEquals({ lock:acquire():status(), lock:acquire():status() }, { "fulfilled", "pending" })
+  lu.assertEquals(support.freePermits(lock), 1)
 end)
 
 TestSemaphore.testSlips = spec.async(function()
@@ -330,7 +331,7 @@ TestOnCancel.testAtOnceInACancelledScope = s.order({ "older", "newer" }, functio
   end)
 end)
 
-TestOnCancel.testItsErrorIsUncaught = s.order({ "boom", "other" }, function(log)
+TestOnCancel.testItsErrorIsAFailureOfTheStop = s.order({ "other", "boom" }, function(log)
   local scope = loophost.scope({ onError = log })
   scope:run(Promise.new, function(_, _, onCancel)
     onCancel(s.say(log, "other"))

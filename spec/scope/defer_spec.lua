@@ -2,18 +2,9 @@ local loophost = require("loophost")
 local lu = require("luaunit")
 local s = require("spec.support.scenario")
 local spec = require("loophost.spec")
+local support = require("spec.scope.support")
 
-local defer = loophost.defer
-
---- Clean-up that takes 10 ms, and logs when it has ended.
-local function slow(log, name)
-  return defer(function()
-    s.sleep(10)
-    log(("%s at %d"):format(name, loophost.now()))
-  end)
-end
-
-local function forever() await(s.never()) end
+local defer, forever, slow = loophost.defer, support.forever, support.slow
 
 --- Runs `fn` as an async function in a scope whose errors are logged.
 local function start(log, fn)
@@ -21,12 +12,13 @@ local function start(log, fn)
   return scope, scope:run(async(fn), scope)
 end
 
---- A test that cancels `fn` at its first await, and then waits for the clean-up.
-local function cancelled(expected, fn)
-  expected[#expected + 1] = "stopped"
+--- A test that cancels `fn` at its first await, and then waits for the clean-up. The cancel is to
+--- reject with `failure`, if there is one.
+local function cancelled(expected, fn, failure)
+  expected[#expected + 1] = failure or "stopped"
   return s.order(expected, function(log)
-    await(start(log, function(scope) fn(log, scope) end):cancel())
-    log("stopped")
+    local ok, reason = pcall(await, start(log, function(scope) fn(log, scope) end):cancel())
+    log(ok and "stopped" or reason)
   end)
 end
 
@@ -181,8 +173,8 @@ TestDefer.testMayBeJoiningItAlready = cancelled({ "worker at 10", "joined" }, fu
   end)
 end)
 
-TestDefer.testInnerScopesAndNewerFunctionsGoFirst = cancelled(
-  { "inner at 10", "new at 20", "old at 30" },
+TestDefer.testRunsSideBySideTheNewestFirst = cancelled(
+  { "new at 10", "inner at 10", "old at 10" },
   function(log)
     local wait = async(function(name)
       local _ <close> = slow(log, name)
@@ -332,45 +324,42 @@ for name, fail in pairs({
   AtOnce = s.raises("second"),
   Later = function() await(s.rejectAfter(1, "second")) end,
 }) do
-  TestDefer["testHidesNoError" .. name] = s.order({ "error: second", "first" }, function(log)
+  TestDefer["testHidesNoError" .. name] = s.order({ "first" }, function(log)
     local _, promise = start(log, function()
       s.sleep(1)
       local _ <close> = defer(fail)
       error("first", 0)
     end)
     log(s.reasonOf(promise))
+    lu.assertStrContains(loophost.traceback(promise), "second")
   end)
 
-  TestDefer["testItsErrorAfterACancelIsUncaught" .. name] = cancelled(
-    { "error: second", "last" },
-    function(log)
-      local _ <close> = defer(s.say(log, "last"))
-      local _ <close> = defer(fail)
-      forever()
-    end
-  )
+  TestDefer["testItsErrorAfterACancelGoesToTheCancel" .. name] = cancelled({ "last" }, function(log)
+    local _ <close> = defer(s.say(log, "last"))
+    local _ <close> = defer(fail)
+    forever()
+  end, "second")
 end
 
-TestDefer.testACancelHidesNoErrorThatIsUnwinding = cancelled(
-  { "a at 10", "error: boom" },
-  function(log)
-    local _ <close> = slow(log, "a")
-    error("boom", 0)
-  end
-)
-
-TestDefer.testNorDoesACancelByTheCleanUpItself = cancelled({ "error: boom" }, function(_, scope)
-  local _ <close> = defer(function() await(scope:cancel() and nil) end)
+TestDefer.testACancelHidesNoErrorThatIsUnwinding = cancelled({ "a at 10" }, function(log)
+  local _ <close> = slow(log, "a")
   error("boom", 0)
+end, "boom")
+
+TestDefer.testNorDoesACancelByTheCleanUpItself = s.order({ "error: boom" }, function(log)
+  start(log, function(scope)
+    local _ <close> = defer(function() await(scope:cancel() and nil) end)
+    error("boom", 0)
+  end)
 end)
 
-TestDefer.testErrorOfAPlainCloserOnTheWay = cancelled({ "a at 10", "error: boom" }, function(log)
+TestDefer.testErrorOfAPlainCloserOnTheWay = cancelled({ "a at 10" }, function(log)
   local _ <close> = slow(log, "a")
   pcall(function()
     local _ <close> = s.closer(s.raises("boom"))
     forever()
   end)
-end)
+end, "boom")
 
 TestDefer.testWhereNothingCanWait = s.order({ "after", "b at 15", "a at 25" }, function(log)
   setTimeout(function()
@@ -459,23 +448,26 @@ TestCancelPromise.testGoesOnWhenAnInnerScopeIsCancelledMeanwhile = function()
   end
 end
 
-TestCancelPromise.testOfAScopeThatEndsOutOfTurn = s.order({ "a at 10", "ended" }, function(log)
-  local world = loophost.scope()
-  local inner = world
-    :run(start, log, function()
-      local _ <close> = defer(s.noop)
+TestCancelPromise.testOfAnInnerScopeThatWasCancelledFirst = s.order(
+  { "a at 10", "ended" },
+  function(log)
+    local world = loophost.scope()
+    local inner = world
+      :run(start, log, function()
+        local _ <close> = defer(s.noop)
+        forever()
+      end)
+      :run(loophost.scope)
+    inner:run(function() local _ <close> = slow(log, "a") end)
+    world:run(start, log, function()
+      local _ <close> = defer(function() s.sleep(50) end)
       forever()
     end)
-    :run(loophost.scope)
-  inner:run(function() local _ <close> = slow(log, "a") end)
-  world:run(start, log, function()
-    local _ <close> = defer(function() s.sleep(50) end)
-    forever()
-  end)
-  local ended = inner:cancel()
-  await(Promise.all({ world:cancel(), ended }))
-  log("ended")
-end)
+    local ended = inner:cancel()
+    await(Promise.all({ world:cancel(), ended }))
+    log("ended")
+  end
+)
 
 TestCancelPromise.testWaiterOutsideHearsAfterTheCleanUp = s.order(
   { "a at 10", "true" },
@@ -502,10 +494,10 @@ TestCancelPromise.testCleanUpMayCancelAndAwaitAnotherScope = cancelled(
   end
 )
 
-TestCancelPromise.testManyFunctionsUnwindInTurn = spec.async(function()
+TestCancelPromise.testWaitsForManyFunctions = spec.async(function()
   local scope, count = loophost.scope(), 0
   local wait = async(function()
-    local _ <close> = defer(function() count = count + await(1) end)
+    local _ <close> = defer(function() count = await(1) + count end)
     forever()
   end)
   for _ = 1, 3000 do

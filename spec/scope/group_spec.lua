@@ -2,14 +2,10 @@ local loophost = require("loophost")
 local lu = require("luaunit")
 local s = require("spec.support.scenario")
 local spec = require("loophost.spec")
+local support = require("spec.scope.support")
 local work = require("spec.scope.work")
 
-local group, defer = loophost.group, loophost.defer
-
-local function logOutcome(log, promise)
-  local ok, value = pcall(await, promise)
-  log(("%s %s at %d"):format(ok, type(value) == "table" and value.code or value, loophost.now()))
-end
+local group, defer, logOutcome = loophost.group, loophost.defer, support.logOutcome
 
 local function slowCleanUp(log, entry, ms)
   return defer(function()
@@ -113,7 +109,7 @@ TestGroup.testEndsARaceAndLosesNothing = spec.async(function()
   second:send("second")
   s.assertFulfils(group(race), "first")
   s.assertFulfils(group(race), "second")
-  lu.assertEquals(lock:acquire():status(), "fulfilled")
+  lu.assertEquals(support.freePermits(lock), 1)
 end)
 
 TestGroup.testWaitsForWhatItSends = s.order({ "true nil at 5" }, function(log)
@@ -197,17 +193,17 @@ local secondFailures = {
     async(await)(Promise.reject("second"))
     error("first", 0)
   end,
+  InTheCleanUpOfItsFunction = function()
+    local _ <close> = defer(s.raises("second"))
+    error("first", 0)
+  end,
 }
 
 for name, fail in pairs(secondFailures) do
-  TestGroup["testReportsASecondFailure" .. name] = s.order({ "first", "second" }, function(log)
-    local onError, calls = s.spy()
-    local scope = loophost.scope({ onError = onError })
-    log(s.reasonOf(scope:run(group, fail)))
-    s.sleep(10)
-    for _, call in ipairs(calls) do
-      log(call[1])
-    end
+  TestGroup["testListsASecondFailure" .. name] = s.order({ "first" }, function(log)
+    local promise = loophost.scope({ onError = log }):run(group, fail)
+    log(s.reasonOf(promise))
+    lu.assertStrContains(loophost.traceback(promise), "second")
   end)
 end
 
@@ -392,11 +388,4 @@ TestMap.testBadArguments = spec.async(function()
   end
   s.assertBlames(function() group(Promise.resolve()) end, "group(function")
   lu.assertEquals(await(Promise.map({ -1 }, math.abs, math.huge)), { 1 })
-end)
-
-TestGroup.testItsFunctionFailsBeforeItsCleanUp = s.order({ "second", "first" }, function(log)
-  log(s.reasonOf(loophost.scope({ onError = log }):run(loophost.group, function()
-    local _ <close> = loophost.defer(s.raises("second"))
-    error("first", 0)
-  end)))
 end)

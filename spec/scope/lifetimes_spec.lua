@@ -1,8 +1,9 @@
 -- Random trees of groups, scopes and deferred clean-up, which fail, time out, pause and are
 -- cancelled at random moments.
 --
--- Every clean-up runs once and to its end, the inner before the outer. Every error is caught or
--- reported. Every group settles, after all its work has ended, and so does every cancel.
+-- Every clean-up runs once and to its end, the inner before the outer. Every error is caught,
+-- reported or listed in the traceback of one that is. Every group settles, after all its work has
+-- ended, and so does every cancel.
 local loophost = require("loophost")
 local lu = require("luaunit")
 local s = require("spec.support.scenario")
@@ -32,21 +33,25 @@ local function check(world, holds, problem)
 end
 
 local function fail(world)
-  local err = {}
-  world.unheard[err] = debug.traceback()
-  error(err)
+  world.failures = world.failures + 1
+  local err = ("failure <%d>"):format(world.failures)
+  world.unheard[err] = debug.traceback(err)
+  error(err, 0)
 end
 
-local function hear(world, err)
-  check(world, type(err) == "table" or err:find("has been cancelled"), err) -- by itself
-  world.unheard[err] = nil
+local function hear(world, err, traceback)
+  local is_expected = type(err) == "table" or err:find("^failure") or err:find("has been cancelled")
+  check(world, is_expected, err)
+  for failure in (tostring(err) .. traceback):gmatch("failure <%d+>") do
+    world.unheard[failure] = nil
+  end
 end
 
 local perform
 
 local function attempt(world, promise)
   local ok, err = pcall(await, promise)
-  if not ok then hear(world, err) end
+  if not ok then hear(world, err, loophost.traceback(promise)) end
 end
 
 local function newScope(world)
@@ -127,7 +132,8 @@ end
 
 local function play(seed)
   local world = { unheard = {}, problems = {}, promises = {}, deferred = 0, cleaned = 0 }
-  local root = loophost.scope({ onError = function(err) hear(world, err) end })
+  world.failures = 0
+  local root = loophost.scope({ onError = function(...) hear(world, ...) end })
   world.scopes = { root:run(loophost.scope) }
   function world.disturb()
     local scope, choice = world.scopes[random(#world.scopes)], random(6)
@@ -146,7 +152,7 @@ local function play(seed)
     world.disturb()
   end
   if seed % 2 == 0 then
-    await(root:cancel())
+    attempt(world, root:cancel())
   else
     s.sleep(10000)
   end

@@ -1,225 +1,52 @@
--- Random programs of channels, semaphores and event waits, which are cancelled, timed out and
--- paused at random moments, between microtasks too.
---
--- The model is a ledger. Every message that was accepted is seen once or is still in its channel,
--- no more hold a permit than there are, all
--- permits come back, and no wait outlives its waiter.
-local loophost = require("loophost")
+-- Random programs give the same outcome on the loop as on the model of the five rules: the same
+-- values and errors, in the same statements, at the same times. c/lifetimes_test.c runs them under
+-- a host's budget.
 local lu = require("luaunit")
+local outcome = require("spec.scope.model.outcome")
+local programs = require("spec.scope.model.programs")
 local s = require("spec.support.scenario")
-local seeded = require("spec.scope.seeded")(require("loophost.spec"))
+local spec = require("loophost.spec")
+local support = require("spec.scope.support")
 
-local random = math.random
+local function difference(source, profile)
+  local main, notes = outcome.prepare_real(source)
+  local ok, problem = pcall(spec.async(main, { profile = profile }))
+  return not ok and tostring(problem) or outcome.difference(outcome.of_model(source), notes)
+end
 
-local function pick(list) return list[random(#list)] end
+TestModel = {}
 
---- Lets a few microtasks, a turn or a little time go by.
-local function dawdle()
-  local choice = random(8)
-  if choice == 8 then return s.sleep(random(3)) end
-  if choice == 7 then return s.drain() end
-  for _ = 4, choice do
-    await(nil)
+function TestModel.testRandomProgramsHaveItsOutcome()
+  local _ <close> = support.muteWarnings() -- some functions return a message to nobody
+  for seed = 1, tonumber(os.getenv("SEEDS")) or 150 do
+    local program, profile = programs.generate(seed), s.profiles[seed % 3 + 1]
+    if difference(programs.source(program), profile) then
+      programs.shrink(program, function(source) return difference(source, profile) end)
+      local source = programs.source(program)
+      lu.fail(
+        ("seed %d under %s: %s\n%s"):format(seed, profile, difference(source, profile), source)
+      )
+    end
   end
 end
 
-local function same(...) return ... end
-local function first(list) return list[1] end
-
--- The ways in which a script may wait for what `ask` gives. None may lose it.
-local ways = {
-  function(ask) return ask() end,
-  function(ask) return ask():timeout(random(3)) end,
-  function(ask) return ask():timeout(random(3)):timeout(random(3)) end,
-  function(ask) return ask():finally(s.noop) end,
-  function(ask)
-    return ask():finally(function() return Promise.delay(1) end)
-  end,
-  function(ask) return ask():catch(error) end,
-  function(ask)
-    return Promise.new(function(resolve) resolve(ask()) end)
-  end,
-  function(ask) return Promise.race({ ask(), s.never() }) end,
-  function(ask)
-    return Promise.any({ ask() }):catch(function(all) error(all.errors[1]) end)
-  end,
-  function(ask) return Promise.all({ ask(), Promise.delay(1) }), first end,
-  function(ask) return async(ask)() end,
-  function(ask) return loophost.group(ask) end,
-  function(ask) return loophost.group(ask):timeout(random(3)) end,
-  function(ask)
-    return loophost.group(function() return Promise.race({ ask(), ask() }) end)
-  end,
-  function(ask) return Promise.race({ ask(), ask(), Promise.delay(random(3)) }) end,
-  function(ask) return Promise.race({ ask(), ask() }):timeout(random(3)) end,
-  function(ask) return Promise.race({ ask():timeout(random(3)), ask():timeout(random(3)) }) end,
-  function(ask) return Promise.race({ Promise.any({ ask(), ask() }), ask(), Promise.delay(2) }) end,
-  function(ask) return Promise.all({ ask(), Promise.delay(2) }):timeout(random(3)), first end,
-  function(ask)
-    return Promise.all({ ask():timeout(3), Promise.delay(2):timeout(random(3)) }), first
-  end,
-  function(ask) return async(ask)():timeout(random(3)) end,
-  function(ask)
-    local inner = Promise.all({ ask():timeout(random(3)), Promise.delay(random(2)) })
-    return Promise.all({ inner, Promise.delay(2) }):timeout(random(3)),
-      function(list) return list[1][1] end
-  end,
-  function(ask)
-    local request = ask()
-    await(Promise.race({ Promise.delay(1), Promise.all({ request, s.never() }) }))
-    return request
-  end,
-  function(ask)
-    local function each(n) return n == 1 and ask() or Promise.delay(2) end
-    return Promise.map({ 1, 2 }, each):timeout(random(3)), first
-  end,
-}
-
---- The value, or nil after a time-out.
-local function obtain(source, method)
-  local promise, unwrap = pick(ways)(function() return source[method](source) end)
-  local ok, value = pcall(await, promise)
-  if ok then return (unwrap or same)(value) end
-  if value.code ~= "ETIMEDOUT" then error(value, 0) end
-end
-
-local function newWorld()
-  local permits = random(2)
-  return {
-    channel = loophost.channel(random(0, 2)),
-    semaphore = loophost.semaphore(permits),
-    permits = permits,
-    target = loophost.events(),
-    sends = {},
-    seen = {},
-    holders = 0,
-    events = 0,
-    waits = setmetatable({}, { __mode = "k" }),
-  }
-end
-
-local function see(world, message)
-  if message == nil then return end
-  lu.assertNil(world.seen[message], "a message came twice")
-  world.seen[message] = true
-end
-
-local deeds = {
-  function(world)
-    local message = #world.sends + 1
-    local value = random(4) == 1 and loophost.unscoped(Promise.delay, random(4), message) or message
-    world.sends[message] = world.channel:send(value)
-    pcall(await, world.sends[message]:timeout(random(4)))
-  end,
-  function(world) see(world, obtain(world.channel, "receive")) end,
-  function(world) see(world, world.channel:values()()) end,
-  function(world)
-    local permit <close> = random(3) == 1 and await(async(obtain)(world.semaphore, "acquire"))
-      or obtain(world.semaphore, "acquire")
-    if not permit then return end
-    world.holders = world.holders + 1
-    local _ <close> = s.closer(function() world.holders = world.holders - 1 end)
-    lu.assertTrue(world.holders <= world.permits, "too many hold a permit")
-    local _ <close> = random(3) == 1 and loophost.defer(dawdle) or nil
-    dawdle()
-  end,
-  function(world)
-    local before, wait = world.events, world.target:wait("hit")
-    world.waits[wait] = true
-    local ok, number = pcall(await, wait:timeout(random(4)))
-    lu.assertEquals(ok and number or number.code, ok and before + 1 or "ETIMEDOUT")
-  end,
-  function(world)
-    world.events = world.events + 1
-    world.target:dispatchEvent("hit", world.events)
-  end,
-}
-
---- Clean-up that needs a permit, which a function of the same cancel may hold.
-local function save(world)
-  local _ <close> = await(world.semaphore:acquire())
-  dawdle()
-end
-
-local act = async(function(world)
-  local _ <close> = random(4) == 1 and loophost.defer(dawdle) or nil
-  local _ <close> = random(4) == 1 and loophost.defer(function() save(world) end) or nil
-  for _ = 1, random(6) do
-    dawdle()
-    deeds[random(4) == 1 and 1 or random(#deeds)](world)
+-- The comparison says little unless the programs come to every kind of end.
+function TestModel.testTheProgramsMeetEveryOutcome()
+  local seen = {}
+  for seed = 1, 20 do
+    for _, note in pairs(outcome.of_model(programs.source(programs.generate(seed)))) do
+      seen[note.text:gsub("%d+", "N")] = true
+    end
   end
-end)
-
-local function disturb(world, scopes)
-  local scope, choice = pick(scopes), random(12)
-  if scope:status() == "cancelled" then
-    scopes[#scopes + 1] = scopes[1]:run(loophost.scope)
-  elseif choice <= 4 then
-    scope:run(act, world)
-  elseif choice == 5 then
-    scopes[#scopes + 1] = scope:run(loophost.scope)
-  elseif choice == 6 then
-    -- Outside every scope nothing is cancelled, so this one must end by itself.
-    async(deeds[pick({ 1, 5, 6 })])(world)
-  elseif choice == 7 then
-    scope:pause()
-  elseif choice <= 9 then
-    scope:resume()
-  elseif choice == 10 then
-    scope:setSpeed(pick({ 0.5, 1, 3 }))
-  elseif scope ~= scopes[1] then
-    scope:cancel()
+  for _, text in ipairs({
+    "true N",
+    "true {N N}",
+    "true idle",
+    "true permit",
+    "false ETIMEDOUT",
+    "false failure N",
+    "cleaned nil",
+  }) do
+    lu.assertTrue(seen[text], text)
   end
 end
-
-local function audit(world)
-  world.channel:close()
-  for message in world.channel:values() do
-    see(world, message)
-  end
-  for message, sent in ipairs(world.sends) do
-    lu.assertEquals(
-      world.seen[message] == true,
-      sent:status() == "fulfilled",
-      "message " .. message
-    )
-  end
-  for n = 1, world.permits + 1 do
-    lu.assertEquals(
-      world.semaphore:acquire():status() == "fulfilled",
-      n <= world.permits,
-      "permits"
-    )
-  end
-  collectgarbage()
-  lu.assertNil(next(world.waits), "a listener is left")
-end
-
-local function play()
-  local world, scopes = newWorld(), { loophost.scope() }
-  for _ = 1, 150 do
-    disturb(world, scopes)
-    dawdle()
-  end
-  await(scopes[1]:cancel())
-  s.sleep(10)
-  audit(world)
-end
-
-TestRandomMessages = {}
-
-TestRandomMessages.testLoseNothing = seeded(60, play)
-
--- Where nothing is cancelled, but time-outs and races remain.
-TestRandomMessages.testLoseNothingOutsideEveryScope = seeded(30, function()
-  local world, actors = newWorld(), {}
-  for i = 1, 12 do
-    actors[i] = act(world)
-  end
-  s.sleep(1000)
-  world.channel:close()
-  for _, actor in ipairs(actors) do
-    await(actor)
-  end
-  audit(world)
-end)

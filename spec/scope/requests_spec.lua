@@ -1,16 +1,13 @@
--- A receive or an acquire whose wait is given up, and values that go back.
+-- A receive or an acquire whose wait is given up takes nothing.
 local loophost = require("loophost")
 local lu = require("luaunit")
 local s = require("spec.support.scenario")
 local spec = require("loophost.spec")
+local support = require("spec.scope.support")
 
 local drained = s.drained
 
-local function isFree(lock)
-  local ok, permit = pcall(await, lock:acquire():timeout(5))
-  local _ <close> = ok and permit
-  return ok
-end
+local function isFree(lock) return support.freePermits(lock) == 1 end
 
 TestRace = {}
 
@@ -22,7 +19,7 @@ TestRace.testALoserTakesNoLaterMessage = spec.async(function()
   lu.assertEquals(drained(channel), { "kept" })
 end)
 
-TestRace.testALoserGivesItsMessageBack = spec.async(function()
+TestRace.testALoserLeavesItsMessage = spec.async(function()
   local a, b, got = loophost.channel(2), loophost.channel(2), {}
   for n = 1, 2 do
     a:send("a" .. n)
@@ -40,9 +37,9 @@ TestRace.testOnlyTheWinnerIsFulfilled = spec.async(function()
   local race = Promise.race({ first, second })
   b:send("b")
   a:send("a")
-  s.assertFulfils(race, "b")
-  lu.assertEquals({ first:status(), second:status() }, { "pending", "fulfilled" })
-  s.assertFulfils(first, "a")
+  s.assertFulfils(race, "a") -- the older request, as both had a message at the checkpoint
+  lu.assertEquals({ first:status(), second:status() }, { "fulfilled", "pending" })
+  s.assertFulfils(second, "b")
 end)
 
 TestRace.testALoserMayBeWaitedForAgain = spec.async(function()
@@ -118,14 +115,13 @@ for name, wrap in pairs({
     lu.assertEquals(drained(channel), name == "ATimeOut" and { "second" } or {})
   end)
 
-  TestRace["testAMessageComesOutOf" .. name] = spec.async(function()
+  TestRace["testALoserKeepsWhatItHadAs" .. name] = spec.async(function()
     local channel = loophost.channel(1)
-    channel:send("kept")
+    channel:send("taken")
     local loser = wrap(channel:receive())
     s.drain()
     s.assertFulfils(Promise.race({ "won", loser }), "won")
-    lu.assertTrue(loophost.isCancelled(s.reasonOf(loser)))
-    lu.assertEquals(drained(channel), { "kept" })
+    lu.assertEquals({ loser:status(), drained(channel) }, { "fulfilled", {} })
   end)
 end
 
@@ -146,9 +142,10 @@ TestRace.testASharedLoserKeepsItsMessage = spec.async(function()
   local channel, quit = loophost.channel(), loophost.channel()
   local shared = Promise.race({ channel:receive() })
   local patient, hasty = async(await)(shared), Promise.race({ quit:receive(), shared })
-  channel:send("message")
   quit:send("quit")
-  lu.assertEquals({ await(hasty), await(patient), drained(channel) }, { "quit", "message", {} })
+  s.assertFulfils(hasty, "quit")
+  channel:send("message")
+  lu.assertEquals({ await(patient), drained(channel) }, { "message", {} })
 end)
 
 TestRace.testAMessageThatTwoScopesHaveDoesNotComeTwice = spec.async(function()
@@ -162,13 +159,19 @@ TestRace.testAMessageThatTwoScopesHaveDoesNotComeTwice = spec.async(function()
   lu.assertEquals({ await(all)[1], drained(channel) }, { "once", {} })
 end)
 
-TestRace.testTwoTimeOutsThatAreDueWithTheMessage = s.order({ "in time" }, function(log)
-  local channel = loophost.channel()
-  setTimeout(channel.send, 5, channel, "in time")
-  log(await(channel:receive():timeout(5):timeout(5)))
-end)
+-- Node 10 has no checkpoint between timers, so there the time-outs come before the hand-over.
+TestRace.testTwoTimeOutsThatAreDueWithTheMessage = s.order(
+  { node = { "in time" }, browser = { "in time" }, node10 = { "ETIMEDOUT", "in time" } },
+  function(log)
+    local channel = loophost.channel()
+    setTimeout(channel.send, 5, channel, "in time")
+    local ok, value = pcall(await, channel:receive():timeout(5):timeout(5))
+    log(ok and value or value.code)
+    if not ok then log(await(channel:receive())) end
+  end
+)
 
-TestRace.testTheEndWaitsForALosersMessage = spec.async(function()
+TestRace.testALosersMessageComesBeforeTheEnd = spec.async(function()
   local jobs, quit = loophost.channel(), loophost.channel()
   Promise.race({ quit:receive(), jobs:receive() })
   local other = jobs:receive()
@@ -245,19 +248,13 @@ for name, takeBoth in pairs({
   Nested = function(a, b)
     return Promise.all({ Promise.all({ a:acquire(), b:acquire() }) }):timeout(5)
   end,
-  SecondValues = function(a, b)
-    local open = async(function(lock) return "connection", awaitPermit(lock) end)
-    return loophost.group(function() return Promise.all({ open(a), open(b) }) end):timeout(5)
-  end,
-  Map = function(a, b) return Promise.map({ a, b }, acquire):timeout(5) end,
-  MapThatAwaits = function(a, b) return Promise.map({ a, b }, awaitPermit):timeout(5) end,
-  MapOfHelpers = function(a, b) return Promise.map({ a, b }, async(awaitPermit)):timeout(5) end,
-  Helpers = function(a, b)
-    local helper = async(awaitPermit)
-    return loophost.group(function() return Promise.all({ helper(a), helper(b) }) end):timeout(5)
+  AGroup = function(a, b)
+    return loophost
+      .group(function() return Promise.all({ a:acquire(), b:acquire() }) end)
+      :timeout(5)
   end,
 }) do
-  TestSeveralPermits["testGoBackFrom" .. name] = spec.async(function()
+  TestSeveralPermits["testAreNotTakenBy" .. name] = spec.async(function()
     local a, b = loophost.semaphore(1), loophost.semaphore(1)
     do
       local _ <close> = await(b:acquire())
@@ -299,9 +296,9 @@ TestSeveralPermits.testOneThatIsReturnedAfterACancelGoesBack = spec.async(functi
   lu.assertTrue(isFree(lock))
 end)
 
-TestComingBack = {}
+TestLeftInTheChannel = {}
 
-TestComingBack.testKeepsTheOrderWhateverTheOrderOfCancels = spec.async(function()
+TestLeftInTheChannel.testKeepsTheOrderWhateverTheOrderOfCancels = spec.async(function()
   local channel, scopes, expected = loophost.channel(math.huge), {}, {}
   for n = 1, 60 do
     expected[n] = n
@@ -317,7 +314,7 @@ TestComingBack.testKeepsTheOrderWhateverTheOrderOfCancels = spec.async(function(
   lu.assertEquals(drained(channel), expected)
 end)
 
-TestComingBack.testOneWhoWaitsGetsTheOldest = spec.async(function()
+TestLeftInTheChannel.testOneWhoWaitsGetsTheOldest = spec.async(function()
   local channel, scope = loophost.channel(1), loophost.scope()
   scope:run(function() return channel:receive(), channel:receive() end)
   local waiting = channel:receive()
@@ -329,26 +326,8 @@ TestComingBack.testOneWhoWaitsGetsTheOldest = spec.async(function()
   lu.assertEquals(drained(channel), { 2, 3 })
 end)
 
-for name, case in pairs({
-  InTheSameJob = { {}, { "last" }, function(scope) scope:cancel() end },
-  InAPause = {
-    {},
-    { "last" },
-    function(scope)
-      scope:pause()
-      setTimeout(scope.cancel, 50, scope)
-    end,
-  },
-  OrNotAtAll = {
-    { "last" },
-    {},
-    function(scope)
-      scope:pause()
-      setTimeout(scope.resume, 50, scope)
-    end,
-  },
-}) do
-  TestComingBack["testComesBeforeTheEnd" .. name] = spec.async(function()
+for _, change in ipairs({ "cancel", "pause" }) do
+  TestLeftInTheChannel["testGoesToTheNextReaderAfterA" .. change] = spec.async(function()
     local channel, scope, first, second = loophost.channel(), loophost.scope(), {}, {}
     local read = async(function(list)
       for value in channel:values() do
@@ -359,13 +338,13 @@ for name, case in pairs({
     local reader = read(second)
     channel:send("last")
     channel:close()
-    case[3](scope)
+    scope[change](scope)
     await(reader)
-    lu.assertEquals({ first, second }, { case[1], case[2] })
+    lu.assertEquals({ first, second }, { {}, { "last" } })
   end)
 end
 
-TestComingBack.testTheEndDoesNotWaitForAMessageThatLiesStill = spec.async(function()
+TestLeftInTheChannel.testAnAllGetsTheLastMessageAndTheEnd = spec.async(function()
   local channel = loophost.channel(1)
   local scope <close> = loophost.scope()
   channel:send("only")
@@ -378,7 +357,7 @@ end)
 
 TestPromiseAsMessage = {}
 
-TestPromiseAsMessage.testGoesBackAfterACancel = spec.async(function()
+TestPromiseAsMessage.testStaysAfterACancel = spec.async(function()
   for microtasks = 0, 4 do
     local channel, scope, got = loophost.channel(1), loophost.scope(), {}
     scope:run(async(function() got[1] = await(channel:receive()) end))
@@ -391,24 +370,25 @@ TestPromiseAsMessage.testGoesBackAfterACancel = spec.async(function()
   end
 end)
 
-TestPromiseAsMessage.testGoesBackAfterATimeOutOrARace = spec.async(function()
+TestPromiseAsMessage.testBelongsToTheReceiveThatTookIt = spec.async(function()
   local thenable = { andThen = function(_, resolve) setTimeout(resolve, 20, "first") end }
   for _, message in ipairs({ Promise.delay(20, "first"), thenable }) do
     local channel = loophost.channel(2)
     channel:send(message)
     channel:send("second")
-    lu.assertEquals(s.reasonOf(channel:receive():timeout(5)).code, "ETIMEDOUT")
     local loser = channel:receive()
     s.assertFulfils(Promise.race({ loser, Promise.delay(5) }), nil)
-    s.assertFulfils(channel:receive(), "first")
-    s.assertFulfils(loser, "second")
+    s.assertFulfils(channel:receive(), "second")
+    s.assertFulfils(loser, "first")
   end
 end)
 
-TestPromiseAsMessage.testOneThatHasFailedGoesBackToo = spec.async(function()
+TestPromiseAsMessage.testOneThatHasFailedStaysToo = spec.async(function()
   local a, b = loophost.channel(1), loophost.channel(1)
   a:send("won")
-  b:send(Promise.reject("boom"))
+  local failure = Promise.reject("boom")
+  failure:catch(s.noop)
+  b:send(failure)
   s.assertFulfils(Promise.race({ a:receive(), b:receive() }), "won")
   s.assertRejects(b:receive(), "boom")
 end)
@@ -421,7 +401,7 @@ TestPromiseAsMessage.testItsFailureIsReportedFromInsideALoser = s.order({ "boom"
   end)
 end)
 
-TestPromiseAsMessage.testItsFailureComesOutOfAllSettled = spec.async(function()
+TestPromiseAsMessage.testStaysIfAnAllSettledTimesOut = spec.async(function()
   local channel = loophost.channel(1)
   local settled = Promise.allSettled({ channel:receive(), s.never() })
   local failure = Promise.reject("boom")
@@ -429,12 +409,6 @@ TestPromiseAsMessage.testItsFailureComesOutOfAllSettled = spec.async(function()
   channel:send(failure)
   s.reasonOf(settled:timeout(5))
   s.assertRejects(channel:receive():timeout(5), "boom")
-end)
-
-TestPromiseAsMessage.testOneThatWentBackHidesNoError = s.order({ "boom" }, function(log)
-  local channel, scope = loophost.channel(1), loophost.scope({ onError = log })
-  channel:send(scope:run(s.rejectAfter, 5, "boom"))
-  await(Promise.race({ channel:receive(), Promise.delay(1) }))
 end)
 
 TestPromiseAsMessage.testItsFailureIsTheReceivers = spec.async(function()
