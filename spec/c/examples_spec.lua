@@ -35,15 +35,53 @@ function TestEmbeddingExamples:testMods()
       .. 'print(await(Promise.delay(1, "saved"))) end) setTimeout(print, 900, "goes on")\n'
       .. "await(Promise.delay(math.huge))",
     bad = 'setInterval(print, 20, "never") setTimeout(error, 10, "boom", 0)',
-    stuck = "while true do await(nil) end",
+    stuck = "onHit(function() while true do end end)",
   }) do
     shell.write(("%s/%s.lua"):format(folder, name), source)
   end
   local out, err = shell.exec(example("mods") .. " good.lua bad.lua stuck.lua", { cwd = folder })
   lu.assertEquals(out, "goes on\nsaved\n")
-  lu.assertStrMatches(err, "stuck.lua: the watchdog [^\n]*\nbad.lua: boom\n")
+  lu.assertStrMatches(err, "bad.lua: boom\nstuck.lua: the watchdog [^\n]*\n")
   shell.exec(example("mods") .. " good.lua", { cwd = folder, env = { TRACE = "page.html" } })
   lu.assertStrContains(shell.read(folder .. "/page.html"), "good.lua")
+end
+
+-- With no limits, the good mod would lose most of its 60 frames. A busy machine may cost it a few.
+for name, case in pairs({
+  ASlowMod = {
+    [[for _ = 1, 100 do async(function()
+        while await(require("loophost").nextFrame()) do
+          for _ = 1, 50000 do end
+        end
+      end)() end]],
+    "",
+  },
+  AMemoryHog = {
+    "setInterval(function() for _ = 1, 50000 do HOARD = { HOARD } end end, 10)",
+    "other.lua: not enough memory\n",
+  },
+  ACleanUpThatNeverEnds = {
+    [[local _ <close> = require("loophost").defer(function()
+        while true do await(Promise.delay(10)) end
+      end)
+      setTimeout(error, 10, "boom", 0) await(Promise.delay(math.huge))]],
+    "other.lua: boom\n.*",
+  },
+}) do
+  TestEmbeddingExamples["test" .. name .. "LeavesTheGoodModItsFrames"] = function()
+    local folder = shell.tempdir()
+    shell.write(folder .. "/other.lua", case[1])
+    shell.write(
+      folder .. "/good.lua",
+      [[local loophost, frames = require("loophost"), 0
+        local _ <close> = loophost.defer(function() print(frames) end)
+        while await(loophost.nextFrame()) do frames = frames + 1 end]]
+    )
+    local out, err = shell.exec(example("mods") .. " other.lua good.lua", { cwd = folder })
+    lu.assertTrue(tonumber(out) >= 40, out)
+    lu.assertStrMatches(err, case[2])
+    lu.assertNotStrContains(err, "clean-up did not end")
+  end
 end
 
 -- The command stands in for the engine, so this needs no SDL.
@@ -105,7 +143,7 @@ end
 
 function TestEmbeddingExamples:testTheGuideQuotesTheExamples()
   local function unindent(text) return (("\n" .. text):gsub("\n +", "\n")) end
-  local sources = unindent(shell.exec("cat host/examples/*.c host/examples/game/*.[cl]*"))
+  local sources = unindent(shell.exec("cat host/examples/*.[cl]* host/examples/game/*.[cl]*"))
   local quotes = 0
   for info, code in shell.read("host/examples/README.md"):gmatch("```([^\n]+)\n(.-)```\n") do
     if info == "c" or info == "lua fragment" then

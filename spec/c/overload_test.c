@@ -237,9 +237,37 @@ static void it_names_the_line_and_spares_the_others(void) {
     CLOSE(h);
 }
 
+static void a_flood_is_one_error_and_spares_other_scopes(void) {
+    static const char *const floods[] = {
+        "local f f = async(function() await(nil) f() f() end) f()",
+        "local f f = async(function() await(nil) await(Promise.all({ f(), f() })) end) f()",
+        "local f f = async(function() await(nil) f():andThen(log) f():andThen(log) end) f()",
+        "local function f() Promise.resolve():andThen(f) Promise.resolve():andThen(f) end f()",
+        "local function f() for _ = 1, 10 do queueMicrotask(f) end end f()",
+        "for _ = 1, 300 do async(function() while true do await(nil) end end)() end",
+    };
+    for (size_t i = 0; i < 2 * sizeof floods / sizeof *floods; i++) {
+        host *h = open_guarded(i % 3, 20);
+        push_chunk(h, floods[i / 2]);
+        lua_setglobal(h->L, "flood");
+        SCRIPT(h, i % 2 ? "loophost.scope():run(flood)" : "flood()");
+        SCRIPT(h, "other, asked, served = loophost.scope(), 0, 0");
+        do
+            SCRIPT(
+                h,
+                "asked = asked + 1 other:run(queueMicrotask, function() served = served + 1 end)");
+        while (lh_step(h->loop, &(lh_budget){.jobs = 2000}) == LH_BUSY);
+        CHECK_LOG(h, "WATCHDOG");
+        CHECK_EQUAL(global_number(h, "served"), global_number(h, "asked"));
+        CLOSE(h);
+    }
+}
+
 static void a_burst_is_no_runaway(void) {
     static const char *const bursts[] = {
         "for _ = 1, 50000 do queueMicrotask(count) end",
+        ("for _ = 1, 10000 do\n"
+         "  queueMicrotask(function() queueMicrotask(count) queueMicrotask(count) end) end"),
         "local step = async(function() await(nil) await(nil) await(nil) count() end)\n"
         "for _ = 1, 10000 do step() end",
         "for _ = 1, 2000 do\n"
@@ -318,12 +346,71 @@ static void what_was_stopped_still_cleans_up(void) {
                       "  local _ <close> = loophost.defer(function()\n"
                       "    log(await(Promise.delay(1, 'cleaned'))) end)\n"
                       "  setInterval(log, 5, 'never') hang()\n"
-                      "end)), lock:acquire():status())");
+                      "end)), await(lock:acquire()) and 'free')");
         push_chunk(h, hangs[i]);
         lh_main(h->loop, h->L, 1);
         for (int frame = 0; frame < 1000 && play(h, FRAME_MS) != LH_IDLE;) frame++;
-        CHECK_LOG(h, "WATCHDOG | cleaned | false fulfilled");
+        CHECK_LOG(h, "WATCHDOG | cleaned | false free");
         CLOSE(h);
+    }
+}
+
+// ---- A mod that is out of memory ----
+
+static struct {
+    lua_Alloc allocate;
+    lh_loop *loop;
+    long allowed; // allocations that the mod may still make
+    int errors;
+} quota;
+
+static void *allocate_by_quota(void *user, void *block, size_t old_size, size_t size) {
+    bool grows = size > (block ? old_size : 0);
+    if (grows && lh_scope_data(lh_current_scope(quota.loop)) && quota.allowed-- <= 0) return NULL;
+    return quota.allocate(user, block, old_size, size);
+}
+
+static void turn_off(void *user, const lh_error *error) {
+    (void)user;
+    quota.errors++;
+    lh_scope **mod = lh_scope_data(error->scope);
+    if (mod) CHECK(lh_cancel_within(quota.loop, *mod, 100));
+}
+
+// Wherever its memory ends, the mod is turned off, and is soon quiet.
+static void turning_a_mod_off_needs_none_of_its_memory(void) {
+    static const char *const mods[] = {
+        "",
+        "for _ = 1, 3 do loophost.scope():run(async(await), Promise.delay(1e6)) end",
+        "async(function() local _ <close> = await(lock:acquire()) await(Promise.delay(1e6)) end)()",
+        "loophost.group(function() await(loophost.channel():receive()) end):finally(print)",
+        ("async(function() local _ <close> = loophost.defer(function() await(Promise.delay(1e6)) "
+         "end)\n"
+         "  await(Promise.delay(1e6)) end)()"),
+    };
+    for (size_t i = 0; i < 20 * sizeof mods / sizeof *mods; i++) {
+        int faults = tally.faults;
+        host *h = open_host((lh_config){.clock = LH_CLOCK_HOST, .on_error = turn_off});
+        lh_scope *mod = lh_push_scope(h->loop, h->L, "mod", &mod);
+        lua_setglobal(h->L, "mod");
+        push_chunk(h, mods[i / 20]);
+        lua_setglobal(h->L, "start");
+        SCRIPT(h, "print, lock = function() end, loophost.semaphore(1) mod:run(start)\n"
+                  "mod:run(setInterval, function() for _ = 1, 100 do T = { T } end end, 10)");
+        void *user;
+        quota.allocate = lua_getallocf(h->L, &user);
+        quota.loop = h->loop, quota.allowed = (long)(i % 20), quota.errors = 0;
+        lua_setallocf(h->L, allocate_by_quota, user);
+        for (int frame = 0; frame < 20; frame++) play(h, FRAME_MS);
+        CHECK_EQUAL(play(h, FRAME_MS), LH_IDLE);
+        CHECK(quota.errors >= 1 && quota.errors <= (i < 60 ? 1 : 3)); // its clean-up fails too
+        SCRIPT(h, "log(mod:status(), #loophost.tasks()) lock:acquire():andThen(function() "
+                  "log('free') end)");
+        lh_step(h->loop, NULL);
+        CHECK_LOG(h, "cancelled 0 | free");
+        lua_setallocf(h->L, quota.allocate, user);
+        CLOSE(h);
+        if (tally.faults > faults) printf("  %d errors in: %s\n", quota.errors, mods[i / 20]);
     }
 }
 
@@ -335,11 +422,13 @@ int main(void) {
     RUN(events_keep_their_place_on_the_hosts_clock);
     RUN(the_watchdog_ends_a_checkpoint_that_never_drains);
     RUN(it_names_the_line_and_spares_the_others);
+    RUN(a_flood_is_one_error_and_spares_other_scopes);
     RUN(a_burst_is_no_runaway);
     RUN(the_time_between_steps_does_not_count);
     RUN(an_interval_is_cleared_after_three_strikes_in_a_row);
     RUN(so_is_one_that_starts_runaways);
     RUN(but_not_for_the_fault_of_another_scope);
     RUN(what_was_stopped_still_cleans_up);
+    RUN(turning_a_mod_off_needs_none_of_its_memory);
     return report();
 }
