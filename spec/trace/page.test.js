@@ -186,7 +186,10 @@ const MODULES = {
 test("an error shows its job, line, traceback and what led to it", async () => {
   await visit(['require("ui")', "setTimeout(print, 12)"], { files: MODULES });
   await press("End");
-  match(await textOf("#caption"), /, after an unhandled rejection in .*: db\/init.lua:2: attempt/);
+  match(
+    await textOf("#caption"),
+    /status 1, after an unhandled rejection in .*: db\/init.lua:2: attempt/,
+  );
   deepEqual(
     [(await textOf("#file")).slice(-12), await textOf("#source .failed"), await row("Failed")],
     ["/db/init.lua", "return row.name", "resume after await at ui/init.lua:3"],
@@ -194,6 +197,10 @@ test("an error shows its job, line, traceback and what led to it", async () => {
   await page.locator("#output .place", { hasText: "ui/init.lua:4" }).first().click();
   equal(await textOf("#source .failed"), "print(name(nil))");
   match(await textOf("#trail"), /Scheduled by the timeout from ui\/init.lua:3/);
+  await page.locator("#trail .link", { hasText: "timeout from ui/init.lua:2" }).click();
+  equal(await page.locator("#source .owner").count(), 4);
+  await page.getByText("Scheduled by the main script").click();
+  equal(await textOf("#source .now"), "setTimeout(async(function()");
 });
 
 test("a cut trace still shows its error", async () => {
@@ -203,7 +210,14 @@ test("a cut trace still shows its error", async () => {
   match(await textOf("#cut"), /cut after 5000 jobs/);
   await page.click("#errors");
   equal(await textOf("#source .failed"), "return row.name");
+  match(await textOf("#trail"), /began in the timeout from ui\/init.lua:2/);
   match(await textOf("#output"), /stack traceback/);
+});
+
+test("a cut trace still leads to its longest job", async () => {
+  await visit(["for _ = 1, 6000 do await() end", 'setTimeout(require("loophost").block, 1, 70)']);
+  await page.getByText("Longest job: 70 ms").click();
+  match(await textOf("#caption"), /from line 2 is the longest job after the cut/);
 });
 
 test("the address keeps the step", async () => {
@@ -315,7 +329,7 @@ test("channels, semaphores and events show who woke a waiter", async () => {
     [10, "resume after await at line 6", 4],
   ]) {
     await stepTo(`The resume after await at line ${line} runs: the main script goes on`);
-    equal(await textOf("#trail"), `Scheduled by the ${waker}`);
+    match(await textOf("#trail"), new RegExp(`(Scheduled by|own step · After) the ${waker}$`));
     match(await textOf(".clock"), new RegExp(` ${time} ms`));
   }
 });
@@ -417,6 +431,153 @@ test("the strip of time leads to the longest job and the longest wait", async ()
   const { width } = await page.locator("canvas").boundingBox();
   await page.click("canvas", { position: { x: (width * 25) / 600, y: 5 } });
   match(await textOf("#trail"), /takes 30 ms/);
+});
+
+const GROUP = [
+  'local lh = require("loophost")',
+  "local save = async(function()",
+  "  local _ <close> = lh.defer(function() await(Promise.delay(5)) end)",
+  "  await(Promise.delay(1000))",
+  "end)",
+  "local function listen(inbox) await(inbox:receive()) end",
+  "local function check() await(Promise.delay(20)) error('disk full') end",
+  "local group = lh.group(function() save() async(listen)(lh.channel()) async(check)() end)",
+];
+
+const linesOf = (title) => textOf(`.row:has(> b:text-matches("^${title}")) p`);
+
+test("functions that wait have a row, and a stop tells why and whose clean-up runs", async () => {
+  await visit([...GROUP, "await(group)"]);
+  await stepTo("The loop waits 20 ms");
+  deepEqual((await linesOf("Waiting")).split("|"), [
+    "save line 4 · for Promise.delay(1000), until 1000 ms · in the group from line 8",
+    "listen line 6 · for inbox:receive() · in the group from line 8",
+    "check line 7 · for Promise.delay(20), until 20 ms · in the group from line 8",
+    "main script line 9 · for group",
+  ]);
+  equal(
+    await stepTo("stops the group"),
+    "The error at line 7 (disk full) stops the group from line 8. That ends `save` and `listen`.",
+  );
+  match(await linesOf("Stopped"), /^save line 4 · by the error at line 7 .*\|listen line 6 /);
+  await page.getByText("Where it failed").click();
+  match(await textOf("#caption"), /^`check` raises an error/);
+  await stepTo("`save` is stopped at line 4 by the error at line 7");
+  await stepTo("The clean-up of `save` begins, at line 3.");
+  match(await textOf("#queues .fn"), /^clean-up of `save`/);
+  await stepTo("The loop waits 5 ms");
+  match(await linesOf("Stopped"), /^save [^|]*$/);
+  match(await linesOf("Waiting"), /clean-up of `save` line 3 · for Promise.delay\(5\)/);
+  await stepTo("An uncaught error in `check`");
+  equal(await linesOf("Stopped"), "");
+});
+
+test("a time-out and a cancel are named as the cause of a stop", async () => {
+  await open(record([...GROUP, "pcall(await, group:timeout(10))"]), 390, 844);
+  await stepTo(
+    "The time-out at line 9 stops the group from line 8. That ends `save`, `listen` and",
+  );
+  match(await linesOf("Stopped"), /check line 7 · by the time-out at line 9/);
+  await visit([
+    'local scope = require("loophost").scope({ name = "guard" })',
+    "scope:run(async(function() await(Promise.delay(9)) end))",
+    "scope:cancel()",
+  ]);
+  await stepTo('The cancel at line 3 stops the scope "guard". That ends the function at line 2.');
+  await visit([
+    "local function slow() await(Promise.delay(9)) end",
+    "await(Promise.first({ slow, function() await(Promise.delay(1)) end }))",
+  ]);
+  await stepTo("`slow` is stopped at line 1 by a rival's win in Promise.first");
+});
+
+test("I/O has a row and a name, and a wait for it is no part of the main script", async () => {
+  await visit(['await(require("loophost.process").run({ "sleep", "0.08" }))'], {
+    clock: "--clock=real",
+  });
+  await page.click("#longest-wait");
+  match(await textOf("#caption"), /^The loop waits .* In flight: .*child process from line 1/);
+  equal(await row("Running"), "");
+  match(await row("In flight"), /child process, line 1/);
+  match(await linesOf("Waiting"), /^main script line 1 · for require/);
+  await stepTo("The I/O result (child process) from line 1 is delivered");
+});
+
+test("a failure is followed by its identity, among others with the same text", async () => {
+  await visit([
+    "local fail = async(function(ms) await(Promise.delay(ms)) error('no') end)",
+    "local a, b = fail(10), fail(20)",
+    "await(Promise.allSettled({ a, b }))",
+    "await(a)",
+  ]);
+  await page.click("#errors");
+  await page.getByText("Where it failed").click();
+  match(await textOf(".clock"), / 10 ms/);
+});
+
+test("a race's page tells its story, marks the late reply, and leads to the assertion", async () => {
+  const scenario = [
+    'local spec, lu = require("loophost.spec"), require("luaunit")',
+    "local function scenario()",
+    "  local stored, cached = 'old', nil",
+    "  local function invalidate() stored, cached = 'new', nil print('once') end",
+    "  local get = async(function() cached = cached or await(spec.anytime(stored)) return cached end)",
+    "  setTimeout(invalidate, 50)",
+    "  await(Promise.all({ get(), Promise.delay(100) }))",
+    "  lu.assertEquals(await(get()), 'new')",
+    "end",
+  ];
+  const byRunner = "function testIt() spec.check(scenario) end os.exit(lu.LuaUnit.run())";
+  for (const last of ["spec.check(scenario)", byRunner]) {
+    await visit([...scenario, last], { clock: "--replay=v2n4-3.1" });
+    match(await textOf("#errors"), /^Error: s.lua:8/);
+    await page.click("#race");
+    match(await textOf("#caption"), /reply \(old\) from line 5 arrives.*came after `invalidate`/);
+    await press("ArrowLeft");
+    equal(await textOf(".job.marked"), "reply (old)");
+    await page.click("#errors");
+    equal(await textOf("#source .failed"), scenario[7].trim());
+    match(await textOf("#output"), /It fails after 1 departure/);
+    await page.fill("#search", "Line 4 prints");
+    equal(await textOf("#matches"), "1 of 1");
+  }
+});
+
+test("a syntax error and an exit status are shown", async () => {
+  await visit(["print(1)", "x = = 1"]);
+  match(await textOf("#caption"), /^A syntax error: line 2: unexpected symbol/);
+  equal(await textOf("#source .failed"), "x = = 1");
+  await visit(["os.exit(3)"]);
+  await page.getByText("Exit status 3").click();
+  equal(await textOf("#caption"), "The run is over, with exit status 3.");
+});
+
+test("a step takes little time in the largest page", async (t) => {
+  await visit([
+    "local wait = async(function(ms) await(Promise.delay(ms)) print(ms) end)",
+    "for i = 1, 13000 do wait(i) end",
+  ]);
+  await page.fill("#search", "the loop waits");
+  match(await textOf("#waits"), /and 12970 more/);
+  t.diagnostic(await timeOfStep());
+});
+
+test("DevTools shows a track for each async function of a JSON trace", async () => {
+  const file = record([...GROUP, "pcall(await, group)"], { name: "t.json" });
+  page = await browser.newPage();
+  await page.goto("devtools://devtools/bundled/devtools_app.html");
+  const spans = await page.evaluate(
+    async (text) => {
+      const Trace = await import("./models/trace/trace.js");
+      const model = Trace.TraceModel.Model.createWithAllHandlers();
+      await model.parse(JSON.parse(text).traceEvents);
+      const { performanceMeasures } = model.parsedTrace().data.UserTimings;
+      return performanceMeasures.map(({ name, dur }) => `${name} ${Math.round(dur / 1000)}`);
+    },
+    fs.readFileSync(file, "utf8"),
+  );
+  for (const span of ["save 25", "check 20", "clean-up of save 5", "awaits inbox:receive() 20"])
+    ok(spans.includes(span), `${span} in ${spans}`);
 });
 
 test("mocked replies stand in the order of a replayed schedule", async () => {

@@ -73,6 +73,47 @@ function TestTrace:testJsonHasNestedSlicesAndAnArrowForEachJob()
   )
 end
 
+function TestTrace:testJsonHasATrackForEachFunctionAndForIO()
+  lu.skipIf(not shell.has_io, "this build has no I/O")
+  local tracks, ids = {}, {}
+  local source = [[
+    local scope = require("loophost").scope({ name = "mod" })
+    local nap = async(function() await(Promise.delay(50)) end)
+    scope:run(nap)
+    await(require("loophost.fs").stat("."))
+    scope:cancel()
+    nap()
+    os.exit(3)
+  ]]
+  local all = events(source)
+  for _, event in ipairs(all) do
+    if event.ph:find("[ben]") then
+      ids[#ids + 1] = not tracks[event.id] and event.id or nil
+      tracks[event.id] = (tracks[event.id] or "") .. (event.ph == "e" and ")" or "(" .. event.name)
+    end
+  end
+  lu.assertEquals({ tracks[ids[1]], tracks[ids[2]], tracks[ids[3]], tracks[ids[4]], ids[5] }, {
+    '(main script(awaits require("loophost.fs").stat(".")))',
+    "(nap(awaits Promise.delay(50)(stopped by cancel))",
+    "(stat)",
+    "(nap(awaits Promise.delay(50)))",
+  })
+  lu.assertEquals(all[#all].name, "exit status 3")
+end
+
+function TestTrace:testASyntaxErrorReplacesTheLastRun()
+  for _, name in ipairs({ "t.json", "t.html" }) do
+    local path = shell.tempdir() .. "/" .. name
+    shell.write(path, "the last good run")
+    local out, status = run("--trace=" .. shell.quote(path), "x = = 1")
+    lu.assertEquals(
+      { out:match("^loophost: s.lua:1: unexpected"), status },
+      { "loophost: s.lua:1: unexpected", 1 }
+    )
+    lu.assertStrContains(shell.read(path), '"s.lua:1: unexpected symbol')
+  end
+end
+
 function TestTrace:testJsonKeepsNothingOfPastJobs()
   local source = [[
     local function after(jobs)

@@ -257,7 +257,7 @@ return function(writer)
     return fn
   end
 
-  function follow.scope(note) return note.change ~= "cancel" and note or nil end
+  function follow.scope(note) return note end
 
   function follow.stop(note)
     isTidying = note.change == "end" or not note.scope and note.change ~= "shutdown"

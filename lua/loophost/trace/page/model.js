@@ -238,6 +238,7 @@ class Reader {
     const { stack, calls } = this.state;
     this.change({ stack: [...stack, job], calls: { fn: job.fn, isJob: true, outer: calls } });
     if (job.fn) job.fn.isWoken = false;
+    if (job.queue === "agenda") job.follows = this.finished?.follows ?? this.finished;
     job.ranAt = this.step(event, { job, due: job.wait?.due, queue, before: this.finished }).index;
     this.endWait(job, job.ranAt, true);
   }

@@ -228,6 +228,9 @@ function showTrail() {
     const by = job.parent ? `by the ${jobName(trace, job.parent)}` : "outside any job";
     parts.push([link(`Scheduled ${by}`, job.scheduledAt)]);
   }
+  // The loop hands a value over itself, so the job that sent it is the one before.
+  const before = job?.follows ?? job?.parent?.follows;
+  if (before) parts.push(["After the ", link(jobName(trace, before), before.ranAt)]);
   const caller = job?.fn?.caller;
   if (caller)
     parts.push(["Its function began in the ", link(jobName(trace, caller), caller.ranAt)]);
