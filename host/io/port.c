@@ -1,5 +1,6 @@
 #include "io/port.h"
 
+#include "io/ending.h"
 #include "io/message.h"
 #include "io/values.h"
 
@@ -22,8 +23,11 @@ typedef struct Port {
     Bytes received;
     size_t searched; // this much of it holds no error that is still to be delivered
     lh_id exit;      // the promise of a worker
+    List departures; // of ending.h: who waits for the worker to have gone
+    int status;      // once it has
     bool is_worker;
-    bool has_ended; // by itself, so what it has received still waits for a listener
+    bool is_wound_up; // its scope has been stopped, and waits for that
+    bool has_ended;   // by itself, so what it has received still waits for a listener
 } Port;
 
 // Returns the offset of the next error, or else the size of all that was received.
@@ -59,9 +63,16 @@ static void report_errors(Backend *io, const Bytes *records) {
 // A worker that was cancelled, and has yet to end.
 typedef struct Straggler {
     uv_timer_t timer; // its `data` is the back end
+    Port *port;
     Channel *channel;
     int stuck_ms;
 } Straggler;
+
+// The one place where a worker is known to have gone, or is given up.
+static void note_gone(Port *port) {
+    endings_wake(&port->departures);
+    if (port->is_wound_up) job_queue(&port->job, LH_POLL);
+}
 
 // Says whether the worker has ended, and then frees its channel.
 static bool reap(Backend *io, Channel *channel, int ms) {
@@ -81,34 +92,51 @@ static void look_at_straggler(uv_timer_t *timer) {
         if (straggler->stuck_ms < STUCK_MS) return;
         thread_abandon(&channel->thread); // with the channel, which it may still use
     }
+    note_gone(straggler->port);
+    job_unref(straggler->port);
     backend_repay(timer->data);
     handle_close(timer);
 }
 
 // Most workers end at once. The rest are a debt, so that the loop goes on, and many end together.
-static void stop_worker(Backend *io, Channel *channel) {
-    if (reap(io, channel, WAIT_MS)) return;
+// Says whether this one is.
+static bool stop_worker(Port *port, Channel *channel) {
+    Backend *io = port->job.io;
+    if (reap(io, channel, WAIT_MS)) return false;
     Straggler *straggler = calloc(1, sizeof *straggler);
     if (!straggler) {
         thread_abandon(&channel->thread);
-        return;
+        return false;
     }
+    straggler->port = job_ref(&port->job);
     straggler->channel = channel;
     uv_timer_init(&io->uv, &straggler->timer);
     straggler->timer.data = io;
     uv_timer_start(&straggler->timer, look_at_straggler, LOOK_MS, LOOK_MS);
     backend_owe(io);
+    return true;
 }
 
-static void port_stop(IoJob *job) {
-    Port *port = (Port *)job;
+// Lets go of the channel, and stops the worker. Says whether that has yet to end.
+static bool disconnect(Port *port) {
+    Channel *channel = port->channel;
     handle_close(port->poll);
-    if (!port->channel) return;
+    port->poll = NULL;
+    port->channel = NULL;
+    if (!channel) return false;
     record_queue_close(port->inbox);
     // A cancel does not hide what had already gone wrong, nor a write that failed meanwhile.
-    report_errors(job->io, &port->received);
-    if (port->is_worker) stop_worker(job->io, port->channel);
-    port->channel = NULL;
+    report_errors(port->job.io, &port->received);
+    return port->is_worker && stop_worker(port, channel);
+}
+
+static void port_stop(IoJob *job) { disconnect((Port *)job); }
+
+static void port_wind_up(IoJob *job, const char *cause) {
+    (void)cause;
+    Port *port = (Port *)job;
+    port->is_wound_up = true;
+    if (!disconnect(port)) note_gone(port);
 }
 
 static void port_destroy(IoJob *job) { bytes_free(&((Port *)job)->received); }
@@ -157,10 +185,12 @@ static int push_error(lua_State *L, const char *text, size_t size) {
 
 static void end(lua_State *L, Port *port) {
     lh_loop *loop = port->job.io->loop;
-    lua_pushinteger(L, port->channel ? port->channel->status : 0);
+    if (port->channel) port->status = port->channel->status;
     port->has_ended = true;
     job_clear(L, &port->job);
-    lh_resolve(loop, L, port->exit, 1);
+    lua_pushinteger(L, port->status);
+    if (lh_resolve(loop, L, port->exit, 1)) port->exit = 0;
+    note_gone(port);
 }
 
 // Delivers one record, so that each finds the listeners that the one before it left.
@@ -168,6 +198,10 @@ static void port_deliver(lua_State *L, IoJob *job) {
     enum { TABLE = 1, TARGET };
     Port *port = (Port *)job;
     lh_loop *loop = job->io->loop;
+    if (port->is_wound_up) {
+        if (!port->departures.next) job_clear(L, job);
+        return;
+    }
     lua_rawgeti(L, LUA_REGISTRYINDEX, job->anchor);
     lua_rawgeti(L, TABLE, EVENTS);
     // Messages wait for a listener. Once the worker has ended, its errors and its end go past them.
@@ -188,7 +222,9 @@ static void port_deliver(lua_State *L, IoJob *job) {
     lua_pushvalue(L, TARGET);
     lua_pushstring(L, is_message ? "message" : "error");
     const char *data = bytes_data(&port->received) + at + sizeof header;
-    if (!heard && header.kind == RECORD_LOSS) backend_report_text(job->io, data);
+    // During its scope's clean-up, the worker's promise has been cancelled and cannot tell.
+    bool is_lost = header.kind == RECORD_FAILURE && !lh_is_pending(loop, port->exit);
+    if (!heard && (header.kind == RECORD_LOSS || is_lost)) backend_report_text(job->io, data);
     int count = (is_message ? message_decode : push_error)(L, data, header.size);
     spend(port, at);
     schedule(port);
@@ -196,7 +232,7 @@ static void port_deliver(lua_State *L, IoJob *job) {
         lua_call(L, count + 2, 0);
         if (!port->is_worker && !job->queued) check_listeners(L, port, TARGET);
     } else if (header.kind == RECORD_FAILURE) {
-        lh_reject(loop, L, port->exit);
+        if (lh_reject(loop, L, port->exit)) port->exit = 0;
     } else if (header.kind == RECORD_REPORT) {
         make_nonfatal(L);
         lua_error(L);
@@ -207,7 +243,7 @@ static const IoJobType port_type = {.what = "worker",
                                     .size = sizeof(Port),
                                     .is_hold = true,
                                     .run = port_deliver,
-                                    .cancel = job_abandon,
+                                    .wind_up = port_wind_up,
                                     .stop = port_stop,
                                     .destroy = port_destroy};
 
@@ -226,6 +262,8 @@ static void revive(lua_State *L, IoJob **slot) {
     Port *ended = (Port *)*slot, *port = port_start(L, ended->job.io, true);
     port->received = bytes_take(&ended->received);
     port->searched = port->received.size;
+    port->exit = ended->exit;
+    port->status = ended->status;
     *slot = &port->job;
     job_unref(ended);
 }
@@ -276,27 +314,45 @@ static int change_listeners(lua_State *L, const char *method) {
 static int method_add(lua_State *L) { return change_listeners(L, "addEventListener"); }
 static int method_remove(lua_State *L) { return change_listeners(L, "removeEventListener"); }
 
-static int push_exit(lua_State *L) {
-    lua_getiuservalue(L, 1, 1);
-    lua_rawgeti(L, -1, EXIT_PROMISE);
+static void settle_wait(lua_State *L, IoJob *job) {
+    lua_pushinteger(L, ((Port *)((Ending *)job)->owner)->status);
+    job_resolve(L, job, 1);
+}
+
+// All share one promise of the worker's scope. Clean-up, for which that has been cancelled, gets
+// one of its own.
+static int push_exit(lua_State *L, Port *port) {
+    static const IoJobType type = {ENDING_FIELDS("worker", settle_wait), .cancel = job_abandon};
+    lh_loop *loop = port->job.io->loop;
+    if (loop && port->exit && !lh_is_pending(loop, port->exit) && !port->is_wound_up) {
+        ending_new(L, &port->job, &type, &port->departures);
+    } else {
+        lua_getiuservalue(L, 1, 1);
+        lua_rawgeti(L, -1, EXIT_PROMISE);
+    }
     return 1;
 }
 
 static int method_wait(lua_State *L) {
-    object_check(L, &worker_class);
+    Port *port = object_check(L, &worker_class);
     check_no_more(L, 1);
-    return push_exit(L);
+    return push_exit(L, port);
 }
 
-static int terminate(lua_State *L) {
-    const Port *port = object_check(L, &worker_class);
+static Port *terminate(lua_State *L) {
+    Port *port = object_check(L, &worker_class);
     if (port->channel) channel_interrupt(port->channel);
-    return push_exit(L);
+    return port;
 }
 
 static int method_terminate(lua_State *L) {
     check_no_more(L, 1);
-    return terminate(L);
+    return push_exit(L, terminate(L));
+}
+
+static int meta_close(lua_State *L) {
+    Port *port = terminate(L);
+    return ending_of_close(L, &port->job, &port->departures);
 }
 
 static int method_close(lua_State *L) {
@@ -317,7 +373,7 @@ static const luaL_Reg parent_methods[] = {{"postMessage", method_post_message},
                                           {"close", method_close},
                                           {NULL, NULL}};
 
-static const ObjectClass worker_class = {"loophost.worker", worker_methods, terminate, false};
+static const ObjectClass worker_class = {"loophost.worker", worker_methods, meta_close, false};
 static const ObjectClass parent_class = {"loophost.parent", parent_methods, method_close, false};
 
 // ---- Making ports ----
@@ -331,11 +387,12 @@ static void fail_to_open(lua_State *L, Port *port, int error) {
 
 // Pushes the object and its table.
 static Port *port_new(lua_State *L, Backend *io, const ObjectClass *class) {
-    IoJob **slot = object_new(L, class);
+    bool is_worker = class == &worker_class;
+    IoJob **slot = is_worker ? ending_object_new(L, io, class) : object_new(L, class);
     lua_createtable(L, 2, 0);
     lua_pushvalue(L, -1);
     lua_setiuservalue(L, -3, 1);
-    Port *port = port_start(L, io, class == &worker_class);
+    Port *port = port_start(L, io, is_worker);
     *slot = &port->job;
     if (!lh_push_events(io->loop, L)) fail_to_open(L, port, UV_ENOMEM);
     lua_rawseti(L, -2, EVENTS);
@@ -362,6 +419,8 @@ Channel *port_push_worker(lua_State *L, Backend *io) {
         fail_to_open(L, port, error);
     else
         port_connect(L, port, channel, &channel->to_parent, &channel->to_worker);
+    port->status = 1; // unless it ends by itself
+    list_init(&port->departures);
     lua_rawseti(L, -2, EXIT_PROMISE);
     lua_pop(L, 1);
     return channel;

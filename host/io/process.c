@@ -1,6 +1,7 @@
 // loophost.process: child processes and standard input.
 #include "io/command.h"
 #include "io/conduit.h"
+#include "io/ending.h"
 #include "io/signals.h"
 #include "io/stream_state.h"
 #include "io/values.h"
@@ -12,11 +13,15 @@
 
 enum { GRACE_MS = 2000 };
 
-// The job is the promise of run, or of a child's wait.
+// The job is the promise of run; or for spawn a hold, which a stop ends last, after its clean-up.
 typedef struct Child {
     IoJob job;
+    lh_id exit;             // for spawn: the promise of wait, until that is settled
+    List exits, departures; // of ending.h: who else waits for its exit; for all to have gone
     Family *family;
-    bool exited, is_done, is_stopped, is_detached;
+    bool exited, is_stopped, is_detached;
+    bool is_done;     // scripts have been told of its exit
+    bool is_wound_up; // its scope or a time-out has asked it to end
     int64_t status;
     int signal;
     uv_file ours[STANDARD_STREAMS];     // the ends of pipes, until streams have them
@@ -32,6 +37,7 @@ static void stop_family(Child *child) {
     if (!child->family || child->is_stopped || child->is_detached || !child->job.io->loop) return;
     child->is_stopped = true;
     job_ref(&child->job);
+    list_init(&child->departures);
     // The end of its input would tell it that this was all.
     AnyStream *input = child->open[0] ? conduit_of(child->open[0]) : NULL;
     family_stop(child->family, GRACE_MS, input ? &input->handle : NULL);
@@ -56,11 +62,20 @@ static void child_destroy(IoJob *job) {
     if (((Child *)job)->family) family_free(((Child *)job)->family);
 }
 
-// run also waits for the end of the output.
-static void settle_if_over(Child *child) {
-    bool is_reading =
-        (child->gathered[1] && child->open[1]) || (child->gathered[2] && child->open[2]);
-    if (child->exited && !is_reading) job_queue(&child->job, LH_POLL);
+// A stop or a time-out is over only when the job is, and so waits for the family to go.
+static void child_wind_up(IoJob *job, const char *cause) {
+    (void)cause;
+    Child *child = (Child *)job;
+    child->is_wound_up = true;
+    if (!child->is_done) stop_family(child);
+    job_queue(job, LH_POLL);
+}
+
+// The job lasts while the child does, while a stop of its family is under way, and while an output
+// is open, since a descendant may have that.
+static bool is_over(const Child *child) {
+    if (child->departures.next) return false;
+    return child->is_wound_up || (child->exited && !child->open[1] && !child->open[2]);
 }
 
 static void on_child_exit(void *data, int64_t status, int signal) {
@@ -68,13 +83,18 @@ static void on_child_exit(void *data, int64_t status, int signal) {
     child->exited = true;
     child->status = status;
     child->signal = signal;
-    if (status < 0) child->job.error = (int)status;
-    settle_if_over(child);
+    if (child->exit || is_over(child)) job_queue(&child->job, LH_POLL);
+    endings_wake(&child->exits);
     if (!child->is_detached) job_unref(child);
 }
 
 // The one place where a stopped child, with all its descendants, is known to have gone.
-static void on_family_gone(void *data) { job_unref(data); }
+static void on_family_gone(void *data) {
+    Child *child = data;
+    endings_wake(&child->departures);
+    if (is_over(child)) job_queue(&child->job, LH_POLL);
+    job_unref(child);
+}
 
 static void on_pipe_release(IoJob *job, Stream *stream, bool is_abandoned) {
     Child *child = (Child *)job;
@@ -86,11 +106,16 @@ static void on_pipe_release(IoJob *job, Stream *stream, bool is_abandoned) {
     for (int fd = 0; fd < STANDARD_STREAMS; fd++) {
         if (child->open[fd] == stream) child->open[fd] = NULL;
     }
-    if (stream->flags & STREAM_GATHERS) settle_if_over(child);
+    if (is_over(child)) job_queue(job, LH_POLL);
 }
 
-// Pushes {status = 0} or {signal = "SIGTERM"}.
-static void push_exit(lua_State *L, const Child *child) {
+// Pushes {status = 0} or {signal = "SIGTERM"}; or an error, and then returns false.
+static bool push_exit(lua_State *L, const Child *child) {
+    int error = child->status < 0 ? (int)child->status : child->job.error;
+    if (error) {
+        push_system_error(L, error, child->job.type->what, NULL);
+        return false;
+    }
     lua_createtable(L, 0, 1);
     if (child->signal == 0)
         lua_pushinteger(L, (lua_Integer)child->status);
@@ -99,15 +124,20 @@ static void push_exit(lua_State *L, const Child *child) {
     else
         lua_pushfstring(L, "SIG%d", child->signal);
     lua_setfield(L, -2, child->signal ? "signal" : "status");
+    return true;
 }
 
-static void child_settle(lua_State *L, IoJob *job) {
+static void run_settle(lua_State *L, IoJob *job) {
     Child *child = (Child *)job;
-    if (job->error) {
-        job_fail(L, job, NULL);
+    if (!is_over(child)) return;
+    if (child->is_wound_up) {
+        job_clear(L, job);
         return;
     }
-    push_exit(L, child);
+    if (!push_exit(L, child)) {
+        job_reject(L, job);
+        return;
+    }
     for (int fd = 1; fd < STANDARD_STREAMS && job->id; fd++) {
         if (!child->gathered[fd]) continue;
         lua_pushlstring(L, bytes_data(&child->gathered[fd]->input),
@@ -118,25 +148,55 @@ static void child_settle(lua_State *L, IoJob *job) {
     job_resolve(L, job, 1);
 }
 
-#define CHILD_TYPE(on_cancel)                                                                      \
-    {                                                                                              \
-        .what = "child process", .size = sizeof(Child), .run = child_settle,                       \
-        .cancel = (on_cancel), .stop = child_stop, .destroy = child_destroy                        \
+static void spawned_advance(lua_State *L, IoJob *job) {
+    Child *child = (Child *)job;
+    lh_loop *loop = job->io->loop;
+    if (child->exited && lh_is_pending(loop, child->exit)) {
+        if (push_exit(L, child) ? lh_resolve(loop, L, child->exit, 1)
+                                : lh_reject(loop, L, child->exit))
+            child->exit = 0;
     }
+    child->is_done = child->exited;
+    if (is_over(child)) job_clear(L, job);
+}
 
-// With no `cancel`, a time-out on wait stops nothing.
-static const IoJobType wait_type = CHILD_TYPE(NULL), run_type = CHILD_TYPE(job_abandon);
+#define CHILD_FIELDS(task)                                                                         \
+    .what = "child process", .size = sizeof(Child), .run = (task), .wind_up = child_wind_up,       \
+    .stop = child_stop, .destroy = child_destroy
+
+static const IoJobType run_type = {CHILD_FIELDS(run_settle)};
+static const IoJobType spawned_type = {CHILD_FIELDS(spawned_advance), .is_hold = true};
 
 // ---- Methods ----
 
 static const ObjectClass child_class;
 
+static void settle_wait(lua_State *L, IoJob *job) {
+    if (push_exit(L, (Child *)((Ending *)job)->owner))
+        job_resolve(L, job, 1);
+    else
+        job_reject(L, job);
+}
+
+// All share one promise of the child's scope. Clean-up, for which that has been cancelled, gets one
+// of its own. So does each wait for a detached child, which keeps the loop alive while it is
+// wanted.
 static int method_wait(lua_State *L) {
-    const Child *child = object_check(L, &child_class);
+    static const IoJobType type = {ENDING_FIELDS("child process", settle_wait),
+                                   .cancel = job_abandon};
+    static const lh_request while_wanted = {0};
+    Child *child = object_check(L, &child_class);
     check_no_more(L, 1);
-    if (child->job.id) lh_set_ref(child->job.io->loop, child->job.id, true);
-    lua_getiuservalue(L, 1, 1);
-    lua_rawgetp(L, -1, &wait_type);
+    lh_loop *loop = child->job.io->loop;
+    bool is_clean_up =
+        loop && child->exit && !lh_is_pending(loop, child->exit) && !child->is_wound_up;
+    if (child->is_detached || is_clean_up) {
+        const Ending *wait = ending_new(L, &child->job, &type, &child->exits);
+        if (wait) lh_set_request(loop, wait->job.id, &while_wanted);
+    } else {
+        lua_getiuservalue(L, 1, 1);
+        lua_rawgetp(L, -1, &spawned_type);
+    }
     return 1;
 }
 
@@ -152,7 +212,7 @@ static int meta_close(lua_State *L) {
     Child *child = object_check(L, &child_class);
     stop_family(child);
     backend_mind_debts(child->job.io);
-    return 0;
+    return ending_of_close(L, &child->job, &child->departures);
 }
 
 static const luaL_Reg methods[] = {{"wait", method_wait}, {"kill", method_kill}, {NULL, NULL}};
@@ -198,47 +258,23 @@ static int try_launch(Child *child, Command command) {
     return error;
 }
 
-// The job of a detached child, which is made outside every scope.
-typedef struct Detachment {
-    Backend *io;
-    Child *child;
-    int promise; // a reference in the registry
-} Detachment;
-
-static void make_detached(lua_State *L, void *data) {
-    Detachment *made = data;
-    Child *child = job_new(L, made->io, &wait_type);
-    if (!child) return;
-    child->is_detached = true;
-    lh_set_ref(made->io->loop, child->job.id, false);
-    made->promise = luaL_ref(L, LUA_REGISTRYINDEX);
-    made->child = child;
-}
-
-// As job_new.
-static Child *detached_child_new(lua_State *L, Backend *io) {
-    backend_check(L, io);
-    Detachment made = {.io = io};
-    lh_enter(io->loop, NULL, (lh_callback){make_detached, NULL, &made});
-    if (!made.child) luaL_error(L, "cannot start a detached child: the loop is shutting down");
-    lua_rawgeti(L, LUA_REGISTRYINDEX, made.promise);
-    luaL_unref(L, LUA_REGISTRYINDEX, made.promise);
-    return made.child;
-}
-
-// Pushes the job's promise. If the child cannot start, the result is NULL, and on top of the stack
-// is a promise that says why.
-static Child *launch(lua_State *L, const Command *command, const IoJobType *type, IoJob **slot) {
-    Backend *io = backend_get(L);
-    bool is_detached = command->options.flags & UV_PROCESS_DETACHED;
-    Child *child = is_detached ? detached_child_new(L, io) : job_new(L, io, type);
+// As job_new. The child's object, whose slot this is, gets a reference.
+static Child *child_new(lua_State *L, Backend *io, const IoJobType *type, IoJob **slot) {
+    Child *child = job_new(L, io, type);
     if (!child) return NULL;
     *slot = job_ref(&child->job);
     for (int fd = 0; fd < STANDARD_STREAMS; fd++) child->ours[fd] = -1;
+    list_init(&child->exits);
+    return child;
+}
+
+// False if the child cannot start. On top of the stack is then a promise that says why.
+static bool launch(lua_State *L, Child *child, const Command *command) {
+    Backend *io = child->job.io;
     int error = try_launch(child, *command);
     if (backend_reclaim_descriptors(L, io, error) && child->job.id)
         error = try_launch(child, *command);
-    if (!error) return child;
+    if (!error) return true;
     job_clear(L, &child->job);
     // Either of the two may be what is missing.
     const uv_process_options_t *options = &command->options;
@@ -246,7 +282,7 @@ static Child *launch(lua_State *L, const Command *command, const IoJobType *type
         lua_pushfstring(L, options->cwd ? "%s' in '%s" : "%s", options->file, options->cwd);
     push_system_error(L, error, "spawn", subject);
     settle_later(L, io, LH_PENDING, false);
-    return NULL;
+    return false;
 }
 
 static void attach_pipe(Child *child, int fd, Stream *stream) {
@@ -257,38 +293,69 @@ static void attach_pipe(Child *child, int fd, Stream *stream) {
     stream->on_release = on_pipe_release;
 }
 
-// The promise of spawn. If that times out, no script can have the child.
-typedef struct Birth {
-    IoJob job;
-    Child *child;
-} Birth;
-
 static void birth_settle(lua_State *L, IoJob *job) {
+    if (((Ending *)job)->link.next) return;
     lua_rawgeti(L, LUA_REGISTRYINDEX, job->anchor);
     job_resolve(L, job, 1);
 }
 
-static void birth_cancel(IoJob *job) {
-    if (((Birth *)job)->child) stop_family(((Birth *)job)->child);
+// No script can have the child now, so it is stopped.
+static void birth_wind_up(IoJob *job, const char *cause) {
+    (void)cause;
+    Child *child = (Child *)((Ending *)job)->owner;
+    if (!child) return;
+    stop_family(child);
+    ending_wait_in((Ending *)job, &child->departures);
 }
 
-static void birth_destroy(IoJob *job) {
-    if (((Birth *)job)->child) job_unref(((Birth *)job)->child);
+// Pushes the promise of spawn, for the child's object on top of the stack.
+static void push_birth(lua_State *L, Child *child) {
+    static const IoJobType type = {ENDING_FIELDS("spawn", birth_settle), .wind_up = birth_wind_up};
+    Ending *birth = ending_new(L, &child->job, &type, &(List){0});
+    if (!birth) return;
+    lua_pushvalue(L, -2);
+    birth->job.anchor = luaL_ref(L, LUA_REGISTRYINDEX);
+}
+
+typedef struct Making {
+    Backend *io;
+    IoJob **slot;
+} Making;
+
+// Makes the hold of a child of spawn. That keeps nothing alive: the promise of its wait does.
+static void make_hold(lua_State *L, void *data) {
+    const Making *making = data;
+    const Child *child = child_new(L, making->io, &spawned_type, making->slot);
+    lh_set_ref(making->io->loop, child->job.id, false);
 }
 
 static int process_spawn(lua_State *L) {
-    static const IoJobType birth_type = {.what = "spawn",
-                                         .size = sizeof(Birth),
-                                         .run = birth_settle,
-                                         .cancel = birth_cancel,
-                                         .destroy = birth_destroy};
     Command command = command_check(L, false);
-    IoJob **slot = object_new(L, &child_class);
+    bool is_detached = command.options.flags & UV_PROCESS_DETACHED;
+    Backend *io = backend_get(L);
+    Making making = {io, ending_object_new(L, io, &child_class)};
     lua_createtable(L, 0, STANDARD_STREAMS + 2);
-    Child *child = launch(L, &command, &wait_type, slot);
-    if (!child) return 1;
-    Backend *io = child->job.io;
-    lua_rawsetp(L, -2, &wait_type);
+    backend_check(L, io);
+    lh_id exit = lh_promise(io->loop, L, spawned_type.what, (lh_callback){0});
+    if (!exit) return luaL_error(L, "not enough memory");
+    // Until there is a child, it must keep nothing alive. In a scope that is cancelled, it is too.
+    if (!lh_set_ref(io->loop, exit, false)) return 1;
+    lua_rawsetp(L, -2, &spawned_type);
+    if (is_detached)
+        lh_enter(io->loop, NULL, (lh_callback){make_hold, NULL, &making});
+    else
+        make_hold(L, &making);
+    Child *child = (Child *)*making.slot;
+    if (!child) return luaL_error(L, "cannot start a detached child while the loop ends");
+    child->is_detached = is_detached;
+    bool has_started = launch(L, child, &command);
+    if (!has_started || is_detached) {
+        lh_clear(io->loop, exit);
+    } else {
+        child->exit = exit;
+        lh_set_ref(io->loop, exit, true);
+    }
+    if (!has_started) return 1;
     lua_pushinteger(L, family_pid(child->family));
     lua_setfield(L, -2, "pid");
     for (int fd = 0; fd < STANDARD_STREAMS; fd++) {
@@ -297,19 +364,15 @@ static int process_spawn(lua_State *L) {
         lua_setfield(L, -2, standard_names[fd]);
     }
     lua_setiuservalue(L, -2, 1);
-    Birth *birth = job_new(L, io, &birth_type);
-    if (!birth) return 1;
-    birth->child = job_ref(&child->job);
-    job_queue(&birth->job, LH_PENDING);
-    lua_pushvalue(L, -2);
-    birth->job.anchor = luaL_ref(L, LUA_REGISTRYINDEX);
+    push_birth(L, child);
     return 1;
 }
 
 static int process_run(lua_State *L) {
     Command command = command_check(L, true);
-    Child *child = launch(L, &command, &run_type, object_new(L, &child_class));
-    for (int fd = 0; child && fd < STANDARD_STREAMS; fd++) {
+    Child *child = child_new(L, backend_get(L), &run_type, object_new(L, &child_class));
+    if (!child || !launch(L, child, &command)) return 1;
+    for (int fd = 0; fd < STANDARD_STREAMS; fd++) {
         if (command.wanted[fd] != TO_PIPE) continue;
         int flags = fd == 0 ? STREAM_WRITES : STREAM_READS | STREAM_GATHERS;
         Stream *stream = child->gathered[fd] = stream_new(L, child->job.io, flags | STREAM_UNOWNED);

@@ -76,6 +76,79 @@ function TestIoStop.testByATimeOutOnRun()
   end)
 end
 
+-- Takes a while to end after SIGTERM, and its last act is to remove the file that it has made.
+local SLOW_TO_END = [[
+  require("loophost").on("SIGTERM", function() setTimeout(function() os.remove(arg[1]) os.exit() end, 100) end)
+  io.open(arg[1], "w"):close()
+  await(Promise.delay(1e6))]]
+
+function TestIoStop.testAStopIsOverOnlyWhenTheChildHasGone()
+  local function exists(path) return #shell.list(shell.quote(path)) > 0 end
+  for way, stop in pairs({
+    cancel = function(argv, ready)
+      local scope = loophost.scope()
+      scope:run(process.spawn, argv)
+      ready()
+      await(scope:cancel())
+    end,
+    close = function(argv, ready)
+      local _ <close> = await(process.spawn(argv))
+      ready()
+    end,
+    ["time-out of run"] = function(argv, ready)
+      local running = process.run(argv)
+      ready()
+      rejects("ETIMEDOUT", running:timeout(0))
+    end,
+    ["time-out of a group"] = function(argv, ready)
+      local group = loophost.group(function()
+        local _ <close> = await(process.spawn(argv))
+        await(Promise.delay(1e6))
+      end)
+      ready()
+      rejects("ETIMEDOUT", group:timeout(0))
+    end,
+    ["end of a grace time"] = function(argv, ready)
+      local scope = loophost.scope()
+      scope:run(process.spawn, argv)
+      ready()
+      rejects("ETIMEDOUT", scope:cancel(0))
+      support.eventually(function() return not exists(argv[3]) end)
+    end,
+  }) do
+    local path = shell.tempdir() .. "/alive"
+    -- Windows ends a child at once, but holds the files that it has open for a moment more.
+    local source = shell.system ~= "windows" and SLOW_TO_END
+      or "local _ <close> = io.open(arg[1], 'w') await(Promise.delay(1e6))"
+    if shell.system ~= "windows" or not way:find("grace") then
+      stop(support.program(source, path), function()
+        support.eventually(function() return exists(path) end)
+      end)
+      if shell.system == "windows" then assert(os.remove(path)) end
+      lu.assertFalse(exists(path), way)
+    end
+  end
+end
+
+function TestIoStop.testCleanUpCanTalkToAChildAndWaitForIt()
+  local heard
+  local argv = support.program("print(io.read():upper()) os.exit(3)")
+  local started, start = Promise.withResolvers()
+  local group = loophost.group(function()
+    local child = await(process.spawn(argv, { stdin = "pipe", stdout = "pipe" }))
+    local _ <close> = loophost.defer(function()
+      await(Promise.delay(20))
+      child.stdin:write("unlock\n")
+      heard = { await(child.stdout:readLine()), await(child:wait()), await(child:wait()) }
+    end)
+    start()
+    await(child:wait())
+  end)
+  await(started)
+  rejects("ETIMEDOUT", group:timeout(0))
+  lu.assertEquals(heard, { "UNLOCK", { status = 3 }, { status = 3 } })
+end
+
 function TestIoStop.testByATimeOutOnSpawn()
   local source = [[
     await(Promise.new(function(resolve) setImmediate(resolve) end))
@@ -192,12 +265,16 @@ function TestIoStop.testNothingTouchesADetachedChild()
   end
 end
 
-function TestIoStop.testADetachedChildCanBeKilledAndWaitedFor()
+function TestIoStop.testOnlyAWaitThatIsWantedKeepsADetachedChildsParentAlive()
   local source = [[
     local child = await(require("loophost.process").spawn(arg, { detached = true }))
-    print(child:kill(), await(child:wait()).signal)]]
-  local args = support.program("await(Promise.delay(3e4))")
-  lu.assertEquals(support.run({ source = source, args = args }), "true\tSIGTERM\n")
+    assert(not pcall(await, child:wait():timeout(1)))
+    await(Promise.race({ child:wait(), Promise.delay(1) }))
+    local other = await(require("loophost.process").spawn(arg, { detached = true }))
+    print(other:kill(), await(other:wait()).signal)
+    require("loophost").on("exit", function() print(child:kill()) end)]]
+  local args = support.program("await(Promise.delay(2e4))")
+  lu.assertEquals(support.run({ source = source, args = args }), "true\tSIGTERM\ntrue\n")
 end
 
 function TestIoStop.testGivesTimeToCleanUpAndThenKills()

@@ -171,6 +171,41 @@ function TestIoWorker.testEndsWithItsScope()
   support.eventually(function() return #leaked() == 0 end)
 end
 
+function TestIoWorker.testAStopIsOverOnlyWhenItsFilesAreWritten()
+  local source = [[
+    for _ = 1, 200 do require("loophost.fs").appendFile(..., ("x"):rep(1e4)) end
+    parent:postMessage()
+    while true do end]]
+  for way, stop in pairs({
+    cancel = function(scope) await(scope:cancel()) end,
+    close = function(_, w) local _ <close> = w end,
+  }) do
+    local scope, path = loophost.scope(), shell.tempdir() .. "/log"
+    local w = scope:run(start, source, path)
+    await(receive(w))
+    stop(scope, w)
+    lu.assertEquals(#shell.read(path), 2e6, way)
+  end
+end
+
+function TestIoWorker.testCleanUpCanTalkToItAndWaitForIt()
+  local heard
+  local scope = loophost.scope()
+  scope:run(async(function()
+    local w = start(
+      [[
+      parent:addEventListener("message", function(n) parent:postMessage(n + 1) os.exit(3) end)]]
+    )
+    local _ <close> = loophost.defer(function()
+      w:postMessage(1)
+      heard = { await(receive(w)), await(w:wait()) }
+    end)
+    await(w:wait())
+  end))
+  await(scope:cancel())
+  lu.assertEquals(heard, { 2, 3 })
+end
+
 function TestIoWorker.testFollowsItsParentsProfile()
   local path = script("queueMicrotask(function() io.write(1) end) nextTick(io.write, 2)")
   local run = { source = 'require("loophost.worker").new(...)', args = { path } }
