@@ -61,16 +61,17 @@ static void pass_on_reports(Backend *io, lh_loop *loop) {
     bytes_free(&reports);
 }
 
-static void take_debt_hold(lua_State *L, void *data) {
+static void take_polling_hold(lua_State *L, void *data) {
     (void)L;
     Backend *io = data;
-    io->debt_hold = lh_hold(io->loop, "clean-up", (lh_callback){0});
-    lh_set_ref(io->loop, io->debt_hold, false);
+    io->polling_hold = lh_hold(io->loop, "clean-up", (lh_callback){0});
+    lh_set_ref(io->loop, io->polling_hold, false);
 }
 
-void backend_mind_debts(Backend *io) {
-    if (io->loop && (io->debts || io->reports.size) && !lh_is_pending(io->loop, io->debt_hold))
-        lh_enter(io->loop, NULL, (lh_callback){take_debt_hold, NULL, io});
+void backend_keep_polling(Backend *io) {
+    if (io->loop && (io->unfinished || io->reports.size) &&
+        !lh_is_pending(io->loop, io->polling_hold))
+        lh_enter(io->loop, NULL, (lh_callback){take_polling_hold, NULL, io});
 }
 
 // ---- Descriptors ----
@@ -163,9 +164,9 @@ static void backend_poll(void *data, double ms) {
     bool has_work = (io->readiness.look && io->readiness.look(io)) || io->reports.size;
     io->watch_events = 0;
     wait_and_gather(io, has_work ? 0 : ms);
-    if (io->debt_hold && !io->debts) {
-        lh_clear(io->loop, io->debt_hold);
-        io->debt_hold = 0;
+    if (io->polling_hold && !io->unfinished) {
+        lh_clear(io->loop, io->polling_hold);
+        io->polling_hold = 0;
     }
     if (io->reports.size) pass_on_reports(io, io->loop);
 }
@@ -202,9 +203,9 @@ static void backend_close(void *data) {
     if (!atomic_exchange(&io->started, false)) return;
     lookout_stop(&io->lookout);
     if (io->http.close) io->http.close(io->http.data);
-    if (io->is_repaying) *io->is_repaying = io->debts > 0;
-    while (io->debts > 0) run_libuv(io, UV_RUN_ONCE);
-    if (io->is_repaying) *io->is_repaying = false;
+    if (io->is_finishing) *io->is_finishing = io->unfinished > 0;
+    while (io->unfinished > 0) run_libuv(io, UV_RUN_ONCE);
+    if (io->is_finishing) *io->is_finishing = false;
     uv_close((uv_handle_t *)&io->deadline, NULL);
     uv_close((uv_handle_t *)&io->wakeup, NULL);
     uv_walk(&io->uv, close_leftover, NULL);
@@ -223,7 +224,7 @@ int backend_push(lua_State *L) {
     if (!loop) return luaL_error(L, "the loop has been freed");
 
     Backend *io = lua_newuserdatauv(L, sizeof *io, 1);
-    *io = (Backend){.nursery = {.uv = &io->uv, .busy = &io->debts}};
+    *io = (Backend){.children = {.uv = &io->uv, .busy = &io->unfinished}};
     list_init(&io->doors);
     list_init(&io->paired);
     list_init(&io->watches);

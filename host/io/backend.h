@@ -34,18 +34,18 @@ typedef struct Backend {
     // From lh_open_io. Without one, Ctrl-C is the stock interpreter's, which does not wake us.
     bool has_host;
     bool in_worker;
-    atomic_bool *is_repaying; // of a worker: tells its parent that it is not stuck
-    char *scratch;            // where every socket and pipe is read to
-    Bytes encoded;            // where every message is made
+    atomic_bool *is_finishing; // of a worker: tells its parent that it is not stuck
+    char *scratch;             // where every socket and pipe is read to
+    Bytes encoded;             // where every message is made
     struct SignalWatch *signals;
-    Nursery nursery;
+    ChildSet children;
     Lookout lookout;
     ExitHook *exit_hook;
 
     Bytes reports; // messages for lh_report, each with its zero byte
     bool has_reported;
-    int debts;          // pieces of work that go on with no promise, and must end before libuv does
-    lh_id debt_hold;    // has the loop poll for them
+    int unfinished;     // pieces of work that go on with no promise, and must end before libuv does
+    lh_id polling_hold; // has the loop poll for them
     int writes;         // by uv_write, which may raise SIGPIPE inside uv_run
     int streams;        // that have a descriptor
     int fewest_streams; // since the last collection
@@ -64,7 +64,7 @@ typedef struct Backend {
         bool (*look)(struct Backend *io);
         List waits;
         uv_timer_t *timer;
-        bool is_owed;
+        bool is_planned;
     } readiness;
     struct {
         void (*close)(void *data);
@@ -94,11 +94,9 @@ static inline void backend_check(lua_State *L, const Backend *io) {
 void backend_report(Backend *io, int error, const char *what, const char *subject);
 void backend_report_text(Backend *io, const char *message);
 
-static inline void backend_owe(Backend *io) { io->debts++; }
-static inline void backend_repay(Backend *io) { io->debts--; }
-
-// After a cancel: has the loop poll while there are debts or reports. It keeps nothing alive.
-void backend_mind_debts(Backend *io);
+// After a cancel: has the loop poll while there is unfinished work or a report. It keeps nothing
+// alive.
+void backend_keep_polling(Backend *io);
 
 // Collects garbage streams if descriptors are getting scarce: Lua does not know what they cost.
 // `highest` is a descriptor that has just been opened, or 0.

@@ -71,8 +71,8 @@ static void record_queue_free(RecordQueue *queue) {
     bytes_free(&queue->records);
 }
 
-int channel_new(Channel **made) {
-    Channel *channel = calloc(1, sizeof *channel);
+int channel_new(WorkerChannel **made) {
+    WorkerChannel *channel = calloc(1, sizeof *channel);
     int error = channel ? record_queue_init(&channel->to_parent) : UV_ENOMEM;
     if (!error && (error = record_queue_init(&channel->to_worker)))
         record_queue_free(&channel->to_parent);
@@ -83,17 +83,17 @@ int channel_new(Channel **made) {
     return error;
 }
 
-void channel_interrupt(Channel *channel) {
+void channel_interrupt(WorkerChannel *channel) {
     channel->stopping = true;
     // With no loop, it has yet to look at `stopping`, or is done.
     if (channel->loop) thread_interrupt(&channel->thread, &channel->interruption);
 }
 
-bool channel_stop(Channel *channel, int ms, Bytes *rest) {
+bool channel_stop(WorkerChannel *channel, int ms, Bytes *rest) {
     RecordQueue *queue = &channel->to_parent;
     uint64_t deadline = uv_hrtime() + (uint64_t)ms * MILLISECOND;
     uv_mutex_lock(&queue->lock);
-    while (channel->has_thread && !queue->ended && !channel->is_repaying) {
+    while (channel->has_thread && !queue->ended && !channel->is_finishing) {
         channel_interrupt(channel);
         if (uv_hrtime() >= deadline) break;
         uv_cond_timedwait(&queue->on_end, &queue->lock, MILLISECOND);
@@ -104,7 +104,7 @@ bool channel_stop(Channel *channel, int ms, Bytes *rest) {
     return has_ended;
 }
 
-void channel_free(Channel *channel) {
+void channel_free(WorkerChannel *channel) {
     if (channel->has_thread) uv_thread_join(&channel->thread);
     record_queue_free(&channel->to_parent);
     record_queue_free(&channel->to_worker);

@@ -31,7 +31,7 @@ typedef struct RecordQueue {
 } RecordQueue;
 
 // The parent owns it.
-typedef struct Channel {
+typedef struct WorkerChannel {
     RecordQueue to_parent, to_worker;
     uv_thread_t thread;
     Interruption interruption;
@@ -41,24 +41,24 @@ typedef struct Channel {
     lua_CFunction open_kit;  // if the parent has the kit
     _Atomic(lh_loop *) loop; // the worker's, while it can be interrupted
     atomic_bool stopping;
-    atomic_bool is_repaying;  // the worker waits for its children and files
+    atomic_bool is_finishing; // the worker waits for its children and files
     bool has_failed, is_over; // the worker's own: it has had an error; one that ends it
     bool has_exited;          // by os.exit
     int status;               // the worker's to write, until `to_parent` has ended
-} Channel;
+} WorkerChannel;
 
 // Returns 0 or an error.
-int channel_new(Channel **made);
+int channel_new(WorkerChannel **made);
 
 // Stops the worker's script, even in the middle of a callback, and does not wait for that.
-void channel_interrupt(Channel *channel);
+void channel_interrupt(WorkerChannel *channel);
 
 // Stops the worker, and says whether it has ended. Waits up to `ms` for that, but not for its
 // children and files. Appends to `rest` what it had sent.
-bool channel_stop(Channel *channel, int ms, Bytes *rest);
+bool channel_stop(WorkerChannel *channel, int ms, Bytes *rest);
 
 // Once the worker has ended.
-void channel_free(Channel *channel);
+void channel_free(WorkerChannel *channel);
 
 Record record_at(const Bytes *records, size_t offset);
 

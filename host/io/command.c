@@ -74,7 +74,7 @@ static uv_file check_file(lua_State *L, int fd) {
     return transfer_descriptor(stream);
 }
 
-static void check_redirection(lua_State *L, Command *command, int fd) {
+static void check_redirection(lua_State *L, ChildCommand *command, int fd) {
     static const char *const choices[] = {"inherit", "pipe", "ignore", "stdout"};
     if (lua_isnil(L, OPTIONS) || lua_getfield(L, OPTIONS, standard_names[fd]) == LUA_TNIL) return;
     Redirection last = fd == 2 ? TO_STDOUT : TO_NOTHING;
@@ -89,7 +89,7 @@ static void check_redirection(lua_State *L, Command *command, int fd) {
     luaL_argerror(L, OPTIONS, lua_pushfstring(L, format, standard_names[fd]));
 }
 
-Command command_check(lua_State *L, bool is_run) {
+ChildCommand command_check(lua_State *L, bool is_run) {
     const char *const names[] = {
         "stdin", "stdout", "stderr", "cwd", "env", is_run ? "input" : "detached", NULL};
     if (!lua_istable(L, ARGV) || lua_rawlen(L, ARGV) == 0) {
@@ -105,7 +105,7 @@ Command command_check(lua_State *L, bool is_run) {
         luaL_argcheck(L, lua_type(L, -2) != LUA_TSTRING, ARGV, "options go in a second table");
     }
     lua_pushvalue(L, ARGV);
-    Command command = {.options.args = to_vector(L, ARGV, "each argument")};
+    ChildCommand command = {.options.args = to_vector(L, ARGV, "each argument")};
     command.options.file = command.options.args[0];
     luaL_argcheck(L, !program_needs_shell(command.options.file), ARGV,
                   "a batch file would run its arguments as commands; if you trust them, "

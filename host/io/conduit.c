@@ -221,7 +221,7 @@ static int release(Stream *stream, void *source) {
         return 0;
     if (stream->flags & STREAM_SOCKET && stream->sent > 0 && !stream->read_error && !stream->is_cut)
         socket_close_gently(&conduit->uv, uv_buf_init(io->scratch, SCRATCH_SIZE),
-                            stream->closed ? 0 : conduit_patience(stream), &io->debts);
+                            stream->closed ? 0 : conduit_patience(stream), &io->unfinished);
     else
         handle_close(conduit);
     return 0;

@@ -74,7 +74,7 @@ void call_settle(lua_State *L, IoJob *job) {
     if (job->error) {
         // After a time-out, the rejection would count as handled, though nobody hears of it.
         if (lh_is_forsaken(job->io->loop, job->id)) report(call);
-        backend_mind_debts(job->io);
+        backend_keep_polling(job->io);
         call->is_told = true;
         push_system_error(L, job->error, job->type->what, call->path.memory);
         site_add_to_error(L, &call->site);
@@ -130,5 +130,5 @@ void call_start(lua_State *L, Backend *io, const CallType *type, const CallArgum
         call->job.error = UV_ENOMEM;
         call_done(&call->work);
     }
-    if (!type->job.cancel) backend_mind_debts(io); // it may have no promise, or lose it
+    if (!type->job.cancel) backend_keep_polling(io); // it may have no promise, or lose it
 }

@@ -8,14 +8,14 @@
 enum { MOST_UNTOLD = 256 };
 
 // One use of a thread of the pool. It empties the queue, unless it meets a pipe first.
-typedef struct Runner {
+typedef struct QueueRunner {
     uv_work_t trip;
     struct FileQueue *queue;
     List link;        // in the queue's `at_pipes`, while it writes to a pipe
     const char *pipe; // that pipe's path
     List followers;   // later writes to it
     bool is_starved;  // it has stopped for a lack of descriptors
-} Runner;
+} QueueRunner;
 
 // It exists only while a runner does.
 typedef struct FileQueue {
@@ -38,7 +38,7 @@ static FileWork *take_first(List *list) {
 
 // Keeps the runner for a call on a pipe and for the writes that follow it, and has the loop find
 // another for the queue.
-static void serve_pipe(Runner *runner, FileWork *work) {
+static void serve_pipe(QueueRunner *runner, FileWork *work) {
     FileQueue *queue = runner->queue;
     queue->is_served = false;
     if (work->writes) list_add_before(&queue->at_pipes, &runner->link);
@@ -56,7 +56,7 @@ static void serve_pipe(Runner *runner, FileWork *work) {
 // Puts a write behind an earlier one to the same pipe, and says whether there is one.
 static bool follow_writer(FileQueue *queue, FileWork *work) {
     for (List *link = queue->at_pipes.next; link != &queue->at_pipes; link = link->next) {
-        Runner *writer = LINKED(Runner, link);
+        QueueRunner *writer = LINKED(QueueRunner, link);
         if (strcmp(writer->pipe, work->opens) != 0) continue;
         list_add_before(&writer->followers, &work->link);
         return true;
@@ -64,7 +64,7 @@ static bool follow_writer(FileQueue *queue, FileWork *work) {
     return false;
 }
 
-static void serve_queue(Runner *runner) {
+static void serve_queue(QueueRunner *runner) {
     FileQueue *queue = runner->queue;
     int untold = 0;
     for (FileWork *work; (work = take_first(&queue->waiting)); untold++) {
@@ -92,7 +92,7 @@ static void serve_queue(Runner *runner) {
 }
 
 static void run(uv_work_t *trip) {
-    Runner *runner = (Runner *)trip;
+    QueueRunner *runner = (QueueRunner *)trip;
     uv_mutex_lock(&runner->queue->lock);
     serve_queue(runner);
     uv_mutex_unlock(&runner->queue->lock);
@@ -106,7 +106,7 @@ static void after_run(uv_work_t *trip, int status);
 static bool find_runner(FileQueue *queue) {
     uv_mutex_lock(&queue->lock);
     bool is_needed = !queue->is_served && queue->waiting.next != &queue->waiting;
-    Runner *runner = is_needed ? calloc(1, sizeof *runner) : NULL;
+    QueueRunner *runner = is_needed ? calloc(1, sizeof *runner) : NULL;
     if (runner) queue->is_served = true;
     uv_mutex_unlock(&queue->lock);
     if (!runner) return !is_needed;
@@ -137,14 +137,14 @@ static void free_queue(uv_handle_t *news) {
 static void close_if_idle(FileQueue *queue) {
     if (queue->runners > 0 || queue->waiting.next != &queue->waiting) return;
     queue->io->files = NULL;
-    backend_repay(queue->io);
+    queue->io->unfinished--;
     uv_close((uv_handle_t *)&queue->news, free_queue);
 }
 
 static void after_run(uv_work_t *trip, int status) {
     (void)status;
-    FileQueue *queue = ((Runner *)trip)->queue;
-    if (((Runner *)trip)->is_starved) {
+    FileQueue *queue = ((QueueRunner *)trip)->queue;
+    if (((QueueRunner *)trip)->is_starved) {
         const Backend *io = queue->io;
         if (io->loop && io->http.close_kept) io->http.close_kept(io->http.data);
         uv_mutex_lock(&queue->lock);
@@ -168,7 +168,7 @@ static FileQueue *queue_new(Backend *io) {
     list_init(&queue->waiting);
     list_init(&queue->finished);
     list_init(&queue->at_pipes);
-    backend_owe(io); // so that the back end does not close `news` under a runner
+    io->unfinished++; // so that the back end does not close `news` under a runner
     return queue;
 }
 

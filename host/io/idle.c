@@ -32,36 +32,36 @@ Ticket ticket_for_connect(Backend *io, const struct sockaddr *address) {
 }
 
 // A peer with its ticket. It is the stream's owner, and so goes when the socket does.
-typedef struct Guest {
+typedef struct PairedPeer {
     IoJob job;
     List link;
     Ticket ticket;
     Stream *peer;
-} Guest;
+} PairedPeer;
 
-static void forget_guest(IoJob *guest, Stream *peer, bool is_abandoned) {
+static void forget_peer(IoJob *paired, Stream *peer, bool is_abandoned) {
     (void)peer, (void)is_abandoned;
-    list_leave(&((Guest *)guest)->link);
+    list_leave(&((PairedPeer *)paired)->link);
 }
 
 void ticket_give(lua_State *L, Door *door, Stream *peer) {
-    static const IoJobType type = {.what = "guest", .size = sizeof(Guest)};
+    static const IoJobType type = {.what = "paired peer", .size = sizeof(PairedPeer)};
     if (door->accepts == door->connects) return;
     Ticket ticket = {door->server->id, ++door->accepts};
     if (!peer->driver) return;
-    Guest *guest = job_new_unowned(L, peer->job.io, &type);
-    guest->ticket = ticket;
-    guest->peer = peer;
-    list_add_before(&peer->job.io->paired, &guest->link);
-    peer->owner = &guest->job;
-    peer->on_release = forget_guest;
+    PairedPeer *paired = job_new_unowned(L, peer->job.io, &type);
+    paired->ticket = ticket;
+    paired->peer = peer;
+    list_add_before(&peer->job.io->paired, &paired->link);
+    peer->owner = &paired->job;
+    peer->on_release = forget_peer;
 }
 
 Stream *ticket_holder(Backend *io, Ticket ticket) {
     for (List *link = io->paired.next; link != &io->paired; link = link->next) {
-        const Guest *guest = LINKED(Guest, link);
-        if (guest->ticket.server == ticket.server && guest->ticket.number == ticket.number)
-            return guest->peer;
+        const PairedPeer *paired = LINKED(PairedPeer, link);
+        if (paired->ticket.server == ticket.server && paired->ticket.number == ticket.number)
+            return paired->peer;
     }
     return NULL;
 }

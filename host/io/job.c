@@ -31,7 +31,7 @@ static void on_cancel(lua_State *L, void *data) {
         end(L, job);
         job->type->cancel(job);
     }
-    backend_mind_debts(io);
+    backend_keep_polling(io);
 }
 
 static void on_release(void *data) {

@@ -16,8 +16,8 @@ enum { WAIT_MS = 100, LOOK_MS = 10, STUCK_MS = 2000 };
 enum { EVENTS = 1, EXIT_PROMISE };
 
 typedef struct Port {
-    IoJob job;        // its anchor is its table
-    Channel *channel; // NULL once the worker is gone
+    IoJob job;              // its anchor is its table
+    WorkerChannel *channel; // NULL once the worker is gone
     RecordQueue *inbox, *outbox;
     uv_poll_t *poll; // of the inbox's bell
     Bytes received;
@@ -64,7 +64,7 @@ static void report_errors(Backend *io, const Bytes *records) {
 typedef struct Straggler {
     uv_timer_t timer; // its `data` is the back end
     Port *port;
-    Channel *channel;
+    WorkerChannel *channel;
     int stuck_ms;
 } Straggler;
 
@@ -75,7 +75,7 @@ static void note_gone(Port *port) {
 }
 
 // Says whether the worker has ended, and then frees its channel.
-static bool reap(Backend *io, Channel *channel, int ms) {
+static bool reap(Backend *io, WorkerChannel *channel, int ms) {
     Bytes rest = {0};
     bool has_ended = channel_stop(channel, ms, &rest);
     report_errors(io, &rest);
@@ -86,21 +86,22 @@ static bool reap(Backend *io, Channel *channel, int ms) {
 
 static void look_at_straggler(uv_timer_t *timer) {
     Straggler *straggler = (Straggler *)timer;
-    Channel *channel = straggler->channel;
-    if (!reap(timer->data, channel, 0)) {
-        straggler->stuck_ms = channel->is_repaying ? 0 : straggler->stuck_ms + LOOK_MS;
+    WorkerChannel *channel = straggler->channel;
+    Backend *io = timer->data;
+    if (!reap(io, channel, 0)) {
+        straggler->stuck_ms = channel->is_finishing ? 0 : straggler->stuck_ms + LOOK_MS;
         if (straggler->stuck_ms < STUCK_MS) return;
         thread_abandon(&channel->thread); // with the channel, which it may still use
     }
     note_gone(straggler->port);
     job_unref(straggler->port);
-    backend_repay(timer->data);
+    io->unfinished--;
     handle_close(timer);
 }
 
-// Most workers end at once. The rest are a debt, so that the loop goes on, and many end together.
-// Says whether this one is.
-static bool stop_worker(Port *port, Channel *channel) {
+// Most workers end at once. A timer looks at the rest, so that the loop goes on, and many end
+// together. Says whether this worker has yet to end.
+static bool stop_worker(Port *port, WorkerChannel *channel) {
     Backend *io = port->job.io;
     if (reap(io, channel, WAIT_MS)) return false;
     Straggler *straggler = calloc(1, sizeof *straggler);
@@ -113,13 +114,13 @@ static bool stop_worker(Port *port, Channel *channel) {
     uv_timer_init(&io->uv, &straggler->timer);
     straggler->timer.data = io;
     uv_timer_start(&straggler->timer, look_at_straggler, LOOK_MS, LOOK_MS);
-    backend_owe(io);
+    io->unfinished++;
     return true;
 }
 
 // Lets go of the channel, and stops the worker. Says whether that has yet to end.
 static bool disconnect(Port *port) {
-    Channel *channel = port->channel;
+    WorkerChannel *channel = port->channel;
     handle_close(port->poll);
     port->poll = NULL;
     port->channel = NULL;
@@ -399,7 +400,7 @@ static Port *port_new(lua_State *L, Backend *io, const ObjectClass *class) {
     return port;
 }
 
-static void port_connect(lua_State *L, Port *port, Channel *channel, RecordQueue *inbox,
+static void port_connect(lua_State *L, Port *port, WorkerChannel *channel, RecordQueue *inbox,
                          RecordQueue *outbox) {
     port->channel = channel;
     port->inbox = inbox;
@@ -409,10 +410,10 @@ static void port_connect(lua_State *L, Port *port, Channel *channel, RecordQueue
     uv_poll_start(port->poll, UV_READABLE, on_bell);
 }
 
-Channel *port_push_worker(lua_State *L, Backend *io) {
+WorkerChannel *port_push_worker(lua_State *L, Backend *io) {
     Port *port = port_new(L, io, &worker_class);
     port->exit = lh_promise(io->loop, L, "worker", (lh_callback){0});
-    Channel *channel = NULL;
+    WorkerChannel *channel = NULL;
     // A finalizer may have cancelled the scope.
     int error = !port->job.id ? UV_ECANCELED : port->exit ? channel_new(&channel) : UV_ENOMEM;
     if (error)
@@ -426,7 +427,7 @@ Channel *port_push_worker(lua_State *L, Backend *io) {
     return channel;
 }
 
-void port_push_parent(lua_State *L, Backend *io, Channel *channel) {
+void port_push_parent(lua_State *L, Backend *io, WorkerChannel *channel) {
     port_connect(L, port_new(L, io, &parent_class), channel, &channel->to_worker,
                  &channel->to_parent);
     lua_pop(L, 1);

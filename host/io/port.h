@@ -5,8 +5,8 @@
 #include "io/channel.h"
 
 // Pushes a worker, and returns its channel, which has no thread yet.
-Channel *port_push_worker(lua_State *L, Backend *io);
+WorkerChannel *port_push_worker(lua_State *L, Backend *io);
 
-void port_push_parent(lua_State *L, Backend *io, Channel *channel);
+void port_push_parent(lua_State *L, Backend *io, WorkerChannel *channel);
 
 #endif

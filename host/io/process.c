@@ -211,7 +211,7 @@ static int method_kill(lua_State *L) {
 static int meta_close(lua_State *L) {
     Child *child = object_check(L, &child_class);
     stop_family(child);
-    backend_mind_debts(child->job.io);
+    backend_keep_polling(child->job.io);
     return ending_of_close(L, &child->job, &child->departures);
 }
 
@@ -231,7 +231,7 @@ static int make_pipe(int fd, uv_file *ours, uv_file *theirs) {
     return 0;
 }
 
-static int try_launch(Child *child, Command command) {
+static int try_launch(Child *child, ChildCommand command) {
     uv_stdio_container_t stdio[STANDARD_STREAMS];
     uv_file theirs[STANDARD_STREAMS] = {-1, -1, -1};
     int error = 0;
@@ -249,7 +249,7 @@ static int try_launch(Child *child, Command command) {
     fflush(stdout); // what io.write has buffered comes before the child's output
     FamilyListener listener = {on_child_exit, on_family_gone, child};
     if (!error)
-        error = family_start(&child->job.io->nursery, command.options, listener, &child->family);
+        error = family_start(&child->job.io->children, command.options, listener, &child->family);
     close_all(theirs);
     if (error)
         close_all(child->ours);
@@ -269,7 +269,7 @@ static Child *child_new(lua_State *L, Backend *io, const IoJobType *type, IoJob 
 }
 
 // False if the child cannot start. On top of the stack is then a promise that says why.
-static bool launch(lua_State *L, Child *child, const Command *command) {
+static bool launch(lua_State *L, Child *child, const ChildCommand *command) {
     Backend *io = child->job.io;
     int error = try_launch(child, *command);
     if (backend_reclaim_descriptors(L, io, error) && child->job.id)
@@ -330,7 +330,7 @@ static void make_hold(lua_State *L, void *data) {
 }
 
 static int process_spawn(lua_State *L) {
-    Command command = command_check(L, false);
+    ChildCommand command = command_check(L, false);
     bool is_detached = command.options.flags & UV_PROCESS_DETACHED;
     Backend *io = backend_get(L);
     Making making = {io, ending_object_new(L, io, &child_class)};
@@ -369,7 +369,7 @@ static int process_spawn(lua_State *L) {
 }
 
 static int process_run(lua_State *L) {
-    Command command = command_check(L, true);
+    ChildCommand command = command_check(L, true);
     Child *child = child_new(L, backend_get(L), &run_type, object_new(L, &child_class));
     if (!child || !launch(L, child, &command)) return 1;
     for (int fd = 0; fd < STANDARD_STREAMS; fd++) {

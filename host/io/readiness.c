@@ -38,13 +38,13 @@ static void on_due(uv_timer_t *timer) { uv_stop(timer->loop); }
 static bool find_closed(Backend *io) {
     uv_timer_t *timer = io->readiness.timer;
     List *waits = &io->readiness.waits;
-    if (!io->readiness.is_owed && waits->next != waits) {
-        io->readiness.is_owed = true;
+    if (!io->readiness.is_planned && waits->next != waits) {
+        io->readiness.is_planned = true;
         uv_update_time(&io->uv);
         uv_timer_start(timer, on_due, LOOK_MS, 0);
     }
     if (uv_is_active((uv_handle_t *)timer)) return false;
-    io->readiness.is_owed = false;
+    io->readiness.is_planned = false;
     bool found = false;
     for (List *link = waits->next; link != waits; link = link->next) {
         Wait *wait = LINKED(Wait, link);

@@ -93,7 +93,7 @@ void request_settle(lua_State *L, IoJob *job) {
         bool is_heard = !(stream->flags & STREAM_FILE) || !lh_is_forsaken(job->io->loop, job->id);
         if (!is_heard) stream_report(stream);
         stream->is_told = true;
-        backend_mind_debts(job->io);
+        backend_keep_polling(job->io);
     }
     request_reject(L, request);
 }

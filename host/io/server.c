@@ -11,7 +11,7 @@ enum { ACCEPTS_PER_TURN = 64, RETRY_MS = 50, RETRIES_PER_COLLECTION = 20 };
 
 typedef struct Server {
     IoJob job; // its anchor is the handler
-    Listener *listener;
+    SocketListener *listener;
     AnyStream *peer; // the handle for the next client
     End *caller;     // the same, for one in memory
     uv_timer_t *retry;

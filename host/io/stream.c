@@ -128,7 +128,7 @@ static void give_up(lua_State *L, void *data) {
     (void)L;
     Stream *stream = data;
     stream_abandon(stream, UV_ECANCELED);
-    backend_mind_debts(stream->job.io);
+    backend_keep_polling(stream->job.io);
 }
 
 // A time-out on close gives up on a peer that takes nothing. If it was the caller's scope that was

@@ -132,7 +132,7 @@ static int method_abort(lua_State *L) {
     Stream *stream = check_alone(L);
     stream->is_cut = true;
     if (!stream->closed) stream_abandon(stream, UV_ECANCELED);
-    backend_mind_debts(stream->job.io); // a file still gets what was written
+    backend_keep_polling(stream->job.io); // a file still gets what was written
     return 0;
 }
 

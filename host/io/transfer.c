@@ -12,7 +12,7 @@
 enum { FILE_CHUNK = 256 << 10 };
 
 // A step runs even if its promise is gone, since the writes after it count on its position.
-typedef struct Step {
+typedef struct FileStep {
     Request request;
     List link;
     Bytes output; // what must be written before it
@@ -20,7 +20,7 @@ typedef struct Step {
     int whence;
     int64_t offset; // afterwards, the new position
     uv_stat_t status;
-} Step;
+} FileStep;
 
 typedef struct Transfer {
     uv_work_t work; // its `data` is the stream while the pool has it, else NULL
@@ -29,7 +29,7 @@ typedef struct Transfer {
     int direction; // of the script's last read or write, or 0
 
     // The pool runs `step` if there is one, else writes `data`, or with none reads into it.
-    Step *step;
+    FileStep *step;
     Bytes data;
     int error;
     bool was_write;
@@ -40,14 +40,14 @@ typedef struct Transfer {
     size_t unread;
 } Transfer;
 
-static Step *first_step(Transfer *transfer) {
+static FileStep *first_step(Transfer *transfer) {
     List *first = transfer->steps.next;
-    return first == &transfer->steps ? NULL : LINKED(Step, first);
+    return first == &transfer->steps ? NULL : LINKED(FileStep, first);
 }
 
 // ---- In the pool ----
 
-static int run_step(Step *step, uv_file fd) {
+static int run_step(FileStep *step, uv_file fd) {
     if (step->kind == STEP_SYNC) return file_sync(fd);
     if (step->kind == STEP_STAT) return file_status(fd, &step->status);
     step->offset = file_seek(fd, step->offset, step->whence);
@@ -80,7 +80,7 @@ static void run(uv_work_t *work) {
 // Drops all that is unwritten: it would follow a gap, or land in the wrong place.
 static void fail_writes(Stream *stream, Transfer *transfer, int error) {
     for (List *link = transfer->steps.next; link != &transfer->steps; link = link->next)
-        bytes_free(&LINKED(Step, link)->output);
+        bytes_free(&LINKED(FileStep, link)->output);
     bytes_free(&transfer->rest);
     if (stream->driver)
         stream_fail_writes(stream, error, LH_POLL);
@@ -88,7 +88,7 @@ static void fail_writes(Stream *stream, Transfer *transfer, int error) {
         stream->failure = error;
 }
 
-static void after_step(Stream *stream, Transfer *transfer, Step *step) {
+static void after_step(Stream *stream, Transfer *transfer, FileStep *step) {
     int error = transfer->error;
     list_leave(&step->link);
     stream->steps_done++;
@@ -119,7 +119,7 @@ static void after_read(Stream *stream, Transfer *transfer, Bytes *data) {
 }
 
 static int finish(Transfer *transfer) {
-    for (Step *step; (step = first_step(transfer)); job_unref(step)) list_leave(&step->link);
+    for (FileStep *step; (step = first_step(transfer)); job_unref(step)) list_leave(&step->link);
     int error = descriptor_close(&transfer->fd);
     bytes_free(&transfer->rest);
     free(transfer);
@@ -131,7 +131,7 @@ static void finish_alone(Stream *stream, Transfer *transfer) {
     int error = finish(transfer);
     if (!stream->failure && stream->flags & STREAM_WRITES) stream->failure = error;
     stream_finish_alone(stream);
-    backend_repay(stream->job.io);
+    stream->job.io->unfinished--;
 }
 
 static void start(Stream *stream, void *source);
@@ -168,7 +168,7 @@ static void start(Stream *stream, void *source) {
     Transfer *transfer = source;
     if (transfer->work.data) return;
     bool is_alone = !stream->driver;
-    Step *step = first_step(transfer);
+    FileStep *step = first_step(transfer);
     Bytes *output = step ? &step->output : is_alone ? &transfer->rest : &stream->output;
     transfer->data = bytes_take(output);
     transfer->was_write = transfer->data.size > 0;
@@ -199,7 +199,7 @@ static int release(Stream *stream, void *source) {
     if (stream->job.io->loop) start(stream, transfer);
     if (!transfer->work.data) return finish(transfer);
     stream->is_alone = true;
-    backend_owe(stream->job.io);
+    stream->job.io->unfinished++;
     return 0;
 }
 
@@ -223,7 +223,7 @@ uv_file transfer_descriptor(const Stream *stream) {
 // ---- Steps ----
 
 static void step_settle(lua_State *L, IoJob *job) {
-    const Step *step = (Step *)job;
+    const FileStep *step = (FileStep *)job;
     if (job->error || step->kind == STEP_SYNC) {
         request_settle(L, job);
         return;
@@ -236,13 +236,13 @@ static void step_settle(lua_State *L, IoJob *job) {
 }
 
 static void step_destroy(IoJob *job) {
-    bytes_free(&((Step *)job)->output);
+    bytes_free(&((FileStep *)job)->output);
     request_destroy(job);
 }
 
 #define STEP_TYPE(name)                                                                            \
     {                                                                                              \
-        .what = (name), .size = sizeof(Step), .run = step_settle, .destroy = step_destroy,         \
+        .what = (name), .size = sizeof(FileStep), .run = step_settle, .destroy = step_destroy,     \
         .wind_up = request_go_on, .outlasts_timeouts = true                                        \
     }
 
@@ -250,7 +250,7 @@ static void step_destroy(IoJob *job) {
 static const IoJobType step_types[] = {STEP_TYPE("seek"), STEP_TYPE("sync"), STEP_TYPE("stat")};
 
 // Takes the caller's reference to the step.
-static void add_step(Stream *stream, Step *step, StepKind kind, int whence, int64_t offset) {
+static void add_step(Stream *stream, FileStep *step, StepKind kind, int whence, int64_t offset) {
     step->request.stream = job_ref(&stream->job);
     step->kind = kind;
     step->whence = whence;
@@ -269,7 +269,7 @@ static void add_step(Stream *stream, Step *step, StepKind kind, int whence, int6
 
 void transfer_step(lua_State *L, Stream *stream, StepKind kind, int whence, int64_t offset) {
     Backend *io = stream->job.io;
-    Step *step = job_new(L, io, &step_types[kind]);
+    FileStep *step = job_new(L, io, &step_types[kind]);
     // The clean-up of a cancelled scope can still seek and sync, as it can write.
     step = step ? job_ref(&step->request.job) : job_new_unowned(L, io, &step_types[kind]);
     add_step(stream, step, kind, whence, offset);
@@ -281,7 +281,7 @@ void transfer_prepare(lua_State *L, Stream *stream, int direction) {
     Transfer *transfer = stream->source;
     // As in C, a change of direction takes a seek, which gives back what was read ahead.
     bool turns = transfer->direction && transfer->direction != direction;
-    Step *step = turns ? job_new_unowned(L, stream->job.io, &step_types[STEP_SEEK]) : NULL;
+    FileStep *step = turns ? job_new_unowned(L, stream->job.io, &step_types[STEP_SEEK]) : NULL;
     transfer->direction = direction;
     if (step) add_step(stream, step, STEP_SEEK, SEEK_CUR, 0);
 }

@@ -15,7 +15,8 @@ enum {
     GRACE_MS = 5000,      // for deferred clean-up after an error, as the command allows
 };
 
-static void report(Channel *channel, RecordKind kind, const char *message, const char *traceback) {
+static void report(WorkerChannel *channel, RecordKind kind, const char *message,
+                   const char *traceback) {
     Bytes text = {0};
     if (bytes_append(&text, message, strlen(message) + 1) &&
         bytes_append(&text, traceback, strlen(traceback))) {
@@ -25,7 +26,7 @@ static void report(Channel *channel, RecordKind kind, const char *message, const
 }
 
 static void on_error(void *user, const lh_error *error) {
-    Channel *channel = user;
+    WorkerChannel *channel = user;
     if (channel->stopping && error->kind == LH_INTERRUPTED) return;
     bool ends = error->fatal && !channel->is_over;
     bool is_loss = error->kind == LH_UNCAUGHT_ERROR && !error->fatal && !*error->traceback;
@@ -37,20 +38,20 @@ static void on_error(void *user, const lh_error *error) {
 }
 
 // Runs the "exit" handlers, which may fail too, and returns the status that the script has earned.
-static int finish(const Channel *channel, int status) {
+static int finish(const WorkerChannel *channel, int status) {
     if (channel->loop) status = lh_finish(channel->loop, status);
     return status ? status : channel->has_failed;
 }
 
 // A worker pays for no hook until this sets one.
 static void interrupt(void *data) {
-    lh_loop *loop = ((Channel *)data)->loop;
+    lh_loop *loop = ((WorkerChannel *)data)->loop;
     if (loop) state_interrupt(loop);
 }
 
 // In a worker, os.exit ends the thread and not the process.
 static int worker_exit(lua_State *L) {
-    Channel *channel = lua_touserdata(L, lua_upvalueindex(1));
+    WorkerChannel *channel = lua_touserdata(L, lua_upvalueindex(1));
     int status = lua_isboolean(L, 1) ? !lua_toboolean(L, 1) : (int)luaL_optinteger(L, 1, 0);
     int earned = finish(channel, status);
     // An "exit" handler's own call has the last word.
@@ -63,14 +64,14 @@ static int worker_exit(lua_State *L) {
 
 // Sets up the new state, and runs the script up to its first await.
 static int boot(lua_State *L) {
-    Channel *channel = lua_touserdata(L, 1);
+    WorkerChannel *channel = lua_touserdata(L, 1);
     state_open_libraries(L);
     lh_loop *loop = lh_attach(
         L, &(lh_config){.profile = channel->profile, .on_error = on_error, .user = channel});
     if (!loop || !lh_open_io(loop)) return luaL_error(L, "not enough memory");
     Backend *io = backend_open(L);
     io->in_worker = true;
-    io->is_repaying = &channel->is_repaying;
+    io->is_finishing = &channel->is_finishing;
     port_push_parent(L, io, channel);
     lua_setfield(L, LUA_REGISTRYINDEX, PARENT_KEY);
 
@@ -104,7 +105,7 @@ static int boot(lua_State *L) {
     return 0;
 }
 
-static void run_loop(Channel *channel) {
+static void run_loop(WorkerChannel *channel) {
     if (!channel->stopping && !channel->is_over) lh_run(channel->loop);
     if (channel->is_over && !channel->stopping && !lh_shutdown(channel->loop, GRACE_MS) &&
         !channel->stopping)
@@ -115,7 +116,7 @@ static void run_loop(Channel *channel) {
 }
 
 static void worker_thread(void *data) {
-    Channel *channel = data;
+    WorkerChannel *channel = data;
     thread_accept(&channel->interruption);
     lua_State *L = state_new();
     if (L) {
@@ -152,7 +153,7 @@ static int worker_new(lua_State *L) {
     const char *start = lua_pushlstring(L, io->encoded.memory, size);
     bytes_free(&io->encoded);
 
-    Channel *channel = port_push_worker(L, io);
+    WorkerChannel *channel = port_push_worker(L, io);
     channel->status = 1; // unless it ends by itself
     channel->profile = lh_get_profile(io->loop);
     lua_getfield(L, LUA_REGISTRYINDEX, KIT_KEY);

@@ -12,17 +12,17 @@ enum { STANDARD_STREAMS = 3 };
 typedef struct Family Family;
 
 // What the children of one loop share.
-typedef struct Nursery {
+typedef struct ChildSet {
     uv_loop_t *uv;
     // Counts what uv_run has still to finish before the loop may close. Once every family is
     // stopped, that takes a limited time. A detached child does not count.
     int *busy;
 
     // These are the port's own, and zero at first.
-    int children; // that are waited for
+    int count; // that are waited for
     struct Reaper *reaper;
     int low_descriptors[STANDARD_STREAMS], low_count; // see posix/io_spawn.c
-} Nursery;
+} ChildSet;
 
 // What the owner of a family hears, from uv_run.
 typedef struct FamilyListener {
@@ -40,7 +40,7 @@ bool program_needs_shell(const char *file);
 
 // Of the options' flags, only UV_PROCESS_DETACHED counts. Each standard stream is
 // UV_IGNORE or UV_INHERIT_FD.
-int family_start(Nursery *nursery, uv_process_options_t options, FamilyListener listener,
+int family_start(ChildSet *children, uv_process_options_t options, FamilyListener listener,
                  Family **result);
 
 int family_pid(const Family *family);

@@ -7,7 +7,7 @@
 
 // Starts a child that has descriptors 0 to 2 only, and the default for each signal. `options` are
 // as for family_start, and have an environment. Returns the child's id, or one of libuv's codes.
-pid_t process_start(Nursery *nursery, const uv_process_options_t *options);
+pid_t process_start(ChildSet *children, const uv_process_options_t *options);
 
 // Returns a descriptor that is readable once this child has exited, or -1 if none can be had.
 int process_exit_descriptor(pid_t child);

@@ -51,24 +51,24 @@ const char *socket_name(const char *path, char space[SOCKET_NAME_SIZE]);
 // ---- Listening ----
 // When descriptors run out, uv_listen on Unix accepts the waiting clients only to close them.
 
-typedef struct Listener Listener;
+typedef struct SocketListener SocketListener;
 
 // Listens at `address`, or with NULL at the local socket `name`. `on_ready` is called from uv_run
 // when a client may be waiting.
 int listener_open(uv_loop_t *uv, const struct sockaddr *address, const char *name,
-                  void (*on_ready)(void *data), void *data, Listener **result);
+                  void (*on_ready)(void *data), void *data, SocketListener **result);
 
 // The handle that has its address.
-AnyStream *listener_handle(Listener *listener);
+AnyStream *listener_handle(SocketListener *listener);
 
 // While this is off, as it is at first, `on_ready` may not be called.
-void listener_watch(Listener *listener, bool wanted);
+void listener_watch(SocketListener *listener, bool wanted);
 
 // Into a new handle of the listener's type. UV_EAGAIN if no client waits.
-int listener_accept(Listener *listener, AnyStream *peer);
+int listener_accept(SocketListener *listener, AnyStream *peer);
 
 // Frees it, and removes a local socket's file.
-void listener_close(Listener *listener);
+void listener_close(SocketListener *listener);
 
 // ---- Another library's descriptor ----
 

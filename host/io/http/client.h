@@ -14,10 +14,10 @@ typedef struct Client Client;
 typedef struct Exchange {
     Opening opening;
     Client *client;
-    CURL *easy;             // NULL unless it is under way
-    Connection *connection; // of that easy handle
-    struct Socket *socket;  // that libcurl last waited on for it, or NULL
-    CURLcode result;        // once `is_done`
+    CURL *easy;                 // NULL unless it is under way
+    CurlConnection *connection; // of that easy handle
+    struct Socket *socket;      // that libcurl last waited on for it, or NULL
+    CURLcode result;            // once `is_done`
     int socket_error;
     Stream *body; // from the response on, until it has let go
     bool is_done, is_due, is_international;

@@ -21,7 +21,7 @@ enum {
     TOO_LARGE = 100, // CURLE_TOO_LARGE, of 8.6
 };
 
-typedef struct Transfer {
+typedef struct Fetch {
     Exchange exchange; // its anchor is the stream that it uploads
     HttpRequest request;
     Refusal failure;
@@ -42,33 +42,33 @@ typedef struct Transfer {
     Bytes outgoing;
     int64_t uploaded;
     bool needs_outgoing, is_reading;
-} Transfer;
+} Fetch;
 
-static IoJob *job_of(Transfer *transfer) { return &transfer->exchange.opening.job; }
-static const Curl *curl_of(const Transfer *transfer) { return &transfer->exchange.client->curl; }
-static bool has_responded(const Transfer *transfer) { return !transfer->exchange.opening.promise; }
+static IoJob *job_of(Fetch *transfer) { return &transfer->exchange.opening.job; }
+static const Curl *curl_of(const Fetch *transfer) { return &transfer->exchange.client->curl; }
+static bool has_responded(const Fetch *transfer) { return !transfer->exchange.opening.promise; }
 
 // Returns what stops a transfer from one of libcurl's callbacks.
-static size_t fail(Transfer *transfer, Refusal failure) {
+static size_t fail(Fetch *transfer, Refusal failure) {
     if (!transfer->failure.code) transfer->failure = failure;
     client_remind(&transfer->exchange);
     return CURL_READFUNC_ABORT;
 }
 
-static size_t run_out_of_memory(Transfer *transfer) { return fail(transfer, OUT_OF_MEMORY); }
+static size_t run_out_of_memory(Fetch *transfer) { return fail(transfer, OUT_OF_MEMORY); }
 
-static bool has_ahead(const Transfer *transfer) {
+static bool has_ahead(const Fetch *transfer) {
     return transfer->ahead.size > 0 || transfer->unpacker.has_more;
 }
 
-static bool is_wanted(const Transfer *transfer) {
+static bool is_wanted(const Fetch *transfer) {
     return transfer->exchange.body && stream_wants_input(transfer->exchange.body);
 }
 
 // ---- Whom to trust ----
 
 // Whether libcurl has both a file and a folder of the system's authorities, as on Debian.
-static bool has_choice_of_ca(const Transfer *transfer) {
+static bool has_choice_of_ca(const Fetch *transfer) {
     if (!transfer->request.uses_tls || transfer->request.is.ca) return false;
     const curl_version_info_data *build = curl_of(transfer)->version_info(CURLVERSION_NOW);
     return build->cainfo && build->capath;
@@ -77,7 +77,7 @@ static bool has_choice_of_ca(const Transfer *transfer) {
 // Given both, libcurl reads all of the file for each connection, which blocks the loop for 28 ms.
 // From the folder alone it reads one certificate, and the file alone it reads once. So a request
 // tries one of them, and the other only if that does not know the server's authority.
-static void choose_authorities(Transfer *transfer) {
+static void choose_authorities(Fetch *transfer) {
     if (!has_choice_of_ca(transfer)) return;
     if (!transfer->has_tried_other_ca)
         transfer->trusts_ca_file = transfer->exchange.client->prefers_ca_file;
@@ -93,7 +93,7 @@ static bool is_redirect(long status) {
 
 // Whether the head says in a sound way where the body ends. No encoding of the transfer but chunks
 // was asked for.
-static bool is_well_framed(const Transfer *transfer) {
+static bool is_well_framed(const Fetch *transfer) {
     const Curl *curl = curl_of(transfer);
     for (const char *name = NULL; (name = head_find(&transfer->head, "transfer-encoding", name));) {
         if (!curl->strequal(name, "chunked") && !curl->strequal(name, "identity")) return false;
@@ -103,7 +103,7 @@ static bool is_well_framed(const Transfer *transfer) {
 
 static size_t on_header(char *line, size_t one, size_t size, void *data) {
     (void)one;
-    Transfer *transfer = data;
+    Fetch *transfer = data;
     if (transfer->has_head) return size; // a trailer
     if ((transfer->head_size += size) > HEAD_LIMIT)
         return fail(transfer, (Refusal){"EMSGSIZE", "the headers are larger than 256 KiB"});
@@ -131,7 +131,7 @@ static size_t on_header(char *line, size_t one, size_t size, void *data) {
 
 static size_t on_data(char *bytes, size_t one, size_t size, void *data) {
     (void)one;
-    Transfer *transfer = data;
+    Fetch *transfer = data;
     if (is_wanted(transfer) && !transfer->unpacker.packing && transfer->ahead.size == 0) {
         stream_feed(transfer->exchange.body, bytes, size);
         return size;
@@ -147,7 +147,7 @@ static size_t on_data(char *bytes, size_t one, size_t size, void *data) {
 
 static size_t on_room(char *space, size_t one, size_t room, void *data) {
     (void)one;
-    Transfer *transfer = data;
+    Fetch *transfer = data;
     size_t size = transfer->outgoing.size < room ? transfer->outgoing.size : room;
     // The last byte of a stated length waits for the end, or a longer stream would pass for whole.
     bool is_last = transfer->upload && transfer->uploaded == transfer->request.is.length;
@@ -167,7 +167,7 @@ static size_t on_room(char *space, size_t one, size_t room, void *data) {
 static int before_sending(void *data, char *peer, char *local, int peer_port, int local_port) {
     (void)peer, (void)local, (void)peer_port, (void)local_port;
     static const char repeatable[][8] = {"GET", "HEAD", "PUT", "DELETE", "OPTIONS"};
-    Transfer *transfer = data;
+    Fetch *transfer = data;
     bool may_send = !transfer->is_sent;
     for (size_t i = 0; i < sizeof repeatable / sizeof *repeatable; i++)
         may_send |= strcmp(transfer->request.is.method, repeatable[i]) == 0;
@@ -180,7 +180,7 @@ static int before_sending(void *data, char *peer, char *local, int peer_port, in
 
 // ---- Going on ----
 
-static void start(Transfer *transfer) {
+static void start(Fetch *transfer) {
     Exchange *exchange = &transfer->exchange;
     const Curl *curl = curl_of(transfer);
     if (!client_add(exchange, transfer->request.origin.memory)) {
@@ -207,7 +207,7 @@ static void start(Transfer *transfer) {
     if (refusal.code) fail(transfer, refusal);
 }
 
-static const char *error_code(Transfer *transfer) {
+static const char *error_code(Fetch *transfer) {
     long system = 0;
     switch (transfer->exchange.result) {
     case CURLE_COULDNT_CONNECT:
@@ -232,7 +232,7 @@ static const char *error_code(Transfer *transfer) {
     }
 }
 
-static void note_result(Transfer *transfer) {
+static void note_result(Fetch *transfer) {
     CURLcode result = transfer->exchange.result;
     if (transfer->failure.code || (result == CURLE_OK && transfer->has_head)) return;
     const char *reason = *transfer->details ? transfer->details
@@ -257,7 +257,7 @@ static bool has_descriptors(int count) {
 
 // Starts a request again that has failed before it was sent, if there is reason for hope. libcurl
 // does not say when a lookup or the check of a certificate has failed for a lack of descriptors.
-static void try_again(Transfer *transfer) {
+static void try_again(Fetch *transfer) {
     enum { DESCRIPTORS_TO_CONNECT = 4 };
     Exchange *exchange = &transfer->exchange;
     if (!transfer->failure.code || transfer->is_sent) return;
@@ -276,7 +276,7 @@ static void try_again(Transfer *transfer) {
 }
 
 // Gives the body all that is ahead, or if that is packed, what fills the scratch space.
-static void feed(Transfer *transfer) {
+static void feed(Fetch *transfer) {
     if (!has_ahead(transfer)) return;
     Stream *body = transfer->exchange.body;
     if (!transfer->unpacker.packing) {
@@ -299,7 +299,7 @@ static void feed(Transfer *transfer) {
 
 // A request uses its stream up, however it ends.
 static void close_upload(IoJob *job) {
-    Transfer *transfer = (Transfer *)job;
+    Fetch *transfer = (Fetch *)job;
     Stream *upload = transfer->upload;
     if (!upload) return;
     transfer->upload = NULL;
@@ -307,7 +307,7 @@ static void close_upload(IoJob *job) {
     job_unref(upload);
 }
 
-static void follow(Transfer *transfer) {
+static void follow(Fetch *transfer) {
     client_remove(&transfer->exchange);
     transfer->failure = request_redirect(&transfer->request, curl_of(transfer), transfer->status,
                                          transfer->location);
@@ -322,7 +322,7 @@ static void follow(Transfer *transfer) {
 }
 
 // Lets libcurl send again, and receive if there is room.
-static void resume(Transfer *transfer) {
+static void resume(Fetch *transfer) {
     transfer->exchange.is_paused &= transfer->ahead.size >= READ_AHEAD;
     transfer->is_resuming = true;
     client_resume(&transfer->exchange);
@@ -330,7 +330,7 @@ static void resume(Transfer *transfer) {
 }
 
 static void attend(Exchange *exchange) {
-    Transfer *transfer = (Transfer *)exchange;
+    Fetch *transfer = (Fetch *)exchange;
     if (transfer->location) follow(transfer);
     if (exchange->easy && exchange->is_done) {
         note_result(transfer);
@@ -350,13 +350,13 @@ static void attend(Exchange *exchange) {
 
 static void body_read(Stream *body, void *source) {
     (void)body;
-    Transfer *transfer = source;
+    Fetch *transfer = source;
     if (has_ahead(transfer)) client_remind(&transfer->exchange);
 }
 
 static int body_release(Stream *body, void *source) {
     (void)body;
-    Transfer *transfer = source;
+    Fetch *transfer = source;
     transfer->exchange.body = NULL;
     if (transfer->exchange.easy || has_ahead(transfer)) {
         if (!transfer->exchange.client->is_inside) client_remove(&transfer->exchange);
@@ -368,7 +368,7 @@ static int body_release(Stream *body, void *source) {
 
 // ---- The task ----
 
-static const char *push_message(lua_State *L, Transfer *transfer) {
+static const char *push_message(lua_State *L, Fetch *transfer) {
     if (!transfer->url.size)
         request_show_url(&transfer->request, curl_of(transfer), &transfer->url);
     return lua_pushfstring(L, "%s: %s, fetch '%s'", transfer->failure.code,
@@ -376,7 +376,7 @@ static const char *push_message(lua_State *L, Transfer *transfer) {
                            transfer->url.size ? transfer->url.memory : "");
 }
 
-static void respond(lua_State *L, Transfer *transfer) {
+static void respond(lua_State *L, Fetch *transfer) {
     static const StreamDriver driver = {.read = body_read, .release = body_release};
     if (!request_show_url(&transfer->request, curl_of(transfer), &transfer->url))
         luaL_error(L, "not enough memory");
@@ -394,7 +394,7 @@ static void respond(lua_State *L, Transfer *transfer) {
 }
 
 // libcurl is through with the transfer. That ends when the body has had all that is ahead.
-static void end(lua_State *L, Transfer *transfer) {
+static void end(lua_State *L, Fetch *transfer) {
     close_upload(job_of(transfer));
     if (!has_responded(transfer)) {
         push_message(L, transfer);
@@ -414,7 +414,7 @@ static void end(lua_State *L, Transfer *transfer) {
     job_clear(L, job_of(transfer));
 }
 
-static void fail_as_upload(lua_State *L, Transfer *transfer) {
+static void fail_as_upload(lua_State *L, Fetch *transfer) {
     if (!has_responded(transfer)) {
         close_upload(job_of(transfer));
         opening_reject(L, &transfer->exchange.opening);
@@ -426,7 +426,7 @@ static void fail_as_upload(lua_State *L, Transfer *transfer) {
 }
 
 static void on_outgoing(lua_State *L, void *data) {
-    Transfer *transfer = data;
+    Fetch *transfer = data;
     transfer->is_reading = transfer->needs_outgoing = false;
     if (!transfer->upload || !job_of(transfer)->id || transfer->exchange.is_done ||
         transfer->failure.code || (has_responded(transfer) && !transfer->exchange.body))
@@ -451,7 +451,7 @@ static void on_outgoing(lua_State *L, void *data) {
     }
 }
 
-static void read_upload(lua_State *L, Transfer *transfer) {
+static void read_upload(lua_State *L, Fetch *transfer) {
     IoJob *job = job_of(transfer);
     transfer->is_reading = true;
     lua_pushcfunction(L, stream_method_read);
@@ -461,7 +461,7 @@ static void read_upload(lua_State *L, Transfer *transfer) {
 }
 
 static void transfer_run(lua_State *L, IoJob *job) {
-    Transfer *transfer = (Transfer *)job;
+    Fetch *transfer = (Fetch *)job;
     if (transfer->has_head && !has_responded(transfer)) respond(L, transfer);
     if (!transfer->exchange.easy)
         end(L, transfer);
@@ -470,7 +470,7 @@ static void transfer_run(lua_State *L, IoJob *job) {
 }
 
 static void transfer_stop(IoJob *job) {
-    Transfer *transfer = (Transfer *)job;
+    Fetch *transfer = (Fetch *)job;
     if (!transfer->exchange.client) return;
     client_remove(&transfer->exchange);
     request_free(&transfer->request, curl_of(transfer));
@@ -481,14 +481,14 @@ static void transfer_stop(IoJob *job) {
 
 // A finalizer may stop the transfer while the response is made from its head and URL.
 static void transfer_destroy(IoJob *job) {
-    bytes_free(&((Transfer *)job)->head);
-    bytes_free(&((Transfer *)job)->url);
-    if (((Transfer *)job)->upload) job_unref(((Transfer *)job)->upload);
+    bytes_free(&((Fetch *)job)->head);
+    bytes_free(&((Fetch *)job)->url);
+    if (((Fetch *)job)->upload) job_unref(((Fetch *)job)->upload);
 }
 
 int http_fetch(lua_State *L) {
     static const IoJobType type = {.what = "fetch",
-                                   .size = sizeof(Transfer),
+                                   .size = sizeof(Fetch),
                                    .is_hold = true,
                                    .run = transfer_run,
                                    .cancel = close_upload,
@@ -497,7 +497,7 @@ int http_fetch(lua_State *L) {
     Client *client = client_get(L, backend_get(L));
     Arguments arguments = request_check(L);
     Stream *upload = stream_test(L, -1);
-    Transfer *transfer = opening_new(L, backend_get(L), &type);
+    Fetch *transfer = opening_new(L, backend_get(L), &type);
     if (!transfer) return 1;
     transfer->exchange.client = client;
     transfer->exchange.attend = attend;

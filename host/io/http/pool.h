@@ -10,12 +10,12 @@
 
 enum { IDLE_MS = 4000 }; // for which a connection is kept, as in Node
 
-typedef struct Connection {
+typedef struct CurlConnection {
     List link;
     CURLSH *share;   // empty until libcurl connects, and after the server has closed
     uint64_t expiry; // while it is kept, on libuv's clock
     char origin[];
-} Connection;
+} CurlConnection;
 
 typedef struct Pool {
     List kept; // the oldest first
@@ -23,11 +23,11 @@ typedef struct Pool {
 } Pool;
 
 // The newest that is kept for that origin, or else a new one. NULL if memory ran out.
-Connection *pool_take(Pool *pool, const Curl *curl, const char *origin);
+CurlConnection *pool_take(Pool *pool, const Curl *curl, const char *origin);
 
 // No easy handle may use the connection any more. Closing takes NULL too.
-void pool_keep(Pool *pool, Connection *connection, uint64_t now);
-void pool_close(const Curl *curl, Connection *connection);
+void pool_keep(Pool *pool, CurlConnection *connection, uint64_t now);
+void pool_close(const Curl *curl, CurlConnection *connection);
 
 // Closes those that have expired, and the oldest beyond `most`. Returns the milliseconds until the
 // next expires, or 0 if none is left.

@@ -43,7 +43,7 @@ typedef struct Reaper {
 } Reaper;
 
 struct Family {
-    Nursery *nursery;
+    ChildSet *children;
     FamilyListener listener;
     pid_t pid;
     uint64_t started;
@@ -82,10 +82,10 @@ static void stop_waiting(Family *family) {
     close_poll(family);
     uv_close((uv_handle_t *)family->timer, free_handle);
     family->timer = NULL;
-    Nursery *nursery = family->nursery;
-    *nursery->busy -= !family->is_detached;
-    if (--nursery->children > 0) return;
-    while (nursery->low_count > 0) close(nursery->low_descriptors[--nursery->low_count]);
+    ChildSet *children = family->children;
+    *children->busy -= !family->is_detached;
+    if (--children->count > 0) return;
+    while (children->low_count > 0) close(children->low_descriptors[--children->low_count]);
 }
 
 void family_free(Family *family) {
@@ -101,7 +101,7 @@ static bool has_exited(const Family *family) {
 }
 
 static void tell_gone(Family *family) {
-    --*family->nursery->busy;
+    --*family->children->busy;
     family->listener.on_gone(family->listener.data);
 }
 
@@ -109,9 +109,9 @@ static void on_timer(uv_timer_t *timer);
 
 static void ask_later(Family *family) {
     close_poll(family);
-    uint64_t interval = SHORTEST_INTERVAL_MS + family->nursery->children / CHILDREN_PER_MS;
+    uint64_t interval = SHORTEST_INTERVAL_MS + family->children->count / CHILDREN_PER_MS;
     // All are due together, so that the loop wakes once for them.
-    uv_timer_start(family->timer, on_timer, interval - uv_now(family->nursery->uv) % interval, 0);
+    uv_timer_start(family->timer, on_timer, interval - uv_now(family->children->uv) % interval, 0);
 }
 
 // Reaps the child and tells of it, if it has exited. The listener may then free the family.
@@ -139,14 +139,14 @@ static void on_readable(uv_poll_t *poll, int status, int events) {
 }
 
 static void start_waiting(Family *family) {
-    Nursery *nursery = family->nursery;
-    *nursery->busy += !family->is_detached;
-    uv_timer_init(nursery->uv, family->timer);
+    ChildSet *children = family->children;
+    *children->busy += !family->is_detached;
+    uv_timer_init(children->uv, family->timer);
     family->timer->data = family;
-    bool has_room = nursery->children++ < descriptors_limit() / DESCRIPTOR_SHARE;
+    bool has_room = children->count++ < descriptors_limit() / DESCRIPTOR_SHARE;
     int fd = has_room ? process_exit_descriptor(family->pid) : -1;
     uv_poll_t *poll = fd < 0 ? NULL : malloc(sizeof *poll);
-    if (poll && uv_poll_init(nursery->uv, poll, fd) == 0) {
+    if (poll && uv_poll_init(children->uv, poll, fd) == 0) {
         poll->data = family;
         family->poll = poll;
         uv_poll_start(poll, UV_READABLE, on_readable);
@@ -183,22 +183,22 @@ static void keep_statuses(void) {
         signal(SIGCHLD, SIG_DFL);
 }
 
-static bool make_reaper(Nursery *nursery);
+static bool make_reaper(ChildSet *children);
 
 bool program_needs_shell(const char *file) { return (void)file, false; }
 
 // All that a family needs is allocated here, so that neither the wait nor the stop can fail.
-int family_start(Nursery *nursery, uv_process_options_t options, FamilyListener listener,
+int family_start(ChildSet *children, uv_process_options_t options, FamilyListener listener,
                  Family **result) {
     Family *family = malloc(sizeof *family);
     if (!family) return UV_ENOMEM;
-    *family = (Family){nursery, listener, .started = uv_hrtime(), .input = -1};
+    *family = (Family){children, listener, .started = uv_hrtime(), .input = -1};
     family->is_detached = options.flags & UV_PROCESS_DETACHED;
     family->timer = malloc(sizeof *family->timer);
     options.env = marked_environment(family, options.env ? options.env : environ);
     keep_statuses();
-    bool has_memory = family->timer && options.env && (nursery->reaper || make_reaper(nursery));
-    pid_t pid = has_memory ? process_start(nursery, &options) : UV_ENOMEM;
+    bool has_memory = family->timer && options.env && (children->reaper || make_reaper(children));
+    pid_t pid = has_memory ? process_start(children, &options) : UV_ENOMEM;
     free((void *)options.env);
     if (pid < 0) {
         free(family->timer);
@@ -220,33 +220,33 @@ bool family_signal(Family *family, int signal) {
 // ---- Stopping: the reaper's thread ----
 
 // One look at the system's processes.
-typedef struct Census {
+typedef struct ProcessTable {
     pid_t after; // as for processes_list
     Process *all;
     char **marks;   // of each, or NULL
     size_t *chosen; // the indexes of one family's members
     size_t count;
-} Census;
+} ProcessTable;
 
-static void take_census(void *data) {
-    Census *census = data;
-    census->all = processes_list(census->after, &census->count);
-    census->marks = (char **)calloc(census->count + 1, sizeof *census->marks);
-    census->chosen = calloc(census->count + 1, sizeof *census->chosen);
-    if (!census->marks || !census->chosen) census->count = 0;
-    for (size_t i = 0; i < census->count; i++)
-        census->marks[i] = process_variables(census->all[i].pid, MARK_PREFIX);
+static void read_process_table(void *data) {
+    ProcessTable *table = data;
+    table->all = processes_list(table->after, &table->count);
+    table->marks = (char **)calloc(table->count + 1, sizeof *table->marks);
+    table->chosen = calloc(table->count + 1, sizeof *table->chosen);
+    if (!table->marks || !table->chosen) table->count = 0;
+    for (size_t i = 0; i < table->count; i++)
+        table->marks[i] = process_variables(table->all[i].pid, MARK_PREFIX);
 }
 
-static void free_census(Census census) {
-    for (size_t i = 0; i < census.count; i++) free(census.marks[i]);
-    free((void *)census.marks);
-    free(census.chosen);
-    free(census.all);
+static void free_process_table(ProcessTable table) {
+    for (size_t i = 0; i < table.count; i++) free(table.marks[i]);
+    free((void *)table.marks);
+    free(table.chosen);
+    free(table.all);
 }
 
-static bool has_mark(const Census *census, size_t index, const char *mark) {
-    return census->marks[index] && strstr(census->marks[index], mark);
+static bool has_mark(const ProcessTable *table, size_t index, const char *mark) {
+    return table->marks[index] && strstr(table->marks[index], mark);
 }
 
 // A child that has ended by itself meant to leave behind what it put in another session: a service.
@@ -257,10 +257,10 @@ static bool is_left_alone(const Family *family, pid_t pid) {
 }
 
 // Whether a process is known to be of the family, without a look at its parent.
-static bool is_member(const Family *family, const Census *census, size_t index) {
-    const Process *process = &census->all[index];
+static bool is_member(const Family *family, const ProcessTable *table, size_t index) {
+    const Process *process = &table->all[index];
     if (process->pid == family->pid && !family->exited) return true;
-    if (has_mark(census, index, family->mark)) return !is_left_alone(family, process->pid);
+    if (has_mark(table, index, family->mark)) return !is_left_alone(family, process->pid);
     for (size_t i = 0; i < family->count; i++) {
         const Process *known = &family->members[i];
         if (known->pid == process->pid && known->birth == process->birth) return true;
@@ -269,16 +269,16 @@ static bool is_member(const Family *family, const Census *census, size_t index) 
 }
 
 // Moves the members to the front of `chosen`, and returns their count.
-static size_t choose_members(const Family *family, const Census *census) {
-    size_t count = 0, rest = census->count, *chosen = census->chosen;
-    for (size_t i = 0; i < census->count; i++)
-        chosen[is_member(family, census, i) ? count++ : --rest] = i;
+static size_t choose_members(const Family *family, const ProcessTable *table) {
+    size_t count = 0, rest = table->count, *chosen = table->chosen;
+    for (size_t i = 0; i < table->count; i++)
+        chosen[is_member(family, table, i) ? count++ : --rest] = i;
     for (size_t parent = 0; parent < count; parent++) {
-        for (size_t i = count; i < census->count; i++) {
+        for (size_t i = count; i < table->count; i++) {
             size_t index = chosen[i];
-            if (census->all[index].parent != census->all[chosen[parent]].pid ||
-                has_mark(census, index, DETACHED_MARK) ||
-                is_left_alone(family, census->all[index].pid))
+            if (table->all[index].parent != table->all[chosen[parent]].pid ||
+                has_mark(table, index, DETACHED_MARK) ||
+                is_left_alone(family, table->all[index].pid))
                 continue;
             chosen[i] = chosen[count];
             chosen[count++] = index;
@@ -288,14 +288,14 @@ static size_t choose_members(const Family *family, const Census *census) {
 }
 
 // Those that we may not signal are no members any more.
-static void signal_members(Family *family, const Census *census, int signal) {
-    size_t count = choose_members(family, census);
+static void signal_members(Family *family, const ProcessTable *table, int signal) {
+    size_t count = choose_members(family, table);
     free(family->members);
     family->members = calloc(count + 1, sizeof *family->members);
     family->count = 0;
     bool has_child = false;
     for (size_t i = 0; i < count; i++) {
-        const Process *member = &census->all[census->chosen[i]];
+        const Process *member = &table->all[table->chosen[i]];
         has_child |= member->pid == family->pid;
         if (kill(member->pid, signal) == 0 && family->members)
             family->members[family->count++] = *member;
@@ -327,18 +327,18 @@ static void sweep(Family *families) {
         if (family->is_due && (!eldest || family->started < eldest->started)) eldest = family;
     }
     if (!eldest) return;
-    Census census = {.after = now - eldest->started < SECOND ? eldest->pid : 0};
-    processes_look(take_census, &census);
+    ProcessTable table = {.after = now - eldest->started < SECOND ? eldest->pid : 0};
+    processes_look(read_process_table, &table);
     for (Family *family = families; family; family = family->next) {
         if (!family->is_due) continue;
         family->kills += family->deadline && now >= family->deadline;
-        signal_members(family, &census, family->kills ? SIGKILL : SIGTERM);
+        signal_members(family, &table, family->kills ? SIGKILL : SIGTERM);
         if (!family->deadline)
             family->deadline = uv_hrtime() + (uint64_t)family->grace_ms * MILLISECOND;
         family->is_swept =
             (family->count == 0 && !family_signal(family, 0)) || family->kills >= MOST_KILLS;
     }
-    free_census(census);
+    free_process_table(table);
 }
 
 static void move_family(Family **from, Family **to) {
@@ -399,14 +399,14 @@ static void on_reaper_news(uv_async_t *news) {
     }
 }
 
-static bool make_reaper(Nursery *nursery) {
+static bool make_reaper(ChildSet *children) {
     Reaper *reaper = calloc(1, sizeof *reaper);
     if (reaper && uv_mutex_init(&reaper->lock) == 0 &&
-        uv_async_init(nursery->uv, &reaper->news, on_reaper_news) == 0)
-        nursery->reaper = reaper;
+        uv_async_init(children->uv, &reaper->news, on_reaper_news) == 0)
+        children->reaper = reaper;
     else
         free(reaper);
-    return nursery->reaper != NULL;
+    return children->reaper != NULL;
 }
 
 void family_stop(Family *family, int grace_ms, uv_handle_t *input) {
@@ -418,9 +418,9 @@ void family_stop(Family *family, int grace_ms, uv_handle_t *input) {
     // Frozen, the child cannot die of its closed pipes before its own children have been found.
     family->is_out_of_reach =
         !family->ended_by_itself && kill(family->pid, SIGSTOP) != 0 && errno == EPERM;
-    ++*family->nursery->busy;
+    ++*family->children->busy;
 
-    Reaper *reaper = family->nursery->reaper;
+    Reaper *reaper = family->children->reaper;
     uv_mutex_lock(&reaper->lock);
     family->next = reaper->arrivals;
     reaper->arrivals = family;

@@ -94,7 +94,7 @@ const char *socket_name(const char *path, char space[SOCKET_NAME_SIZE]) {
 
 // ---- Listening ----
 
-struct Listener {
+struct SocketListener {
     AnyStream socket;
     uv_poll_t poll;
     int open_handles;
@@ -104,11 +104,11 @@ struct Listener {
 };
 
 static void on_listener_closed(uv_handle_t *handle) {
-    Listener *listener = handle->data;
+    SocketListener *listener = handle->data;
     if (--listener->open_handles == 0) free(listener);
 }
 
-void listener_close(Listener *listener) {
+void listener_close(SocketListener *listener) {
     listener->socket.handle.data = listener->poll.data = listener;
     if (listener->open_handles > 1) uv_close((uv_handle_t *)&listener->poll, on_listener_closed);
     uv_close(&listener->socket.handle, on_listener_closed);
@@ -134,10 +134,10 @@ static int bind_path(uv_loop_t *uv, uv_pipe_t *pipe, const char *path) {
 }
 
 int listener_open(uv_loop_t *uv, const struct sockaddr *address, const char *name,
-                  void (*on_ready)(void *data), void *data, Listener **result) {
-    Listener *listener = malloc(sizeof *listener);
+                  void (*on_ready)(void *data), void *data, SocketListener **result) {
+    SocketListener *listener = malloc(sizeof *listener);
     if (!listener) return UV_ENOMEM;
-    *listener = (Listener){.open_handles = 1, .on_ready = on_ready, .data = data};
+    *listener = (SocketListener){.open_handles = 1, .on_ready = on_ready, .data = data};
     AnyStream *socket = &listener->socket;
     int error = address ? bind_tcp(uv, &socket->tcp, address) : bind_path(uv, &socket->pipe, name);
     if (!error && listen(descriptor_of(socket), SOMAXCONN) != 0) error = -errno;
@@ -151,22 +151,22 @@ int listener_open(uv_loop_t *uv, const struct sockaddr *address, const char *nam
     return 0;
 }
 
-AnyStream *listener_handle(Listener *listener) { return &listener->socket; }
+AnyStream *listener_handle(SocketListener *listener) { return &listener->socket; }
 
 static void on_client(uv_poll_t *poll, int status, int events) {
     (void)events;
-    Listener *listener = poll->data;
+    SocketListener *listener = poll->data;
     if (status < 0) listener->watching = false; // libuv has stopped the handle
     listener->on_ready(listener->data);
 }
 
-void listener_watch(Listener *listener, bool wanted) {
+void listener_watch(SocketListener *listener, bool wanted) {
     if (wanted != listener->watching)
         uv_poll_start(&listener->poll, wanted ? UV_READABLE : 0, on_client);
     listener->watching = wanted;
 }
 
-int listener_accept(Listener *listener, AnyStream *peer) {
+int listener_accept(SocketListener *listener, AnyStream *peer) {
 #ifdef SOCK_CLOEXEC
     int fd = accept4(descriptor_of(&listener->socket), NULL, NULL, SOCK_CLOEXEC);
 #else

@@ -12,10 +12,10 @@ static void free_handle(uv_handle_t *handle) { free(handle); }
 
 // Here libuv uses posix_spawn, closes the other descriptors, and leaves SIGCHLD alone. With its
 // handle closed, it does not reap the child.
-pid_t process_start(Nursery *nursery, const uv_process_options_t *options) {
+pid_t process_start(ChildSet *children, const uv_process_options_t *options) {
     uv_process_t *process = malloc(sizeof *process);
     if (!process) return UV_ENOMEM;
-    int error = uv_spawn(nursery->uv, process, options);
+    int error = uv_spawn(children->uv, process, options);
     pid_t result = error ? error : process->pid;
     uv_close((uv_handle_t *)process, free_handle);
     return result;
@@ -150,11 +150,11 @@ static pid_t start_plainly(Launch *launch) {
 // costs more than the one before. Here the child shares our table, and then copies only its start.
 // Its streams must be there, so three low numbers are kept for as long as there are children.
 // Returns -1 where that cannot be done, as on Linux before 5.9 or under an emulator.
-static pid_t start_among_many(Nursery *nursery, Launch *result) {
+static pid_t start_among_many(ChildSet *children, Launch *result) {
     if (syscall(CLOSE_RANGE_CALL, ~0U, ~0U, 0) != 0) return -1;
-    int filler = uv_backend_fd(nursery->uv), *low = nursery->low_descriptors;
-    for (; nursery->low_count < STANDARD_STREAMS; nursery->low_count++) {
-        if ((low[nursery->low_count] = descriptor_copy(filler)) < 0) return -1;
+    int filler = uv_backend_fd(children->uv), *low = children->low_descriptors;
+    for (; children->low_count < STANDARD_STREAMS; children->low_count++) {
+        if ((low[children->low_count] = descriptor_copy(filler)) < 0) return -1;
     }
     uv_stdio_container_t stdio[STANDARD_STREAMS];
     Launch launch = {.options = result->options};
@@ -178,12 +178,12 @@ static pid_t start_among_many(Nursery *nursery, Launch *result) {
     return child;
 }
 
-pid_t process_start(Nursery *nursery, const uv_process_options_t *options) {
+pid_t process_start(ChildSet *children, const uv_process_options_t *options) {
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     Launch launch = {.options = *options};
-    pid_t child = nursery->children >= MANY_CHILDREN ? start_among_many(nursery, &launch) : -1;
+    pid_t child = children->count >= MANY_CHILDREN ? start_among_many(children, &launch) : -1;
     if (child < 0) child = start_plainly(&launch);
     int error = child < 0 ? errno : launch.error;
     if (error && child > 0) waitpid(child, NULL, 0);

@@ -9,7 +9,7 @@ enum { LOOK_MS = 2 };
 struct Family {
     uv_process_t *process; // NULL once the child has exited
     uv_timer_t *timer;     // after a stop, it looks whether all have gone
-    Nursery *nursery;
+    ChildSet *children;
     FamilyListener listener;
     HANDLE job; // a detached child has none
     int pid, looks_left;
@@ -33,7 +33,7 @@ void family_free(Family *family) {
 static void tell_exit(uv_process_t *process, int64_t status, int signal) {
     Family *family = process->data;
     close_process(family);
-    *family->nursery->busy -= !family->is_detached;
+    *family->children->busy -= !family->is_detached;
     family->listener.on_exit(family->listener.data, status, signal);
 }
 
@@ -62,18 +62,18 @@ static int spawn(uv_loop_t *uv, uv_process_t *process, const uv_process_options_
     return error;
 }
 
-int family_start(Nursery *nursery, uv_process_options_t options, FamilyListener listener,
+int family_start(ChildSet *children, uv_process_options_t options, FamilyListener listener,
                  Family **result) {
     Family *family = calloc(1, sizeof *family);
     if (!family) return UV_ENOMEM;
-    family->nursery = nursery;
+    family->children = children;
     family->listener = listener;
     family->is_detached = options.flags & UV_PROCESS_DETACHED;
     if (!family->is_detached) family->job = CreateJobObjectW(NULL, NULL);
     family->timer = malloc(sizeof *family->timer);
     family->process = family->timer ? malloc(sizeof *family->process) : NULL;
     options.exit_cb = tell_exit;
-    int error = family->process ? spawn(nursery->uv, family->process, &options) : UV_ENOMEM;
+    int error = family->process ? spawn(children->uv, family->process, &options) : UV_ENOMEM;
     if (error) {
         family_free(family);
         return error;
@@ -81,7 +81,7 @@ int family_start(Nursery *nursery, uv_process_options_t options, FamilyListener 
     if (family->job) AssignProcessToJobObject(family->job, family->process->process_handle);
     family->process->data = family;
     family->pid = family->process->pid;
-    *nursery->busy += !family->is_detached;
+    *children->busy += !family->is_detached;
     *result = family;
     return 0;
 }
@@ -101,7 +101,7 @@ static void look_for_survivors(uv_timer_t *timer) {
     if (family->process || (counts.ActiveProcesses > 0 && family->looks_left-- > 0)) return;
     uv_close((uv_handle_t *)timer, free_handle);
     family->timer = NULL;
-    --*family->nursery->busy;
+    --*family->children->busy;
     family->listener.on_gone(family->listener.data);
 }
 
@@ -110,9 +110,9 @@ void family_stop(Family *family, int grace_ms, uv_handle_t *input) {
     (void)input;
     family_signal(family, SIGTERM);
     TerminateJobObject(family->job, 1);
-    ++*family->nursery->busy;
+    ++*family->children->busy;
     family->looks_left = grace_ms / LOOK_MS;
-    uv_timer_init(family->nursery->uv, family->timer);
+    uv_timer_init(family->children->uv, family->timer);
     family->timer->data = family;
     uv_timer_start(family->timer, look_for_survivors, 0, LOOK_MS);
 }

@@ -173,14 +173,14 @@ const char *socket_name(const char *path, char space[SOCKET_NAME_SIZE]) {
 
 // ---- Listening ----
 
-struct Listener {
+struct SocketListener {
     AnyStream socket;
     int waiting, error;
     void (*on_ready)(void *data);
 };
 
 static void on_client(uv_stream_t *socket, int status) {
-    Listener *listener = (Listener *)socket;
+    SocketListener *listener = (SocketListener *)socket;
     if (status < 0)
         listener->error = status;
     else
@@ -189,8 +189,8 @@ static void on_client(uv_stream_t *socket, int status) {
 }
 
 int listener_open(uv_loop_t *uv, const struct sockaddr *address, const char *name,
-                  void (*on_ready)(void *data), void *data, Listener **result) {
-    Listener *listener = calloc(1, sizeof *listener);
+                  void (*on_ready)(void *data), void *data, SocketListener **result) {
+    SocketListener *listener = calloc(1, sizeof *listener);
     if (!listener) return UV_ENOMEM;
     AnyStream *socket = &listener->socket;
     int error = address ? uv_tcp_init(uv, &socket->tcp) : uv_pipe_init(uv, &socket->pipe, false);
@@ -206,14 +206,14 @@ int listener_open(uv_loop_t *uv, const struct sockaddr *address, const char *nam
     return error;
 }
 
-AnyStream *listener_handle(Listener *listener) { return &listener->socket; }
+AnyStream *listener_handle(SocketListener *listener) { return &listener->socket; }
 
 // libuv tells of each client once, so those that still wait are told of again.
-void listener_watch(Listener *listener, bool wanted) {
+void listener_watch(SocketListener *listener, bool wanted) {
     if (wanted && listener->waiting) listener->on_ready(listener->socket.handle.data);
 }
 
-int listener_accept(Listener *listener, AnyStream *peer) {
+int listener_accept(SocketListener *listener, AnyStream *peer) {
     if (listener->waiting == 0) {
         int error = listener->error ? listener->error : UV_EAGAIN;
         listener->error = 0;
@@ -225,7 +225,7 @@ int listener_accept(Listener *listener, AnyStream *peer) {
     return error;
 }
 
-void listener_close(Listener *listener) { uv_close(&listener->socket.handle, free_handle); }
+void listener_close(SocketListener *listener) { uv_close(&listener->socket.handle, free_handle); }
 
 // ---- Another library's socket ----
 
