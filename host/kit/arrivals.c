@@ -46,7 +46,7 @@ static int leader_at(const Schedule *schedule, Time due) {
 // 2 ms, and so on.
 static int decide_delay(Schedule *schedule, Name reply, int room) {
     Choices *choices = &races_of(schedule)->choices;
-    Step step = step_now(schedule);
+    RunStep step = step_now(schedule);
     step.name = name_from(reply, UINT32_MAX);
     int point = choices->points, outcome = choices_decide(choices, POINT_ARRIVAL, room + 2, step);
     if (choices->points > point) choices->worth[point] = 1;

@@ -65,7 +65,7 @@ static int want(Choices *choices, PointKind kind, int outcomes, Name name) {
     return departs ? 1 + choices_draw(choices, outcomes - 1) : 0;
 }
 
-int choices_decide(Choices *choices, PointKind kind, int outcomes, Step step) {
+int choices_decide(Choices *choices, PointKind kind, int outcomes, RunStep step) {
     if (outcomes < 2) return 0;
     if (!step.name) step.name = name_from(~(Name)kind, (uint32_t)choices->points_of[kind]);
     step.value = choices_pick(choices, kind, outcomes, want(choices, kind, outcomes, step.name));
@@ -77,7 +77,7 @@ int choices_decide(Choices *choices, PointKind kind, int outcomes, Step step) {
 
 // Once room is scarce, only the last of each row of tasks is kept, so that a story still has the
 // replies and the end of a run with a long heartbeat.
-void choices_note(Choices *choices, Step step) {
+void choices_note(Choices *choices, RunStep step) {
     if (choices->steps > MOST_STEPS / 2 && step.kind == STEP_TASK &&
         choices->step[choices->steps - 1].kind == STEP_TASK)
         choices->steps--;

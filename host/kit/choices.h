@@ -69,14 +69,14 @@ typedef enum StepKind {
 } StepKind;
 
 // What a run did, for the shrinker and the story.
-typedef struct Step {
+typedef struct RunStep {
     uint8_t kind, detail; // the kind of a task, or of a point
     Name name;
     uint32_t origin;
     int value; // as in Guided
     Time time;
     Traffic traffic; // of the network
-} Step;
+} RunStep;
 
 typedef struct Choices {
     Style style;
@@ -94,7 +94,7 @@ typedef struct Choices {
     uint8_t kinds[MOST_POINTS];
     uint16_t outcomes[MOST_POINTS]; // but for the delays of an arrival
     uint16_t worth[MOST_POINTS];    // the outcomes from here on give no order that others do not
-    Step step[MOST_STEPS];
+    RunStep step[MOST_STEPS];
 } Choices;
 
 // Makes them those of the ordinary run, not yet begun.
@@ -111,12 +111,12 @@ int choices_pick(Choices *choices, PointKind kind, int outcomes, int wanted);
 
 // The same, for a point that the style can decide from its name alone. That is 0 for one that is
 // known by its number among those of its kind. `step` has its origin and time.
-int choices_decide(Choices *choices, PointKind kind, int outcomes, Step step);
+int choices_decide(Choices *choices, PointKind kind, int outcomes, RunStep step);
 
 // The place of a name in the guide, or -1.
 int choices_find(const Choices *choices, Name name);
 
-void choices_note(Choices *choices, Step step);
+void choices_note(Choices *choices, RunStep step);
 
 // Whether the run has made every departure of its plan.
 bool choices_followed(const Choices *choices);

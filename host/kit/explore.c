@@ -132,7 +132,7 @@ static int step(lua_State *L) {
     }
     lua_Integer number = luaL_checkinteger(L, 2);
     if (number < 1 || number > choices->steps) return 0;
-    Step found = choices->step[number - 1];
+    RunStep found = choices->step[number - 1];
     lua_pushstring(L, kinds[found.kind]);
     lua_pushinteger(L, found.name);
     lua_pushinteger(L, found.value);
@@ -195,7 +195,7 @@ static int choose(lua_State *L) {
         int outcomes = count < MOST_OUTCOMES ? (int)count : MOST_OUTCOMES;
         if (outcomes < count) races->choices.cuts |= CUT_POINTS;
         races->replies.breadth *= outcomes;
-        Step step = step_now(schedule);
+        RunStep step = step_now(schedule);
         step.name = replies_next_name(races);
         step.origin = origin;
         outcome = choices_decide(&races->choices, POINT_CHOICE, outcomes, step);

@@ -6,30 +6,30 @@
 
 #define GRACE (250 * MILLISECOND)
 
-typedef struct Census {
+typedef struct IdleCount {
     Runtime *rt;
     const Schedule *schedule;
     size_t idle;
-} Census;
+} IdleCount;
 
 static bool can_poll(const Runtime *rt) { return rt->host.has_backend && !rt->closed; }
 
 static void count_idle(void *user, lh_id id) {
-    Census *census = user;
-    TaskRef ref = task_find(census->rt, id);
-    if (!ref || &task_scope(census->rt, ref)->loop->schedule != census->schedule) return;
-    const Task *task = task_of(census->rt, ref);
-    census->idle += task->kind == TASK_HOLD && task->keeps_alive;
+    IdleCount *count = user;
+    TaskRef ref = task_find(count->rt, id);
+    if (!ref || &task_scope(count->rt, ref)->loop->schedule != count->schedule) return;
+    const Task *task = task_of(count->rt, ref);
+    count->idle += task->kind == TASK_HOLD && task->keeps_alive;
 }
 
 size_t outside_count_busy(const Schedule *schedule) {
     Runtime *rt = outside_of(schedule)->rt;
-    Census census = {rt, schedule, 0};
+    IdleCount count = {rt, schedule, 0};
     if (schedule->awaited && can_poll(rt) && rt->host.backend.list_idle)
-        rt->host.backend.list_idle(rt->host.backend.data, count_idle, &census);
+        rt->host.backend.list_idle(rt->host.backend.data, count_idle, &count);
     Carrier *carrier = outside_of(schedule)->carrier;
-    if (schedule->awaited && carrier) carrier->list_idle(carrier, count_idle, &census);
-    return schedule->awaited > census.idle ? schedule->awaited - census.idle : 0;
+    if (schedule->awaited && carrier) carrier->list_idle(carrier, count_idle, &count);
+    return schedule->awaited > count.idle ? schedule->awaited - count.idle : 0;
 }
 
 size_t outside_count_results(const Schedule *schedule) {

@@ -110,8 +110,8 @@ void races_detach(Schedule *schedule);
 void races_conclude(Races *races);
 
 // A step at the schedule's present time.
-static inline Step step_now(const Schedule *schedule) {
-    return (Step){.time = schedule->clock.now - schedule->clock.epoch};
+static inline RunStep step_now(const Schedule *schedule) {
+    return (RunStep){.time = schedule->clock.now - schedule->clock.epoch};
 }
 
 #endif

@@ -66,7 +66,7 @@ int64_t replies_ask(Races *races, const Schedule *schedule, uint32_t origin, Nam
     } else {
         reply->rank = choices_find(choices, reply->name);
     }
-    Step step = step_now(schedule);
+    RunStep step = step_now(schedule);
     step.kind = STEP_ASK;
     step.name = reply->name;
     step.origin = origin;
@@ -206,7 +206,7 @@ static int decide(Schedule *schedule, const Offer *offer) {
 
 static void note_reply(const Schedule *schedule, StepKind kind, TaskRef ref) {
     Races *races = races_of(schedule);
-    Step step = step_now(schedule);
+    RunStep step = step_now(schedule);
     step.kind = kind;
     step.name = reply_of(schedule, ref)->name;
     step.value = races->replies.rivals;
@@ -307,7 +307,7 @@ void replies_note_taken(Schedule *schedule) {
     if (task->kind == TASK_POLL && task->source > 0) choices->cuts |= CUT_IO;
     if (replies->open_point >= 0)
         choices->worth[replies->open_point] = choices->outcomes[replies->open_point];
-    Step step = step_now(schedule);
+    RunStep step = step_now(schedule);
     step.kind = STEP_TASK;
     step.detail = task->kind;
     step.origin = task->has_extra ? task_extra(schedule->pool, schedule->taken)->origin : 0;

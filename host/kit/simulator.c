@@ -51,7 +51,7 @@ static size_t choose(lh_loop *loop, Variation variation, size_t count) {
     Races *races = races_find(running(loop));
     if (!races || !races_use_version(races, 3) || (is_reset && !races->resets)) return 0;
     if (count > MOST_SPLITS) races->choices.cuts |= CUT_SPLITS;
-    Step step = step_now(running(loop));
+    RunStep step = step_now(running(loop));
     step.name = replies_next_name(races);
     int outcome = choices_decide(&races->choices, (PointKind)(POINT_SPLIT + variation),
                                  count < MOST_SPLITS ? (int)count : MOST_SPLITS, step);
@@ -62,12 +62,12 @@ static size_t choose(lh_loop *loop, Variation variation, size_t count) {
 static void describe(lh_loop *loop, const Traffic *traffic, lh_id subject) {
     Races *races = races_find(running(loop));
     if (races && traffic->kind == TRAFFIC_FAILURE) {
-        Step note = step_now(running(loop));
+        RunStep note = step_now(running(loop));
         note.kind = STEP_NOTE;
         choices_note(&races->choices, note);
     }
     if (!races || !races->choices.steps || races->choices.steps == MOST_STEPS) return;
-    Step *step = &races->choices.step[races->choices.steps - 1];
+    RunStep *step = &races->choices.step[races->choices.steps - 1];
     TaskRef ref = task_find(loop, subject);
     step->traffic = *traffic;
     step->origin = ref ? task_origin(loop, ref) : 0;
