@@ -225,7 +225,7 @@ int backend_push(lua_State *L) {
 
     Backend *io = lua_newuserdatauv(L, sizeof *io, 1);
     *io = (Backend){.children = {.uv = &io->uv, .busy = &io->unfinished}};
-    list_init(&io->doors);
+    list_init(&io->endpoints);
     list_init(&io->paired);
     list_init(&io->watches);
     lua_insert(L, -2);

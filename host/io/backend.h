@@ -51,7 +51,7 @@ typedef struct Backend {
     int fewest_streams; // since the last collection
     int descriptor_limit;
 
-    List doors, paired; // of idle.h: the servers, and the streams that have a ticket
+    List endpoints, paired; // of idle.h: the servers, and the streams that have a ticket
 
     struct FileQueue *files; // the calls of loophost.fs that are under way, or NULL
 

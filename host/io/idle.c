@@ -4,8 +4,8 @@
 
 #include <string.h>
 
-static bool leads_to(const struct sockaddr *address, const Door *door) {
-    const struct sockaddr *own = (const struct sockaddr *)&door->address;
+static bool leads_to(const struct sockaddr *address, const Endpoint *endpoint) {
+    const struct sockaddr *own = (const struct sockaddr *)&endpoint->address;
     // The port has the same place in both kinds of address.
     if (((const struct sockaddr_in *)address)->sin_port != ((struct sockaddr_in *)own)->sin_port)
         return false;
@@ -16,19 +16,19 @@ static bool leads_to(const struct sockaddr *address, const Door *door) {
            (strspn(at, "0.:") == strlen(at) && strncmp(to, "127.", 4) == 0);
 }
 
-Door *door_find(Backend *io, const struct sockaddr *address, const char *path) {
-    for (List *link = io->doors.next; link != &io->doors; link = link->next) {
-        Door *door = LINKED(Door, link);
-        if (door->path ? !address && strcmp(door->path, path) == 0
-                       : address && leads_to(address, door))
-            return door;
+Endpoint *endpoint_find(Backend *io, const struct sockaddr *address, const char *path) {
+    for (List *link = io->endpoints.next; link != &io->endpoints; link = link->next) {
+        Endpoint *endpoint = LINKED(Endpoint, link);
+        if (endpoint->path ? !address && strcmp(endpoint->path, path) == 0
+                           : address && leads_to(address, endpoint))
+            return endpoint;
     }
     return NULL;
 }
 
 Ticket ticket_for_connect(Backend *io, const struct sockaddr *address) {
-    Door *door = door_find(io, address, "");
-    return door ? (Ticket){door->server->id, ++door->connects} : (Ticket){0};
+    Endpoint *endpoint = endpoint_find(io, address, "");
+    return endpoint ? (Ticket){endpoint->server->id, ++endpoint->connects} : (Ticket){0};
 }
 
 // A peer with its ticket. It is the stream's owner, and so goes when the socket does.
@@ -44,10 +44,10 @@ static void forget_peer(IoJob *paired, Stream *peer, bool is_abandoned) {
     list_leave(&((PairedPeer *)paired)->link);
 }
 
-void ticket_give(lua_State *L, Door *door, Stream *peer) {
+void ticket_give(lua_State *L, Endpoint *endpoint, Stream *peer) {
     static const IoJobType type = {.what = "paired peer", .size = sizeof(PairedPeer)};
-    if (door->accepts == door->connects) return;
-    Ticket ticket = {door->server->id, ++door->accepts};
+    if (endpoint->accepts == endpoint->connects) return;
+    Ticket ticket = {endpoint->server->id, ++endpoint->accepts};
     if (!peer->driver) return;
     PairedPeer *paired = job_new_unowned(L, peer->job.io, &type);
     paired->ticket = ticket;
@@ -74,8 +74,9 @@ void idle_tell_all(List *requests, void (*tell)(void *user, lh_id hold), void *u
 void idle_list(void *backend, void (*tell)(void *user, lh_id hold), void *user) {
     Backend *io = backend;
     if (io->http.list_idle) io->http.list_idle(io->http.data, tell, user);
-    for (List *link = io->doors.next; link != &io->doors; link = link->next) {
-        const Door *door = LINKED(Door, link);
-        if (door->accepts == door->connects && !door->waiting) tell(user, door->server->id);
+    for (List *link = io->endpoints.next; link != &io->endpoints; link = link->next) {
+        const Endpoint *endpoint = LINKED(Endpoint, link);
+        if (endpoint->accepts == endpoint->connects && !endpoint->waiting)
+            tell(user, endpoint->server->id);
     }
 }

@@ -6,7 +6,7 @@
 #include "io/stream.h"
 
 // A server, as the clients of its own state find it.
-typedef struct Door {
+typedef struct Endpoint {
     List link;
     IoJob *server;
     const char *path; // or NULL
@@ -15,15 +15,15 @@ typedef struct Door {
     uint64_t connects, accepts; // of libcurl, which it accepts in the order in which they connect
 
     // For the network in memory.
-    const void *scenario;        // in which it listens, or NULL
-    void (*knock)(void *server); // tells it that a client waits
-    int waiting;                 // such clients
-    int turns;                   // how many more of them its present batch takes
-    bool has_knocked;            // a batch has begun
-} Door;
+    const void *scenario;         // in which it listens, or NULL
+    void (*notify)(void *server); // tells it that a client waits
+    int waiting;                  // such clients
+    int turns;                    // how many more of them its present batch takes
+    bool is_in_batch;             // a batch has begun
+} Endpoint;
 
 // The server at `address`, or with NULL at `path`; NULL if this state has none there.
-Door *door_find(Backend *io, const struct sockaddr *address, const char *path);
+Endpoint *endpoint_find(Backend *io, const struct sockaddr *address, const char *path);
 
 // The two ends of one of libcurl's connections have the same. Zeroed, the server is a stranger.
 typedef struct Ticket {
@@ -35,7 +35,7 @@ typedef struct Ticket {
 Ticket ticket_for_connect(Backend *io, const struct sockaddr *address);
 
 // Gives a peer that was just accepted its ticket, if libcurl has connected. May raise.
-void ticket_give(lua_State *L, Door *door, Stream *peer);
+void ticket_give(lua_State *L, Endpoint *endpoint, Stream *peer);
 
 // The peer that has the ticket, or NULL.
 Stream *ticket_holder(Backend *io, Ticket ticket);

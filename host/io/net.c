@@ -102,9 +102,9 @@ static bool connect_in_memory(Attempt *attempt) {
     Backend *io = attempt->job.io;
     const void *scenario = network_scenario(attempt->network, io);
     for (const struct addrinfo *at = attempt->first; scenario && at; at = at->ai_next) {
-        Door *door = door_find(io, at->ai_addr, attempt->subject.memory);
-        if (!door || door->scenario != scenario) continue;
-        attempt->end = network_connect(attempt->network, &attempt->job, door, at->ai_addr);
+        Endpoint *endpoint = endpoint_find(io, at->ai_addr, attempt->subject.memory);
+        if (!endpoint || endpoint->scenario != scenario) continue;
+        attempt->end = network_connect(attempt->network, &attempt->job, endpoint, at->ai_addr);
         return attempt->end != NULL;
     }
     return false;

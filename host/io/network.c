@@ -33,7 +33,7 @@ struct End {
     bool is_closed;
     bool is_ready;     // when it was last put among the news
     bool has_fed;      // the stream at a poll, whose read has not yet run
-    bool is_at_door;   // it counts among the `waiting` of the server's door
+    bool is_waiting;   // it counts among the `waiting` of the server's endpoint
     bool has_lasted;   // the search has let this wait for input go by with no reset
     Bytes input;       // what the other end has sent
     size_t polled;     // how much of that there was at the last poll
@@ -50,7 +50,7 @@ struct Connection {
     const void *scenario;
     int refs; // each end that is open has one, as has each task and timer
     int number;
-    Door *door;
+    Endpoint *endpoint;
     struct sockaddr_storage address;
     char path[]; // or "" for TCP
 };
@@ -118,8 +118,8 @@ static void take_end(End *end) {
 }
 
 static void drop_opener(End *end) {
-    if (end->is_at_door) end->connection->door->waiting--;
-    end->is_at_door = false;
+    if (end->is_waiting) end->connection->endpoint->waiting--;
+    end->is_waiting = false;
     end->opener = NULL;
 }
 
@@ -140,11 +140,11 @@ void network_drop(End *end) {
     if (end) close_end(end, end->input.size > 0);
 }
 
-void network_close_door(Network *network, const Door *door) {
+void network_close_endpoint(Network *network, const Endpoint *endpoint) {
     for (List *link = network->ends.next; link != &network->ends;) {
         End *end = LINKED(End, link);
         link = other(end)->link.next; // the server's end stands first, and the client's after it
-        if (end->opener && end->connection->door == door) close_end(end, true);
+        if (end->opener && end->connection->endpoint == endpoint) close_end(end, true);
     }
 }
 
@@ -315,9 +315,9 @@ static void mind_patience(End *end) {
     }
 }
 
-static void wait_at_door(End *end) {
-    end->connection->door->waiting += !end->is_at_door;
-    end->is_at_door = true;
+static void wait_at_endpoint(End *end) {
+    end->connection->endpoint->waiting += !end->is_waiting;
+    end->is_waiting = true;
 }
 
 // ---- As loopback would ----
@@ -332,10 +332,10 @@ static void catch_up(Stream *stream, void *source) {
 
 static void poll_end(End *end) {
     if (end->opener && is_server(end)) {
-        Door *door = end->connection->door;
+        Endpoint *endpoint = end->connection->endpoint;
         enlist(end);
-        if (!door->has_knocked) door->knock(door->server);
-        door->has_knocked = true;
+        if (!endpoint->is_in_batch) endpoint->notify(endpoint->server);
+        endpoint->is_in_batch = true;
     } else if (end->opener) {
         job_queue(end->opener, LH_POLL);
     }
@@ -364,7 +364,7 @@ static void describe_news(const End *end, size_t size) {
         describe(end, TRAFFIC_READ, bytes_data(&end->input), size);
 }
 
-// The next end after `end` that waits at the same door and has no reply, or NULL.
+// The next end after `end` that waits at the same endpoint and has no reply, or NULL.
 static End *next_in_line(const End *end) {
     const List *ends = &end->connection->network->ends;
     for (List *link = end->link.next; link != ends; link = link->next) {
@@ -391,7 +391,7 @@ static void run_reply(lua_State *L, void *data) {
     enlist(end);
     describe_news(end, at_hand(end));
     if (end->opener && end->opener->id) {
-        if (is_server(end)) wait_at_door(choose_client(end));
+        if (is_server(end)) wait_at_endpoint(choose_client(end));
         end->opener->type->run(L, end->opener);
         return;
     }
@@ -417,15 +417,16 @@ static lh_id addressee(const End *end) {
 // As in server.c, a server takes its clients in batches, which double while each is full. The
 // first in line begins a batch, and those behind it fill that in the same `carry`.
 static bool has_turn(const End *end) {
-    Door *door = end->connection->door;
-    if (!door->has_knocked) {
+    Endpoint *endpoint = end->connection->endpoint;
+    if (!endpoint->is_in_batch) {
         int count = 1;
-        for (const End *next = end; count < door->batch && (next = next_in_line(next));) count++;
-        door->turns = count;
-        door->batch = count < door->batch ? 1 : door->batch * 2;
-        door->has_knocked = true;
+        for (const End *next = end; count < endpoint->batch && (next = next_in_line(next));)
+            count++;
+        endpoint->turns = count;
+        endpoint->batch = count < endpoint->batch ? 1 : endpoint->batch * 2;
+        endpoint->is_in_batch = true;
     }
-    return door->turns-- > 0;
+    return endpoint->turns-- > 0;
 }
 
 // Sees to it that the end has a reply if it has news, and none otherwise.
@@ -457,13 +458,13 @@ static void vary_end(End *end, bool is_poll) {
 // ---- For the kit ----
 
 // Lets each server in `news` begin a batch, unless it has one under way.
-static void open_doors(List *news) {
+static void open_endpoints(List *news) {
     for (int pass = 0; pass < 2; pass++) {
         for (List *link = news->next; link != news; link = link->next) {
             const End *end = end_of_news(link);
             if (!end->opener || !is_server(end) || (pass && !end->reply)) continue;
-            end->connection->door->has_knocked = pass;
-            end->connection->door->turns = 0;
+            end->connection->endpoint->is_in_batch = pass;
+            end->connection->endpoint->turns = 0;
         }
     }
 }
@@ -480,7 +481,7 @@ static bool carry(Carrier *carrier, lh_loop *loop, bool is_poll) {
     list_add_before(&network->news, &turn);
     list_leave(&network->news);
     list_init(&network->news);
-    open_doors(&turn);
+    open_endpoints(&turn);
     while (turn.next != &turn) {
         End *end = end_ref(end_of_news(turn.next));
         list_leave(&end->news);
@@ -558,8 +559,9 @@ static void open_end(Connection *connection, End *end, IoJob *opener) {
     enlist(end);
 }
 
-End *network_connect(Network *network, IoJob *attempt, Door *door, const struct sockaddr *address) {
-    const char *path = door && door->path ? door->path : "";
+End *network_connect(Network *network, IoJob *attempt, Endpoint *endpoint,
+                     const struct sockaddr *address) {
+    const char *path = endpoint && endpoint->path ? endpoint->path : "";
     lh_loop *loop = attempt->io->loop;
     Connection *connection = malloc(sizeof *connection + strlen(path) + 1);
     if (!connection) return NULL;
@@ -567,7 +569,7 @@ End *network_connect(Network *network, IoJob *attempt, Door *door, const struct 
                                .io = attempt->io,
                                .scenario = network->kit->scenario(loop),
                                .number = network->kit->attach(loop, &network->carrier),
-                               .door = door};
+                               .endpoint = endpoint};
     memcpy(connection->path, path, strlen(path) + 1);
     if (address) {
         bool is_v6 = address->sa_family == AF_INET6;
@@ -575,21 +577,21 @@ End *network_connect(Network *network, IoJob *attempt, Door *door, const struct 
                is_v6 ? sizeof(struct sockaddr_in6) : sizeof(struct sockaddr_in));
     }
     End *client = &connection->ends[0], *server = &connection->ends[1];
-    bool is_refused = door && network->kit->choose(loop, VARY_RESET, 2);
-    open_end(connection, server, door && !is_refused ? door->server : NULL);
+    bool is_refused = endpoint && network->kit->choose(loop, VARY_RESET, 2);
+    open_end(connection, server, endpoint && !is_refused ? endpoint->server : NULL);
     open_end(connection, client, attempt);
     if (is_refused) {
         attempt->error = UV_ECONNREFUSED;
         describe(client, TRAFFIC_CONNECT, NULL, 0);
     }
-    if (server->opener && !network->kit->varies(loop)) wait_at_door(server);
+    if (server->opener && !network->kit->varies(loop)) wait_at_endpoint(server);
     return client;
 }
 
-End *network_accept(Network *network, Door *door) {
+End *network_accept(Network *network, Endpoint *endpoint) {
     for (List *link = network->ends.next; link != &network->ends; link = link->next) {
         End *end = LINKED(End, link);
-        if (!end->is_at_door || end->connection->door != door) continue;
+        if (!end->is_waiting || end->connection->endpoint != endpoint) continue;
         drop_opener(end);
         return end;
     }

@@ -12,21 +12,23 @@ typedef struct End End; // of a connection
 // The state's network, if a scenario on a simulated clock is running; else NULL. May raise.
 Network *network_find(lua_State *L, Backend *io);
 
-// What stands for that scenario in the Door of its servers.
+// What stands for that scenario in the Endpoint of its servers.
 const void *network_scenario(const Network *network, Backend *io);
 
 // Whether the run is one of a search, in which what the network does can come at any time.
 bool network_varies(const Network *network, Backend *io);
 
-// Connects to `door`, as `address` or with NULL by its path, and later runs the task of `attempt`,
-// whose `error` may be set. With no door it only runs that task. NULL if memory ran out.
-End *network_connect(Network *network, IoJob *attempt, Door *door, const struct sockaddr *address);
+// Connects to `endpoint`, as `address` or with NULL by its path, and later runs the task of
+// `attempt`, whose `error` may be set. With no endpoint it only runs that task. NULL if memory ran
+// out.
+End *network_connect(Network *network, IoJob *attempt, Endpoint *endpoint,
+                     const struct sockaddr *address);
 
-// The server's end of the next connection that waits at the door, which must have one.
-End *network_accept(Network *network, Door *door);
+// The server's end of the next connection that waits at the endpoint, which must have one.
+End *network_accept(Network *network, Endpoint *endpoint);
 
 // For a server that closes: resets the connections that it has yet to accept.
-void network_close_door(Network *network, const Door *door);
+void network_close_endpoint(Network *network, const Endpoint *endpoint);
 
 // Pushes a stream. Once nothing can raise, it takes the end and leaves NULL.
 Stream *network_push(lua_State *L, Backend *io, End **end, int flags);

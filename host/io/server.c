@@ -17,7 +17,7 @@ typedef struct Server {
     uv_timer_t *retry;
     unsigned failures; // in this spell, which is reported once
     Network *network;  // if it listens in a scenario
-    Door door;
+    Endpoint endpoint;
     Bytes path;
 } Server;
 
@@ -27,10 +27,10 @@ static void server_stop(IoJob *job) {
     handle_close(server->retry);
     handle_close(server->peer);
     network_drop(server->caller);
-    if (server->network) network_close_door(server->network, &server->door);
+    if (server->network) network_close_endpoint(server->network, &server->endpoint);
     server->peer = NULL;
     server->caller = NULL;
-    list_leave(&server->door.link);
+    list_leave(&server->endpoint.link);
 }
 
 static void server_destroy(IoJob *job) { bytes_free(&((Server *)job)->path); }
@@ -39,8 +39,8 @@ static void on_client(void *data) {
     Server *server = data;
     if (server->job.queued)
         listener_watch(server->listener, false); // or a paused scope would make the loop spin
-    job_queue_many(&server->job, LH_POLL, server->door.batch);
-    if (server->door.batch < ACCEPTS_PER_TURN) server->door.batch *= 2;
+    job_queue_many(&server->job, LH_POLL, server->endpoint.batch);
+    if (server->endpoint.batch < ACCEPTS_PER_TURN) server->endpoint.batch *= 2;
 }
 
 static void on_retry(uv_timer_t *timer) { job_queue(timer->data, LH_POLL); }
@@ -107,13 +107,13 @@ static void accept_in_memory(lua_State *L, Server *server) {
     listener_watch(server->listener, true);
     lua_rawgeti(L, LUA_REGISTRYINDEX, server->job.anchor);
     network_drop(server->caller); // memory was lacking for it
-    server->caller = network_accept(server->network, &server->door);
+    server->caller = network_accept(server->network, &server->endpoint);
     if (server->caller) serve(L, network_push(L, server->job.io, &server->caller, STREAM_PEER));
 }
 
 static void server_accept(lua_State *L, IoJob *job) {
     Server *server = (Server *)job;
-    if (server->door.waiting) {
+    if (server->endpoint.waiting) {
         accept_in_memory(L, server);
         return;
     }
@@ -125,7 +125,7 @@ static void server_accept(lua_State *L, IoJob *job) {
         if (!job->id) return; // a finalizer has closed it
         error = accept_peer(server);
     }
-    if (error) server->door.batch = 1;
+    if (error) server->endpoint.batch = 1;
     if (error && error != UV_EAGAIN && error != UV_ECONNABORTED) {
         back_off(L, server, error);
         return;
@@ -136,7 +136,7 @@ static void server_accept(lua_State *L, IoJob *job) {
 
     lua_rawgeti(L, LUA_REGISTRYINDEX, job->anchor);
     Stream *peer = conduit_push(L, job->io, &server->peer, STREAM_PEER);
-    ticket_give(L, &server->door, peer);
+    ticket_give(L, &server->endpoint, peer);
     serve(L, peer);
 }
 
@@ -152,8 +152,8 @@ static const ObjectClass server_class;
 
 static int method_address(lua_State *L) {
     const Server *server = object_check(L, &server_class);
-    if (lua_pushstring(L, server->door.path)) return 1;
-    return push_address(L, &server->door.address);
+    if (lua_pushstring(L, server->endpoint.path)) return 1;
+    return push_address(L, &server->endpoint.address);
 }
 
 static int meta_close(lua_State *L) {
@@ -182,7 +182,7 @@ int server_push(lua_State *L, Backend *io, const struct sockaddr *address, const
     *slot = job_ref(&server->job);
     lua_pushvalue(L, -2);
     server->job.anchor = luaL_ref(L, LUA_REGISTRYINDEX);
-    server->door.batch = 1;
+    server->endpoint.batch = 1;
 
     char space[SOCKET_NAME_SIZE];
     const char *name = address ? "" : socket_name(path, space);
@@ -199,15 +199,15 @@ int server_push(lua_State *L, Backend *io, const struct sockaddr *address, const
     }
     if (address) {
         uv_tcp_getsockname(&listener_handle(server->listener)->tcp,
-                           (struct sockaddr *)&server->door.address,
-                           &(int){sizeof server->door.address});
+                           (struct sockaddr *)&server->endpoint.address,
+                           &(int){sizeof server->endpoint.address});
     }
     server->network = network;
-    server->door.scenario = network_scenario(network, io);
-    server->door.knock = on_client;
-    server->door.server = &server->job;
-    server->door.path = server->path.memory;
-    list_add_before(&io->doors, &server->door.link);
+    server->endpoint.scenario = network_scenario(network, io);
+    server->endpoint.notify = on_client;
+    server->endpoint.server = &server->job;
+    server->endpoint.path = server->path.memory;
+    list_add_before(&io->endpoints, &server->endpoint.link);
     listener_watch(server->listener, true);
     return 0;
 }
