@@ -80,3 +80,85 @@ function TestExploredLifetimes.testAGraceTimeClosesEverything()
     lu.assertEquals({ closed, ok or reason.code }, { 3, saved == 3 or "ETIMEDOUT" })
   end)
 end
+
+function TestExploredLifetimes.testFirstSettlesOnlyWhenItsLoserHasCleanedUp()
+  local outcomes = {}
+  assertAlways(function()
+    local open = 0
+    local function attempt(name)
+      return function()
+        open = open + 1
+        local _ <close> = loophost.defer(function() open = await(anytime(-1)) + open end)
+        return await(anytime(name))
+      end
+    end
+    local ok, result = pcall(await, Promise.first({ attempt("a"), attempt("b") }):timeout(10))
+    outcomes[ok and result or result.code] = true
+    lu.assertEquals(open, 0)
+  end)
+  lu.assertEquals(outcomes, { a = true, b = true, ETIMEDOUT = true })
+end
+
+function TestExploredLifetimes.testAJobThatALoserHasTakenIsFoundMissing()
+  local _, story = pcall(spec.check, function()
+    local jobs, isDone = loophost.channel(1), false
+    local function work() isDone = await(anytime(await(jobs:receive()))) end
+    jobs:send("job")
+    await(Promise.first({ work, function() await(Promise.delay(100)) end }))
+    assert(isDone, "the job is lost")
+  end)
+  lu.assertStrContains(story, 'the job is lost.*"job".* after the timeout set at', true)
+end
+
+if not require("spec.support.shell").has_io then return end
+
+local net = require("loophost.net")
+
+function TestExploredLifetimes.testNoLineIsLostToAReadThatIsGivenUp()
+  local ways = {
+    function(link) return link:readLine():timeout(10) end,
+    function(link) return Promise.race({ link:readLine():finally(os.clock), anytime() }) end,
+    function(link)
+      return Promise.first({
+        function() return link:readLine() end,
+        function() await(anytime()) end,
+      })
+    end,
+  }
+  local firsts = {}
+  assertAlways(function()
+    local server <close> = await(net.listen("127.0.0.1", 0, function(peer)
+      peer:write("a\nb\n")
+      peer:close()
+    end))
+    local link <close> = await(net.connect(server:address()))
+    local ok, first = pcall(await, spec.choose(ways)(link))
+    first = ok and first and first .. "\n" or ""
+    firsts[first] = true
+    lu.assertEquals(first .. await(link:readAll()), "a\nb\n")
+  end)
+  lu.assertEquals(firsts, { [""] = true, ["a\n"] = true })
+end
+
+function TestExploredLifetimes.testACleanUpCanStillWriteToItsConnection()
+  local endings = {}
+  assertAlways(function()
+    local heard, hear = Promise.withResolvers()
+    local server <close> =
+      await(net.listen("127.0.0.1", 0, function(peer) hear(await(peer:readAll())) end))
+    local isOpen = false
+    local isDone = pcall(
+      await,
+      group(function()
+        local link <close> = await(net.connect(server:address()))
+        local _ <close> = loophost.defer(function() await(link:write(await(anytime("bye")))) end)
+        isOpen = true
+        await(anytime())
+      end):timeout(10)
+    )
+    if not isOpen then return end
+    lu.assertEquals(await(heard), "bye")
+    endings[isDone] = true
+  end)
+  lu.assertEquals(endings, { [true] = true, [false] = true })
+end

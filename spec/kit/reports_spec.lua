@@ -82,7 +82,7 @@ function TestSearchReports:testAStoryIsTextWhateverTheBytes()
     assert(await(Promise.race({ spec.anytime(bytes), Promise.delay(10) })), bytes)
   end)
   lu.assertNotNil(utf8.len(story))
-  lu.assertStrContains(story, [[: \000\200é.*%("\0\200é]], true)
+  lu.assertStrContains(story, [[: \000\200é.*%("\000\200é]], true)
 end
 
 function TestSearchReports:testANameThatEveryTaskCallsIsLeftOut()

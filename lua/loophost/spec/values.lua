@@ -1,6 +1,10 @@
 -- Shows and compares the values that a scenario logs, with no help from a test runner.
 local values = {}
 
+-- `printable` sees to the other control characters, but leaves the one that begins a colour.
+local ESCAPES = { ['"'] = '\\"', ["\\"] = "\\\\", ["\27"] = "\\027", ["\127"] = "\\127" }
+ESCAPES["\n"], ESCAPES["\r"], ESCAPES["\t"] = "\\n", "\\r", "\\t"
+
 --- Escapes the bytes that are no UTF-8, and those that no XML may hold, as Lua source would.
 ---@param text string
 ---@return string
@@ -20,7 +24,7 @@ end
 ---@param open table<table, true> the tables that it lies in
 ---@return string
 local function show(value, open)
-  if type(value) == "string" then return (("%q"):format(value):gsub("\\\n", "\\n")) end
+  if type(value) == "string" then return '"' .. value:gsub('[%c"\\]', ESCAPES) .. '"' end
   if type(value) ~= "table" or (debug.getmetatable(value) or {}).__tostring then
     return (tostring(value):gsub("\n *", " "))
   end
