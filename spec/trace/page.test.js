@@ -491,6 +491,33 @@ test("a time-out and a cancel are named as the cause of a stop", async () => {
   await stepTo("`slow` is stopped at line 1 by a rival's win in Promise.first");
 });
 
+test("a hand-over is told from a stop", async () => {
+  await visit([
+    'local jobs = require("loophost").channel()',
+    "local function work() await(jobs:receive()) end",
+    'setTimeout(function() jobs:send("job") end, 5)',
+    "await(Promise.first({ work, function() await(Promise.delay(9)) end }))",
+  ]);
+  await stepTo("The hand-over gives");
+  await stepTo("The resume of `work` at line 2 runs");
+  await stepTo("The stop has its turn");
+  await press("ArrowRight");
+  match(await textOf("#caption"), /^A rival's win/);
+});
+
+test("a server's handler and a fetch have the script's own lines", async () => {
+  await visit([
+    'local http = require("loophost.http")',
+    'local server <close> = await(http.serve("127.0.0.1", 0, function()',
+    '  return await(Promise.delay(50, "hi"))',
+    "end))",
+    'await(await(http.fetch(("http://%s:%d"):format(server:address()))):text())',
+  ]);
+  await stepTo("The function at line 3 waits at line 3");
+  match(await row("In flight"), /fetch, line 5/);
+  ok(!(await row("In flight")).includes("fetch, line 2"));
+});
+
 test("I/O has a row and a name, and a wait for it is no part of the main script", async () => {
   await visit(['await(require("loophost.process").run({ "sleep", "0.08" }))'], {
     clock: "--clock=real",

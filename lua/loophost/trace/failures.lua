@@ -8,8 +8,7 @@
 ---@field trace string
 ---@field cause loophost.Failure? the first, if this one only passes it on
 
-local PASSES_ON =
-  { pass = true, follow = true, combine = true, review = true, agenda = true, cleanup = true }
+local PASSES_ON = { pass = true, follow = true, combine = true, review = true, cleanup = true }
 local LONGEST_CHAIN = 4096 -- bytes of a traceback, after which an await adds nothing to it
 local GENERATION = 30000 -- failures; a page ends before two of these have gone by
 
@@ -45,7 +44,7 @@ return function()
   ---@param note loophost.Note
   ---@return loophost.Failure?
   local function causeOf(job, trace, note)
-    local onlyPassesOn = note.isGroup or job and PASSES_ON[job.does]
+    local onlyPassesOn = note.isGroup or job and (PASSES_ON[job.does] or job.queue == "agenda")
     return ifPassedOn(job and job.after, trace, onlyPassesOn)
       or ifPassedOn(failures.find(note.identity), trace, onlyPassesOn)
       -- What a function awaits is not known if it is older than the trace.

@@ -167,11 +167,15 @@ return function(writer)
   function follow.schedule(note)
     local job = newJob(note)
     job.parent, waiting[note.id] = asParent[#running], job
-    if job.queue == "hold" then -- a server or a stream has the line that asked for it
-      job.origin, lastHold = job.origin or job.parent and job.parent.origin, job
+    local sibling = lastHold and lastHold.parent == job.parent and lastHold or nil
+    if job.queue == "hold" then
+      -- With no line of its own, it has that of the I/O whose result made it, or of the I/O before.
+      local maker = job.parent and job.parent.does == "native" and job.parent or sibling
+      job.origin, lastHold = job.origin or maker and maker.origin, job
     elseif job.does == "native" then
-      local isAtOnce = lastHold and job.origin and job.origin == lastHold.origin
-      local hold = waiting[note.hold] or isAtOnce and lastHold or job
+      local isAtOnce = sibling
+        and (job.queue == "pending" or job.origin and job.origin == sibling.origin)
+      local hold = waiting[note.hold] or isAtOnce and sibling or job
       job.name, job.origin = hold.name, hold.origin
     end
     if job.promise and (SETTLES[job.does] or job.queue == "hold") then
@@ -287,7 +291,7 @@ return function(writer)
   end
 
   -- The loop looks at its agenda more often than there is anything on it. So such a job is told of
-  -- only when something happens in it.
+  -- only when something happens in it, and the first thing tells what it is for.
   ---@type loophost.Note?
   local agendaRuns
   return function(note)
@@ -298,7 +302,11 @@ return function(writer)
     local before = agendaRuns
     agendaRuns = nil
     if before and note.kind == "finish" then return end
-    if before then pass(before) end
+    if before then
+      local isStop = note.kind == "unwind" or note.kind == "stop" and note.change ~= "end"
+      before.does = isStop and "stop" or "handOver"
+      pass(before)
+    end
     pass(note)
   end
 end

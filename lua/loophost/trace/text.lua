@@ -1,8 +1,10 @@
 -- A line for each job, as it starts.
 local LINE = "-- turn %-3d %-7s %-9s %9s ms  from %s%s%s"
 
--- To take the outcome of another promise costs two microtasks, which run none of the script.
+-- For the jobs that run none of the script, and yet decide the order.
 local REMARKS = {
+  handOver = " (a hand-over)",
+  stop = " (a stop)",
   adopt = " (1 of 2 for a returned promise: starts to follow it)",
   follow = " (2 of 2 for a returned promise: takes its outcome)",
 }

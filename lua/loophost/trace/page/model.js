@@ -296,6 +296,7 @@ class Reader {
   /** A function whose resume is queued already waits in that queue. */
   onSuspend(event, fn) {
     const place = parsePlace(event.origin);
+    fn.firstAwait ??= place; // names a script's handler that a library has called
     const wait = { fn, place, text: event.text, awaited: this.jobs.get(event.awaited) };
     const handsOver = this.exit(fn);
     fn.place = place;

@@ -29,11 +29,12 @@ const KINDS = {
   expire: ["time limit", "is reached."],
   check: ["rejection check", "looks whether a rejected promise has got a handler."],
   handled: ["late-handler notice", "tells that a reported rejection has got a handler after all."],
-  review: ["scope check", "looks whether a group, or the clean-up after a cancel, has ended."],
-  agenda: [
-    "loop's own step",
-    "runs now that no microtask is left: it hands a value over, or begins or ends a stop or a group.",
+  review: ["scope check", "settles the promise of a scope whose stop is over."],
+  handOver: [
+    "hand-over",
+    "gives a message, a permit, input or an outcome to what waits for it, now that no microtask is left.",
   ],
+  stop: ["stop", "has its turn, now that no microtask is left."],
   cleanup: ["promise step", "notes that a deferred clean-up has ended."],
   spent: ["promise step", "finds that its promise has settled already."],
   own: [undefined, "does the loop's own work."],
@@ -61,8 +62,12 @@ export function functionName(trace, fn) {
   if (fn.isScript) return "main script";
   if (fn.role === "cleanup")
     return fn.owner ? `clean-up of ${theFunction(trace, fn.owner)}` : "clean-up";
-  const place = fn.callback ?? fn.origin;
-  return fn.name ?? ROLES[fn.role] ?? `function${place ? ` at ${placeName(trace, place)}` : ""}`;
+  const place = fn.callback ?? fn.origin ?? fn.firstAwait;
+  return (
+    fn.name ??
+    ROLES[fn.role] ??
+    (place ? `function at ${placeName(trace, place)}` : "library function")
+  );
 }
 
 function theFunction(trace, fn) {
@@ -207,7 +212,7 @@ function scheduled({ job, due, left, paused, stack }) {
     return due === undefined ? "will never be due." : `is due at ${milliseconds(due)}.`;
   if (job.queue === "tick" && stack.at(-1)?.queue === "microtask")
     return "joins its queue. It must wait until every microtask has run.";
-  return job.queue === "microtask" && job.does !== "call"
+  return job.queue === "microtask" && job.does !== "call" && job.does !== "native"
     ? "joins the microtasks."
     : "joins its queue.";
 }
