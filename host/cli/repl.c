@@ -19,12 +19,12 @@ typedef struct Repl {
 } Repl;
 
 // One entry being run. It can outlive the wait for it.
-typedef struct Entry {
+typedef struct Evaluation {
     lh_loop *loop;
     bool waited_for;
     bool cancelled;
     bool done;
-} Entry;
+} Evaluation;
 
 // Ready work runs in slices, so that an endless chain of microtasks cannot lock the user out.
 static const lh_budget SLICE = {.ms = 20};
@@ -144,7 +144,7 @@ static int evaluate(lua_State *L) {
 
 static void show_result(lua_State *L, void *data) {
     enum { SUCCEEDED = 1, RESULT, TRACEBACK };
-    Entry *entry = data;
+    Evaluation *entry = data;
     entry->done = true;
     if (entry->waited_for) lh_stop(entry->loop);
     if (entry->cancelled) return;
@@ -182,8 +182,8 @@ static void call_scope(const Repl *repl, int scope, const char *method, int coun
 // Ctrl-C ends all that it has started.
 static void run_entry(const Repl *repl) {
     lua_State *L = repl->L;
-    Entry *entry = lua_newuserdatauv(L, sizeof *entry, 0);
-    *entry = (Entry){.loop = repl->loop, .waited_for = true};
+    Evaluation *entry = lua_newuserdatauv(L, sizeof *entry, 0);
+    *entry = (Evaluation){.loop = repl->loop, .waited_for = true};
     int anchor = luaL_ref(L, LUA_REGISTRYINDEX);
     lua_pushcclosure(L, evaluate, 1);
     call_module(L, "async", 1);

@@ -14,13 +14,13 @@
 enum { MOST_OUTPUT = 4 << 20, GRACE_MS = 1000, READ_SIZE = 4096 };
 
 // The file of notes starts with one of these, and its text follows.
-typedef struct Note {
+typedef struct NoteHead {
     size_t size;
     size_t is_reply;
-} Note;
+} NoteHead;
 
 static void write_note(lua_State *L, FILE *notes, bool is_reply) {
-    Note note = {.is_reply = is_reply};
+    NoteHead note = {.is_reply = is_reply};
     const char *text = luaL_checklstring(L, 1, &note.size);
     rewind(notes);
     if (fwrite(&note, sizeof note, 1, notes) != 1 || fwrite(text, 1, note.size, notes) != note.size)
@@ -29,7 +29,7 @@ static void write_note(lua_State *L, FILE *notes, bool is_reply) {
 
 // Pushes its text, or nil if there is no whole note of that kind.
 static void push_note(lua_State *L, FILE *notes, bool is_reply) {
-    Note note;
+    NoteHead note;
     rewind(notes);
     if (fread(&note, sizeof note, 1, notes) == 1 && note.is_reply == is_reply) {
         luaL_Buffer text;

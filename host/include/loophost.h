@@ -42,7 +42,7 @@ extern "C" {
 #include <lua.h>
 #include <lualib.h>
 
-#define LH_VERSION "0.2.0"
+#define LH_VERSION "0.3.0"
 
 #ifdef __GNUC__
 #define LH_API __attribute__((visibility("default")))

@@ -5,34 +5,34 @@
 
 // The upvalues. Debuggers expect the coroutine of a wrapped function in the first.
 #define WRAPPED lua_upvalueindex(1)
-#define COROUTINES lua_upvalueindex(2)
+#define RESUMER lua_upvalueindex(2)
 #define CLOSE lua_upvalueindex(3)
 
-static void pass_on_interrupt(const Coroutines *coroutines, lua_State *from, lua_State *to) {
-    lua_Hook stopper = coroutines->stopper;
+static void pass_on_interrupt(const Resumer *resumer, lua_State *from, lua_State *to) {
+    lua_Hook stopper = resumer->stopper;
     if (stopper && to && lua_gethook(from) == stopper && lua_gethookcount(from) == 1)
         lua_sethook(to, stopper, LUA_MASKCOUNT, 1);
 }
 
-void resume_interrupt(Coroutines *coroutines, lua_State *main) {
-    coroutines->stopper = lua_gethook(main);
-    pass_on_interrupt(coroutines, main, coroutines->running);
+void resume_interrupt(Resumer *resumer, lua_State *main) {
+    resumer->stopper = lua_gethook(main);
+    pass_on_interrupt(resumer, main, resumer->running);
 }
 
 // Resumes `thread` with the `count` values on top, and leaves its results or its error there.
 static bool run(lua_State *L, lua_State *thread, int count) {
-    Coroutines *coroutines = lua_touserdata(L, COROUTINES);
+    Resumer *resumer = lua_touserdata(L, RESUMER);
     if (!lua_checkstack(thread, count)) {
         lua_pushliteral(L, "too many arguments to resume");
         return false;
     }
     lua_xmove(L, thread, count);
-    lua_State *outer = coroutines->running;
-    coroutines->running = thread;
-    pass_on_interrupt(coroutines, L, thread);
+    lua_State *outer = resumer->running;
+    resumer->running = thread;
+    pass_on_interrupt(resumer, L, thread);
     int status = lua_resume(thread, L, count, &count);
-    coroutines->running = outer;
-    pass_on_interrupt(coroutines, thread, outer);
+    resumer->running = outer;
+    pass_on_interrupt(resumer, thread, outer);
 
     bool has_failed = status != LUA_OK && status != LUA_YIELD;
     if (!has_failed && !lua_checkstack(L, count + 1)) {
@@ -79,17 +79,17 @@ static int wrap(lua_State *L) {
     lua_State *thread = lua_newthread(L);
     lua_pushvalue(L, 1);
     lua_xmove(L, thread, 1);
-    lua_pushvalue(L, COROUTINES);
+    lua_pushvalue(L, RESUMER);
     lua_pushvalue(L, CLOSE);
     lua_pushcclosure(L, call_wrapped, 3);
     return 1;
 }
 
-void resume_open(lua_State *L, Coroutines *coroutines) {
+void resume_open(lua_State *L, Resumer *resumer) {
     static const luaL_Reg functions[] = {{"resume", resume}, {"wrap", wrap}, {NULL, NULL}};
     lua_getglobal(L, "coroutine");
     lua_pushnil(L);
-    lua_pushlightuserdata(L, coroutines);
+    lua_pushlightuserdata(L, resumer);
     lua_getfield(L, -3, "close");
     luaL_setfuncs(L, functions, 3);
     lua_pop(L, 1);

@@ -6,15 +6,15 @@
 #include <lua.h>
 
 // Starts as zeros, and outlives the Lua state.
-typedef struct Coroutines {
+typedef struct Resumer {
     lua_State *volatile running; // the innermost of the script's own, or NULL
     volatile lua_Hook stopper;   // the hook of the last interrupt, or NULL
-} Coroutines;
+} Resumer;
 
 // Replaces the two functions. May raise.
-void resume_open(lua_State *L, Coroutines *coroutines);
+void resume_open(lua_State *L, Resumer *resumer);
 
 // Passes the hook that lh_interrupt has just set on the main thread to the running coroutine.
-void resume_interrupt(Coroutines *coroutines, lua_State *main);
+void resume_interrupt(Resumer *resumer, lua_State *main);
 
 #endif

@@ -13,7 +13,7 @@
 
 typedef struct State {
     Allocator allocator;
-    Coroutines coroutines;
+    Resumer resumer;
     bool warnings_off, in_warning;
 } State;
 
@@ -58,13 +58,13 @@ lua_State *state_new(void) {
 
 void state_open_libraries(lua_State *L) {
     luaL_openlibs(L);
-    resume_open(L, &(*state_of(L))->coroutines);
+    resume_open(L, &(*state_of(L))->resumer);
     print_open(L);
     open_files_wrap(L);
 }
 
 // Passes an interrupt that has reached the main thread on to the coroutine that is running.
-static void reach_coroutines(lua_State *L) { resume_interrupt(&(*state_of(L))->coroutines, L); }
+static void reach_coroutines(lua_State *L) { resume_interrupt(&(*state_of(L))->resumer, L); }
 
 void state_interrupt(lh_loop *loop) {
     lh_interrupt(loop);

@@ -1,8 +1,8 @@
 -- From the project's root: luarocks --lua-version=5.4 make scripts/package/loophost-*.rockspec
 rockspec_format = "3.0"
 package = "loophost"
-version = "0.2.0-1"
-source = { url = "file://build/loophost-0.2.0.tar.gz" } -- what `make dist` writes
+version = "0.3.0-1"
+source = { url = "file://build/loophost-0.3.0.tar.gz" } -- what `make dist` writes
 description = {
   summary = "JavaScript's event loop for Lua",
   detailed = [[
