@@ -14,7 +14,8 @@ static void print_error(void *user, const lh_error *error) {
 }
 
 int main(void) {
-    lua_State *L = luaL_newstate();
+    lua_State *L = lh_new_state(); // or any Lua state of your own
+    if (!L) return 1;
     luaL_openlibs(L);
 
     static lh_config config; // zero is the default of every field

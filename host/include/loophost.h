@@ -119,6 +119,12 @@ typedef struct lh_config {
     size_t stack_bytes;
 } lh_config;
 
+// Optional: as luaL_newstate, but with the allocator of the loophost command, which is far quicker
+// than malloc for promises, closures and small tables. lua_close frees it. It takes memory from the
+// system 2 MiB at a time, keeps up to 16 MiB that is unused, and aligns blocks to 8 bytes. An
+// allocator that you set later must pass its calls on to the one from lua_getallocf.
+LH_API lua_State *lh_new_state(void);
+
 // Gives a Lua state its loop, the module "loophost" and the globals. `config` may be NULL.
 // Returns NULL if memory ran out, the config is invalid, or the state already has a loop or is
 // still inside a step of one that was freed.

@@ -1,5 +1,5 @@
-// A Lua state of our own: the command's, and each worker's. Its allocator and its standard
-// libraries are ours to choose, as they are not in a state that a host brings.
+// A Lua state of our own: the command's, and each worker's. Its standard libraries are ours to
+// choose, as they are not in a state that a host brings.
 #ifndef STATE_STATE_H
 #define STATE_STATE_H
 

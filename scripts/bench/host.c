@@ -1,4 +1,4 @@
-// The benchmark's embedder: a plain Lua state on malloc, with a loop. Its module "host" has the
+// The benchmark's embedder: a state from lh_new_state, with a loop. Its module "host" has the
 // workloads that are written in C. Usage: host --profile=NAME SCRIPT [ARGS]
 #include <lauxlib.h>
 #include <loophost.h>
@@ -11,17 +11,23 @@
 enum { WIDTH = 10000 };
 
 static lh_loop *loop;
+static lua_Alloc resize;
 static size_t bytes_in_use;
 static lua_Integer wanted, counted;
 static lh_id hold;
 static pthread_t poster;
 
-static void *allocate(void *user, void *block, size_t old_size, size_t size) {
-    (void)user;
+static void *resize_and_count(void *user, void *block, size_t old_size, size_t size) {
     bytes_in_use += size - (block ? old_size : 0);
-    if (size) return realloc(block, size);
-    free(block);
-    return NULL;
+    return resize(user, block, old_size, size);
+}
+
+// Counting takes time, so only the script that weighs things gets it.
+static void count_bytes(lua_State *L) {
+    void *user;
+    resize = lua_getallocf(L, &user);
+    bytes_in_use = (size_t)lua_gc(L, LUA_GCCOUNT) * 1024;
+    lua_setallocf(L, resize_and_count, user);
 }
 
 static int bytes(lua_State *L) {
@@ -151,11 +157,9 @@ int main(int argc, char **argv) {
     lh_config config = {0};
     while (config.profile <= LH_PROFILE_BROWSER && strcmp(argv[1], profiles[config.profile]) != 0)
         config.profile++;
-#if LUA_VERSION_NUM >= 505
-    lua_State *L = lua_newstate(allocate, NULL, luaL_makeseed(NULL));
-#else
-    lua_State *L = lua_newstate(allocate, NULL);
-#endif
+    lua_State *L = lh_new_state();
+    if (!L) return 2;
+    if (strstr(argv[2], "costs.lua")) count_bytes(L);
     luaL_openlibs(L);
     if (!(loop = lh_attach(L, &config)) || !lh_open_kit(loop)) return 2;
     luaL_requiref(L, "host", open_host, 0);

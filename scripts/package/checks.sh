@@ -36,7 +36,7 @@ cat >program.c <<'C'
 int drive = 1, system_time = 2;
 
 int main(int argc, char **argv) {
-    lua_State *L = luaL_newstate();
+    lua_State *L = lh_new_state();
     luaL_openlibs(L);
     lh_loop *loop = lh_attach(L, NULL);
 #ifdef USES_IO

@@ -37,6 +37,45 @@ static void a_loop_outlives_the_lua_thread_that_attached_it(void) {
     lua_close(L);
 }
 
+// Blocks of every size class, grown, shrunk and freed out of order.
+#define CHURN                                                                                      \
+    "local kept = {} for i = 1, 6000 do kept[i % 997] = ('x'):rep(i * 7 % 23000) end "             \
+    "for key, text in pairs(kept) do assert(not text:find('[^x]'), key) end "                      \
+    "local list = {} for i = 1, 20000 do list[i] = Promise.resolve(i) end "                        \
+    "Promise.all(list):andThen(function(values) last = values[20000] end)"
+
+static void a_state_with_our_allocator_runs_scripts(void) {
+    lua_State *L = lh_new_state();
+    luaL_openlibs(L);
+    lh_loop *loop = lh_attach(L, NULL);
+    CHECK(luaL_dostring(L, CHURN) == LUA_OK);
+    CHECK_EQUAL(lh_run(loop), LH_IDLE);
+    lua_getglobal(L, "last");
+    CHECK_EQUAL(lua_tointeger(L, -1), 20000);
+    lua_close(L);
+}
+
+// A sanitizer's build checks this by itself, and does not reuse an address so soon.
+#ifdef SANITIZED
+#define REUSES_MEMORY false
+#else
+#define REUSES_MEMORY true
+#endif
+
+// Memory that has gone back to the system is handed out again, so the states stay close together.
+static void closing_such_a_state_gives_its_memory_back(void) {
+    enum { STATES = 200, REGION = 2 << 20 };
+    uintptr_t lowest = UINTPTR_MAX, highest = 0;
+    for (int i = 0; i < STATES; i++) {
+        lua_State *L = lh_new_state();
+        luaL_openlibs(L);
+        if ((uintptr_t)L < lowest) lowest = (uintptr_t)L;
+        if ((uintptr_t)L > highest) highest = (uintptr_t)L;
+        lua_close(L);
+    }
+    CHECK(highest - lowest < (uintptr_t)STATES / 4 * REGION);
+}
+
 static void a_state_has_one_loop(void) {
     host *h = open_on(LH_CLOCK_VIRTUAL);
     CHECK(lh_attach(h->L, NULL) == NULL);
@@ -206,6 +245,9 @@ static void finish_tells_of_a_failed_handler_with_no_on_error(void) {
 int main(void) {
     RUN(no_config_gives_globals_and_a_real_clock);
     RUN(a_loop_outlives_the_lua_thread_that_attached_it);
+    RUN(a_state_with_our_allocator_runs_scripts);
+    RUN_IF(REUSES_MEMORY, "a sanitizer looks for leaks",
+           closing_such_a_state_gives_its_memory_back);
     RUN(a_state_has_one_loop);
     RUN(an_invalid_config_is_refused);
     RUN(no_globals_leaves_only_the_module);

@@ -154,7 +154,7 @@ int main(int argc, char **argv) {
     SDL_SetWindowTitle(window,
                        "Arrows: steer    P: menu    S: slow motion    T: tasks    R: reload");
 
-    lua_State *L = luaL_newstate();
+    lua_State *L = lh_new_state();
     luaL_openlibs(L);
     static lh_config config;
     config.clock = LH_CLOCK_HOST;

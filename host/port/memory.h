@@ -1,6 +1,6 @@
 // Large blocks of memory, straight from the system.
-#ifndef PORT_STATE_MEMORY_H
-#define PORT_STATE_MEMORY_H
+#ifndef PORT_MEMORY_H
+#define PORT_MEMORY_H
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -1,9 +1,9 @@
 // Memory comes from the system in regions, each cut into chunks that hold blocks of one size. Both
 // are aligned to their size, so a block's address leads to its chunk, and a chunk's to its region.
-#include "state/allocator.h"
+#include "core/allocator.h"
 
 #include "port/hints.h"
-#include "port/state_memory.h"
+#include "port/memory.h"
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -22,7 +22,11 @@
 #define FINE_LIMIT 1024
 #define FINE_CLASSES (FINE_LIMIT / FINE_STEP)
 #define COARSE_STEP 512
+#ifdef SANITIZED
+#define LARGEST 0 // a sanitizer must see each block
+#else
 #define LARGEST (FINE_LIMIT + (SIZE_CLASSES - 1 - FINE_CLASSES) * COARSE_STEP)
+#endif
 
 typedef struct Block {
     struct Block *next;
@@ -110,10 +114,17 @@ static void retire_chunk(Allocator *allocator, Chunk *chunk, size_t class) {
         remove_region(allocator, region);
 }
 
-void allocator_close(Allocator *allocator) {
+void allocator_free(Allocator *allocator) {
     for (size_t class = 0; class < SIZE_CLASSES; class ++)
         while (allocator->open[class]) retire_chunk(allocator, allocator->open[class], class);
-    while (allocator->empty) remove_region(allocator, start_of(allocator->empty, REGION_SIZE));
+    while (allocator->empty) {
+        Chunk *region = start_of(allocator->empty, REGION_SIZE);
+        if (region->region_used) // it has a chunk full of blocks that a C module has leaked
+            unlink_chunk(&allocator->empty, allocator->empty);
+        else
+            remove_region(allocator, region);
+    }
+    free(allocator);
 }
 
 static inline void *take_block(Allocator *allocator, Chunk *chunk, size_t class) {
@@ -163,7 +174,10 @@ NEVER_INLINE void *resize(Allocator *allocator, void *block, size_t old_size, si
         if (!(moved = allocate(allocator, new_size))) return NULL;
         memcpy(moved, block, old_size < new_size ? old_size : new_size);
     }
+    // The last block is alone in its chunk, so it always takes this path.
+    bool is_last = (uintptr_t)allocator->owner - (uintptr_t)block < old_size;
     release(allocator, block, old_size);
+    if (is_last) allocator_free(allocator);
     return moved;
 }
 

@@ -1,6 +1,8 @@
-#include "port/state_memory.h"
+#include "port/memory.h"
 
 #include <stdint.h>
+
+#define WIN32_LEAN_AND_MEAN
 #include <windows.h>
 
 // Twice the size is reserved, and only the aligned part committed.

@@ -1,7 +1,22 @@
-#include "port/state_memory.h"
+#include "port/memory.h"
 
 #include <stdint.h>
+#include <stdlib.h>
 #include <sys/mman.h>
+
+#ifdef __EMSCRIPTEN__ // whose munmap cannot give back a part
+
+void *region_take(size_t size, bool is_busy) {
+    (void)is_busy;
+    return aligned_alloc(size, size);
+}
+
+void region_give_back(void *region, size_t size) {
+    (void)size;
+    free(region);
+}
+
+#else
 
 void *region_take(size_t size, bool is_busy) {
     char *mapped = mmap(NULL, 2 * size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
@@ -19,3 +34,5 @@ void *region_take(size_t size, bool is_busy) {
 }
 
 void region_give_back(void *region, size_t size) { munmap(region, size); }
+
+#endif
