@@ -29,8 +29,15 @@ put = mkdir -p "$(DESTDIR)$(3)" && install -m $(1) $(2) "$(DESTDIR)$(3)"
 install-module: $(MODULE)
 	$(call put,755,$(MODULE),$(MODULEDIR))
 
+# The command of `make release`, unless a source has changed since: the plain one is then newer.
+RELEASE_COMMAND = $(wildcard $(BUILD)/release/loophost)
+BEST_COMMAND = $(or $(if $(RELEASE_COMMAND),$(shell \
+	[ $(COMMAND) -nt $(RELEASE_COMMAND) ] || echo $(RELEASE_COMMAND))),$(COMMAND))
+
 install: all install-module $(BUILD)/loophost.1 $(BUILD)/loophost.pc
-	$(call put,755,$(COMMAND),$(BINDIR))
+	@$(if $(filter-out $(BEST_COMMAND),$(RELEASE_COMMAND)),\
+		echo "The release build is out of date: this installs the plain one.",:)
+	$(call put,755,$(BEST_COMMAND),$(BINDIR))
 	$(call put,644,$(LIBRARY),$(LIBDIR))
 ifdef LINK_NAME
 	$(call put,755,$(SHARED_LOOP) $(SHARED_IO),$(LIBDIR))

@@ -47,6 +47,16 @@ mkdir tarball
 tar -xzf dist/loophost-*.tar.gz -C tarball --strip-components=1
 try_source tarball
 
+# A stand-in for the release build, which takes minutes.
+mkdir tarball/build/release
+printf '#!/bin/sh\necho release\n' >tarball/build/release/loophost
+quietly make -C tarball install PREFIX="$work/best"
+prints release best/bin/loophost
+touch -t 200001010000 tarball/build/release/loophost
+quietly make -C tarball install PREFIX="$work/best"
+runs_script best/bin/loophost
+echo "ok: the release build is installed, unless it is out of date"
+
 quietly git clone "file://$root" clone
 try_source clone
 
