@@ -72,7 +72,7 @@ function TestCleanUpAtTheEnd:testAfterTheReaderHasGone()
   assert_cleaned_up((select(2, shell.exec(LOOPHOST .. " -e " .. code .. " | head -1"))))
 end
 
--- Each script says "ready" in the middle of work that takes this long.
+-- Each script says "ready" in the middle of work that takes this long. Returns what it then prints.
 local function after_signal(ms, source)
   local child <close> = start(([[
     local loophost = require("loophost")
@@ -82,12 +82,16 @@ local function after_signal(ms, source)
     end
   ]]):format(ms) .. source)
   child:expect("ready\n")
-  child:signal("TERM")
-  return { child:wait() }
+  local signal = shell.system == "windows" and "INT" or "TERM" -- it has no SIGTERM to send
+  child:signal(signal)
+  local text, status = child:wait()
+  lu.assertEquals(status, signal == "INT" and 130 or 143)
+  if signal == "TERM" then return text end
+  local report = "loophost: [^\n]*interrupted[^\n]*\n"
+  return (text:gsub(report, ""):gsub("stack traceback:\n", ""):gsub("\t[^\n]*\n", ""))
 end
 
 function TestCleanUpAtTheEnd:testSignalLetsTheTaskAndItsMicrotasksEnd()
-  shell.skip_on("windows", "it has no SIGTERM to send")
   local source = [[
     local _ <close> = loophost.defer(function() print("saved") end)
     await(Promise.delay(1))
@@ -96,18 +100,16 @@ function TestCleanUpAtTheEnd:testSignalLetsTheTaskAndItsMicrotasksEnd()
     print(await("credited"))
     await(Promise.delay(1e6))
   ]]
-  lu.assertEquals(after_signal(700, source), { "credited\nsaved\n", 143 })
+  lu.assertEquals(after_signal(700, source), "credited\nsaved\n")
 end
 
 function TestCleanUpAtTheEnd:testSignalSparesACleanUpThatIsRunning()
-  shell.skip_on("windows", "it has no SIGTERM to send")
   local source = "local _ <close> = loophost.defer(function() work() print('saved') end)"
-  lu.assertEquals(after_signal(1500, source), { "saved\n", 143 })
+  lu.assertEquals(after_signal(1500, source), "saved\n")
 end
 
 function TestCleanUpAtTheEnd:testSignalIsNoEndOfTheInput()
-  shell.skip_on("windows", "it has no SIGTERM to send")
-  lu.assertEquals(after_signal(0, "work() print('read', io.read())"), { "", 143 })
+  lu.assertEquals(after_signal(0, "work() print('read', io.read())"), "")
 end
 
 local ENDLESS = [[
