@@ -151,7 +151,7 @@ static int prepare(lua_State *L) {
     lua_settop(L, 0);
 
     program->interactive =
-        options->script == options->argc && !options->code[0] && stream_is_terminal(0);
+        options->script == options->argc && !options->has_code && stream_is_terminal(0);
     if (program->interactive && options->reruns) {
         program->status = EXIT_USAGE;
         return luaL_error(L, "--compare, --explore and --replay need a script");
@@ -168,6 +168,8 @@ static int prepare(lua_State *L) {
     if (status != VIEWS_RUN_SCRIPT) {
         program->status = status;
     } else if (program->interactive) {
+        script_push_preludes(L, options); // with no -e, it cannot fail to compile
+        if (options->preludes->value) lua_call(L, 0, 0);
         interrupt_attach(program->loop, true);
         repl_run(L, &program->interrupted);
         interrupt_attach(program->loop, false);

@@ -10,6 +10,7 @@ static const char HELP[] =
     "With no script it reads standard input, or starts a REPL if that is a terminal.\n"
     "\n"
     "  -e CODE          run CODE, before the script if there is one\n"
+    "  -l [VAR=]NAME    require NAME into the global NAME or VAR, in order with -e\n"
     "  --profile=NAME   whose order to follow: node (default), node10 or browser\n"
     "  --clock=NAME     real (default), or virtual to skip every wait\n"
     "  --trace          tell of each job as it runs, on standard error\n"
@@ -29,7 +30,7 @@ static const char HELP[] =
 
 typedef enum Value { NO_VALUE, MAY_HAVE_VALUE, NEEDS_VALUE } Value;
 
-enum { OPTION_HELP = OPTION_COUNT, OPTION_VERSION, OPTION_CODE, KNOWN_COUNT };
+enum { OPTION_HELP = OPTION_COUNT, OPTION_VERSION, OPTION_CODE, OPTION_MODULE, KNOWN_COUNT };
 
 // They are read here, since MSVC has no getopt_long.
 static const struct {
@@ -43,7 +44,7 @@ static const struct {
     [OPTION_SLACK] = {"slack", NEEDS_VALUE, 0},     [OPTION_RUNS] = {"runs", NEEDS_VALUE, 0},
     [OPTION_SEED] = {"seed", NEEDS_VALUE, 0},       [OPTION_TIMEOUT] = {"timeout", NEEDS_VALUE, 0},
     [OPTION_HELP] = {"help", NO_VALUE, 'h'},        [OPTION_VERSION] = {"version", NO_VALUE, 'v'},
-    [OPTION_CODE] = {NULL, NEEDS_VALUE, 'e'},
+    [OPTION_CODE] = {NULL, NEEDS_VALUE, 'e'},       [OPTION_MODULE] = {NULL, NEEDS_VALUE, 'l'},
 };
 
 // In the order of lh_profile and lh_clock.
@@ -92,14 +93,14 @@ static int choose(const char *what, const char *value, const char *const names[]
 }
 
 Options options_parse(int argc, char **argv) {
-    Options options = {.argc = argc, .argv = argv, .code = calloc(argc + 1, sizeof *options.code)};
-    if (!options.code) {
+    Options options = {.argc = argc, .argv = argv, .preludes = calloc(argc + 1, sizeof(Prelude))};
+    if (!options.preludes) {
         perror("loophost");
         exit(EXIT_FAILURE);
     }
     // The options end at the script, whose own are not ours.
     int next = 1;
-    for (int chunks = 0; next < argc && argv[next][0] == '-' && argv[next][1];) {
+    for (int preludes = 0; next < argc && argv[next][0] == '-' && argv[next][1];) {
         char *word = argv[next++], *value;
         if (strcmp(word, "--") == 0) break;
         int key = recognize(word, &value);
@@ -108,7 +109,11 @@ Options options_parse(int argc, char **argv) {
         if (!value) value = KNOWN[key].value == NEEDS_VALUE ? argv[next++] : "";
         if (key < OPTION_COUNT) options.given[key] = value;
         switch (key) {
-        case OPTION_CODE: options.code[chunks++] = value; break;
+        case OPTION_CODE:
+        case OPTION_MODULE:
+            options.preludes[preludes++] = (Prelude){value, key == OPTION_MODULE};
+            options.has_code |= key == OPTION_CODE;
+            break;
         case OPTION_PROFILE:
             options.profile = (lh_profile)choose("profile", value, PROFILES);
             break;
@@ -125,6 +130,6 @@ Options options_parse(int argc, char **argv) {
     return options;
 }
 
-void options_free(Options *options) { free(options->code); }
+void options_free(Options *options) { free(options->preludes); }
 
 const char *options_spelling(OptionName name) { return KNOWN[name].name; }

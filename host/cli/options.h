@@ -21,11 +21,18 @@ typedef enum OptionName {
     OPTION_COUNT
 } OptionName;
 
+// An -e or an -l. They run in their order, before the script.
+typedef struct Prelude {
+    const char *value;
+    bool is_module;
+} Prelude;
+
 typedef struct Options {
     int argc;
     char **argv;
     int script;        // its index in argv, with its arguments after it; argc if there is none
-    const char **code; // the CODE of each -e, then NULL
+    Prelude *preludes; // they end with one that has no value
+    bool has_code;     // there is an -e, which stands in for a script
     lh_profile profile;
     lh_clock clock;
     const char *given[OPTION_COUNT]; // the value; "" if it has none; NULL if it was not given

@@ -7,7 +7,10 @@
 // Sets the global `arg`, as the stock interpreter does.
 void script_set_arg(lua_State *L, const Options *options);
 
-// Pushes a function that runs each -e and then the script, and after it the script's arguments.
+// Pushes one function that runs each -e and -l, or nothing if there is none. Returns as below.
+int script_push_preludes(lua_State *L, const Options *options);
+
+// Pushes a function that runs those and then the script, and after it the script's arguments.
 // Returns LUA_OK, or the status of the chunk that did not load, with its message on top.
 int script_push(lua_State *L, const Options *options);
 

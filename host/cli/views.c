@@ -11,7 +11,7 @@
 
 static bool reads_script_from_input(const Options *options) {
     const char *script = options->argv[options->script];
-    return script ? strcmp(script, "-") == 0 : !options->code[0];
+    return script ? strcmp(script, "-") == 0 : !options->has_code;
 }
 
 void views_keep_input(const Options *options) {
@@ -37,9 +37,10 @@ static void push_call(lua_State *L, const Options *options) {
         lua_setfield(L, -2, options_spelling((OptionName)i));
     }
     lua_newtable(L);
-    for (int i = 0; options->code[i]; i++) {
-        lua_pushstring(L, options->code[i]);
-        lua_rawseti(L, -2, i + 1);
+    for (const Prelude *prelude = options->preludes; prelude->value; prelude++) {
+        if (prelude->is_module) continue;
+        lua_pushstring(L, prelude->value);
+        lua_rawseti(L, -2, (lua_Integer)lua_rawlen(L, -2) + 1);
     }
     lua_setfield(L, -2, "code");
     lua_pushstring(L, reads_script_from_input(options) ? "stdin" : options->argv[options->script]);

@@ -77,6 +77,22 @@ function TestCommandLine:testChunksAndScriptAreOneMainScript()
   }, "a\tb\nend\ntick\n")
 end
 
+function TestCommandLine:testModulesAreRequiredInOrderWithTheChunks()
+  local folder = shell.tempdir()
+  shell.write(folder .. "/first.lua", "setTimeout(print, 1, 'timer') return x + 1")
+  shell.write(folder .. "/second-v2.lua", "return first + 1")
+  local options = { "-e", "x = 1", "-l", "first", "-lsecond-v2", "-l", "again=first" }
+  local source = "print(first, second, again, ...)"
+  assert_prints(
+    { options = options, source = source, args = { "a" }, cwd = folder },
+    "2\t3\t2\ta\ntimer\n"
+  )
+  assert_prints({ options = { "-l", "m=math" }, stdin = "print(m == math)" }, "true\n")
+  local absent = { options = { "-l", "absent" }, source = "print('never')" }
+  lu.assertEquals(assert_fails(absent, 1, "module 'absent' not found"), "")
+  assert_fails({ options = { "-l" } }, 2, "no value after '-l'")
+end
+
 function TestCommandLine:testStandardInput()
   assert_prints({ stdin = "setTimeout(print, 1, 'piped')" }, "piped\n")
   assert_prints({ script = "-", args = { "x" }, stdin = "print(arg[0], ...)" }, "-\tx\n")

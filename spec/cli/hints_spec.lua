@@ -34,6 +34,15 @@ function TestHints:testThen()
   lu.assertStrContains(hint_of("Promise.resolve():then(print)"), ":andThen(")
 end
 
+function TestHints:testAFileOfJavaScript()
+  local folder, source = shell.tempdir(), "setTimeout(() => console.log(1))"
+  for _, name in ipairs({ "puzzle.js", "puzzle.mjs" }) do
+    local script = shell.write(folder .. "/" .. name, source)
+    lu.assertStrContains(hint_of({ script = script }), "runs Lua, not JavaScript")
+  end
+  lu.assertNil(hint_of({ script = shell.write(folder .. "/puzzle.js.lua", source) }))
+end
+
 function TestHints:testOtherErrorsGetNone()
   for _, source in ipairs({ "local n = 1 n:move()", "consoles.log()", "x = = 1", "({})()" }) do
     lu.assertNil(hint_of(source), source)

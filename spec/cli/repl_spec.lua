@@ -48,6 +48,11 @@ end
 
 TestRepl = {}
 
+function TestRepl:testModulesOfTheCommandLine()
+  local repl <close> = start("-l m=math")
+  lu.assertEquals(enter(repl, "m == math"), "true\n")
+end
+
 function TestRepl:testExpressionsAndStatements()
   local repl <close> = start()
   lu.assertEquals(enter(repl, "x = 20"), "")
