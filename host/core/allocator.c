@@ -32,13 +32,13 @@ typedef struct Block {
     struct Block *next;
 } Block;
 
-typedef struct Chunk {
+struct Chunk {
     _Alignas(64) Block *free;
     char *fresh; // from here on it has never been used
     uint32_t used, capacity, block_size;
-    struct Chunk *prev, *next;
+    Chunk *prev, *next;
     uint32_t region_used; // in a region's first chunk: how many of its chunks are not empty
-} Chunk;
+};
 
 static size_t class_of(size_t size) {
     if (size <= FINE_LIMIT) return (size + FINE_STEP - 1) / FINE_STEP;

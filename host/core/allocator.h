@@ -7,10 +7,12 @@
 
 #define SIZE_CLASSES 164
 
+typedef struct Chunk Chunk;
+
 // Starts as zeros, at the start of a block from malloc.
 typedef struct Allocator {
-    struct Chunk *open[SIZE_CLASSES]; // for each size, the chunks that have room
-    struct Chunk *empty;
+    Chunk *open[SIZE_CLASSES]; // for each size, the chunks that have room
+    Chunk *empty;
     size_t empty_count, region_count;
     // If set: an address in the block that will be freed last. The allocator then frees itself.
     const void *owner;

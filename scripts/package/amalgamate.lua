@@ -125,7 +125,8 @@ local lent = {} -- the names that a header declares
 ---@return boolean
 local function is_external(declaration)
   local words, name = declaration.words, declaration.names[#declaration.names]
-  if not name or words.static or words.ALWAYS_INLINE or words.typedef then return false end
+  local is_static = words.static or words.ALWAYS_INLINE or words.NEVER_INLINE
+  if not name or is_static or words.typedef then return false end
   return not (words.struct or words.enum) or words["("] or words.extern or lent[name] == "object"
 end
 
