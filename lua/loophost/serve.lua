@@ -16,9 +16,11 @@ local HOST = "^[0-9a-z.:A-Z%-_~%[%]]*$"
 local FRAMING = { connection = true, ["content-length"] = true, ["transfer-encoding"] = true }
 FRAMING["proxy-connection"] = true -- some parsers take it for "connection"
 local NO_FIELDS, RESPONSE_KEYS = {}, { status = true, headers = true, body = true }
-local REASONS = [[200 OK 201 Created 202 Accepted 204 No Content 301 Moved Permanently 302 Found
-  304 Not Modified 400 Bad Request 401 Unauthorized 403 Forbidden 404 Not Found 408 Request Timeout
-  413 Content Too Large 500 Internal Server Error]] -- HTTP lets the others be empty
+local REASONS = [[200 OK 201 Created 202 Accepted 204 No Content 206 Partial Content 302 Found
+  301 Moved Permanently 303 See Other 304 Not Modified 307 Temporary Redirect 400 Bad Request
+  401 Unauthorized 403 Forbidden 404 Not Found 405 Method Not Allowed 408 Request Timeout
+  409 Conflict 413 Content Too Large 429 Too Many Requests 500 Internal Server Error 502 Bad Gateway
+  503 Service Unavailable 504 Gateway Timeout]] -- HTTP lets the others be empty
 
 --- Returns a table of `compute(key)`, since most lines of HTTP come again and again. The results
 --- are tables, so that the collector empties it.
@@ -29,7 +31,7 @@ end
 
 -- ---- A client's input ----
 
---- The metatable of errors that a client causes. They end the connection and are not reported.
+--- The metatable of errors that end a connection. Only those with the status 500 are reported.
 local Fault = { __nonfatal = true, __tostring = function(fault) return fault.message end }
 function Fault.__concat(left, right) return tostring(left) .. tostring(right) end
 
@@ -298,7 +300,9 @@ end
 -- ---- The response ----
 
 ---@return any
-local function wrong(format, ...) error("a response's " .. format:format(...), 0) end
+local function wrong(format, ...)
+  error(newFault(500, "EHANDLER", "a response's " .. format:format(...)))
+end
 
 local statusLineOf = memoize(function(status)
   if math.type(status) ~= "integer" or status < 200 or status > 599 then return nil end
@@ -415,6 +419,7 @@ end
 -- ---- Connections ----
 
 local function ignore() end
+local function hangUp(client) client.peer:close():catch(ignore) end
 
 --- Returns whether another request has begun. Some clients follow a body with an empty line.
 local function awaitRequest(client, ms)
@@ -422,7 +427,9 @@ local function awaitRequest(client, ms)
   if at <= #input and sub(input, at, at + 2) ~= "\r\n" then return true end
   client.input, client.at, client.isIdle = "", 1, true
   if client.hasEnded then return false end
-  local _, chunk = pcall(await, (client.arrival or client.peer:read()):timeout(ms))
+  local timer = loophost.setTimeout(hangUp, ms, client) -- much cheaper than a time-out on the read
+  local _, chunk = pcall(await, client.arrival or client.peer:read())
+  loophost.clearTimeout(timer)
   if type(chunk) == "string" then client.input = chunk end -- an arrival stores it by itself
   return client.input ~= ""
 end
@@ -479,6 +486,9 @@ local function accept(server, peer)
   server.clients[client], client.options, client.left = true, server.options, 0
   local conversation = converse(client, server.handler)
   local ok, err = pcall(await, conversation)
+  if getmetatable(err) == Fault and client.request then -- its traceback has no line of the handler
+    err.message = ("%s, for %s %.80s"):format(err, client.request.method, client.request.target)
+  end
   client.persists, client.request, client.fault = false, nil, getmetatable(err) == Fault and err
   local status = client.fault and err.status or 500
   if not (ok or client.isAnswered) then pcall(respond, client, { status = status }) end
@@ -495,7 +505,7 @@ local function publish(server, listener)
     local _ <close> = listener
     server.isClosing = true
     for client in pairs(server.clients) do
-      if client.isIdle then client.peer:close():catch(ignore) end
+      if client.isIdle then hangUp(client) end
     end
     if not next(server.clients) then server.finish() end
     return server.finished

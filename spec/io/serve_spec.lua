@@ -417,7 +417,7 @@ function TestServeResponses.testFailureIsA500ThatTellsNothing()
   lu.assertEquals({ err.code, err.cause }, { "ESECRET", secret })
   lu.assertStrContains(err.traceback, "failsHere")
   lu.assertEquals(failure(function() return Promise.reject("no") end).code, "EHANDLER")
-  lu.assertStrContains(failure(function() end).message, "type is nil")
+  lu.assertStrContains(failure(function() end).message, "type is nil.*, for GET /$", true)
   for response, complaint in pairs({
     [{ headers = { a = "b\r\nc: d" } }] = "line break",
     [{ headers = { a = { "b", "c\n" } } }] = "line break",
