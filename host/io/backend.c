@@ -1,7 +1,7 @@
 #include "io/backend.h"
 
+#include "io/batch.h"
 #include "io/idle.h"
-
 #include "io/signals.h"
 #include "io/values.h"
 #include "port/descriptor.h"
@@ -162,7 +162,8 @@ static void backend_poll(void *data, double ms) {
         return;
     }
     bool has_work = (io->readiness.look && io->readiness.look(io)) || io->reports.size;
-    io->watch_events = 0;
+    for (Stream *stream; (stream = batch_oldest(io)); has_work = true) stream_send_batch(stream);
+    io->watch_events = io->quick_stats = 0;
     wait_and_gather(io, has_work ? 0 : ms);
     if (io->polling_hold && !io->unfinished) {
         lh_clear(io->loop, io->polling_hold);
@@ -180,7 +181,7 @@ static void backend_wake(void *data) {
 static double backend_stand_by(void *data, void (*on_wake)(void *user), void *user) {
     Backend *io = data;
     if (!io->started) return -1;
-    double limit = longest_wait(io, -1);
+    double limit = batch_oldest(io) ? 0 : longest_wait(io, -1);
     return limit == 0 || lookout_arm(&io->lookout, &io->wakeup, on_wake, user) ? limit : NAP_MS;
 }
 
@@ -202,6 +203,7 @@ static void backend_close(void *data) {
     bytes_free(&io->encoded);
     if (!atomic_exchange(&io->started, false)) return;
     lookout_stop(&io->lookout);
+    batches_stop(io);
     if (io->http.close) io->http.close(io->http.data);
     if (io->is_finishing) *io->is_finishing = io->unfinished > 0;
     while (io->unfinished > 0) run_libuv(io, UV_RUN_ONCE);

@@ -53,7 +53,9 @@ typedef struct Backend {
 
     List endpoints, paired; // of idle.h: the servers, and the streams that have a ticket
 
+    struct Batches *batches; // of batch.h; NULL until a script has written a burst
     struct FileQueue *files; // the calls of loophost.fs that are under way, or NULL
+    int quick_stats;         // those since the last poll that did without that queue
 
     List watches;     // of fs.watch, which share one queue of the system
     int watch_events; // since the last poll

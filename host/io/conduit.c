@@ -230,7 +230,7 @@ static int release(Stream *stream, void *source) {
 // ---- Starting ----
 
 static const StreamDriver driver = {start_reading, release, try_write, start_writing,
-                                    send_end,      lingers, catch_up};
+                                    send_end,      lingers, catch_up,  TRY_WRITE_ON_ANY_THREAD};
 
 AnyStream *conduit_new(Backend *io, uv_handle_type type) {
     Conduit *conduit = calloc(1, sizeof *conduit);

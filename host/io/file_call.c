@@ -1,7 +1,6 @@
 #include "io/file_call.h"
 
 #include "port/descriptor.h"
-#include "port/file.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -100,13 +99,6 @@ void call_destroy(IoJob *job) {
     bytes_free(&call->data);
 }
 
-// Reads a small file at once, if that cannot block and overtakes no other call.
-static bool read_cached(Call *call) {
-    const Backend *io = call->job.io;
-    size_t size = io->files ? 0 : file_read_cached(call->path.memory, io->scratch, SCRATCH_SIZE);
-    return size > 0 && bytes_append(&call->data, io->scratch, size);
-}
-
 void call_start(lua_State *L, Backend *io, const CallType *type, const CallArguments *arguments) {
     Call *call = job_new(L, io, &type->job);
     if (!call && type->job.cancel) return;
@@ -124,7 +116,7 @@ void call_start(lua_State *L, Backend *io, const CallType *type, const CallArgum
                             .opens = type->traits & CALL_OPENS ? call->path.memory : NULL,
                             .writes = is_change(call),
                             .is_brief = type->traits & CALL_BRIEF};
-    if (is_kept && type->traits & CALL_CACHED && read_cached(call)) {
+    if (is_kept && type->at_once && !io->files && type->at_once(call)) {
         call_done(&call->work);
     } else if (!is_kept || file_queue_add(io, &call->work) != 0) {
         call->job.error = UV_ENOMEM;

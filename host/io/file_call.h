@@ -27,13 +27,15 @@ typedef struct CallType {
     int options;                            // a bit for each that it takes
     int traits;                             // of CallTraits
     int split_turns; // for a whole file: the turns that it takes under lh_splits_file_calls
+    // Does the work on the loop's thread if that cannot block, and says whether it has. Optional.
+    // It is tried only while no other call is under way.
+    bool (*at_once)(Call *call);
 } CallType;
 
 enum CallTraits {
     CALL_OPENS = 1,     // it opens its path, which may be a pipe's
     CALL_BRIEF = 2,     // it is one system call that reads
     CALL_TWO_PATHS = 4, // its data is a second path, which its errors name too
-    CALL_CACHED = 8,    // it reads a whole file, and may find that in the kernel's cache
 };
 
 struct Call {

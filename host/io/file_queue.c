@@ -24,6 +24,7 @@ typedef struct FileQueue {
     int runners;
     uv_mutex_t lock; // for the rest
     List waiting, finished, at_pipes;
+    int away;       // runners that have left the queue for a pipe
     bool is_served; // a runner will look at `waiting` again
 } FileQueue;
 
@@ -41,6 +42,7 @@ static FileWork *take_first(List *list) {
 static void serve_pipe(QueueRunner *runner, FileWork *work) {
     FileQueue *queue = runner->queue;
     queue->is_served = false;
+    queue->away++;
     if (work->writes) list_add_before(&queue->at_pipes, &runner->link);
     for (; work; work = take_first(&runner->followers)) {
         runner->pipe = work->opens;
@@ -51,6 +53,7 @@ static void serve_pipe(QueueRunner *runner, FileWork *work) {
         list_add_before(&queue->finished, &work->link);
     }
     list_leave(&runner->link);
+    queue->away--;
 }
 
 // Puts a write behind an earlier one to the same pipe, and says whether there is one.
@@ -178,8 +181,11 @@ int file_queue_add(Backend *io, FileWork *work) {
     if (!queue) return UV_ENOMEM;
     uv_mutex_lock(&queue->lock);
     list_add_before(&queue->waiting, &work->link);
+    // A runner that is on its way back starts the next. Calls that only read can wait for that, and
+    // so travel together instead of each waking a thread.
+    bool can_wait = queue->is_served || (!work->writes && queue->runners > queue->away);
     uv_mutex_unlock(&queue->lock);
-    if (find_runner(queue)) return 0;
+    if (can_wait || find_runner(queue)) return 0;
     list_leave(&work->link); // no runner is looking at that list
     close_if_idle(queue);
     return UV_ENOMEM;

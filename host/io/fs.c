@@ -4,6 +4,7 @@
 #include "io/stream.h"
 #include "io/values.h"
 #include "io/watch.h"
+#include "port/file.h"
 
 #include <string.h>
 
@@ -140,6 +141,22 @@ static int do_remove(Call *call) {
     return error == UV_ENOENT && call->options & FORCE ? 0 : error;
 }
 
+// ---- The same, from the kernel's cache ----
+
+static bool read_at_once(Call *call) {
+    char *scratch = call->job.io->scratch;
+    size_t size = file_read_cached(call->path.memory, scratch, SCRATCH_SIZE);
+    return size > 0 && bytes_append(&call->data, scratch, size);
+}
+
+// It takes two more system calls than in the pool, so a crowd is better off sharing one trip there.
+static bool stat_at_once(Call *call) {
+    enum { MOST_IN_A_TURN = 16 };
+    bool follows_links = ((const CallType *)call->job.type)->work == do_stat;
+    return call->job.io->quick_stats++ < MOST_IN_A_TURN &&
+           file_stat_cached(call->path.memory, follows_links, &call->status);
+}
+
 // ---- Results ----
 
 static void push_content(lua_State *L, Call *call) {
@@ -168,24 +185,25 @@ static void push_stream(lua_State *L, Call *call) {
 
 // ---- The module ----
 
-// The columns are CallType's: job, read, work, push, arguments, options, traits, split_turns.
+// The columns are CallType's: job, read, work, push, arguments, options, traits, split_turns,
+// at_once.
 static const CallType calls[] = {
-    {QUERY("readFile"), NULL, do_read, push_content, 1, 0, CALL_OPENS | CALL_CACHED, 4},
-    {CHANGE("writeFile"), read_content, do_write, NULL, 3, MODE | ATOMIC, CALL_OPENS, 3},
-    {CHANGE("appendFile"), read_content, do_append, NULL, 3, MODE, CALL_OPENS, 3},
-    {QUERY("open"), read_open_mode, do_open, push_stream, 3, MODE, CALL_OPENS, 0},
-    {QUERY("stat"), NULL, do_stat, push_status, 1, 0, CALL_BRIEF, 0},
-    {QUERY("lstat"), NULL, do_lstat, push_status, 1, 0, CALL_BRIEF, 0},
-    {QUERY("readlink"), NULL, do_readlink, push_path, 1, 0, CALL_BRIEF, 0},
-    {QUERY("realpath"), NULL, do_realpath, push_path, 1, 0, 0, 0},
-    {QUERY("readdir"), NULL, do_readdir, push_names, 2, RECURSIVE, 0, 0},
-    {CHANGE("mkdir"), NULL, do_mkdir, NULL, 2, RECURSIVE | MODE, 0, 0},
-    {CHANGE("mkdtemp"), NULL, do_mkdtemp, push_path, 1, 0, 0, 0},
-    {CHANGE("remove"), NULL, do_remove, NULL, 2, RECURSIVE | FORCE, 0, 0},
-    {CHANGE("chmod"), read_mode, do_chmod, NULL, 2, 0, 0, 0},
-    {CHANGE("rename"), read_second_path, do_rename, NULL, 2, 0, CALL_TWO_PATHS, 0},
-    {CHANGE("copyFile"), read_copy, do_copy, NULL, 3, 0, CALL_TWO_PATHS, 0},
-    {CHANGE("symlink"), read_link, do_symlink, NULL, 3, 0, CALL_TWO_PATHS, 0},
+    {QUERY("readFile"), NULL, do_read, push_content, 1, 0, CALL_OPENS, 4, read_at_once},
+    {CHANGE("writeFile"), read_content, do_write, NULL, 3, MODE | ATOMIC, CALL_OPENS, 3, NULL},
+    {CHANGE("appendFile"), read_content, do_append, NULL, 3, MODE, CALL_OPENS, 3, NULL},
+    {QUERY("open"), read_open_mode, do_open, push_stream, 3, MODE, CALL_OPENS, 0, NULL},
+    {QUERY("stat"), NULL, do_stat, push_status, 1, 0, CALL_BRIEF, 0, stat_at_once},
+    {QUERY("lstat"), NULL, do_lstat, push_status, 1, 0, CALL_BRIEF, 0, stat_at_once},
+    {QUERY("readlink"), NULL, do_readlink, push_path, 1, 0, CALL_BRIEF, 0, NULL},
+    {QUERY("realpath"), NULL, do_realpath, push_path, 1, 0, 0, 0, NULL},
+    {QUERY("readdir"), NULL, do_readdir, push_names, 2, RECURSIVE, 0, 0, NULL},
+    {CHANGE("mkdir"), NULL, do_mkdir, NULL, 2, RECURSIVE | MODE, 0, 0, NULL},
+    {CHANGE("mkdtemp"), NULL, do_mkdtemp, push_path, 1, 0, 0, 0, NULL},
+    {CHANGE("remove"), NULL, do_remove, NULL, 2, RECURSIVE | FORCE, 0, 0, NULL},
+    {CHANGE("chmod"), read_mode, do_chmod, NULL, 2, 0, 0, 0, NULL},
+    {CHANGE("rename"), read_second_path, do_rename, NULL, 2, 0, CALL_TWO_PATHS, 0, NULL},
+    {CHANGE("copyFile"), read_copy, do_copy, NULL, 3, 0, CALL_TWO_PATHS, 0, NULL},
+    {CHANGE("symlink"), read_link, do_symlink, NULL, 3, 0, CALL_TWO_PATHS, 0, NULL},
 };
 
 // The upvalues are the back end and the function's row.

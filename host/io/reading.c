@@ -107,8 +107,8 @@ void reading_advance(Stream *stream, lh_queue_kind queue) {
     Request *request = request_due_read(stream);
     if (!request || request->job.queued || request->is_offered) return;
     bool has_input = has_answer(stream, request);
-    // As in Node, input that is already here does not wait for another turn.
     if (!has_input && !stream->read_error) return;
+    // As in Node, input that is already here does not wait for another turn.
     if (queue == LH_MICROTASK || (has_input && queue != LH_POLL))
         offer(request);
     else
@@ -164,6 +164,8 @@ void reading_start(lua_State *L, Stream *stream, ReadMode mode, uint64_t extent)
     request->extent = extent;
     if (stream->closing || !(stream->flags & STREAM_READS))
         request_finish(request, UV_EBADF, LH_PENDING);
+    else if (request == request_due_read(stream) && has_answer(stream, request))
+        offer(request);
     else
         stream_advance(stream, LH_PENDING);
 }

@@ -1,5 +1,6 @@
 // A stream reads only while a read waits, and a write settles only when the system has taken it:
 // that is all there is to back-pressure. This file has its output, and its ways to end.
+#include "io/batch.h"
 #include "io/reading.h"
 #include "io/request.h"
 
@@ -19,6 +20,7 @@ void stream_report(Stream *stream) {
 static void release(Stream *stream, bool is_abandoned) {
     const StreamDriver *driver = stream->driver;
     if (!driver) return;
+    batch_send(stream);
     stream->is_cut |= stream->sent != stream->accepted;
     IoJob *owner = stream->owner;
     stream->owner = NULL;
@@ -54,8 +56,16 @@ static void close_now(Stream *stream) {
         stream_stop(&stream->job);
 }
 
+// Fulfils the writes that the system has taken.
+static void finish_sent(Stream *stream, lh_queue_kind queue) {
+    for (Request *request;
+         (request = request_first(&stream->writes)) && request->extent <= stream->sent;)
+        request_finish(request, 0, queue);
+}
+
 static void reject_all(Stream *stream, int error) {
     reading_dismiss(stream, error);
+    finish_sent(stream, LH_CLOSE);
     requests_finish(&stream->writes, error, LH_CLOSE);
     requests_finish(&stream->closes, error, LH_CLOSE);
 }
@@ -173,6 +183,7 @@ void stream_request_close(lua_State *L, Stream *stream) {
 // ---- Writing ----
 
 void stream_fail_writes(Stream *stream, int error, lh_queue_kind queue) {
+    finish_sent(stream, queue);
     stream->write_error = stream->failure = error;
     stream->accepted = stream->sent;
     bytes_free(&stream->output);
@@ -197,6 +208,39 @@ void stream_flush(Stream *stream, lh_queue_kind queue) {
     bytes_consume(output, send_some(stream, bytes_data(output), output->size, queue));
 }
 
+static void end_batch(Stream *stream) {
+    int error = batch_send(stream);
+    if (error) stream_fail_writes(stream, error, LH_PENDING);
+}
+
+void stream_send_batch(Stream *stream) {
+    if (!batch_is_open(stream)) return;
+    end_batch(stream);
+    stream_advance(stream, LH_PENDING);
+}
+
+// Puts a write into a batch, if it closely follows another. Its task is queued as if the system had
+// taken it, so that batches do not change the order.
+static bool join_batch(Stream *stream, Request *request, const char *data, size_t size) {
+    bool may_open = stream->has_just_written && stream->sent == stream->accepted &&
+                    stream->driver && stream->driver->batches;
+    if (!(may_open || batch_is_open(stream)) || !batch_add(stream, data, size)) return false;
+    request->extent = stream->accepted += size;
+    job_queue(&request->job, LH_PENDING);
+    if (may_open) stream_advance(stream, LH_PENDING);
+    return true;
+}
+
+// The task of a write. If the system has no room for its batch, the write goes on waiting.
+static void write_run(lua_State *L, IoJob *job) {
+    Request *request = (Request *)job;
+    request->stream->has_just_written = false;
+    job->queued++; // it needs no other task than this one
+    if (request->link.next) stream_send_batch(request->stream);
+    job->queued--;
+    if (!request->link.next) request_settle(L, job);
+}
+
 uint64_t stream_first_write_size(Stream *stream) {
     const Request *request = request_first(&stream->writes);
     return request ? request->extent - stream->sent : 0;
@@ -209,16 +253,23 @@ static void refuse(Stream *stream, int error) {
 }
 
 void stream_write(lua_State *L, Stream *stream, const char *data, size_t size, bool is_last) {
-    static const IoJobType plain = REQUEST_TYPE("write", .run = request_settle);
+    static const IoJobType plain = REQUEST_TYPE("write", .run = write_run);
     static const IoJobType lasting = REQUEST_TYPE(
         "write", .run = request_settle, .wind_up = request_go_on, .outlasts_timeouts = true);
     const IoJobType *type = is_waited_for(stream) ? &lasting : &plain;
     Request *request = L ? request_new(L, stream, type, &stream->writes) : NULL;
-    if (request) site_find(L, &request->site);
+    if (request) {
+        site_find(L, &request->site);
+        request->extent = UINT64_MAX; // until its bytes are accepted
+    }
+    bool may_batch = request && size > 0 && !stream->closing && !stream->write_error;
+    if (may_batch && join_batch(stream, request, data, size)) return;
+    stream_send_batch(stream);
     if (stream->closing || !(stream->flags & STREAM_WRITES)) {
         request_finish(request, UV_EBADF, LH_PENDING);
         return;
     }
+    stream->has_just_written = true;
     if (!(stream->flags & STREAM_FILE) && stream->output.size > BACKLOG_LIMIT && size > 0)
         refuse(stream, UV_ENOBUFS);
     if (stream->write_error) {
@@ -263,6 +314,9 @@ static void finish_closing(Stream *stream) {
 
 static void advance(Stream *stream, lh_queue_kind queue) {
     const StreamDriver *driver = stream->driver;
+    stream->closing |=
+        stream->collected && !request_first(&stream->reads) && !request_first(&stream->unwanted);
+    if (stream->closing) end_batch(stream);
     bool has_output = stream->sent != stream->accepted || stream->steps_done != stream->steps_made;
     bool drained = !has_output;
     if (drained && stream->ending) {
@@ -272,12 +326,7 @@ static void advance(Stream *stream, lh_queue_kind queue) {
         else
             stream->closing = true;
     }
-    for (Request *request;
-         (request = request_first(&stream->writes)) && request->extent <= stream->sent;)
-        request_finish(request, 0, queue);
-
-    stream->closing |=
-        stream->collected && !request_first(&stream->reads) && !request_first(&stream->unwanted);
+    finish_sent(stream, queue);
     if (stream->closing) {
         drained &= !(driver && driver->lingers && driver->lingers(stream, stream->source));
         if (drained) {
@@ -292,7 +341,8 @@ static void advance(Stream *stream, lh_queue_kind queue) {
         lh_set_ref(stream->job.io->loop, stream->job.id, stream->keeps_alive);
     }
     reading_advance(stream, queue);
-    if (stream->driver && has_output) stream->driver->write(stream, stream->source);
+    if (stream->driver && has_output && !batch_is_open(stream))
+        stream->driver->write(stream, stream->source);
     if (stream->driver && stream_wants_input(stream)) stream->driver->read(stream, stream->source);
 }
 

@@ -33,6 +33,7 @@ typedef struct StreamDriver {
     bool (*lingers)(Stream *stream, void *source);
     // Adds to the input what has come since it was last fed, if that needs no wait.
     void (*catch_up)(Stream *stream, void *source);
+    bool batches; // any thread may call `try_write`, and each call is worth saving
 } StreamDriver;
 
 // Pushes a stream over an open descriptor of any kind. Once nothing can raise, it takes the

@@ -92,7 +92,8 @@ static int method_write(lua_State *L) {
 }
 
 static int method_unsent(lua_State *L) {
-    const Stream *stream = check_alone(L);
+    Stream *stream = check_alone(L);
+    stream_send_batch(stream);
     lua_pushinteger(L, stream->closed ? 0 : (lua_Integer)(stream->accepted - stream->sent));
     return 1;
 }

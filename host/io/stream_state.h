@@ -31,6 +31,12 @@ struct Stream {
     Bytes closer; // what has ended its scope, such as "the group at a.lua:3"
     Bytes reason; // from stream_fail: the code and the message
 
+    // See batch.h.
+    bool has_just_written; // no write's task has run since its last write
+    List link;             // among the streams whose batch is open
+    size_t batch_sent;     // this much of the output has gone, and `sent` does not count it yet
+    int batch_error;
+
     // Optional. It is told just before the driver is released, and then let go.
     IoJob *owner;
     void (*on_release)(IoJob *owner, Stream *stream, bool is_abandoned);
@@ -50,6 +56,9 @@ void stream_abandon(Stream *stream, int error);
 
 // Drops the output, and refuses more.
 void stream_fail_writes(Stream *stream, int error, lh_queue_kind queue);
+
+// Sends the stream's batch now, if it has one that is open.
+void stream_send_batch(Stream *stream);
 
 // Sends as much of the output as the driver takes at once.
 void stream_flush(Stream *stream, lh_queue_kind queue);

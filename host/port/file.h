@@ -56,6 +56,9 @@ bool file_may_wait(const char *path);
 // until `file` is closed. It never waits for the locks of other programs.
 void file_take_turn(uv_file file, bool writes);
 
+// As stat or lstat, if that cannot block; else false. It fills only what scripts are given.
+bool file_stat_cached(const char *path, bool follows_links, uv_stat_t *status);
+
 // Reads a file of up to `room` bytes if that cannot block, and returns its size; else 0. That
 // spares it the trip to the thread pool, which costs several times as much as the read. Even a
 // turn costs a fifth more, so it only looks for a writer afterwards.

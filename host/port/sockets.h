@@ -25,6 +25,13 @@ bool pipe_is_empty(AnyStream *pipe);
 // which a socket can do without.
 ssize_t socket_try_write(AnyStream *socket, bool is_socket, const char *data, size_t size);
 
+// Whether another thread may call that, while the handle is open and libuv has no write for it.
+#ifdef _WIN32
+#define TRY_WRITE_ON_ANY_THREAD false
+#else
+#define TRY_WRITE_ON_ANY_THREAD true
+#endif
+
 // Takes input that has arrived, outside uv_run. Returns its size, or 0 if there is none.
 size_t socket_try_read(AnyStream *socket, char *space, size_t size);
 

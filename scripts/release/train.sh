@@ -15,4 +15,11 @@ for suite in scripts/bench/workloads.lua scripts/bench/programs.lua; do
     sed -nE 's/^function [a-z]+\.([a-z_]+)\(\).*/\1/p' $suite | grep -v '^c_\|^traced_' |
         while read -r name; do "$command" $suite "$name" 200000 </dev/null >/dev/null; done
 done
+if "$command" -e 'require("loophost.fs")' 2>/dev/null; then
+    lines=$(mktemp)
+    for name in writes lines awaitedLines bursts stats; do
+        "$command" scripts/bench/io/workloads.lua $name 200000 "$lines" </dev/null >/dev/null
+    done
+    rm "$lines"
+fi
 "$command" scripts/release/plain_work.lua

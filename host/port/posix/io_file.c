@@ -16,6 +16,7 @@
 #if defined __GLIBC__ && __has_include(<linux/openat2.h>)
 #include <linux/openat2.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
 #endif
 
 static int descriptor_named(const char *path) {
@@ -92,22 +93,32 @@ void file_take_turn(uv_file file, bool writes) { (void)file, (void)writes; }
 #endif
 
 #ifdef RESOLVE_CACHED
-// The size of a file on a local disk, if its name is in the kernel's cache; else 0. Anything else
-// must not be opened here: that may wait for a network, or wake the writer of a pipe.
-static size_t cached_size(const char *path) {
-    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_CACHED};
+// Only for a file on a local disk, whose name is in the kernel's cache. Anything else may have to
+// wait for a network.
+bool file_stat_cached(const char *path, bool follows_links, uv_stat_t *status) {
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC | (follows_links ? 0 : O_NOFOLLOW),
+                           .resolve = RESOLVE_CACHED};
     int fd = (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof how);
-    if (fd < 0) return 0;
+    if (fd < 0) return false;
     struct statx file;
-    int error = statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE | STATX_SIZE, &file);
+    int error = statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_BASIC_STATS, &file);
     close(fd);
-    bool is_local = !error && S_ISREG(file.stx_mode) && file.stx_dev_major != 0;
-    return is_local && file.stx_size < SIZE_MAX ? (size_t)file.stx_size : 0;
+    if (error || file.stx_dev_major == 0) return false;
+    *status = (uv_stat_t){.st_dev = makedev(file.stx_dev_major, file.stx_dev_minor),
+                          .st_mode = file.stx_mode,
+                          .st_ino = file.stx_ino,
+                          .st_size = file.stx_size,
+                          .st_mtim = {(long)file.stx_mtime.tv_sec, file.stx_mtime.tv_nsec}};
+    return true;
 }
 
+// It opens nothing but a regular file, so it cannot wake the writer of a pipe.
 size_t file_read_cached(const char *path, char *into, size_t room) {
-    size_t size = descriptor_named(path) < 0 ? cached_size(path) : 0;
-    int fd = size > 0 && size <= room ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
+    uv_stat_t status;
+    bool is_regular = descriptor_named(path) < 0 && file_stat_cached(path, true, &status) &&
+                      S_ISREG(status.st_mode);
+    size_t size = is_regular && status.st_size <= room ? (size_t)status.st_size : 0;
+    int fd = size > 0 ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
     if (fd < 0) return 0;
     struct flock ours = turn(false);
     char more; // shows if it has grown
@@ -118,6 +129,11 @@ size_t file_read_cached(const char *path, char *into, size_t room) {
     return is_whole ? size : 0;
 }
 #else
+bool file_stat_cached(const char *path, bool follows_links, uv_stat_t *status) {
+    (void)path, (void)follows_links, (void)status;
+    return false;
+}
+
 size_t file_read_cached(const char *path, char *into, size_t room) {
     (void)path, (void)into, (void)room;
     return 0;

@@ -45,8 +45,9 @@ ssize_t socket_try_write(AnyStream *socket, bool is_socket, const char *data, si
         return sent >= 0 ? sent : errno == EINTR || errno == ENOBUFS ? UV_EAGAIN : -errno;
     }
     int quiet = quiet_writes_begin();
-    int written = uv_try_write(&socket->stream, &(uv_buf_t){(char *)data, size}, 1);
-    quiet_writes_end(quiet, written != (int)size);
+    ssize_t written = write(descriptor_of(socket), data, size);
+    if (written < 0) written = errno == EINTR ? UV_EAGAIN : -errno;
+    quiet_writes_end(quiet, written != (ssize_t)size);
     return written;
 }
 

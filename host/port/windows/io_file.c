@@ -39,6 +39,11 @@ void file_take_turn(uv_file file, bool writes) {
     LockFileEx(uv_get_osfhandle(file), writes ? LOCKFILE_EXCLUSIVE_LOCK : 0, 0, 1, 0, &place);
 }
 
+bool file_stat_cached(const char *path, bool follows_links, uv_stat_t *status) {
+    (void)path, (void)follows_links, (void)status;
+    return false;
+}
+
 size_t file_read_cached(const char *path, char *into, size_t room) {
     (void)path, (void)into, (void)room;
     return 0;

@@ -106,6 +106,9 @@ local rows = {
   },
   { "lines, in a loop or callback", "line", "lines", 2000000, make = text },
   { "lines, a promise for each", "line", "awaitedLines", 2000000, make = text },
+  { "lines written to a file", "line", "writes", 1000000 },
+  { "lines echoed, 20 at a time", "line", "bursts", 100000 },
+  { "stat, 1 at a time", "call", "stats", 20000 },
   { "worker, 1 message at a time", "round trip", "ping", 20000 },
   { "worker, 1,000 at a time", "round trip", "messages", 200000 },
 }

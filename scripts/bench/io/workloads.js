@@ -7,6 +7,7 @@ const { Worker, parentPort } = require("worker_threads");
 const [name, countText, path] = process.argv.slice(2);
 let count = Number(countText);
 const RESPONSE = "HTTP/1.1 200 OK\r\nContent-Length: 6\r\n\r\nhello\n";
+const LINE = "a line of a log, or of a protocol\n", BURST = 20;
 
 function serve(finish, talk) {
   const server = net.createServer({ noDelay: true }, (peer) => {
@@ -59,6 +60,30 @@ const workloads = {
   async awaitedLines(finish) {
     for await (const _ of readline.createInterface({ input: fs.createReadStream(path) })) count--;
     if (count === 0) finish();
+  },
+  async writes(finish) {
+    const file = fs.createWriteStream(path);
+    for (let i = 1; i <= count; i++) {
+      if (i % 1000 === 0) await new Promise((resolve) => file.write(LINE, resolve));
+      else file.write(LINE);
+    }
+    file.end(finish);
+  },
+  bursts(finish) {
+    const server = net.createServer({ noDelay: true }, (peer) => {
+      readline.createInterface({ input: peer }).on("line", (line) => peer.write(line + "\n"));
+    });
+    server.listen(0, "127.0.0.1", () => {
+      const link = net.connect({ host: "127.0.0.1", port: server.address().port, noDelay: true });
+      const send = () => { for (let i = 0; i < BURST; i++) link.write(LINE); };
+      readline.createInterface({ input: link })
+        .on("line", () => (--count === 0 ? finish() : count % BURST === 0 && send()));
+      send();
+    });
+  },
+  stats(finish) {
+    const next = () => (count-- > 0 ? fs.stat(__filename, next) : finish());
+    next();
   },
   ping: (finish) => messages(finish, 1),
   messages: (finish) => messages(finish, 1000),

@@ -13,6 +13,7 @@ end
 
 local name, count, path = arg[1], math.tointeger(arg[2]), arg[3]
 local RESPONSE = "HTTP/1.1 200 OK\r\nContent-Length: 6\r\n\r\nhello\n"
+local LINE, BURST = "a line of a log, or of a protocol\n", 20
 
 local function serve(talk)
   local done, finish = Promise.withResolvers()
@@ -73,6 +74,38 @@ function workloads.awaitedLines()
     count = count - 1
   end
   assert(count == 0)
+end
+
+function workloads.writes()
+  local file = await(fs.open(path, "w"))
+  for i = 1, count do
+    local written = file:write(LINE)
+    if i % 1000 == 0 then await(written) end
+  end
+  await(file:close())
+end
+
+function workloads.bursts()
+  local server <close> = await(net.listen("127.0.0.1", 0, function(peer)
+    for line in peer:lines() do
+      peer:write(line .. "\n")
+    end
+  end))
+  local link <close> = await(net.connect(server:address()))
+  for _ = 1, count // BURST do
+    for _ = 1, BURST do
+      link:write(LINE)
+    end
+    for _ = 1, BURST do
+      await(link:readLine())
+    end
+  end
+end
+
+function workloads.stats()
+  for _ = 1, count do
+    await(fs.stat(arg[0]))
+  end
 end
 
 -- Round trips, with up to `window` of them under way.
