@@ -185,6 +185,10 @@ function TestUnvaried:testEachBoundIsNamed()
   lu.assertStrContains(unvaried(beating, "{ runs = 50 }"), "too many tasks had run ahead")
   local changing = "RUNS = (RUNS or 0) + 1 for _ = RUNS, 3 do spec.anytime() end"
   lu.assertStrContains(unvaried(changing), "did not repeat")
+  local flood = "for _ = 1, 5000 do spec.anytime() end"
+  lu.assertStrContains(unvaried(flood, "{ runs = 10 }"), "more points of choice, replies")
+  local timers = "await(spec.anytime()) for i = 1, 300 do setTimeout(type, 10 * i, 1) end"
+  lu.assertStrContains(unvaried("setTimeout(type, 5, 1) " .. timers), "too many timers")
 end
 
 if not shell.has_io then return end

@@ -110,6 +110,17 @@ function TestExploredLifetimes.testAJobThatALoserHasTakenIsFoundMissing()
   lu.assertStrContains(story, 'the job is lost.*"job".* after the timeout set at', true)
 end
 
+function TestExploredLifetimes.testWhatFailsAsAScenarioIsClearedAwayFailsIt()
+  local never = loophost.channel()
+  local _, problem = pcall(spec.check, function()
+    async(function()
+      local _ <close> = setmetatable({}, { __close = function() error("unclosed", 0) end })
+      await(never:receive())
+    end)()
+  end)
+  lu.assertStrContains(problem, "^unclosed", true)
+end
+
 if not require("spec.support.shell").has_io then return end
 
 local net = require("loophost.net")
