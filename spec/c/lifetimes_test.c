@@ -342,7 +342,7 @@ static void a_host_may_cancel_and_pause_between_any_two_steps(void) {
               "  elseif choice == 1 then teams[i]:cancel():catch(type) teams[i] = nil\n"
               "  elseif choice == 2 then teams[i]:pause()\n"
               "  elseif choice < 8 then teams[i]:resume() end end\n"
-              "finish = async(function() pcall(await, all:cancel()) audit() log('sound') end)\n"
+              "finish = async(function() pcall(await, all:cancel()) audit(true) log('sound') end)\n"
               "seed = 0 warn('@off')");
     for (int round = 0; round < 100 && !tally.faults; round++) {
         SCRIPT(h, "seed = seed + 1 begin(seed)");

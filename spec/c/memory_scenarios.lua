@@ -172,7 +172,8 @@ local function log_text(reason) log(tostring(reason)) end
 local function log_stop(promise)
   return promise:catch(function(reason)
     log(type(reason) == "string" and reason or reason.code)
-    if loophost.traceback(promise):find("not enough memory") then log("not enough memory") end
+    local later = loophost.traceback(promise)
+    if later:find("not enough memory") or later:find("stack overflow") then log(later) end
   end)
 end
 

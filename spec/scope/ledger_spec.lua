@@ -186,6 +186,7 @@ local function audit(world)
   end
   lu.assertEquals(support.freePermits(world.semaphore), world.permits, "permits")
   collectgarbage()
+  collectgarbage() -- a wait that was ever unwanted has a finalizer, and goes in the second cycle
   lu.assertNil(next(world.waits), "a listener is left")
 end
 

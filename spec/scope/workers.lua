@@ -10,7 +10,7 @@ local function closer(fn) return setmetatable({}, { __close = fn }) end
 --- an async function for one tree of `levels` levels, and `audit`, for when all have been stopped.
 return function(random, pause, levels)
   local jobs, lock = loophost.channel(random(3) - 1), loophost.semaphore(1)
-  local sent, received, problems, holders, open = {}, {}, {}, 0, 0
+  local sent, has_gone_on, received, problems, holders, open = {}, {}, {}, {}, 0, 0
   local function check(holds, problem) problems[#problems + 1] = not holds and problem or nil end
   local function count(job) received[job] = (received[job] or 0) + 1 end
 
@@ -56,8 +56,8 @@ return function(random, pause, levels)
     end,
     function()
       local job = #sent + 1
-      sent[job] = false
-      sent[job] = pcall(await, jobs:send(job):timeout(random(20)))
+      sent[job] = jobs:send(job)
+      has_gone_on[job] = pcall(await, sent[job]:timeout(random(20)))
     end,
   }
   local leaves = #steps
@@ -93,15 +93,17 @@ return function(random, pause, levels)
     end
   end)
 
-  local function audit()
+  -- A host that cancels between two microtasks can stop a sender whose send is fulfilled.
+  local function audit(is_host_cancelling)
     assert(open == 0, "a clean-up had not run when the stop was over")
     assert(pcall(await, lock:acquire():timeout(1)), "the lock is still held")
     jobs:close()
     for job in jobs:values() do
       count(job)
     end
-    for job, was_sent in ipairs(sent) do
-      local times = received[job] or 0
+    for job, send in ipairs(sent) do
+      local times, was_sent = received[job] or 0, send:status() == "fulfilled"
+      check(is_host_cancelling or was_sent == (has_gone_on[job] or false), "a sender did not go on")
       check(times == (was_sent and 1 or 0), ("job %d came %d times"):format(job, times))
     end
     assert(not problems[1], problems[1])

@@ -13,8 +13,7 @@ static void arm_trimmer(Runtime *rt) {
     Coroutines *pool = &rt->coroutines;
     pool->is_trimmed = true;
     pool->least_spare = pool->spare_count;
-    lua_pushnil(rt->shelf);
-    lua_replace(rt->shelf, SHELF_POOL_TRIMMER);
+    shelf_clear(rt, SHELF_POOL_TRIMMER);
 }
 
 // Drops the coroutines that were not needed since arm_trimmer. It is the finalizer of the trimmer,

@@ -12,7 +12,8 @@
 
 // Lua values that the runtime keeps on the stack of a thread that never runs.
 typedef enum ShelfSlot {
-    SHELF_RUNTIME = 1,
+    SHELF_NIL = 1,
+    SHELF_RUNTIME,
     SHELF_THREADS, // keeps the threads that store values
     SHELF_MODULE,
     SHELF_PROMISE_TABLE_META,
@@ -46,6 +47,7 @@ typedef enum ShelfSlot {
     SHELF_DEFERS,        // for each async function's promise, the newest of its open defers
     SHELF_DETACHED,      // the promise of the last clean-up that nothing waits for
     SHELF_AGENDA,        // the table of `agenda_bag`
+    SHELF_AGENDA_VALUE,  // that of one entry, in place of the bag
     SHELF_BLOCKED,       // by address: the promises that a stop ends only after that one
     SHELF_HOLD_STARTERS, // by a hold's Native: what runs its tasks on behalf of its starter
     SHELF_WARNED,        // the set of the warnings that have been given
@@ -162,6 +164,10 @@ static inline void shelf_push(Runtime *rt, lua_State *L, ShelfSlot slot) {
 static inline void shelf_set(Runtime *rt, lua_State *L, ShelfSlot slot) {
     lua_xmove(L, rt->shelf, 1);
     lua_replace(rt->shelf, (int)slot);
+}
+
+static inline void shelf_clear(Runtime *rt, ShelfSlot slot) {
+    lua_copy(rt->shelf, SHELF_NIL, (int)slot);
 }
 
 static inline void shelf_set_metatable(Runtime *rt, lua_State *L, ShelfSlot slot) {

@@ -66,8 +66,7 @@ bool watchdog_take_scenario_abort(Runtime *rt, lua_State *L) {
     rt->watchdog.abort = ABORT_NONE;
     rt->watchdog.busy_since = 0;
     shelf_push(rt, L, SHELF_ABORT_TRACEBACK);
-    lua_pushnil(L);
-    shelf_set(rt, L, SHELF_ABORT_TRACEBACK);
+    shelf_clear(rt, SHELF_ABORT_TRACEBACK);
     return true;
 }
 

@@ -7,6 +7,7 @@
 #include "bind/promise/async.h"
 #include "bind/promise/requests.h"
 #include "bind/promise/wants.h"
+#include "bind/work/agenda.h"
 
 // The messages wrap around in a table: keys that only grew would have Lua rehash it for each one.
 typedef struct Channel {
@@ -16,7 +17,7 @@ typedef struct Channel {
 } Channel;
 
 // User values.
-enum { MESSAGES = SOURCE_BAG + 1, ON_CLOSE };
+enum { MESSAGES = SOURCE_SLOTS + 1, ON_CLOSE };
 
 // The channel is the first value on the stack of each method.
 #define SELF 1
@@ -68,20 +69,28 @@ static void store(lua_State *L, int index, Source *source) {
     source->count++;
 }
 
-static int take(lua_State *L, int index, Source *source, lua_Integer skipped, int request_index) {
-    (void)request_index;
-    Channel *channel = (Channel *)source;
+// Pushes the table of messages, and the one that has `skipped` others before it.
+static void push_message(lua_State *L, int index, const Source *source, lua_Integer skipped) {
     lua_getiuservalue(L, index, MESSAGES);
-    lua_rawgeti(L, -1, key_of(channel, skipped));
+    lua_rawgeti(L, -1, key_of((const Channel *)source, skipped));
+}
+
+// Removes that message from the table at the absolute index `table`.
+static void remove_message(lua_State *L, int table, Source *source, lua_Integer skipped) {
+    Channel *channel = (Channel *)source;
     for (; skipped > 0; skipped--) { // the messages before it close the gap
-        lua_rawgeti(L, -2, key_of(channel, skipped - 1));
-        lua_rawseti(L, -3, key_of(channel, skipped));
+        lua_rawgeti(L, table, key_of(channel, skipped - 1));
+        lua_rawseti(L, table, key_of(channel, skipped));
     }
     lua_pushnil(L);
-    lua_rawseti(L, -3, key_of(channel, 0));
-    lua_copy(L, -1, -2);
-    lua_pop(L, 1);
+    lua_rawseti(L, table, key_of(channel, 0));
     channel->first = --source->count ? key_of(channel, 1) - 1 : 0;
+}
+
+static int take(lua_State *L, int index, Source *source, lua_Integer skipped, int request_index) {
+    (void)request_index;
+    push_message(L, index, source, skipped);
+    remove_message(L, lua_gettop(L) - 1, source, skipped);
     return from_message(L);
 }
 
@@ -140,29 +149,37 @@ static int received(lua_State *L, int status, lua_KContext context) {
 }
 
 // The iterator of `values`. It awaits only when no message is at hand, or an older request wants
-// it.
+// it. A sender's message is not at hand while other jobs are queued, as one of them could cancel
+// the sender before it has gone on. Nor is a promise, whose outcome has yet to come.
 static int next_message(lua_State *L) {
+    enum { TABLE = 2, MESSAGE };
     Runtime *rt = runtime_of(L);
     lua_settop(L, 0);
     lua_pushvalue(L, lua_upvalueindex(2));
     Source *source = lua_touserdata(L, SELF);
     if (rt->doubt_count) wants_update(rt, L);
     bool is_active = scope_is_active(rt->scope);
-    if (is_active && source_has_spare_value(rt, L, SELF, source)) {
-        int count = take(L, SELF, source, source->kept, 0);
-        if (source->senders.first) source_update(rt, L, SELF, source);
-        if (!is_adoptable(rt, L, 2)) return return_message(L, 2);
-        promise_of(rt, L, count);
-        Promise *promise = promise_new(rt, L, ROLE_NONE, SLOT_ROLE); // one that is not locked
-        lua_insert(L, 2);
-        promise_resolve(rt, L, 2, promise, 1);
+    bool can_await = own_activation(rt, L) && lua_isyieldable(L);
+    bool is_first = is_active && !source->requests.first;
+    if (is_first && source->count <= source->kept &&
+        (!can_await || !has_microjobs(current_loop(rt))))
+        source_take_from_sender(rt, L, SELF, source);
+    if (is_first && source->count > source->kept) {
+        push_message(L, SELF, source, source_skipped(source));
+        from_message(L);
+        if (!is_adoptable(rt, L, MESSAGE)) {
+            remove_message(L, TABLE, source, source_skipped(source));
+            if (source->senders.first) source_update(rt, L, SELF, source);
+            return return_message(L, MESSAGE);
+        }
+        lua_settop(L, SELF);
     } else if (is_active && source->is_closed && source->count <= source->kept) {
         return 0;
-    } else if (own_activation(rt, L) && lua_isyieldable(L)) {
-        source_push_request(rt, L, SELF, source, 0);
-    } else { // await says why it cannot, and no request is left to take a message
-        lua_pushnil(L);
     }
+    if (can_await)
+        source_push_request(rt, L, SELF, source, 0);
+    else // await says why it cannot, and no request is left to take a message
+        lua_pushnil(L);
     shelf_push(rt, L, SHELF_AWAIT);
     lua_pushvalue(L, 2);
     lua_callk(L, 1, LUA_MULTRET, 0, received);

@@ -50,7 +50,7 @@ static int acquire(lua_State *L) {
 static int new_semaphore(lua_State *L) {
     Runtime *rt = runtime_of(L);
     lua_Integer count = check_count(L, 1, 1, "loophost.semaphore(count)");
-    source_new(rt, L, &semaphore_type, sizeof(Source), SOURCE_BAG)->count = count;
+    source_new(rt, L, &semaphore_type, sizeof(Source), SOURCE_SLOTS)->count = count;
     shelf_set_metatable(rt, L, SHELF_SEMAPHORE_META);
     return 1;
 }

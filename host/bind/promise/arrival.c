@@ -11,10 +11,7 @@
 #include <string.h>
 
 void arrival_serve_if_next(Runtime *rt, lua_State *L, Progress *progress, Promise *request) {
-    const Ring *rings = progress->loop->schedule.rings;
-    if (ring_count(&rings[QUEUE_TICKS]) || ring_count(&rings[QUEUE_MICROTASKS]) || rt->stop_queue ||
-        !may_run_microtask(rt, progress))
-        return;
+    if (has_microjobs(progress->loop) || rt->stop_queue || !may_run_microtask(rt, progress)) return;
     if (request->role == ROLE_REQUEST) progress->fuel -= request_serve_if_next(rt, L, 1, request);
     if (request->role == ROLE_HOST) progress->fuel -= hold_serve_if_next(rt, L, request);
 }
@@ -80,11 +77,9 @@ bool arrival_is_refused(Runtime *rt, lua_State *L, int index, Promise *function,
 }
 
 bool arrival_needs_job(Runtime *rt, const Loop *loop) {
-    const Ring *rings = loop->schedule.rings;
     const Place *entry = loop->agenda.first;
     // A group passes a value on in a turn of the agenda, and the value's sender has one too.
-    bool is_on_its_way = ring_count(&rings[QUEUE_TICKS]) || ring_count(&rings[QUEUE_MICROTASKS]) ||
-                         (entry && entry_turn(entry) <= TURN_WON);
-    if (!rt->arrival.is_under_way || !is_on_its_way) rt->arrival.spare_jobs = 0;
+    bool is_on_its_way = has_microjobs(loop) || (entry && entry_turn(entry) <= TURN_WON);
+    if (!is_on_its_way) rt->arrival.spare_jobs = 0;
     return rt->arrival.spare_jobs && rt->arrival.spare_jobs--;
 }

@@ -26,9 +26,8 @@ Listener *event_wait_new(Runtime *rt, lua_State *L) {
     lua_setiuservalue(L, index, SLOT_ROLE);
     promise->role = ROLE_EVENT;
     promise->asks = true;
-    if (promise->scoped) promise_enlist(rt, L, index, promise);
     // A group does not wait for the event, but for whoever does.
-    if (promise->member && !promise->is_stopped) task_set_idle(rt, promise->member, true);
+    if (promise->scoped) promise_enlist_idly(rt, L, index, promise);
     return listener;
 }
 
@@ -46,12 +45,17 @@ static int stop_listening(lua_State *L) {
     return 0;
 }
 
-// Whether the event would run a script: a live waiter does, unless it only follows the promise.
+// Whether a waiter only passes outcomes on, and runs no script itself.
+static bool is_passive(Role role) {
+    return role == ROLE_FORWARD || role == ROLE_TIMEOUT || is_combinator(role);
+}
+
+// Whether the event would run a script, through the waiters of the promise at `index`.
 static bool is_observed(Runtime *rt, lua_State *L, int index) {
     lua_pushvalue(L, index);
     index = lua_gettop(L);
     const Promise *promise = lua_touserdata(L, index), *waiter;
-    while ((waiter = promise_push_only_waiter(L, index, promise)) && waiter->role == ROLE_FORWARD) {
+    while ((waiter = promise_push_only_waiter(L, index, promise)) && is_passive(waiter->role)) {
         lua_replace(L, index);
         promise = waiter;
     }

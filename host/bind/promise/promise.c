@@ -53,6 +53,11 @@ void promise_enlist(Runtime *rt, lua_State *L, int index, Promise *promise) {
     if (UNLIKELY(!succeeded)) raise_no_memory(L);
 }
 
+void promise_enlist_idly(Runtime *rt, lua_State *L, int index, Promise *promise) {
+    promise_enlist(rt, L, index, promise);
+    if (promise->member && !promise->is_stopped) task_set_idle(rt, promise->member, true);
+}
+
 // The microtask of an element that Promise.all is not the last to need would only write down its
 // value, which nobody can see. So that is done at once. The combinator's promise is on top.
 static bool record_at_once(Runtime *rt, lua_State *L, int source_index, const Promise *source,
@@ -228,10 +233,7 @@ static bool adopt(Runtime *rt, lua_State *L, int index, Promise *promise, int co
     bool is_shown =
         other && UNLIKELY(promise->scoped) && other->state == PENDING &&
         (promise->member || other->member || current_loop(rt)->schedule.profile.await_wraps);
-    if (is_shown && !promise->member) {
-        promise_enlist(rt, L, index, promise);
-        if (promise->member && !promise->is_stopped) task_set_idle(rt, promise->member, true);
-    }
+    if (is_shown && !promise->member) promise_enlist_idly(rt, L, index, promise);
     if (promise->state == PENDING && !promise->is_stopped) {
         promise->role = other ? ROLE_FORWARD : ROLE_NONE;
         if (is_shown)
@@ -287,8 +289,11 @@ static void enlist_if_outside(Runtime *rt, lua_State *L, int index, Promise *pro
 void promise_subscribe_slowly(Runtime *rt, lua_State *L, int source_index, Promise *source) {
     REQUIRE_SEALED(L, source_index, source);
     if (UNLIKELY(source->asks) && source->state == PENDING) {
+        // It was wanted with no waiter, and still is if its first is a function that may run.
+        bool stays_wanted = ((const Promise *)lua_touserdata(L, -1))->role == ROLE_ASYNC &&
+                            !source->handled && !source->is_unwanted && scope_is_active(rt->scope);
         waiter_link(rt, L, source_index);
-        promise_doubt(rt, L, source_index, source);
+        if (!stays_wanted) promise_doubt(rt, L, source_index, source);
     }
     promise_mark_handled(rt, L, source_index, source);
     if (UNLIKELY(source->scoped) && source->state == PENDING && !source->member)

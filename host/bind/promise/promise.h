@@ -254,7 +254,10 @@ static inline void promise_catch_up(Runtime *rt, lua_State *L, int index, Promis
 // it, and a group waits for it. It must be pending, or have a rejection that nobody has handled.
 void promise_enlist(Runtime *rt, lua_State *L, int index, Promise *promise);
 
-// The same for another scope, which must have a reference.
+// The same, but a group does not wait for it.
+void promise_enlist_idly(Runtime *rt, lua_State *L, int index, Promise *promise);
+
+// As promise_enlist, for another scope, which must have a reference.
 void promise_enlist_in(Runtime *rt, lua_State *L, int index, Promise *promise, Scope *scope);
 
 // Ends that, unless a stop has reached it: the stop does so then.

@@ -7,7 +7,11 @@
 // How many jobs a step may run past its budget, so that a value that has left its source arrives.
 #define ARRIVAL_JOBS 1000
 
-typedef enum Standing { STANDING_OUTSIDE, STANDING_IN_LINE, STANDING_KEPT, STANDING_SENT } Standing;
+// How many kept values a request looks past at most. Further back, which of the kept values it gets
+// is not worth the time that it takes to find and remove the one in its exact place.
+#define MOST_SKIPPED 256
+
+typedef enum Standing { STANDING_OUTSIDE, STANDING_IN_LINE, STANDING_KEPT } Standing;
 
 // The state of ROLE_REQUEST and ROLE_SEND. The rank of its place is its age.
 typedef struct RequestState {
@@ -39,6 +43,7 @@ static bool has_value(const Source *source) {
 
 // The place of the request or sender that the source would serve next, or NULL.
 static Place *next_in_turn(const Source *source) {
+    if (source->sent.first) return source->sent.first;
     Place *request = has_value(source) ? source->requests.first : NULL;
     Place *sender = source->count < source->capacity ? source->senders.first : NULL;
     return sender && (!request || sender->rank < request->rank) ? sender : request;
@@ -51,12 +56,16 @@ void source_update(Runtime *rt, lua_State *L, int index, Source *source) {
         return;
     }
     agenda_keep(rt, L, index, &source->entry);
-    agenda_add(rt, ((const RequestState *)next)->loop, &source->entry, ENTRY_SOURCE, TURN_HAND_OVER,
-               next->rank);
+    agenda_add(rt, ((const RequestState *)next)->loop, &source->entry, ENTRY_SOURCE,
+               source->sent.first ? TURN_SENT : TURN_HAND_OVER, next->rank);
 }
 
-// Pushes what the bag of the source at `index` keeps in a slot.
+// Pushes what the source at `index` keeps in a slot: of its bag, or if that is negative, of itself.
 static void *push_from_bag(lua_State *L, int index, int slot) {
+    if (LIKELY(slot < 0)) {
+        lua_getiuservalue(L, index, -slot);
+        return lua_touserdata(L, -1);
+    }
     lua_getiuservalue(L, index, SOURCE_BAG);
     lua_rawgeti(L, -1, slot);
     lua_copy(L, -1, -2);
@@ -66,10 +75,31 @@ static void *push_from_bag(lua_State *L, int index, int slot) {
 
 // Puts the promise at `index` in a line of the source at `source_index`.
 static void join(lua_State *L, int index, RequestState *state, int source_index, Line *line) {
-    lua_getiuservalue(L, source_index, SOURCE_BAG);
-    state->place.slot = bag_add(L, &state->source->bag, index);
+    Source *source = state->source;
+    int own_slot = line == &source->requests ? SOURCE_REQUEST : SOURCE_SENDER;
+    if (LIKELY(!source->is_slot_used[own_slot])) {
+        source->is_slot_used[own_slot] = true;
+        lua_pushvalue(L, index);
+        lua_setiuservalue(L, source_index, own_slot);
+        state->place.slot = -own_slot;
+    } else {
+        lua_getiuservalue(L, source_index, SOURCE_BAG);
+        state->place.slot = bag_add(L, &source->bag, index);
+    }
     state->standing = STANDING_IN_LINE;
     line_join(line, &state->place);
+}
+
+// Has the source at `index` let go of what it keeps in a slot. Cannot raise.
+static void free_slot(lua_State *L, int index, Source *source, int slot) {
+    if (LIKELY(slot < 0)) {
+        source->is_slot_used[-slot] = false;
+        clear_slot(L, index, -slot);
+        return;
+    }
+    lua_getiuservalue(L, index, SOURCE_BAG);
+    bag_remove(L, lua_gettop(L), &source->bag, slot);
+    lua_pop(L, 1);
 }
 
 // Takes a promise out of the line, or the kept ones, of the source at `source_index`. Cannot raise.
@@ -77,22 +107,18 @@ static void leave(lua_State *L, RequestState *state, int source_index) {
     Source *source = state->source;
     Place *place = &state->place;
     if (state->standing == STANDING_OUTSIDE) return;
-    lua_getiuservalue(L, source_index, SOURCE_BAG);
-    int bag = lua_gettop(L);
-    if (state->standing == STANDING_KEPT) {
+    if (UNLIKELY(state->standing == STANDING_KEPT)) {
         *place->link = place->next;
         *(place->next ? &place->next->link : &source->kept_end) = place->link;
         place->link = NULL;
         source->kept--;
-        lua_rawgeti(L, bag, state->whole_slot);
-        combination(lua_touserdata(L, -1))->kept--;
-        bag_remove(L, bag, &source->bag, state->whole_slot);
+        combination(push_from_bag(L, source_index, state->whole_slot))->kept--;
+        lua_pop(L, 1);
+        free_slot(L, source_index, source, state->whole_slot);
     }
     line_leave(place);
-    bag_remove(L, bag, &source->bag, place->slot);
-    place->slot = 0;
+    free_slot(L, source_index, source, place->slot);
     state->standing = STANDING_OUTSIDE;
-    lua_settop(L, bag - 1);
 }
 
 // Pushes a promise of that role for the source at `index`. It keeps the value at `second`, unless
@@ -112,29 +138,40 @@ static Promise *push_promise(Runtime *rt, lua_State *L, int index, Source *sourc
     return promise;
 }
 
+// Puts the new promise on top in a line of the source at `index`, unless its scope is cancelled.
+static void join_new(Runtime *rt, lua_State *L, int index, Promise *promise, Line *line) {
+    if (promise_is_cancelled(promise)) return;
+    join(L, lua_gettop(L), request_state(promise), index, line);
+    source_update(rt, L, index, request_source(promise));
+}
+
+// Whether a request that joined the source's line now would have the agenda's next turn.
+static bool would_be_next(const Runtime *rt, const Source *source) {
+    return !current_loop(rt)->agenda.first && !source->requests.first && has_value(source);
+}
+
 void source_push_request(Runtime *rt, lua_State *L, int index, Source *source, int permit) {
     Promise *request = push_promise(rt, L, index, source, ROLE_REQUEST, permit);
     request->asks = true;
-    promise_doubt(rt, L, lua_gettop(L), request); // it joins the line when that doubt is settled
+    // Such a request joins only when its doubt is settled, as `await` will mostly serve it at once.
+    if (would_be_next(rt, source)) {
+        promise_doubt(rt, L, lua_gettop(L), request);
+        return;
+    }
+    if (UNLIKELY(request->scoped)) promise_enlist_idly(rt, L, lua_gettop(L), request);
+    join_new(rt, L, index, request, &source->requests);
 }
 
 void source_push_sender(Runtime *rt, lua_State *L, int index, Source *source, int message) {
     Promise *sender = push_promise(rt, L, index, source, ROLE_SEND, message);
-    int sender_index = lua_gettop(L);
-    if (UNLIKELY(sender->scoped)) promise_enlist(rt, L, sender_index, sender);
-    if (promise_is_cancelled(sender)) return;
-    join(L, sender_index, request_state(sender), index, &source->senders);
-    source_update(rt, L, index, source);
+    if (UNLIKELY(sender->scoped)) promise_enlist(rt, L, lua_gettop(L), sender);
+    join_new(rt, L, index, sender, &source->senders);
 }
 
 void request_withdraw(Runtime *rt, lua_State *L, int index, Promise *promise) {
     RequestState *state = request_state(promise);
     promise->role = ROLE_NONE;
     clear_slot(L, index, SLOT_SECOND);
-    if (state->standing == STANDING_SENT) {
-        agenda_remove(rt, &state->place);
-        return;
-    }
     lua_getiuservalue(L, index, SLOT_ROLE);
     leave(L, state, lua_gettop(L));
     source_update(rt, L, lua_gettop(L), state->source);
@@ -161,29 +198,39 @@ static Promise *accept_sender(Runtime *rt, lua_State *L, int index, Source *sour
         if (drop_if_cancelled(rt, L, sender)) continue;
         lua_getiuservalue(L, -1, SLOT_SECOND);
         source->type->store(L, index, source);
-        leave(L, request_state(sender), index);
         clear_slot(L, lua_gettop(L), SLOT_SECOND);
         return sender;
     }
     return NULL;
 }
 
-bool source_take_from_sender(Runtime *rt, lua_State *L, int index, Source *source) {
-    Promise *sender = accept_sender(rt, L, index, source);
-    if (!sender) return false;
-    RequestState *state = request_state(sender);
-    state->standing = STANDING_SENT;
-    agenda_keep(rt, L, lua_gettop(L), &state->place);
-    agenda_add(rt, state->loop, &state->place, ENTRY_SENDER, TURN_SENT, ++rt->last_age);
-    lua_pop(L, 1);
-    return true;
-}
-
-void sender_run_turn(Runtime *rt, lua_State *L) {
-    Promise *sender = lua_touserdata(L, -1);
-    agenda_remove(rt, &request_state(sender)->place);
+// Fulfils the sender on top, whose message the source at `index` has taken.
+static void let_sender_go_on(Runtime *rt, lua_State *L, int index, Promise *sender) {
+    leave(L, request_state(sender), index);
     sender->role = ROLE_NONE;
     promise_resolve(rt, L, lua_gettop(L), sender, 0);
+    lua_pop(L, 1);
+}
+
+bool source_take_from_sender(Runtime *rt, lua_State *L, int index, Source *source) {
+    Promise *sender = accept_sender(rt, L, index, source);
+    if (sender) let_sender_go_on(rt, L, index, sender);
+    return sender != NULL;
+}
+
+// Whether a value is at hand for one more request. A sender that waits makes one, and goes on in a
+// turn of its own, after the receiver.
+static bool stock_up(Runtime *rt, lua_State *L, int index, Source *source) {
+    if (source->count > source->kept) return true;
+    Promise *sender = accept_sender(rt, L, index, source);
+    if (!sender) return source->is_closed;
+    Place *place = &request_state(sender)->place;
+    line_leave(place);
+    place->rank = ++rt->last_age;
+    line_join(&source->sent, place);
+    rt->arrival.spare_jobs = ARRIVAL_JOBS; // no host may cancel the sender before that turn
+    lua_pop(L, 1);
+    return true;
 }
 
 // ---- Handing over ----
@@ -202,24 +249,20 @@ void arrival_begin(Runtime *rt, lua_State *L, int index) {
         arrival->object = lua_topointer(L, index);
 }
 
-// Whether a value is at hand for one more request. A sender that waits makes one.
-static bool stock_up(Runtime *rt, lua_State *L, int index, Source *source) {
-    return source->count > source->kept || source_take_from_sender(rt, L, index, source) ||
-           source->is_closed;
-}
-
-bool source_has_spare_value(Runtime *rt, lua_State *L, int index, Source *source) {
-    return !source->requests.first && stock_up(rt, L, index, source) &&
-           source->count > source->kept;
+lua_Integer source_skipped(const Source *source) {
+    return source->kept < MOST_SKIPPED ? source->kept : MOST_SKIPPED;
 }
 
 // Gives the request at `request_index` the value that has `skipped` others before it.
 static void hand_over(Runtime *rt, lua_State *L, int index, Source *source, int request_index,
                       lua_Integer skipped) {
     Promise *request = lua_touserdata(L, request_index);
+    bool is_last = request_state(request)->standing != STANDING_KEPT;
     leave(L, request_state(request), index);
     request->role = ROLE_NONE;
-    request->locked = skipped >= source->count; // marks the end, as a message may be nil too
+    // That marks the end, as a message may be nil too. Values that are kept stay for their
+    // requests.
+    request->locked = skipped >= source->count || (is_last && source->count <= source->kept);
     int count = 1;
     if (request->locked)
         lua_pushnil(L);
@@ -238,10 +281,9 @@ static bool is_wrapper(const Promise *promise) {
 
 // Pushes the `all` that alone waits for the promise at `index`, perhaps through wrappers, or
 // returns NULL.
-static Promise *push_whole(lua_State *L, int index) {
+static Promise *push_whole(lua_State *L, int index, Promise *waiter) {
     lua_pushvalue(L, index);
     index = lua_gettop(L);
-    Promise *waiter = lua_touserdata(L, index);
     do {
         if ((waiter = promise_push_only_waiter(L, index, waiter))) lua_replace(L, index);
     } while (waiter && is_wrapper(waiter));
@@ -280,8 +322,8 @@ static int serve_together(lua_State *L) {
             continue;
         RequestState *state = request_state(request);
         lua_Integer skipped = 0;
-        for (const Place *kept = state->source->first_kept; kept != &state->place;
-             kept = kept->next)
+        for (const Place *kept = state->source->first_kept;
+             kept != &state->place && skipped < MOST_SKIPPED; kept = kept->next)
             skipped++;
         lua_getiuservalue(L, REQUEST, SLOT_ROLE);
         hand_over(rt, L, SOURCE, state->source, REQUEST, skipped);
@@ -314,14 +356,16 @@ void source_run_turn(Runtime *rt, lua_State *L) {
     int index = lua_gettop(L), request_index = index + 1;
     Source *source = lua_touserdata(L, index);
     const Place *next = next_in_turn(source);
-    if (next && next == source->senders.first) {
-        if (accept_sender(rt, L, index, source)) sender_run_turn(rt, L);
+    if (source->sent.first) {
+        let_sender_go_on(rt, L, index, push_from_bag(L, index, next->slot));
+    } else if (next && next == source->senders.first) {
+        source_take_from_sender(rt, L, index, source);
     } else if (next) {
         Promise *request = push_from_bag(L, index, next->slot);
         if (drop_if_cancelled(rt, L, request) || !stock_up(rt, L, index, source)) return;
-        Promise *whole = push_whole(L, request_index);
+        Promise *whole = push_whole(L, request_index, request);
         if (!whole) {
-            hand_over(rt, L, index, source, request_index, source->kept);
+            hand_over(rt, L, index, source, request_index, source_skipped(source));
             return;
         }
         keep(L, index, source, request_state(request));
@@ -339,8 +383,9 @@ void request_follow_want(Runtime *rt, lua_State *L, int index, Promise *request)
     int source_index = lua_gettop(L) + 1;
     lua_getiuservalue(L, index, SLOT_ROLE);
     // With a second waiter, it is served by itself.
-    bool is_loose = state->standing == STANDING_KEPT &&
-                    push_whole(L, index) != push_from_bag(L, source_index, state->whole_slot);
+    bool is_loose =
+        state->standing == STANDING_KEPT &&
+        push_whole(L, index, request) != push_from_bag(L, source_index, state->whole_slot);
     if (request->is_unwanted || is_loose) leave(L, state, source_index);
     if (!request->is_unwanted && state->standing == STANDING_OUTSIDE)
         join(L, index, state, source_index, &state->source->requests);
@@ -350,8 +395,8 @@ void request_follow_want(Runtime *rt, lua_State *L, int index, Promise *request)
 
 bool request_serve_if_next(Runtime *rt, lua_State *L, int index, Promise *request) {
     Source *source = request_source(request);
-    if (current_loop(rt)->agenda.first || source->requests.first || !has_value(source) ||
-        rt->doubt_count != 1 || !values_start_with(&rt->doubts, request) || request->handled ||
+    if (!would_be_next(rt, source) || rt->doubt_count != 1 ||
+        !values_start_with(&rt->doubts, request) || request->handled ||
         request_state(request)->standing != STANDING_OUTSIDE ||
         promise_scope(rt, request) != rt->scope)
         return false;
@@ -362,7 +407,7 @@ bool request_serve_if_next(Runtime *rt, lua_State *L, int index, Promise *reques
         rt->doubt_count--;
         values_take(rt, L, &rt->doubts, 1);
         request->is_doubted = false;
-        hand_over(rt, L, top + 1, source, index, source->kept);
+        hand_over(rt, L, top + 1, source, index, source_skipped(source));
     }
     lua_settop(L, top);
     return is_served;

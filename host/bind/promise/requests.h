@@ -11,11 +11,16 @@
 
 typedef struct Source Source;
 
+// The first user values of a source. It keeps one request and one sender itself, as most sources
+// have no more, and that is quicker than in its bag.
+enum { SOURCE_BAG = 1, SOURCE_REQUEST, SOURCE_SENDER, SOURCE_SLOTS = SOURCE_SENDER };
+
 // Each function gets the source and its absolute index.
 typedef struct SourceType {
     const char *request_name; // as an error calls it
     bool has_permits;
-    // Pushes and removes the value that has `skipped` others before it, and returns its count.
+    // Removes the value that has `skipped` others before it, leaves it on top, and returns its
+    // count.
     int (*take)(lua_State *L, int index, Source *source, lua_Integer skipped, int request_index);
     // Pops the message of a sender, and adds it to the values.
     void (*store)(lua_State *L, int index, Source *source);
@@ -28,15 +33,14 @@ struct Source {
     lua_Integer count;    // of the values that it has
     lua_Integer capacity; // a sender waits while it has this many
     bool is_closed;       // past its values, each request gets nil
+    bool is_slot_used[SOURCE_SLOTS + 1];
     Line requests, senders;
+    Line sent; // senders whose messages it has taken, and that have yet to go on
     Place *first_kept, **kept_end; // the requests whose values are kept, in the order of those
     lua_Integer kept;
     Place entry; // in the agenda, while it could serve a request or a sender
     Bag bag;     // keeps all those promises alive
 };
-
-// The first user value of a source.
-enum { SOURCE_BAG = 1 };
 
 // Pushes a userdata of `size` bytes that starts with a source, and has `slots` user values.
 Source *source_new(Runtime *rt, lua_State *L, const SourceType *type, size_t size, int slots);
@@ -50,11 +54,11 @@ void source_push_request(Runtime *rt, lua_State *L, int index, Source *source, i
 // Pushes the promise of a send, which waits with the message at `message` until there is room.
 void source_push_sender(Runtime *rt, lua_State *L, int index, Source *source, int message);
 
-// Stores the message of the first sender, which goes on in its turn. False if none waits.
+// Stores the message of the first sender, and fulfils its promise. False if none waits.
 bool source_take_from_sender(Runtime *rt, lua_State *L, int index, Source *source);
 
-// Whether a value is there that no request wants and none is kept for.
-bool source_has_spare_value(Runtime *rt, lua_State *L, int index, Source *source);
+// How many kept values stand before the one that the next request would get.
+lua_Integer source_skipped(const Source *source);
 
 // For a promise of ROLE_REQUEST or ROLE_SEND.
 Source *request_source(Promise *promise);
@@ -71,9 +75,8 @@ void requests_serve_if_complete(Runtime *rt, lua_State *L, int index, Promise *w
 // race must wait for the hand-overs.
 bool requests_come_first(Runtime *rt, lua_State *L, int index, lua_Integer place);
 
-// The turns of the agenda's ENTRY_SOURCE and ENTRY_SENDER, whose value is on top.
+// The turn of the agenda's ENTRY_SOURCE, whose value is on top.
 void source_run_turn(Runtime *rt, lua_State *L);
-void sender_run_turn(Runtime *rt, lua_State *L);
 
 // Serves a new request at once, if that would be the agenda's very next turn.
 bool request_serve_if_next(Runtime *rt, lua_State *L, int index, Promise *request);

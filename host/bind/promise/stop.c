@@ -325,12 +325,13 @@ static int end_grace(lua_State *L) {
 }
 
 void stop_set_grace(Runtime *rt, lua_State *L, int index, int64_t ms) {
+    Origin origin = origin_here(rt, L);
     Scope *scope = lua_touserdata(L, index);
     if (!scope->is_ending) return;
     lua_pushcfunction(L, end_grace);
     lua_pushlightuserdata(L, rt);
     lua_pushvalue(L, index);
-    TaskRef timer = task_new(rt, L, &scope->loop->root, TASK_TIMEOUT, ACTION_CALL, 3, 0);
+    TaskRef timer = task_new(rt, L, &scope->loop->root, TASK_TIMEOUT, ACTION_CALL, 3, origin);
     if (!timer) return;
     lh_id id = task_identify(rt, timer);
     task_schedule(rt, timer, ms);

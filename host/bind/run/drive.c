@@ -52,8 +52,7 @@ static bool is_over_time(Drive *drive) {
 
 // What the job before has left of the defers of plain callbacks.
 static void forget_defers(Runtime *rt, lua_State *L, const Drive *drive) {
-    lua_pushnil(L);
-    shelf_set(rt, L, SHELF_DETACHED);
+    shelf_clear(rt, SHELF_DETACHED);
     if (!drive->is_outermost) return;
     lua_pushboolean(L, true);
     defers_abandon(rt, L, 0);

@@ -63,8 +63,7 @@ void abort_finish(Runtime *rt, lua_State *L) {
     if (culprit) scope_unref(rt, culprit);
     // A script that on_error called may have been stopped too. That must not stop the next one.
     if (watchdog_end_abort(&rt->watchdog) == ABORT_INTERRUPT) watchdog_interrupt(rt);
-    lua_pushnil(L);
-    shelf_set(rt, L, SHELF_ABORT_TRACEBACK);
+    shelf_clear(rt, SHELF_ABORT_TRACEBACK);
 }
 
 void entry_begin(Runtime *rt) {

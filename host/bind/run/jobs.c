@@ -294,6 +294,7 @@ Next jobs_run(Runtime *rt, lua_State *L, Runner *runner) {
             runner->progress.fuel--;
             loop->said_before_exit = false;
             rt->arrival.is_under_way = false;
+            rt->arrival.spare_jobs = 0;
             run_task(rt, L, runner, schedule->taken, schedule->taken_task);
         } else {
             break;

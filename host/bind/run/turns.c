@@ -63,7 +63,6 @@ static void take_turn(Runtime *rt, lua_State *L, Place *entry) {
     switch ((EntryKind)entry->kind) {
     case ENTRY_SCOPE: run_scope_turn(rt, L, PLACE_OWNER(entry, Scope, entry)); break;
     case ENTRY_SOURCE: source_run_turn(rt, L); break;
-    case ENTRY_SENDER: sender_run_turn(rt, L); break;
     case ENTRY_OFFER: hold_run_turn(rt, L, PLACE_OWNER(entry, Native, offer)); break;
     case ENTRY_CALL:
         agenda_remove(rt, entry);
@@ -75,11 +74,10 @@ static void take_turn(Runtime *rt, lua_State *L, Place *entry) {
 
 void run_agenda(Runtime *rt, lua_State *L) {
     Loop *loop = current_loop(rt);
-    const Ring *rings = loop->schedule.rings;
     if (UNLIKELY(rt->stop_queue)) stops_go_on(rt, L);
     if (rt->doubt_count) wants_update(rt, L);
     // Either may have queued a job, which comes first.
-    bool is_quiet = !ring_count(&rings[QUEUE_TICKS]) && !ring_count(&rings[QUEUE_MICROTASKS]);
-    if (is_quiet && loop->agenda.first && !rt->closed) take_turn(rt, L, loop->agenda.first);
+    if (!has_microjobs(loop) && loop->agenda.first && !rt->closed)
+        take_turn(rt, L, loop->agenda.first);
     if (agenda_has_work(rt, loop)) agenda_wake(rt, loop);
 }

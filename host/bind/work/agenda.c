@@ -27,14 +27,26 @@ void agenda_add(Runtime *rt, Loop *loop, Place *entry, EntryKind kind, Turn turn
     agenda_wake(rt, loop);
 }
 
+// The slot of the one entry whose value is on the shelf, which is quicker than in the bag.
+#define ON_THE_SHELF (-1)
+
 void agenda_keep(Runtime *rt, lua_State *L, int index, Place *entry) {
     if (entry->slot) return;
-    shelf_push(rt, L, SHELF_AGENDA);
-    entry->slot = bag_add(L, &rt->agenda_bag, index);
+    if (LIKELY(lua_isnil(rt->shelf, SHELF_AGENDA_VALUE))) {
+        lua_pushvalue(L, index);
+        shelf_set(rt, L, SHELF_AGENDA_VALUE);
+        entry->slot = ON_THE_SHELF;
+    } else {
+        shelf_push(rt, L, SHELF_AGENDA);
+        entry->slot = bag_add(L, &rt->agenda_bag, index);
+    }
 }
 
 void agenda_push_value(Runtime *rt, lua_State *L, const Place *entry) {
-    lua_rawgeti(rt->shelf, SHELF_AGENDA, entry->slot);
+    if (entry->slot == ON_THE_SHELF)
+        lua_pushvalue(rt->shelf, SHELF_AGENDA_VALUE);
+    else
+        lua_rawgeti(rt->shelf, SHELF_AGENDA, entry->slot);
     lua_xmove(rt->shelf, L, 1);
 }
 
@@ -42,7 +54,10 @@ void agenda_remove(Runtime *rt, Place *entry) {
     line_leave(entry);
     int slot = entry->slot;
     entry->slot = 0;
-    if (slot) bag_remove(rt->shelf, SHELF_AGENDA, &rt->agenda_bag, slot);
+    if (slot == ON_THE_SHELF)
+        shelf_clear(rt, SHELF_AGENDA_VALUE);
+    else if (slot)
+        bag_remove(rt->shelf, SHELF_AGENDA, &rt->agenda_bag, slot);
 }
 
 void agenda_add_call(Runtime *rt, lua_State *L, Turn turn, uint64_t age, int count) {

@@ -20,7 +20,6 @@ typedef enum Turn {
 typedef enum EntryKind {
     ENTRY_SCOPE,
     ENTRY_SOURCE, // a channel or a semaphore
-    ENTRY_SENDER, // the promise of a send
     ENTRY_OFFER,  // the Native of a host's request
     ENTRY_CALL    // a userdata of its own, with a packed call
 } EntryKind;
@@ -28,6 +27,12 @@ typedef enum EntryKind {
 #define AGE_BITS 56 // of a rank; the turn stands above them
 
 static inline Turn entry_turn(const Place *entry) { return (Turn)(entry->rank >> AGE_BITS); }
+
+// Whether a tick or a microtask is queued, which comes before the agenda.
+static inline bool has_microjobs(const Loop *loop) {
+    const Ring *rings = loop->schedule.rings;
+    return ring_count(&rings[QUEUE_TICKS]) || ring_count(&rings[QUEUE_MICROTASKS]);
+}
 
 // Whether the agenda's microjob has anything to do: an entry, a doubt (promise/wants.h) or a part
 // of a stop (promise/stop_queue.h).
