@@ -14,7 +14,7 @@
 
 enum { BUFFER_SIZE = 2 << 20, FIRST_CLIENT_PORT = 49152, CLIENT_PORTS = 16384 };
 
-// A userdata that the registry keeps. Its user value lists the streams of the latest search's run.
+// A userdata that the registry keeps.
 struct Network {
     Carrier carrier;
     const Simulator *kit;
@@ -527,7 +527,7 @@ Network *network_find(lua_State *L, Backend *io) {
     lua_pop(L, 1);
     if (!kit || !io->loop || !kit->scenario(io->loop)) return NULL;
     while (lua_getfield(L, LUA_REGISTRYINDEX, NETWORK_KEY) == LUA_TNIL) {
-        Network *made = lua_newuserdatauv(L, sizeof *made, 1);
+        Network *made = lua_newuserdatauv(L, sizeof *made, 0);
         *made = (Network){.carrier = {carry, list_idle}, .kit = kit};
         list_init(&made->ends);
         list_init(&made->news);
@@ -599,31 +599,18 @@ End *network_accept(Network *network, Endpoint *endpoint) {
 }
 
 // When the collector closes a stream is a matter of chance, which no key could repeat. So a search
-// keeps the stream on top of the stack until its next run.
-static void keep_from_collector(lua_State *L, bool is_new_run) {
-    lua_getfield(L, LUA_REGISTRYINDEX, NETWORK_KEY);
-    if (lua_getiuservalue(L, -1, 1) == LUA_TNIL || is_new_run) {
-        lua_pop(L, 1);
-        lua_newtable(L);
-        lua_pushvalue(L, -1);
-        lua_setiuservalue(L, -3, 1);
-    }
-    lua_pushvalue(L, -3);
+// keeps the stream on top of the stack.
+static void keep_from_collector(lua_State *L) {
+    luaL_getsubtable(L, LUA_REGISTRYINDEX, KEPT_STREAMS_KEY);
+    lua_pushvalue(L, -2);
     lua_rawseti(L, -2, (lua_Integer)lua_rawlen(L, -2) + 1);
-    lua_pop(L, 2);
-}
-
-// Whether no connection of the network has a stream.
-static bool is_quiet(Network *network) {
-    for (List *link = network->ends.next; link != &network->ends; link = link->next)
-        if (LINKED(End, link)->stream) return false;
-    return true;
+    lua_pop(L, 1);
 }
 
 Stream *network_push(lua_State *L, Backend *io, End **end, int flags) {
     Network *network = (*end)->connection->network;
     Stream *stream = stream_push_new(L, io, flags | STREAM_READS | STREAM_WRITES | STREAM_SOCKET);
-    if (io->loop && network_varies(network, io)) keep_from_collector(L, is_quiet(network));
+    if (io->loop && network_varies(network, io)) keep_from_collector(L);
     if (!*end || stream->closed) { // a finalizer has closed the server, or cancelled the scope
         stream->read_error = stream->write_error = UV_ECONNABORTED;
         return stream;

@@ -33,6 +33,8 @@ static int new_races(lua_State *L) {
     luaL_argcheck(L, style >= 0 && style < STYLES, STYLE, "out of range");
     luaL_checktype(L, NUMBERS, LUA_TTABLE);
     lua_settop(L, SPARE);
+    lua_pushnil(L);
+    lua_setfield(L, LUA_REGISTRYINDEX, KEPT_STREAMS_KEY);
     Races *races = races_check(L, SPARE);
     if (!races) races = lua_newuserdatauv(L, sizeof *races, 0);
     races_reset(races, runtime_of(L), (int)lua_tointeger(L, VERSION), (int)slack,

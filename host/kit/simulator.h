@@ -6,6 +6,7 @@
 #include "loophost.h"
 
 #define SIMULATOR_KEY "loophost.simulator"
+#define KEPT_STREAMS_KEY "loophost.kept" // lists the streams of a search's run, until the next run
 
 // The network, as the kit drives it.
 typedef struct Carrier {
