@@ -11,7 +11,11 @@
 #define NOTES lua_upvalueindex(1)
 #define INPUT_IS_SCRIPT lua_upvalueindex(2)
 
-enum { MOST_OUTPUT = 4 << 20, GRACE_MS = 1000, READ_SIZE = 4096 };
+enum { MOST_OUTPUT = 4 << 20, READ_SIZE = 4096 };
+
+// A busy task is interrupted a second after the signal, and must then have time to say where it
+// was.
+enum { GRACE_MS = 3000 };
 
 // The file of notes starts with one of these, and its text follows.
 typedef struct NoteHead {
