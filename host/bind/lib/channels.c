@@ -94,17 +94,13 @@ static int take(lua_State *L, int index, Source *source, lua_Integer skipped, in
     return from_message(L);
 }
 
-static const SourceType channel_type = {"the receive", false, take, store};
+static const SourceType channel_type = {"channel", "the receive", sizeof(Channel),
+                                        false,     take,          store};
 
 // ---- Methods ----
 
-// This takes a third of the time of a look at the metatable.
 static inline Source *check_channel(const Runtime *rt, lua_State *L, const char *usage) {
-    Source *source = lua_touserdata(L, SELF);
-    if (!source || lua_rawlen(L, SELF) != sizeof(Channel) || source->type != &channel_type ||
-        source->rt != rt)
-        raise_bad_self(L, "channel", usage);
-    return source;
+    return check_source(rt, L, &channel_type, usage);
 }
 
 static int send_message(lua_State *L) {
@@ -214,7 +210,7 @@ static int new_channel(lua_State *L) {
     lua_settop(L, 2);
     lua_Integer capacity = lua_isnil(L, 1) ? 0 : check_count(L, 1, 0, usage);
     if (!lua_isnil(L, 2)) check_callable(L, 2, usage);
-    Channel *channel = (Channel *)source_new(rt, L, &channel_type, sizeof *channel, ON_CLOSE);
+    Channel *channel = (Channel *)source_new(rt, L, &channel_type, ON_CLOSE);
     channel->source.capacity = capacity;
     channel->first = 0;
     channel->size = 4;

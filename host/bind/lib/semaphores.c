@@ -20,7 +20,8 @@ static int take(lua_State *L, int index, Source *source, lua_Integer skipped, in
     return 1;
 }
 
-static const SourceType semaphore_type = {"the acquire", true, take, NULL};
+static const SourceType semaphore_type = {"semaphore", "the acquire", sizeof(Source),
+                                          true,        take,          NULL};
 
 static int close_permit(lua_State *L) {
     Runtime *rt = lua_touserdata(L, lua_upvalueindex(1));
@@ -37,7 +38,7 @@ static int close_permit(lua_State *L) {
 static int acquire(lua_State *L) {
     enum { SELF = 1, PERMIT };
     Runtime *rt = runtime_of(L);
-    Source *source = check_self(rt, L, SHELF_SEMAPHORE_META, "semaphore", USAGE);
+    Source *source = check_source(rt, L, &semaphore_type, USAGE);
     if (lua_gettop(L) > 1) raise_bad_argument(L, 2, "no value", USAGE);
     *(Permit *)lua_newuserdatauv(L, sizeof(Permit), 1) = (Permit){false};
     shelf_set_metatable(rt, L, SHELF_PERMIT_META);
@@ -50,7 +51,7 @@ static int acquire(lua_State *L) {
 static int new_semaphore(lua_State *L) {
     Runtime *rt = runtime_of(L);
     lua_Integer count = check_count(L, 1, 1, "loophost.semaphore(count)");
-    source_new(rt, L, &semaphore_type, sizeof(Source), SOURCE_SLOTS)->count = count;
+    source_new(rt, L, &semaphore_type, SOURCE_SLOTS)->count = count;
     shelf_set_metatable(rt, L, SHELF_SEMAPHORE_META);
     return 1;
 }

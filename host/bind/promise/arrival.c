@@ -28,7 +28,9 @@ static bool is_plainly_wanted(lua_State *L, int index, const Promise *function) 
 }
 
 void arrival_note_receiver(Runtime *rt, lua_State *L, const Activation *activation) {
-    if (is_plainly_wanted(activation->from, activation->promise_index, activation->promise)) return;
+    if (rt->arrival.is_permit ||
+        is_plainly_wanted(activation->from, activation->promise_index, activation->promise))
+        return;
     lua_Debug call;
     // The lowest call on the coroutine is the loop's own, and the function is next.
     if (!lua_getstack(L, stack_depth(L) - 2, &call) || !lua_getinfo(L, "S", &call)) return;

@@ -94,8 +94,9 @@ typedef struct Promise {
     uint32_t fails_group : 1;  // its rejection is its group's, at once
     uint32_t exposed : 1;      // a script or the host may hold its coroutine, so that is not pooled
     uint32_t is_stopped : 1;   // a stop has reached it, and will settle it
-    // These three are of one that `asks`: see wants.h.
-    uint32_t is_unwanted : 1, is_doubted : 1, has_unlinked_waiters : 1;
+    // These four are of one that `asks`: see wants.h. The last says that another has it as a
+    // source.
+    uint32_t is_unwanted : 1, is_doubted : 1, has_unlinked_waiters : 1, is_source : 1;
     uint16_t place; // in the list of the combinator that is its waiter: see combinators.h
     uint8_t role;
     uint8_t state : 2, arity : 2;

@@ -26,8 +26,8 @@ static inline RequestState *request_state(Promise *promise) { return role_state(
 
 Source *request_source(Promise *promise) { return request_state(promise)->source; }
 
-Source *source_new(Runtime *rt, lua_State *L, const SourceType *type, size_t size, int slots) {
-    Source *source = lua_newuserdatauv(L, size, slots);
+Source *source_new(Runtime *rt, lua_State *L, const SourceType *type, int slots) {
+    Source *source = lua_newuserdatauv(L, type->size, slots);
     *source = (Source){.type = type, .rt = rt, .kept_end = &source->first_kept};
     lua_createtable(L, 2, 0);
     lua_setiuservalue(L, -2, SOURCE_BAG);
@@ -270,7 +270,10 @@ static void hand_over(Runtime *rt, lua_State *L, int index, Source *source, int 
         count = source->type->take(L, index, source, skipped, request_index);
     arrival_begin(rt, L, lua_gettop(L) - count + 1);
     rt->arrival.is_permit = source->type->has_permits;
-    promise_resolve(rt, L, request_index, request, count);
+    if (rt->arrival.is_permit)
+        promise_fulfil(rt, L, request_index, request);
+    else
+        promise_resolve(rt, L, request_index, request, count);
     source_update(rt, L, index, source);
 }
 
@@ -282,6 +285,7 @@ static bool is_wrapper(const Promise *promise) {
 // Pushes the `all` that alone waits for the promise at `index`, perhaps through wrappers, or
 // returns NULL.
 static Promise *push_whole(lua_State *L, int index, Promise *waiter) {
+    if (LIKELY(!waiter->is_source)) return NULL;
     lua_pushvalue(L, index);
     index = lua_gettop(L);
     do {

@@ -7,6 +7,7 @@
 #ifndef BIND_PROMISE_REQUESTS_H
 #define BIND_PROMISE_REQUESTS_H
 
+#include "bind/base/arguments.h"
 #include "bind/promise/promise.h"
 
 typedef struct Source Source;
@@ -17,7 +18,8 @@ enum { SOURCE_BAG = 1, SOURCE_REQUEST, SOURCE_SENDER, SOURCE_SLOTS = SOURCE_SEND
 
 // Each function gets the source and its absolute index.
 typedef struct SourceType {
-    const char *request_name; // as an error calls it
+    const char *name, *request_name; // as an error calls them
+    size_t size;                     // of its userdata
     bool has_permits;
     // Removes the value that has `skipped` others before it, leaves it on top, and returns its
     // count.
@@ -42,8 +44,17 @@ struct Source {
     Bag bag;     // keeps all those promises alive
 };
 
-// Pushes a userdata of `size` bytes that starts with a source, and has `slots` user values.
-Source *source_new(Runtime *rt, lua_State *L, const SourceType *type, size_t size, int slots);
+// Pushes a userdata that starts with a source, and has `slots` user values.
+Source *source_new(Runtime *rt, lua_State *L, const SourceType *type, int slots);
+
+// As check_self, in a third of the time that a look at the metatable takes.
+static inline Source *check_source(const Runtime *rt, lua_State *L, const SourceType *type,
+                                   const char *usage) {
+    Source *source = lua_touserdata(L, 1);
+    if (!source || lua_rawlen(L, 1) != type->size || source->type != type || source->rt != rt)
+        raise_bad_self(L, type->name, usage);
+    return source;
+}
 
 // Comes after any change to a source's values: puts it on the agenda, or takes it off.
 void source_update(Runtime *rt, lua_State *L, int index, Source *source);

@@ -181,10 +181,11 @@ void waiter_link(Runtime *rt, lua_State *L, int source_index) {
     promise_scope(rt, waiter)->has_waits = true;
     if (ends_chain(waiter->role)) return;
     luaL_checkstack(L, LUA_MINSTACK, NULL);
-    lua_Integer place = waiter->role == ROLE_ELEMENT ? waiter->element_place
-                        : is_combinator(waiter->role)
-                            ? ((const Promise *)lua_touserdata(L, source_index))->place
-                            : 0;
+    Promise *source = lua_touserdata(L, source_index);
+    source->is_source = true;
+    lua_Integer place = waiter->role == ROLE_ELEMENT  ? waiter->element_place
+                        : is_combinator(waiter->role) ? source->place
+                                                      : 0;
     lua_pushvalue(L, -1);
     int index = lua_gettop(L);
     if ((waiter = waiter_if_live(L))) {
