@@ -72,7 +72,12 @@ static void read_open_mode(lua_State *L, CallArguments *arguments) {
     static const char *const names[] = {"r", "r+", "w", "a", "wx", NULL};
     static const int flags[] = {UV_FS_O_RDONLY, UV_FS_O_RDWR, MAKES | UV_FS_O_TRUNC,
                                 MAKES | UV_FS_O_APPEND, MAKES | UV_FS_O_EXCL};
-    arguments->flags = flags[luaL_checkoption(L, 2, "r", names)];
+    const char *name = luaL_optstring(L, 2, "r");
+    int index = 0;
+    while (names[index] && strcmp(names[index], name) != 0) index++;
+    luaL_argcheck(L, names[index], 2,
+                  "expected \"r\", \"r+\", \"w\", \"a\" or \"wx\"; each is binary");
+    arguments->flags = flags[index];
     luaL_argcheck(L, arguments->flags & UV_FS_O_CREAT || !(arguments->options & MODE), 3,
                   "option 'mode' is for a new file, and \"r\" and \"r+\" make none");
 }

@@ -28,8 +28,9 @@ static void on_cancel(lua_State *L, void *data) {
     if (job->type->wind_up) {
         job->type->wind_up(job, lua_tostring(L, -1));
     } else {
-        end(L, job);
+        lh_id id = end(L, job);
         job->type->cancel(job);
+        lh_clear(io->loop, id); // it is spent already, unless it lingers
     }
     backend_keep_polling(io);
 }

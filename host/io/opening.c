@@ -40,6 +40,8 @@ void *opening_new(lua_State *L, Backend *io, const IoJobType *type) {
 void opening_resolve(lua_State *L, Opening *opening) {
     lh_id promise = opening->promise;
     opening->promise = 0;
+    // In a stop its tasks go on, for the clean-up, until the hold itself is ended.
+    lh_set_lingering(opening->job.io->loop, opening->job.id, false);
     lh_resolve(opening->job.io->loop, L, promise, 1);
 }
 

@@ -368,8 +368,10 @@ static int on_taken(lua_State *L) {
 }
 
 // A path that still waits in the channel is not sent again, so a slow reader costs little memory.
-static void send_changes(lua_State *L, Watch *watch) {
+static void send_changes(lua_State *L, void *data) {
     enum { CHANNEL = 1, UNTAKEN, PATH, SENT };
+    Watch *watch = data;
+    lua_rawgeti(L, LUA_REGISTRYINDEX, watch->channel);
     lua_rawgeti(L, LUA_REGISTRYINDEX, watch->opening.job.anchor);
     while (watch->changes.size > 0) {
         lua_settop(L, UNTAKEN);
@@ -406,13 +408,13 @@ static void watch_run(lua_State *L, IoJob *job) {
         if (!is_opening) lua_error(L);
         return;
     }
-    lua_rawgeti(L, LUA_REGISTRYINDEX, watch->channel);
     if (watch->opening.promise) {
         lh_set_ref(job->io->loop, job->id, true);
-        lua_pushvalue(L, 1);
+        lua_rawgeti(L, LUA_REGISTRYINDEX, watch->channel);
         opening_resolve(L, &watch->opening);
     }
-    send_changes(L, watch);
+    // Outside every scope, so that a stop takes no change back from the clean-up.
+    lh_enter(job->io->loop, NULL, (lh_callback){send_changes, NULL, watch});
 }
 
 static const luaL_Reg no_methods[] = {{NULL, NULL}};

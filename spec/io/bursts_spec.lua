@@ -45,21 +45,24 @@ end
 
 function TestIoBursts.testOutputArrivesWhileTheScriptBlocks()
   local path = shell.tempdir() .. "/seen"
-  local argv = support.program(
-    [[for line in io.lines() do if line == "100" then io.open(arg[1], "w"):close() end end]],
-    path
-  )
-  local child <close> = await(process.spawn(argv, { stdin = "pipe" }))
+  local accepted, accept = Promise.withResolvers()
+  local server <close> = await(net.listen(support.host, 0, accept))
+  local source = [[
+    for line in await(require("loophost.net").connect(arg[2], tonumber(arg[3]))):lines() do
+      if line == "100" then io.open(arg[1], "w"):close() end
+    end]]
+  local running = process.run(support.program(source, path, server:address()))
+  local link = await(accepted)
   for _ = 1, 2 do
-    writeBurst(child.stdin, 100)
+    writeBurst(link, 100)
     local deadline = os.time() + shell.time_limit
     while not os.remove(path) do
       lu.assertTrue(os.time() <= deadline, "the child has not got the last line")
     end
     await(Promise.delay(20))
   end
-  child.stdin:close()
-  await(child:wait())
+  link:close()
+  await(running)
 end
 
 function TestIoBursts.testNoWayToEndLosesOutput()

@@ -40,7 +40,7 @@ end
 function TestIoFiles.testWrongArgumentsRaiseAtOnce()
   lu.assertErrorMsgContains("zero byte", fs.readFile, "a\0b")
   lu.assertErrorMsgContains("string expected", fs.writeFile, "a", {})
-  lu.assertErrorMsgContains("invalid option 'rw'", fs.open, "a", "rw")
+  lu.assertErrorMsgContains('"r+", "w", "a" or "wx"', fs.open, "a", "rw")
   lu.assertErrorMsgContains("unknown option 'recurse'", fs.remove, "a", { recurse = true })
   lu.assertErrorMsgContains("must be a boolean", fs.mkdir, "a", { recursive = 1 })
 end

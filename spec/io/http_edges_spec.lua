@@ -1,4 +1,5 @@
 -- Requests that are cut short, against servers that the tests write byte by byte.
+local loophost = require("loophost")
 local lu = require("luaunit")
 local net = require("loophost.net")
 local servers = require("spec.io.http.servers")
@@ -98,4 +99,24 @@ function TestIoHttpEdges.testAnEmptyLocationOrAFragmentMeansTheSameAddress()
     lu.assertEquals(await(fetch(url .. "#d/e")).url, url)
     lu.assertEquals(replies, {})
   end
+end
+
+function TestIoHttpEdges.testCleanUpCanReadABodyToItsEnd()
+  local asked, ask = Promise.withResolvers()
+  local url = serve(function(peer)
+    peer:write(OK:sub(1, -2))
+    await(asked)
+    peer:write(OK:sub(-1))
+  end)
+  local scope, body = loophost.scope(), nil
+  local response = await(scope:run(fetch, url))
+  scope:run(async(function()
+    local _ <close> = loophost.defer(function()
+      ask()
+      body = await(response:text())
+    end)
+    await(Promise.delay(math.huge))
+  end))
+  await(scope:cancel(5000))
+  lu.assertEquals(body, "ok")
 end

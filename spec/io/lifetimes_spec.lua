@@ -145,3 +145,23 @@ function TestIoLifetimes.testAStreamNamesTheGroupThatItEndedWith()
   local file = await(loophost.group(function() return await(fs.open(fileWith("text"))) end))
   lu.assertStrContains(rejects("EBADF", file:read()).message, "lifetimes_spec.lua:" .. line)
 end
+
+function TestIoLifetimes.testCleanUpHearsFromAWatchWhichEndsLast()
+  local scope, folder, heard = loophost.scope(), shell.tempdir(), {}
+  local changes = await(scope:run(fs.watch, folder))
+  await(fs.mkdir(folder .. "/before"))
+  await(Promise.delay(20))
+  scope:run(async(function()
+    local _ <close> = loophost.defer(function()
+      await(fs.mkdir(folder .. "/during"))
+      repeat
+        heard[await(changes:receive()).path:match("%a*$")] = true
+      until heard.before and heard.during
+    end)
+    await(Promise.delay(math.huge))
+  end))
+  await(scope:cancel(5000))
+  for _ in changes:values() do
+    lu.fail("a closed watch has kept a change")
+  end
+end
