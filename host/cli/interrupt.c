@@ -2,13 +2,14 @@
 #include "cli/interrupt.h"
 
 #include "port/cli_terminal.h"
+#include "port/system.h"
 #include "state/state.h"
 
 #include <stdatomic.h>
 #include <stddef.h>
 
 // Programs such as timeout(1) signal both the child and its group. That is one signal, not two.
-enum { ECHO_MS = 100 };
+enum { ECHO_MICROSECONDS = 100000 };
 
 // After the grace time, the exit handlers get a moment. Then whatever runs is interrupted again,
 // and the command gets a last one to finish the trace and the files.
@@ -18,7 +19,7 @@ static _Atomic(lh_loop *) target;
 static _Atomic Signal ending;
 static atomic_bool spares_ctrl_c, has_ctrl_c, is_cleaning_up, is_overdue;
 static atomic_int seconds_left; // in which the running task is asked to end, and clean-up is spared
-static volatile long long first_ms;
+static volatile int64_t first_time;
 
 static _Noreturn void die(Signal signal) {
     terminal_restore();
@@ -47,10 +48,10 @@ static unsigned on_signal(Signal signal) {
     bool is_ctrl_c = signal == SIGNAL_INTERRUPT;
     if (ending || (is_ctrl_c && has_ctrl_c)) {
         bool insists = is_ctrl_c || signal == SIGNAL_TERMINATE;
-        if (insists && signals_now() - first_ms > ECHO_MS) die(signal);
+        if (insists && system_time() - first_time > ECHO_MICROSECONDS) die(signal);
         return 0;
     }
-    first_ms = signals_now();
+    first_time = system_time();
     if (is_ctrl_c && spares_ctrl_c)
         has_ctrl_c = true;
     else

@@ -2,14 +2,13 @@
 
 #include <lauxlib.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "cli/interrupt.h"
 #include "cli/report.h"
 #include "cli/script.h"
 #include "port/cli_terminal.h"
 
-#define INSPECT_KEY "loophost.inspect" // in the registry: that module
+#define MODULE_NAME "loophost.repl" // also its key in the registry
 
 typedef struct Repl {
     lua_State *L;
@@ -70,76 +69,33 @@ static bool push_line(Repl *repl, const char *prompt) {
     return answer == ANSWER_LINE;
 }
 
-static int compile(lua_State *L, const char *prefix, int source) {
-    lua_pushstring(L, prefix);
-    lua_pushvalue(L, source);
-    lua_concat(L, 2);
-    size_t size;
-    const char *text = lua_tolstring(L, -1, &size);
-    int status = luaL_loadbufferx(L, text, size, "=stdin", "t");
+// Pushes a function of lua/loophost/repl.lua, below the `count` values on top.
+static void insert_function(lua_State *L, const char *name, int count) {
+    lua_getfield(L, LUA_REGISTRYINDEX, MODULE_NAME);
+    lua_getfield(L, -1, name);
     lua_remove(L, -2);
-    return status;
-}
-
-// Whether the syntax error on top of the stack is one that more lines could mend.
-static bool ends_too_soon(lua_State *L) {
-    static const char MARK[] = "<eof>";
-    size_t size;
-    const char *message = lua_tolstring(L, -1, &size);
-    return size >= strlen(MARK) && strcmp(message + size - strlen(MARK), MARK) == 0;
+    lua_insert(L, -count - 1);
 }
 
 // Reads lines until they make an expression or a statement, and leaves its function on top.
 static bool push_entry(Repl *repl) {
     lua_State *L = repl->L;
     if (!push_line(repl, "> ")) return false;
-    for (int source = lua_gettop(L);;) {
-        if (compile(L, "return ", source) == LUA_OK) return true;
-        bool open_expression = ends_too_soon(L);
-        if (compile(L, "", source) == LUA_OK) return true;
-        if (!open_expression && !ends_too_soon(L)) {
-            lua_pushvalue(L, strstr(lua_tostring(L, -2), "near 'then'") ? -2 : -1);
-            script_add_hint(L);
-            report_message(lua_tostring(L, -1));
-            return false;
-        }
-        lua_settop(L, source);
+    for (;;) {
+        lua_pushvalue(L, -1);
+        insert_function(L, "compile", 1);
+        bool has_failed = lua_pcall(L, 1, 1, 0) != LUA_OK; // as by a hook that an entry has set
+        if (has_failed || !lua_isnil(L, -1)) break;
+        lua_pop(L, 1);
         lua_pushliteral(L, "\n");
         if (!push_line(repl, ">> ")) return false;
         lua_concat(L, 3);
     }
-}
-
-// Calls loophost.inspect[name] with all the values from `first` on, for one result. It may await.
-static void call_inspect(lua_State *L, const char *name, int first, lua_KFunction go_on) {
-    luaL_checkstack(L, 2, NULL);
-    lua_getfield(L, LUA_REGISTRYINDEX, INSPECT_KEY);
-    lua_getfield(L, -1, name);
-    lua_remove(L, -2);
-    lua_insert(L, first);
-    lua_callk(L, lua_gettop(L) - first, 1, 0, go_on);
-}
-
-static int return_text(lua_State *L, int status, lua_KContext unused) {
-    (void)L, (void)status, (void)unused;
-    return 1;
-}
-
-static int describe_values(lua_State *L, int status, lua_KContext unused) {
-    if (lua_gettop(L) == 0) return 0;
-    luaL_checkstack(L, 1, NULL);
-    lua_pushvalue(L, 1);
-    lua_setglobal(L, "_");
-    call_inspect(L, "values", 1, return_text);
-    return return_text(L, status, unused);
-}
-
-// Calls the entry, which is the upvalue, and returns its values as text. So a promise is shown
-// rather than awaited. Written in Lua, this would stand in every traceback.
-static int evaluate(lua_State *L) {
-    lua_pushvalue(L, lua_upvalueindex(1));
-    lua_callk(L, 0, LUA_MULTRET, 0, describe_values);
-    return describe_values(L, LUA_OK, 0);
+    if (lua_isfunction(L, -1)) return true;
+    luaL_tolstring(L, -1, NULL);
+    script_add_hint(L);
+    report_message(lua_tostring(L, -1));
+    return false;
 }
 
 static void show_result(lua_State *L, void *data) {
@@ -149,48 +105,30 @@ static void show_result(lua_State *L, void *data) {
     if (entry->waited_for) lh_stop(entry->loop);
     if (entry->cancelled) return;
     if (!lua_toboolean(L, SUCCEEDED)) {
-        const char *traceback = luaL_optstring(L, TRACEBACK, "");
-        lua_pushvalue(L, RESULT);
-        call_inspect(L, "reason", lua_gettop(L), NULL);
-        report_error(&(lh_error){.message = lua_tostring(L, -1), .traceback = traceback});
-    } else if (entry->waited_for && lua_gettop(L) == RESULT) {
+        insert_function(L, "explain", 2);
+        lua_call(L, 2, 2);
+        report_error(&(lh_error){.message = lua_tostring(L, RESULT),
+                                 .traceback = lua_tostring(L, TRACEBACK)});
+    } else if (entry->waited_for && lua_isstring(L, RESULT)) {
         lua_getglobal(L, "print");
         lua_replace(L, SUCCEEDED);
         lua_call(L, 1, 0);
     }
 }
 
-// Calls loophost[name] with the `count` values on top, for one result.
-static void call_module(lua_State *L, const char *name, int count) {
-    luaL_requiref(L, "loophost", luaopen_loophost, false);
-    lua_getfield(L, -1, name);
-    lua_remove(L, -2);
-    lua_insert(L, -count - 1);
-    lua_call(L, count, 1);
+// Calls that function with the `count` values on top, as an async function.
+static void call_async(const Repl *repl, const char *name, int count, lh_callback done) {
+    insert_function(repl->L, name, count);
+    if (!lh_call(repl->loop, repl->L, count, done)) luaL_error(repl->L, "not enough memory");
 }
 
-// Calls the scope's method with the `count` values on top, as an async function.
-static void call_scope(const Repl *repl, int scope, const char *method, int count,
-                       lh_callback done) {
-    lua_getfield(repl->L, scope, method);
-    lua_pushvalue(repl->L, scope);
-    lua_rotate(repl->L, -count - 2, 2);
-    if (!lh_call(repl->loop, repl->L, count + 1, done)) luaL_error(repl->L, "not enough memory");
-}
-
-// Runs the function on top, and the loop until it has finished. It gets a scope of its own, so that
-// Ctrl-C ends all that it has started.
+// Runs the function on top, and the loop until it has finished.
 static void run_entry(const Repl *repl) {
     lua_State *L = repl->L;
     Evaluation *entry = lua_newuserdatauv(L, sizeof *entry, 0);
     *entry = (Evaluation){.loop = repl->loop, .waited_for = true};
     int anchor = luaL_ref(L, LUA_REGISTRYINDEX);
-    lua_pushcclosure(L, evaluate, 1);
-    call_module(L, "async", 1);
-    call_module(L, "scope", 0);
-    lua_insert(L, -2);
-    int scope = lua_gettop(L) - 1;
-    call_scope(repl, scope, "run", 1, (lh_callback){.run = show_result, .data = entry});
+    call_async(repl, "run", 1, (lh_callback){.run = show_result, .data = entry});
 
     lh_status status = LH_BUSY;
     while (!entry->done && !*repl->interrupted && status != LH_IDLE) status = lh_run(repl->loop);
@@ -199,7 +137,7 @@ static void run_entry(const Repl *repl) {
         luaL_unref(L, LUA_REGISTRYINDEX, anchor);
     } else if (*repl->interrupted) {
         entry->cancelled = true;
-        call_scope(repl, scope, "cancel", 0, (lh_callback){0});
+        call_async(repl, "cancel", 0, (lh_callback){0});
     } else {
         report_message("still awaiting, but no work is left to end the wait");
     }
@@ -210,9 +148,9 @@ void repl_run(lua_State *L, bool *interrupted) {
     int top = lua_gettop(L);
     luaL_requiref(L, "loophost", luaopen_loophost, true);
     lua_getglobal(L, "require");
-    lua_pushliteral(L, INSPECT_KEY);
+    lua_pushliteral(L, MODULE_NAME);
     lua_call(L, 1, 1);
-    lua_setfield(L, LUA_REGISTRYINDEX, INSPECT_KEY);
+    lua_setfield(L, LUA_REGISTRYINDEX, MODULE_NAME);
     setvbuf(stdin, NULL, _IONBF, 0); // an entry's io.read must not take the next entry
     puts("loophost " LH_VERSION " (" LUA_RELEASE "). Timers run, await works, Ctrl-D leaves.");
     while (!repl.ended) {

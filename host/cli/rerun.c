@@ -6,7 +6,7 @@
 
 #include "port/cli_process.h"
 #include "port/cli_rerun.h"
-#include "port/cli_signals.h"
+#include "port/system.h"
 
 #define NOTES lua_upvalueindex(1)
 #define INPUT_IS_SCRIPT lua_upvalueindex(2)
@@ -50,11 +50,11 @@ static bool push_output(lua_State *L, const Rerun *child, int ms) {
     luaL_Buffer output;
     luaL_buffinit(L, &output);
     long size = 1;
-    for (long long ends_at = signals_now() + ms;
+    for (int64_t ends_at = system_time() + ms * 1000LL;
          size > 0 && luaL_bufflen(&output) <= MOST_OUTPUT;) {
         char piece[READ_SIZE];
-        long long left = ends_at - signals_now();
-        size = left < 0 ? -1 : rerun_read(child, piece, sizeof piece, (int)left + 1);
+        int64_t left = ends_at - system_time();
+        size = left < 0 ? -1 : rerun_read(child, piece, sizeof piece, (int)(left / 1000) + 1);
         if (size > 0) luaL_addlstring(&output, piece, (size_t)size);
     }
     luaL_pushresult(&output);

@@ -36,9 +36,6 @@ void signals_send_interrupt(void);
 // Lets a write go on that waits for a reader of standard output or error, by dropping the output.
 void signals_unblock_output(void);
 
-// Milliseconds since some fixed moment.
-long long signals_now(void);
-
 // Ends the process as the signal does, so that a shell script around it can tell.
 _Noreturn void signals_die(Signal signal);
 

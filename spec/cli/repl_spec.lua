@@ -203,6 +203,19 @@ function TestRepl:testGoesOnAfterErrors()
   lu.assertEquals(select(2, repl:wait()), 0)
 end
 
+function TestRepl:testATracebackShowsOnlyTheEntry()
+  local repl <close> = start()
+  local report = "loophost: stdin:1: boom\nstack traceback:\n%s*%[C%]: in function 'error'\n"
+  lu.assertStrMatches(enter(repl, "error('boom')"), report .. "%s*stdin:1: in main chunk\n")
+end
+
+function TestRepl:testEntriesMayTakeAwayGlobals()
+  local repl <close> = start()
+  enter(repl, "load, assert = nil")
+  lu.assertStrContains(enter(repl, "x = = 1"), "stdin:1: unexpected symbol")
+  lu.assertEquals(enter(repl, "1 + 1"), "2\n")
+end
+
 function TestRepl:testCtrlCDropsAnUnfinishedEntry()
   shell.skip_on("windows", READ_GOES_ON)
   local repl <close> = start()

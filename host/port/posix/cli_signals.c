@@ -6,7 +6,6 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdbool.h>
-#include <time.h>
 #include <unistd.h>
 
 static const int CAUGHT[] = {SIGHUP, SIGINT, SIGPIPE, SIGTERM};
@@ -71,12 +70,6 @@ void signals_unblock_output(void) {
         dup2(nowhere, fd);
         close(nowhere);
     }
-}
-
-long long signals_now(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000LL + now.tv_nsec / 1000000;
 }
 
 void signals_die(Signal signal) {

@@ -1,6 +1,7 @@
 #include "port/cli_rerun.h"
 
 #include "port/cli_signals.h"
+#include "port/system.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -85,7 +86,7 @@ FILE *rerun_inherit(void) {
 // Nothing waits on an anonymous pipe with a time limit, so this looks now and then.
 long rerun_read(const Rerun *rerun, char *buffer, size_t size, int ms) {
     HANDLE output = (HANDLE)rerun->output;
-    for (long long ends_at = signals_now() + ms; signals_now() <= ends_at;) {
+    for (int64_t ends_at = system_time() + ms * 1000LL; system_time() <= ends_at;) {
         DWORD count;
         if (!PeekNamedPipe(output, NULL, 0, NULL, &count, NULL)) return 0;
         if (count) return ReadFile(output, buffer, (DWORD)size, &count, NULL) ? (long)count : 0;

@@ -1,6 +1,8 @@
 // Windows tells of Ctrl-C on a new thread, which stops the main one while the handler runs.
 #include "port/cli_signals.h"
 
+#include "port/system.h"
+
 #include <signal.h>
 #include <stdbool.h>
 #include <windows.h>
@@ -25,16 +27,11 @@ void signals_set_alarm(unsigned seconds) {
 }
 
 static void deliver(Signal signal) {
-    bool is_elsewhere = GetCurrentThreadId() != main_thread_id;
     AcquireSRWLockExclusive(&lock);
     if (!current_handler) signals_die(signal);
-    if (is_elsewhere) {
-        SuspendThread(main_thread);
-        // It has not surely stopped until its registers have been read.
-        GetThreadContext(main_thread, &(CONTEXT){.ContextFlags = CONTEXT_CONTROL});
-    }
+    bool is_paused = system_pause_thread(main_thread_id);
     unsigned seconds = current_handler(signal);
-    if (is_elsewhere) ResumeThread(main_thread);
+    if (is_paused) system_resume_thread(main_thread_id);
     ReleaseSRWLockExclusive(&lock);
     if (seconds) signals_set_alarm(seconds);
 }
@@ -68,8 +65,7 @@ static void on_lost_reader(int number) {
 // The newest console handler is asked first, so libuv's, for a script's own, must come after ours.
 void signals_settle(void) {
     main_thread_id = GetCurrentThreadId();
-    main_thread = OpenThread(THREAD_SUSPEND_RESUME | THREAD_GET_CONTEXT | THREAD_TERMINATE, FALSE,
-                             main_thread_id);
+    main_thread = OpenThread(THREAD_TERMINATE, FALSE, main_thread_id); // to cancel its writes
     SetConsoleCtrlHandler(on_console_event, TRUE);
     signal(SIGTERM, on_lost_reader);
 }
@@ -84,8 +80,6 @@ void signals_catch(SignalHandler *handler, bool ends_reads) {
 void signals_send_interrupt(void) { deliver_and_end_reading(SIGNAL_INTERRUPT); }
 
 void signals_unblock_output(void) { CancelSynchronousIo(main_thread); }
-
-long long signals_now(void) { return (long long)GetTickCount64(); }
 
 // ExitProcess takes locks, which the main thread may hold while it stands still.
 void signals_die(Signal signal) {
