@@ -329,7 +329,7 @@ test("channels, semaphores and events show who woke a waiter", async () => {
     [10, "resume after await at line 6", 4],
   ]) {
     await stepTo(`The resume after await at line ${line} runs: the main script goes on`);
-    match(await textOf("#trail"), new RegExp(`(Scheduled by|own step · After) the ${waker}$`));
+    match(await textOf("#trail"), new RegExp(`(Scheduled by|hand-over · After) the ${waker}$`));
     match(await textOf(".clock"), new RegExp(` ${time} ms`));
   }
 });
