@@ -8,4 +8,10 @@ Module.preRun = () => {
     if (require("node:fs").fstatSync(stream.nfd).isFIFO()) stream.seekable = false;
     return stream;
   };
+  // Emscripten takes standard error for a terminal, so a trace would get colours.
+  const createStandardStreams = FS.createStandardStreams;
+  FS.createStandardStreams = (...what) => {
+    createStandardStreams(...what);
+    FS.getStream(2).tty = require("node:tty").isatty(2);
+  };
 };
