@@ -16,7 +16,7 @@ typedef int64_t Time; // microseconds: enough for 146,000 years
 
 typedef enum ClockKind { REAL_CLOCK, VIRTUAL_CLOCK, HOST_CLOCK } ClockKind;
 
-extern const char *const clock_names[]; // as users write them
+extern const char *const clock_names[HOST_CLOCK + 1]; // as users write them
 
 typedef struct Clock {
     ClockKind kind;
