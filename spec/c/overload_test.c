@@ -245,6 +245,10 @@ static void a_flood_is_one_error_and_spares_other_scopes(void) {
         "local function f() Promise.resolve():andThen(f) Promise.resolve():andThen(f) end f()",
         "local function f() for _ = 1, 10 do queueMicrotask(f) end end f()",
         "for _ = 1, 300 do async(function() while true do await(nil) end end)() end",
+        "loophost.group(function() while true do await(nil) end end)",
+        ("local scope = loophost.scope() scope:run(async(function()\n"
+         "  local _ <close> = loophost.defer(function() while true do await(nil) end end)\n"
+         "  await(Promise.delay(1e6)) end)) scope:cancel()"),
     };
     for (size_t i = 0; i < 2 * sizeof floods / sizeof *floods; i++) {
         host *h = open_guarded(i % 3, 20);

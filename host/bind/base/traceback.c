@@ -150,7 +150,10 @@ void traceback_push_raised(lua_State *L) {
 // The tracebacks are stacked, since a <close> handler may fail and recover while an error unwinds.
 int traceback_handler(lua_State *L) {
     Runtime *rt = runtime_push(L);
-    traceback_push_raised(L);
+    if (rt && is_ending_runaway(&rt->watchdog))
+        lua_pushnil(L);
+    else
+        traceback_push_raised(L);
     if (rt && lua_checkstack(rt->shelf, LUA_MINSTACK)) {
         lua_xmove(L, rt->shelf, 1);
         rt->tracebacks_in_flight++;

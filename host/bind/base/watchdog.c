@@ -145,7 +145,10 @@ bool interrupt_lets_close(Runtime *rt, const lua_State *L) {
 
 void raise_abort(Runtime *rt, lua_State *L) {
     watchdog_alert(L);
-    push_abort_message(rt, L, rt->watchdog.abort);
+    if (is_ending_runaway(&rt->watchdog))
+        lua_pushliteral(L, RUNAWAY_MESSAGE);
+    else
+        push_abort_message(rt, L, rt->watchdog.abort);
     if (interrupt_lets_close(rt, L)) unwind_raise(rt, L);
     lua_error(L);
     abort();
@@ -171,7 +174,7 @@ void watchdog_check(Runtime *rt, lua_State *L) {
             if (outer->from) watchdog_alert(outer->from);
         if (watchdog->abort <= ABORT_RUNAWAY && !watchdog->culprit)
             (watchdog->culprit = rt->scope)->refs++;
-        if (watchdog->abort != ABORT_RUNAWAY || watchdog->runaway.is_untold) {
+        if (!is_ending_runaway(watchdog)) {
             traceback_push(L, L, 0);
             shelf_set(rt, L, SHELF_ABORT_TRACEBACK);
         }

@@ -53,6 +53,12 @@ typedef struct Watchdog {
     Time tool_since;        // when the call of a tool's hook that is running was last timed, or 0
 } Watchdog;
 
+// Whether a job is being stopped for a runaway that has been reported. There may be a million of
+// them, so their errors get no traceback and a fixed text.
+static inline bool is_ending_runaway(const Watchdog *watchdog) {
+    return watchdog->abort == ABORT_RUNAWAY && !watchdog->runaway.is_untold;
+}
+
 // The second is for a runtime that has closed, and gives the main thread back to its tool.
 void watchdog_start(Runtime *rt, double limit_ms);
 void watchdog_stop(Runtime *rt);

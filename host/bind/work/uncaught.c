@@ -104,7 +104,9 @@ static void report(Runtime *rt, lua_State *L, lh_error_kind kind) {
     for (int i = 0; i < 3; i++) lua_pushvalue(L, -4);
     lua_pushlightuserdata(L, rt);
     if (call_guarded(rt, L, 4, 1)) {
-        bool taken = lua_toboolean(L, -1);
+        // The host has heard of a runaway already, if a group or a cancel now fails by it.
+        bool taken =
+            lua_toboolean(L, -1) || (kind == LH_UNHANDLED_REJECTION && is_runaway_error(L, -4));
         lua_pop(L, taken ? 4 : 2);
         if (!taken) report_directly(rt, L, (int)kind);
         return;
