@@ -72,7 +72,7 @@ static double ms_on(clockid_t clock) {
 }
 
 static lua_State *start(const form *form, int entities, double watchdog_ms) {
-    lua_State *L = luaL_newstate();
+    lua_State *L = lh_new_state();
     luaL_openlibs(L);
     lh_config config = {.clock = LH_CLOCK_HOST, .watchdog_ms = watchdog_ms, .on_error = on_error};
     if (!lh_attach(L, &config) || luaL_loadstring(L, form->source)) fail("cannot start");

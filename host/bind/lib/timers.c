@@ -2,7 +2,7 @@
 #include "bind/lib/timers.h"
 
 #include "bind/base/arguments.h"
-#include "bind/promise/promise.h"
+#include "bind/promise/waiters.h"
 #include "bind/work/starter.h"
 #include "bind/work/timing.h"
 
@@ -10,8 +10,6 @@
 
 // So that Ctrl-C and the watchdog can end a long block.
 #define BLOCK_SLICE (10 * MILLISECOND)
-
-#define FRAME_SHARERS 128
 
 // The callback and its arguments are the whole stack.
 ALWAYS_INLINE int add_task(Runtime *rt, lua_State *L, TaskKind kind, int count, int64_t delay) {

@@ -73,12 +73,13 @@ void waiters_add(Runtime *rt, lua_State *L, int index) {
 
 void waiters_make_table(const Runtime *rt, lua_State *L, int index, Promise *promise) {
     if (promise->arity == ARITY_MANY) return;
-    lua_createtable(L, FIRST_WAITER + 1, 0);
+    int expected = promise->role == ROLE_FRAME ? FRAME_SHARERS : 2;
+    lua_createtable(L, FIRST_WAITER - 1 + expected, 0);
     if (promise->state != PENDING || promise->arity == ARITY_MANY) { // by a finalizer
         lua_pop(L, 1);
         return;
     }
-    lua_pushinteger(L, 0);
+    lua_pushinteger(L, FIRST_WAITER + expected);
     lua_rawseti(L, -2, SWEEP_LENGTH);
     lua_pushinteger(L, rt->waiters_spent - 1); // its first waiter may be spent already
     lua_rawseti(L, -2, SWEEP_SPENT);

@@ -10,6 +10,9 @@
 // swept. The sources are false, one promise, or a table of elements by their place.
 enum { SWEEP_LENGTH = 1, SWEEP_SPENT, WAITERS_SOURCES, FIRST_WAITER };
 
+// How many calls of nextFrame get the same promise.
+#define FRAME_SHARERS 128
+
 // Gives the promise its table, unless it has one or has settled.
 void waiters_make_table(const Runtime *rt, lua_State *L, int index, Promise *promise);
 

@@ -46,31 +46,35 @@ bool task_reserve_quietly(Runtime *rt, const Scope *scope) {
            (!needs_extra(rt, scope) || tasks_add_extras(&rt->tasks, rt->tasks.open->first));
 }
 
-// Pops its values. The pool must have room, and extras if the task is to have one.
-ALWAYS_INLINE TaskRef make_task(Runtime *rt, lua_State *L, Scope *scope, Task task, Origin origin) {
+// Pops one value, or a pair. The pool must have room. A task that is given a scope gets an extra,
+// for which its page must be ready.
+ALWAYS_INLINE TaskRef make_task(Runtime *rt, lua_State *L, Scope *scope, TaskKind kind,
+                                Action action, bool is_pair, bool is_packed, Origin origin) {
     TaskPage *page = rt->tasks.open;
     TaskRef ref;
-    *tasks_take(&rt->tasks, &ref) = task;
-    if (task.has_extra) {
+    *tasks_take(&rt->tasks, &ref) = (Task){.kind = kind,
+                                           .action = action,
+                                           .paired = is_pair,
+                                           .packed = is_packed,
+                                           .has_extra = scope != NULL};
+    if (scope) {
         page->extras[ref % PAGE_TASKS] = (TaskExtra){.owner = scope, .origin = origin};
-        bool is_timed =
-            is_timer_kind(task.kind) ||
-            (task.kind == TASK_IMMEDIATE && !scope->loop->schedule.profile.has_node_queues);
+        bool is_timed = is_timer_kind(kind) ||
+                        (kind == TASK_IMMEDIATE && !scope->loop->schedule.profile.has_node_queues);
         scope_link_last(rt, ref,
-                        task.kind == TASK_SCOPE ? LIST_CHILDREN
-                        : is_timed              ? LIST_TIMERS
-                                                : LIST_WORK);
+                        kind == TASK_SCOPE ? LIST_CHILDREN
+                        : is_timed         ? LIST_TIMERS
+                                           : LIST_WORK);
         scope->refs++;
     }
-    task_set_values(page->values, L, ref, task.paired);
+    task_set_values(page->values, L, ref, is_pair);
     return ref;
 }
 
 TaskRef task_new_quietly(Runtime *rt, lua_State *L, Scope *scope, TaskKind kind, Action action) {
     const TaskPage *page = rt->tasks.open;
     if (LIKELY(page->extras) || tasks_add_extras(&rt->tasks, page->first))
-        return make_task(rt, L, scope, (Task){.kind = kind, .action = action, .has_extra = true},
-                         0);
+        return make_task(rt, L, scope, kind, action, false, false, 0);
     lua_pop(L, 1);
     return 0;
 }
@@ -94,13 +98,8 @@ TaskRef task_new(Runtime *rt, lua_State *L, Scope *scope, TaskKind kind, Action 
         lua_pop(L, 1 + is_pair);
         return 0;
     }
-    return make_task(rt, L, scope,
-                     (Task){.kind = kind,
-                            .action = action,
-                            .packed = count > 1 && !is_pair,
-                            .paired = is_pair,
-                            .has_extra = needs_extra(rt, scope)},
-                     origin);
+    return make_task(rt, L, needs_extra(rt, scope) ? scope : NULL, kind, action, is_pair,
+                     count > 1 && !is_pair, origin);
 }
 
 void member_drop(Runtime *rt, TaskRef ref) {
