@@ -28,6 +28,7 @@ static int call(lua_State *L, bool is_main) {
 static int call_function(lua_State *L) { return call(L, false); }
 static int call_main(lua_State *L) { return call(L, true); }
 
+// Runs `function` as a call from the host into scripts, and then restores the current scope.
 static bool enter_and_call(lua_State *L, lua_CFunction function, HostCall *request, int count) {
     Runtime *rt = request->rt;
     if (!lua_checkstack(L, LUA_MINSTACK)) {

@@ -1,3 +1,4 @@
+// Runs the part of a host's call that may raise: see protect.h.
 #include "bind/api/protect.h"
 
 #include "bind/base/failures.h"

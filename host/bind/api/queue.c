@@ -33,6 +33,7 @@ static RingKind queue_in(const Order *order, const Scope *scope) {
     return order->queue == QUEUE_TICKS ? schedule_tick_queue(&scope->loop->schedule) : order->queue;
 }
 
+// The protected part of `prepare`.
 static int make_room(lua_State *L) {
     const Order *order = api_context(L);
     Runtime *rt = order->rt;
@@ -65,6 +66,7 @@ ALWAYS_INLINE Scope *prepare(Order *order, bool is_microjob) {
     return NULL;
 }
 
+// Queues the host's callback, and returns its id. If that fails, it releases the callback.
 ALWAYS_INLINE lh_id add_work(Order order, bool is_microjob, lh_callback callback) {
     Runtime *rt = order.rt;
     Scope *scope = prepare(&order, is_microjob);
@@ -90,6 +92,7 @@ static lh_id add_task(Runtime *rt, lh_id owner, TaskKind kind, double ms, lh_cal
     return add_work((Order){.rt = rt, .owner = owner, .kind = kind, .ms = ms}, false, callback);
 }
 
+// As add_work, for a queue of the public enum.
 static lh_id queue_for(Runtime *rt, lh_id owner, lh_queue_kind queue, lh_callback callback) {
     if (queue == LH_TICK || queue == LH_MICROTASK) {
         RingKind ring = queue == LH_TICK ? QUEUE_TICKS : QUEUE_MICROTASKS;

@@ -25,6 +25,7 @@ typedef struct ScopeRequest {
     double speed, grace_ms;
 } ScopeRequest;
 
+// The protected part of lh_push_scope.
 static int make_scope(lua_State *L) {
     ScopeRequest *request = api_context(L);
     Scope *scope = request->scope = scope_new(request->rt, L);
@@ -86,16 +87,15 @@ static int run_inside(lua_State *L) {
     return 0;
 }
 
+// The protected part of lh_enter.
 static int enter(lua_State *L) {
     ScopeRequest *request = push_requested(L);
-    Runtime *rt = request->rt;
     if (scope_is_cancelled(request->scope)) return luaL_error(L, "the scope is cancelled");
-    Scope *scope = scope_ref(rt, L);
     lua_pushcfunction(L, run_inside);
     lua_pushlightuserdata(L, request);
-    bool succeeded = scope_call(rt, L, scope, 1, 0);
-    scope_unref(rt, scope);
-    return succeeded ? 0 : lua_error(L);
+    lua_pushvalue(L, 1);
+    scope_run(request->rt, L, 1, 0);
+    return 0;
 }
 
 static int change(lua_State *L) {
@@ -112,6 +112,7 @@ static int cancel(lua_State *L) {
     return 0;
 }
 
+// Runs `function` as a call from the host into scripts, since a cancel may run clean-up.
 static bool submit(lua_CFunction function, ScopeRequest *request) {
     Runtime *rt = request->rt;
     if (rt->closed || !request->scope || !lua_checkstack(rt->main, LUA_MINSTACK)) return false;

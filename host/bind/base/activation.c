@@ -1,3 +1,4 @@
+// Limits how deeply async calls and drives may nest on the C stack.
 #include "bind/base/activation.h"
 
 #include "bind/base/runtime.h"

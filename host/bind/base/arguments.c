@@ -1,3 +1,4 @@
+// Checks the arguments of scripts, and words the errors: see arguments.h.
 #include "bind/base/arguments.h"
 
 #include <stdlib.h>

@@ -1,3 +1,4 @@
+// Makes the library's error values, and turns any error into text: see errors.h.
 #include "bind/base/errors.h"
 
 #include "bind/base/traceback.h"
@@ -9,6 +10,7 @@ static int push_raw_field(lua_State *L, int index, const char *name) {
     return lua_rawget(L, index);
 }
 
+// __tostring: "CODE: message", and for Promise.any the first of its reasons.
 static int error_to_string(lua_State *L) {
     luaL_checktype(L, 1, LUA_TTABLE);
     lua_settop(L, 1);
@@ -24,6 +26,7 @@ static int error_to_string(lua_State *L) {
     return 1;
 }
 
+// __concat, so that an error joins a text as a string would.
 static int join_error(lua_State *L) {
     for (int i = 1; i <= 2; i++) {
         if (lua_istable(L, i))

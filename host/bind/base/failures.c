@@ -1,3 +1,4 @@
+// Gives the host the errors that no script has taken: see failures.h.
 #include "bind/base/failures.h"
 
 #include "bind/base/errors.h"

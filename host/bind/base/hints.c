@@ -1,3 +1,4 @@
+// Recognises Lua's errors for habits from JavaScript, and adds the remedy: see hints.h.
 #include "bind/base/hints.h"
 
 #include <stdbool.h>

@@ -1,3 +1,4 @@
+// Makes the lists that the library returns, and checks those that scripts pass: see lists.h.
 #include "bind/base/lists.h"
 
 #include "bind/base/arguments.h"

@@ -1,3 +1,4 @@
+// Keeps and releases the host's callbacks: see natives.h.
 #include "bind/base/natives.h"
 
 #include <stdlib.h>

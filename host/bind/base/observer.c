@@ -1,3 +1,4 @@
+// Finds and numbers the line of a script that schedules work: see observer.h.
 #include "bind/base/observer.h"
 
 #include "bind/base/runtime.h"

@@ -1,3 +1,4 @@
+// Makes the runtime and its shelf, and the classes of its objects: see runtime.h.
 #include "bind/base/runtime.h"
 
 #include <stdlib.h>
@@ -7,6 +8,11 @@
 Runtime *runtime_push(lua_State *L) {
     lua_getfield(L, LUA_REGISTRYINDEX, REGISTRY_KEY);
     return lua_touserdata(L, -1);
+}
+
+int do_nothing(lua_State *L) {
+    (void)L;
+    return 0;
 }
 
 void raise_closed(lua_State *L) {
@@ -58,6 +64,7 @@ void push_weak_table(lua_State *L, const char *mode) {
     lua_setmetatable(L, -2);
 }
 
+// Gives the runtime on top its shelf, with the tables that start empty.
 static void make_shelf(Runtime *rt, lua_State *L) {
     rt->shelf = lua_newthread(L);
     lua_setiuservalue(L, -2, 1);

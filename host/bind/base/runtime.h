@@ -123,6 +123,9 @@ Runtime *runtime_new(lua_State *L, const lh_config *config, lua_CFunction collec
 // Pops a runtime that is whole, and makes it the state's.
 void runtime_open(Runtime *rt, lua_State *L);
 
+// A Lua function, for where a call or a task is needed for its own sake.
+int do_nothing(lua_State *L);
+
 _Noreturn void raise_closed(lua_State *L);
 _Noreturn void raise_no_memory(lua_State *L);
 

@@ -1,3 +1,4 @@
+// Builds tracebacks, and carries each beside its error: see traceback.h.
 #include "bind/base/traceback.h"
 
 #include "bind/base/hints.h"
@@ -39,6 +40,7 @@ static bool is_boundary(lua_State *thread, lua_Debug *call) {
     return matches;
 }
 
+// Adds one line of a traceback, in the words of luaL_traceback.
 static void add_call(luaL_Buffer *text, const lua_Debug *call) {
     luaL_addstring(text, "\n\t");
     add_place(text, call->short_src, call->currentline);

@@ -1,3 +1,4 @@
+// The hook that raises an error again whenever a pcall has caught it: see unwind.h.
 #include "bind/base/unwind.h"
 
 #include "bind/base/runtime.h"
@@ -19,6 +20,7 @@ static void on_call(Activation *activation, lua_State *L) {
     activation->in_message_handler = false;
 }
 
+// Raises the error again if this return is that of a pcall which has caught it.
 static void on_return(Runtime *rt, Activation *activation, lua_State *L, lua_Debug *event) {
     if (is_above(L, activation->floor + 1) || !is_above(L, 1)) return;
     lua_getinfo(L, "r", event);
@@ -42,6 +44,7 @@ static void on_line(const Runtime *rt, lua_State *L, lua_Debug *event) {
     if (other && line_mask(rt)) other(L, event);
 }
 
+// The hook of a function that is unwinding. It also serves the watchdog and a tool's line events.
 static void hook(lua_State *L, lua_Debug *event) {
     Runtime *rt = runtime_push(L);
     lua_pop(L, 1);

@@ -1,3 +1,4 @@
+// Stores, packs and queues of Lua values: see values.h.
 #include "bind/base/values.h"
 
 #include "bind/base/runtime.h"

@@ -1,4 +1,5 @@
-#include "bind/lib/async.h"
+// async and await, as scripts see them.
+#include "bind/lib/parts.h"
 
 #include "bind/base/arguments.h"
 #include "bind/promise/await.h"

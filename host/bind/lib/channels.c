@@ -1,5 +1,5 @@
 // loophost.channel: a Source (promise/requests.h) whose values are messages.
-#include "bind/lib/channels.h"
+#include "bind/lib/parts.h"
 
 #include "bind/base/arguments.h"
 #include "bind/base/errors.h"
@@ -59,6 +59,7 @@ static void grow(lua_State *L, Channel *channel) {
     channel->size *= 2;
 }
 
+// The `store` of the channel's SourceType.
 static void store(lua_State *L, int index, Source *source) {
     Channel *channel = (Channel *)source;
     lua_getiuservalue(L, index, MESSAGES);

@@ -1,5 +1,5 @@
 // loophost.events: event targets and their methods.
-#include "bind/lib/events.h"
+#include "bind/lib/parts.h"
 
 #include "bind/base/arguments.h"
 #include "bind/promise/event_wait.h"

@@ -1,5 +1,5 @@
 // loophost.group and loophost.defer, and Promise.first and Promise.map, which run in groups.
-#include "bind/lib/groups.h"
+#include "bind/lib/parts.h"
 
 #include "bind/base/arguments.h"
 #include "bind/base/lists.h"

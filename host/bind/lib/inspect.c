@@ -1,5 +1,5 @@
 // loophost.tasks and loophost.traceback.
-#include "bind/lib/inspect.h"
+#include "bind/lib/parts.h"
 
 #include "bind/base/arguments.h"
 #include "bind/base/errors.h"

@@ -3,19 +3,9 @@
 
 #include "bind/base/arguments.h"
 #include "bind/base/lists.h"
-#include "bind/lib/async.h"
-#include "bind/lib/channels.h"
-#include "bind/lib/events.h"
-#include "bind/lib/groups.h"
-#include "bind/lib/inspect.h"
-#include "bind/lib/observe.h"
-#include "bind/lib/on.h"
-#include "bind/lib/promises.h"
+#include "bind/lib/parts.h"
 #include "bind/lib/run.h"
-#include "bind/lib/scopes.h"
-#include "bind/lib/semaphores.h"
 #include "bind/lib/standard.h"
-#include "bind/lib/timers.h"
 
 void module_install(Runtime *rt, lua_State *L, int env) {
     static const char *const globals[] = {"setTimeout",

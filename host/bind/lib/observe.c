@@ -1,4 +1,5 @@
-#include "bind/lib/observe.h"
+// loophost.observe: a proxy that records the changes to a table.
+#include "bind/lib/parts.h"
 
 #include "bind/base/arguments.h"
 #include "bind/work/changes.h"

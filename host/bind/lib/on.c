@@ -1,4 +1,5 @@
-#include "bind/lib/on.h"
+// loophost.on: handlers for the loop's own events and for signals.
+#include "bind/lib/parts.h"
 
 #include "bind/base/arguments.h"
 #include "bind/work/handlers.h"
@@ -24,6 +25,7 @@ static void watch_signal(Runtime *rt, lua_State *L, const char *name) {
         luaL_error(L, "'%s' is not a signal that can be handled", name);
 }
 
+// Raises unless `name` is one of the loop's own events.
 static void check_event(lua_State *L, const char *name) {
     static const char *const events[] = {"uncaughtException", "unhandledRejection",
                                          "rejectionHandled", "beforeExit", "exit"};

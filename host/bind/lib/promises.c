@@ -1,11 +1,10 @@
 // The table `Promise`, and the methods of a promise.
-#include "bind/lib/promises.h"
+#include "bind/lib/parts.h"
 
 #include "bind/base/arguments.h"
 #include "bind/base/failures.h"
 #include "bind/base/lists.h"
 #include "bind/base/traceback.h"
-#include "bind/lib/groups.h"
 #include "bind/promise/combinators.h"
 #include "bind/promise/holds.h"
 #include "bind/promise/reactions.h"
@@ -62,6 +61,7 @@ static int and_then(lua_State *L) {
     return 1;
 }
 
+// p:catch and p:finally.
 static int add_handler(lua_State *L, Role role, const char *usage) {
     Runtime *rt = runtime_of(L);
     Promise *self = check_promise(rt, L, usage);
@@ -102,6 +102,7 @@ static int timeout(lua_State *L) {
     return 1;
 }
 
+// The name of the state of the promise at index 1.
 static const char *status_of(Runtime *rt, lua_State *L, const char *usage) {
     static const char *const names[] = {"pending", "fulfilled", "rejected"};
     Promise *self = check_promise(rt, L, usage);
@@ -210,6 +211,7 @@ static int delay(lua_State *L) {
     return 1;
 }
 
+// Checks the arguments of a combinator, and pushes its promise.
 static int combine(lua_State *L, Role role, const char *usage) {
     Runtime *rt = runtime_of(L);
     if (lua_istable(L, 1) && lua_gettop(L) > 1 && !lua_isnil(L, 2) && lua_type(L, 2) != LUA_TNUMBER)

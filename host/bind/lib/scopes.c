@@ -1,5 +1,5 @@
 // loophost.scope, the methods of a scope, and the functions that tell or leave the current one.
-#include "bind/lib/scopes.h"
+#include "bind/lib/parts.h"
 
 #include "bind/base/arguments.h"
 #include "bind/base/errors.h"
@@ -13,14 +13,6 @@ static Scope *check_scope(Runtime *rt, lua_State *L, const char *usage) {
     return check_self(rt, L, SHELF_SCOPE_META, "scope", usage);
 }
 
-// Calls the function at `function` with what follows it, and releases the scope.
-static int call_in(Runtime *rt, lua_State *L, Scope *scope, int function) {
-    bool succeeded = scope_call(rt, L, scope, lua_gettop(L) - function, LUA_MULTRET);
-    scope_unref(rt, scope);
-    if (!succeeded) raise_failure(L, false);
-    return lua_gettop(L) - function + 1;
-}
-
 static int run(lua_State *L) {
     Runtime *rt = runtime_of(L);
     const Scope *scope = check_scope(rt, L, "scope:run(fn, ...)");
@@ -28,14 +20,16 @@ static int run(lua_State *L) {
     if (scope_is_cancelled(scope))
         return luaL_error(L, "this scope has been cancelled; make a new one");
     lua_pushvalue(L, 1);
-    return call_in(rt, L, scope_ref(rt, L), 2);
+    scope_run(rt, L, lua_gettop(L) - 3, LUA_MULTRET);
+    return lua_gettop(L) - 1;
 }
 
 static int unscoped(lua_State *L) {
     Runtime *rt = runtime_of(L);
     check_callable(L, 1, "loophost.unscoped(fn, ...)");
     scope_push(rt, L, &current_loop(rt)->root);
-    return call_in(rt, L, scope_ref(rt, L), 1);
+    scope_run(rt, L, lua_gettop(L) - 2, LUA_MULTRET);
+    return lua_gettop(L);
 }
 
 // Cancels the scope at index 1, and notes the line that does so.

@@ -1,5 +1,5 @@
 // loophost.semaphore: a Source (promise/requests.h) whose values are permits.
-#include "bind/lib/semaphores.h"
+#include "bind/lib/parts.h"
 
 #include "bind/base/arguments.h"
 #include "bind/promise/requests.h"

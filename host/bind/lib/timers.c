@@ -1,5 +1,5 @@
 // Timers, immediates, frames, ticks and microtasks for scripts, and the clock.
-#include "bind/lib/timers.h"
+#include "bind/lib/parts.h"
 
 #include "bind/base/arguments.h"
 #include "bind/promise/waiters.h"
@@ -20,6 +20,7 @@ ALWAYS_INLINE int add_task(Runtime *rt, lua_State *L, TaskKind kind, int count, 
     return 1;
 }
 
+// setTimeout and setInterval.
 ALWAYS_INLINE int set_timer(lua_State *L, TaskKind kind, const char *usage) {
     Runtime *rt = runtime_of(L);
     check_callable(L, 1, usage);
@@ -164,6 +165,7 @@ static int block(lua_State *L) {
     return 0;
 }
 
+// Whether loophost.pending() lists the task: it keeps the current loop alive, and is not paused.
 static bool keeps_alive(Runtime *rt, TaskRef ref) {
     const Task *task = task_of(rt, ref);
     const Scope *scope = task_scope(rt, ref);

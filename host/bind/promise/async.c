@@ -249,6 +249,8 @@ static void keep_for_host(Runtime *rt, lua_State *L, Promise *promise) {
     lua_pop(L, 1);
 }
 
+// Pushes the promise of a new async function, and runs that up to its first await. Its `count`
+// arguments stay below the promise.
 ALWAYS_INLINE Promise *call(Runtime *rt, lua_State *L, int function, int count, CallKind kind) {
     activation_check(rt, L);
     int index = lua_gettop(L) + 1;

@@ -62,6 +62,7 @@ static const char *blocking_call(lua_State *L) {
     return "?";
 }
 
+// Raises the error of an await that cannot suspend, with the remedy for where it stands.
 static int refuse_await(const Runtime *rt, lua_State *L) {
     if (rt->activation && rt->activation->cleaning)
         return luaL_error(L, "clean-up after a cancel cannot await; write such clean-up as "
@@ -109,6 +110,8 @@ ALWAYS_INLINE int wait_for(Runtime *rt, lua_State *L, Activation *activation, Pr
     return await_suspend(L, activation, (lua_KContext)source, promise_awaited);
 }
 
+// Suspends for the promise at index 1. Node 10 wraps it in another first, which takes two more
+// microtasks.
 ALWAYS_INLINE int await_promise(Runtime *rt, lua_State *L, Activation *activation,
                                 Promise *source) {
     activation->promise->origin = origin_here(rt, L);
@@ -133,6 +136,7 @@ static int await_thenable(Runtime *rt, lua_State *L, Activation *activation) {
     return wait_for(rt, L, activation, source);
 }
 
+// Suspends for what is no promise: a thenable, or values that come back one microtask later.
 ALWAYS_INLINE int await_values(Runtime *rt, lua_State *L, Activation *activation) {
     int type = lua_type(L, 1);
     if ((type == LUA_TTABLE || type == LUA_TUSERDATA) && push_then_method(rt, L, 1))

@@ -126,22 +126,13 @@ static int note_outcome(lua_State *L) {
     return 0;
 }
 
-// Pops a C function and its `count` arguments, and calls it in the scope of the group at `index`.
-// If the group has no work when that returns, it is reviewed.
-static void visit_group(Runtime *rt, lua_State *L, int index, int count) {
-    lua_getiuservalue(L, index, SLOT_SECOND);
-    Scope *scope = scope_ref(rt, L);
-    bool succeeded = scope_call(rt, L, scope, count, 0);
-    scope_unref(rt, scope);
-    if (!succeeded) raise_failure(L, false);
-}
-
 void group_react(Runtime *rt, lua_State *L, int index, bool is_rival) {
     lua_pushcfunction(L, note_outcome);
     lua_pushlightuserdata(L, rt);
     lua_pushvalue(L, index + 1);
     lua_pushboolean(L, is_rival);
-    visit_group(rt, L, index, 3);
+    lua_getiuservalue(L, index, SLOT_SECOND);
+    scope_run(rt, L, 3, 0); // if the group has no work when that returns, it is reviewed
 }
 
 // runtime, failure. It runs in the group.
@@ -166,7 +157,8 @@ void group_time_out(Runtime *rt, lua_State *L, int index) {
     lua_pushcfunction(L, stop_for_time_out);
     lua_pushlightuserdata(L, rt);
     lua_rotate(L, -4, 2);
-    visit_group(rt, L, index, 3);
+    lua_getiuservalue(L, index, SLOT_SECOND);
+    scope_run(rt, L, 3, 0);
 }
 
 // Whether nothing that a group waits for is left in the scope.

@@ -177,18 +177,16 @@ void hold_run_turn(Runtime *rt, lua_State *L, Native *native) {
         return;
     }
     // What the host makes for the request, such as an error's report, belongs to its scope.
-    Scope *outer = rt->scope, *scope = task_scope(rt, native->hold);
-    if (scope != outer) {
-        lua_pushcfunction(L, run_turn_inside);
-        lua_pushlightuserdata(L, rt);
-        lua_pushlightuserdata(L, native);
-        scope_ref_idly(scope);
-        bool succeeded = scope_call(rt, L, scope, 2, 0);
-        scope_unref_idle(rt, scope);
-        if (!succeeded) raise_failure(L, false);
+    Scope *scope = task_scope(rt, native->hold);
+    if (scope == rt->scope) {
+        native_run_other(rt, L, native, native->request->take, 0);
         return;
     }
-    native_run_other(rt, L, native, native->request->take, 0);
+    lua_pushcfunction(L, run_turn_inside);
+    lua_pushlightuserdata(L, rt);
+    lua_pushlightuserdata(L, native);
+    scope_push(rt, L, scope);
+    scope_run(rt, L, 2, 0);
 }
 
 bool hold_serve_if_next(Runtime *rt, lua_State *L, const Promise *promise) {

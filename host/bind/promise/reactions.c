@@ -72,6 +72,7 @@ void promise_add_on_cancel(Runtime *rt, lua_State *L, int index, Promise *promis
     lua_pop(L, 2);
 }
 
+// The onCancel of Promise.new. Its upvalue is the promise.
 static int on_cancel(lua_State *L) {
     Promise *promise = lua_touserdata(L, lua_upvalueindex(1));
     if (promise_runtime(promise)->closed) raise_closed(L);
@@ -125,6 +126,7 @@ static void forward(Runtime *rt, lua_State *L, int index, Promise *promise, int 
                         : promise_peek_values(L, source_index, source));
 }
 
+// The reaction of andThen and catch: calls the handler for the source's outcome, if there is one.
 ALWAYS_INLINE void call_handler(Runtime *rt, lua_State *L, int index, Promise *promise,
                                 Promise *source) {
     int source_index = index + 1;

@@ -136,6 +136,7 @@ void failures_report(Runtime *rt, lua_State *L, int promise_index) {
     lua_settop(L, list - 1);
 }
 
+// Reports an unhandled rejection. That of a group or a cancel is reported as each of its failures.
 static void report(Runtime *rt, lua_State *L, int index, Promise *promise) {
     promise->seen = true;
     promise_leave_scope(rt, promise);

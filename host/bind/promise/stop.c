@@ -43,6 +43,8 @@ static bool advance_group(Runtime *rt, lua_State *L, int index) {
     return !scope->is_ending;
 }
 
+// The turn of a promise in a stop. It is cancelled, unless it still has something to wait for: it
+// is then queued again when that has ended.
 static void advance_member(Runtime *rt, lua_State *L, TaskRef ref) {
     int index = lua_gettop(L) + 1;
     task_push_value(rt, L, ref);
@@ -178,6 +180,7 @@ typedef struct Reached {
     bool has_queued; // some task was in the queue already
 } Reached;
 
+// Adds a task at the front of its chain, or for a handler at the end, unless it is queued already.
 static void add_to_chain(Runtime *rt, Reached *reached, Chain *chain, TaskRef ref) {
     Task *task = task_of(rt, ref);
     reached->has_queued |= task->is_due;
@@ -256,6 +259,8 @@ static void queue_chain(Runtime *rt, Chain chain) {
     rt->stop_queue = chain.first;
 }
 
+// Reaches the scope, queues its parts in their order, finds which wait for which, and ends those
+// that need not wait. With `cuts`, it reaches deferred clean-up too.
 static void begin(Runtime *rt, lua_State *L, Scope *scope, bool cuts) {
     Reached reached = {.cuts = cuts};
     TaskRef until = rt->stop_queue;

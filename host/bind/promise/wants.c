@@ -27,6 +27,7 @@ static bool is_open(Runtime *rt, lua_State *L, int index, Promise *promise) {
     return promise->state == PENDING && !promise->is_stopped;
 }
 
+// Works out anew whether the promise is wanted, and tells its scope, its sources and its own work.
 static void settle_doubt(Runtime *rt, lua_State *L, int index, Promise *promise) {
     promise->is_doubted = false;
     if (!is_open(rt, L, index, promise)) return;

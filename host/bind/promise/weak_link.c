@@ -37,6 +37,7 @@ Promise *weak_link_follow(lua_State *L) {
     return lua_touserdata(L, -1);
 }
 
+// The finalizer of a watch: calls its `on_garbage` with the promise.
 static int collect_watch(lua_State *L) {
     lua_CFunction on_garbage = *(const lua_CFunction *)lua_touserdata(L, 1);
     lua_getiuservalue(L, 1, WATCH_PROMISE);

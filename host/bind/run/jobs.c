@@ -21,6 +21,7 @@
 // The stack of jobs_run: a job's values start at FIRST.
 enum { HANDLER = 1, FIRST };
 
+// The actions that are too rare to be inlined in run_action.
 static void run_own_action(Runtime *rt, lua_State *L, Action action, int count, bool is_microjob) {
     switch (action) {
     case ACTION_ADOPT: run_adoption(rt, L, FIRST); break;
@@ -66,6 +67,7 @@ static void rearm(Runtime *rt, lua_State *L, Runner *runner, Task *task) {
     if (task->state != TASK_CLEARED) task_rearm(rt, runner->progress.task, task, start);
 }
 
+// After a task has run: arms an interval again, and frees any other task.
 ALWAYS_INLINE void finish_task(Runtime *rt, lua_State *L, Runner *runner, TaskRef ref, Task *task) {
     if (task->kind == TASK_INTERVAL) {
         if (UNLIKELY(rt->watchdog.limit)) runaway_suspect(&rt->watchdog, task);
@@ -102,6 +104,7 @@ static void finish_job(Runtime *rt, lua_State *L, Runner *runner) {
     leave_scope(rt, runner);
 }
 
+// Runs a task in the current scope. finish_task must follow, even if it raises.
 ALWAYS_INLINE void call_task(Runtime *rt, lua_State *L, Runner *runner, TaskRef ref, Task *task) {
     Schedule *schedule = &runner->progress.loop->schedule;
     TaskKind kind = task->kind;
@@ -159,6 +162,7 @@ static void run_task_slowly(Runtime *rt, lua_State *L, Runner *runner, TaskRef r
     finish_job(rt, L, runner);
 }
 
+// Runs a task that the schedule has handed out.
 ALWAYS_INLINE void run_task(Runtime *rt, lua_State *L, Runner *runner, TaskRef ref, Task *task) {
     if (UNLIKELY(task->has_extra || rt->observer)) {
         run_task_slowly(rt, L, runner, ref);

@@ -30,6 +30,7 @@ static void count_time(Runaway *runaway, Time span) {
     runaway->lead = -runaway->lead;
 }
 
+// Notes that a round of `size` jobs begins after `taken` jobs, and whether the rounds are growing.
 static void begin_round(Runaway *runaway, uint64_t taken, uint64_t size) {
     runaway->growths =
         size > runaway->round_size + runaway->round_size / 2 ? runaway->growths + 1 : 0;

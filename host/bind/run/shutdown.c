@@ -32,6 +32,8 @@ static void enlist(Runtime *rt, lua_State *L, Scope *scope) {
     }
 }
 
+// Gives a task of the root to the stand-in. Streams and other holds with no promise stay open, and
+// a rejection that is about to be judged must still be reported.
 static void adopt_task(Runtime *rt, lua_State *L, Scope *scope, TaskRef ref) {
     const Task *task = task_of(rt, ref);
     bool stays = task->kind == TASK_LIST || task->kind == TASK_SCOPE || task->running ||
@@ -44,6 +46,7 @@ static void adopt_task(Runtime *rt, lua_State *L, Scope *scope, TaskRef ref) {
         ((Promise *)lua_touserdata(task_store(rt, ref), task_slot(ref)))->role = ROLE_NONE;
 }
 
+// Moves the scopes that are right inside the root into the stand-in.
 static void adopt_children(Runtime *rt, lua_State *L, Scope *scope) {
     for (TaskRef ref = scope->parent->lists[LIST_CHILDREN].first, next; ref; ref = next) {
         next = task_after(rt, ref);
@@ -62,6 +65,7 @@ static void adopt_children(Runtime *rt, lua_State *L, Scope *scope) {
     }
 }
 
+// Makes the promises of those scopes that are groups members of the stand-in.
 static void adopt_groups(Runtime *rt, lua_State *L, Scope *scope) {
     lua_newtable(L);
     lua_Integer count = 0;
@@ -80,6 +84,7 @@ static void adopt_groups(Runtime *rt, lua_State *L, Scope *scope) {
     lua_pop(L, 1);
 }
 
+// Gives the stand-in the root's jobs in the ring, but for those that pass an error on.
 static void adopt_microjobs(Runtime *rt, Scope *scope, Ring *ring) {
     for (uint64_t number = ring->taken; number != ring->added; number++) {
         Microjob *job = ring_at(ring, number);
@@ -116,6 +121,7 @@ static int cancel_all(lua_State *L) {
     return 0;
 }
 
+// Drives the loop until the stand-in's stop is over, an interrupt comes, or it is `ends_at`.
 static void drive_clean_up(Runtime *rt, lua_State *L, const Scope *scope, Time ends_at) {
     Loop *loop = scope->loop;
     Clock *clock = &loop->schedule.clock;

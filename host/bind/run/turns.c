@@ -47,6 +47,7 @@ static int take_turn_of_scope(lua_State *L) {
     return 0;
 }
 
+// Takes a scope off the agenda, and gives it its turn.
 static void run_scope_turn(Runtime *rt, lua_State *L, Scope *scope) {
     lua_pushcfunction(L, take_turn_of_scope);
     lua_pushlightuserdata(L, rt);
@@ -58,6 +59,7 @@ static void run_scope_turn(Runtime *rt, lua_State *L, Scope *scope) {
     if (!succeeded) raise_failure(L, false);
 }
 
+// Runs the agenda's first entry.
 static void take_turn(Runtime *rt, lua_State *L, Place *entry) {
     if (entry->slot) agenda_push_value(rt, L, entry);
     switch ((EntryKind)entry->kind) {

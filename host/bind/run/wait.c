@@ -4,11 +4,6 @@
 #include "bind/work/budget.h"
 #include "bind/work/callbacks.h"
 
-static int do_nothing(lua_State *L) {
-    (void)L;
-    return 0;
-}
-
 // Sleeps for up to `span`, and has the back end queue what has completed.
 static void wait_outside(Runtime *rt, lua_State *L, Time span) {
     if (rt->host.hold_count && rt->host.has_backend) {

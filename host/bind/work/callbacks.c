@@ -1,3 +1,4 @@
+// Calls the host's callbacks, so that none is released while it runs: see callbacks.h.
 #include "bind/work/callbacks.h"
 
 #include "bind/base/traceback.h"

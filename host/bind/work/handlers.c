@@ -1,7 +1,9 @@
+// Calls the handlers of loophost.on, and has the back end watch their signals: see handlers.h.
 #include "bind/work/handlers.h"
 
 #include "bind/base/failures.h"
 
+// As handlers_call. With `once`, each handler is removed as it is called.
 static bool call_all(Runtime *rt, lua_State *L, const char *event, int count, bool reports,
                      bool once) {
     int first = lua_gettop(L) - count + 1, target = first + count, list = target + 2;

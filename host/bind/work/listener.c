@@ -1,3 +1,4 @@
+// Makes, calls and removes listeners, and finds a duplicate: see listener.h.
 #include "bind/work/listener.h"
 
 #include "bind/base/traceback.h"
@@ -79,6 +80,7 @@ void listener_join(lua_State *L, int index, int set) {
     lua_settop(L, function - 1);
 }
 
+// Takes the listener at `index`, which was of `scope`, out of the set on top.
 static void leave_set(lua_State *L, int index, const Scope *scope) {
     int set = lua_gettop(L);
     lua_getiuservalue(L, index, LISTENER_FUNCTION);

@@ -145,6 +145,7 @@ static void give_clock(Runtime *rt, lua_State *L, Scope *scope) {
     lua_pop(L, 2);
 }
 
+// Changes how fast the scope's clock runs, which moves only its alarm.
 static void set_speed(Runtime *rt, lua_State *L, Scope *scope, double speed) {
     if (!scope->own_clock) give_clock(rt, L, scope);
     task_reserve(rt, L, scope);
@@ -317,6 +318,7 @@ static void note_pause(Runtime *rt, Scope *scope) {
     scope_request_turn(rt, scope, TURN_REVIEW);
 }
 
+// Stops the scope's time and its timers. Its other work is parked when its turn comes.
 static void begin_pause(Runtime *rt, lua_State *L, Scope *scope) {
     if (!scope->paused && !scope->own_clock && find_timers(rt, scope, NULL) >= MANY_TIMERS)
         give_clock(rt, L, scope);

@@ -1,3 +1,4 @@
+// Makes scopes, anchors those that have work, and charges them for time: see scope.h.
 #include "bind/work/scope.h"
 
 #include "bind/base/traceback.h"
@@ -186,6 +187,13 @@ bool scope_call(Runtime *rt, lua_State *L, Scope *scope, int count, int results)
     bool succeeded = call_guarded(rt, L, count, results);
     scope_enter(rt, outer);
     return succeeded;
+}
+
+void scope_run(Runtime *rt, lua_State *L, int count, int results) {
+    Scope *scope = scope_ref(rt, L);
+    bool succeeded = scope_call(rt, L, scope, count, results);
+    scope_unref(rt, scope);
+    if (!succeeded) raise_failure(L, false);
 }
 
 void scope_to_shown(lua_State *L) {

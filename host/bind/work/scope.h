@@ -105,6 +105,9 @@ static inline void scope_enter_job(Runtime *rt, Scope *scope) {
 // Calls a function in a scope, as call_guarded does.
 bool scope_call(Runtime *rt, lua_State *L, Scope *scope, int count, int results);
 
+// Pops any scope, and then is lua_call in that scope.
+void scope_run(Runtime *rt, lua_State *L, int count, int results);
+
 // Replaces the scope on top with the one that scripts know it as, or nil.
 void scope_to_shown(lua_State *L);
 

@@ -1,3 +1,4 @@
+// Keeps the listeners of an event target, and sweeps out the removed ones: see target.h.
 #include "bind/work/target.h"
 
 // A target maps each type to a list of listeners, whose element 0 is the set of their functions.
@@ -63,6 +64,7 @@ static lua_Integer sweep_type(lua_State *L, int target, int type) {
     return kept;
 }
 
+// Sweeps every type of the target, once as many listeners have been added as the last sweep left.
 static void sweep_if_due(lua_State *L, int index) {
     Target *target = lua_touserdata(L, index);
     if (--target->adds_until_sweep > 0) return;

@@ -1,3 +1,4 @@
+// Finds who takes an error that no script has caught: see uncaught.h.
 #include "bind/work/uncaught.h"
 
 #include "bind/base/errors.h"
@@ -44,11 +45,6 @@ static int offer_to_scopes(lua_State *L) {
     }
     lua_pushboolean(L, scope->parent != NULL);
     return 1;
-}
-
-static int do_nothing(lua_State *L) {
-    (void)L;
-    return 0;
 }
 
 // Node follows a handled error with an empty immediate, so that a turn will come for what is left.
@@ -190,8 +186,5 @@ void run_report(Runtime *rt, lua_State *L) {
     lua_insert(L, -4);
     lua_pushlightuserdata(L, rt);
     lua_insert(L, -2);
-    Scope *scope = scope_ref(rt, L);
-    bool succeeded = scope_call(rt, L, scope, 3, 0);
-    scope_unref(rt, scope);
-    if (!succeeded) raise_failure(L, false);
+    scope_run(rt, L, 3, 0);
 }

@@ -1,3 +1,4 @@
+// Makes, schedules and drops tasks and microjobs, off their quick paths: see work.h.
 #include "bind/work/work.h"
 
 #include "bind/work/pause.h"
