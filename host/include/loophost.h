@@ -332,9 +332,9 @@ LH_API bool lh_set_request(lh_loop *loop, lh_id promise, const lh_request *funct
 // first. The offer is good for one `take`, and lapses if the request is or becomes unwanted.
 LH_API bool lh_offer(lh_loop *loop, lh_id request);
 
-// As lh_resolve, for values that you have taken already and that must not be lost. If the promise's
-// scope is cancelled before any script has seen them, `give_back.run` finds them on its stack, and
-// the promise counts as cancelled.
+// As lh_resolve, for values that you have taken already and that must not be lost. In a scope, the
+// promise gets them as a request would: once something waits for it and the microtasks have
+// drained. If the scope is cancelled before that, `give_back.run` finds them on its stack.
 LH_API bool lh_lend(lh_loop *loop, lua_State *L, lh_id promise, int count, lh_callback give_back);
 
 // Pops a function and its `count` arguments, and calls it as an async function: it runs now, up to

@@ -255,3 +255,47 @@ for name, giveUp in pairs({
     lu.assertTrue(loophost.isCancelled(s.reasonOf(late)))
   end)
 end
+
+-- Or a sender that tries again after a time-out or a cancel would send its message twice.
+for name, take in pairs({
+  Values = function(source) return source:values()() end,
+  Close = function(source) return drained(source)[1] end,
+}) do
+  TestHandOver["testASendWhoseMessage" .. name .. "HasTakenIsNeverCancelled"] = spec.async(
+    function()
+      local source, scope = channel(), loophost.scope()
+      local send = scope:run(source.send, source, "message")
+      lu.assertEquals(take(source), "message")
+      scope:cancel()
+      lu.assertEquals(send:status(), "fulfilled")
+    end
+  )
+end
+
+TestHandOver.testNoQueuedJobCancelsASenderWhoseMessageALoopHasTaken = s.order(
+  { "nothing" },
+  function(log)
+    local source, scope = channel(), loophost.scope()
+    scope:run(async(function() log(await(source:send("message")) or "sent") end))
+    queueMicrotask(function()
+      scope:cancel()
+      source:close()
+    end)
+    log(source:values()() or "nothing")
+  end
+)
+
+TestHandOver.testAllsFarBackInTheLineStillGetEachMessageOnce = spec.async(function()
+  local source, alls, seen, count = channel(math.huge), {}, {}, 600
+  for i = 1, count do
+    source:send(i)
+    alls[i] = Promise.all({ source:receive(), Promise.delay(count + 1 - i) })
+  end
+  source:close()
+  lu.assertNil(await(source:receive()))
+  for i, list in ipairs(await(Promise.all(alls))) do
+    seen[list[1]] = i
+  end
+  lu.assertEquals(#seen, count)
+  lu.assertEquals(seen[1], 1)
+end)
