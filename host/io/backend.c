@@ -14,12 +14,6 @@
 
 enum { NAP_MS = 1 }; // between two looks, when there is no way to be woken
 
-static void free_handle(uv_handle_t *handle) { free(handle); }
-
-void handle_close(void *handle) {
-    if (handle) uv_close(handle, free_handle);
-}
-
 uv_timer_t *timer_new(Backend *io, void *data) {
     uv_timer_t *timer = malloc(sizeof *timer);
     if (!timer) return NULL;

@@ -114,9 +114,6 @@ int handle_new_poll(Backend *io, uv_os_sock_t socket, void *owner, uv_poll_t **h
 
 uv_timer_t *timer_new(Backend *io, void *data); // NULL if memory ran out
 
-// Closes and frees a handle, or does nothing with NULL. It makes no more callbacks.
-void handle_close(void *handle);
-
 LH_API int luaopen_loophost_fs(lua_State *L);
 LH_API int luaopen_loophost_net(lua_State *L);
 LH_API int luaopen_loophost_process(lua_State *L);

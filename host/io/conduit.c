@@ -207,8 +207,6 @@ static bool lingers(Stream *stream, void *source) {
     return conduit->patience != NULL;
 }
 
-static void free_conduit(uv_handle_t *handle) { free(handle); }
-
 static int release(Stream *stream, void *source) {
     Conduit *conduit = source;
     Backend *io = stream->job.io;
@@ -217,7 +215,7 @@ static int release(Stream *stream, void *source) {
     handle_close(conduit->patience);
     // A reset tells the peer that it has only a part.
     if (stream->is_cut && conduit->uv.handle.type == UV_TCP &&
-        uv_tcp_close_reset(&conduit->uv.tcp, free_conduit) == 0)
+        uv_tcp_close_reset(&conduit->uv.tcp, free_handle) == 0)
         return 0;
     if (stream->flags & STREAM_SOCKET && stream->sent > 0 && !stream->read_error && !stream->is_cut)
         socket_close_gently(&conduit->uv, uv_buf_init(io->scratch, SCRATCH_SIZE),

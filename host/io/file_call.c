@@ -111,11 +111,12 @@ void call_start(lua_State *L, Backend *io, const CallType *type, const CallArgum
     if (is_change(call)) site_find(L, &call->site);
     bool is_kept = bytes_append(&call->path, arguments->path, strlen(arguments->path) + 1) &&
                    bytes_append(&call->data, arguments->data, arguments->size);
+    bool is_long = type->traits & CALL_LONG || arguments->is_long || arguments->size > BRIEF_SIZE;
     call->work = (FileWork){.run = call_work,
                             .done = call_done,
                             .opens = type->traits & CALL_OPENS ? call->path.memory : NULL,
                             .writes = is_change(call),
-                            .is_brief = type->traits & CALL_BRIEF};
+                            .is_brief = !is_long};
     if (is_kept && type->at_once && !io->files && type->at_once(call)) {
         call_done(&call->work);
     } else if (!is_kept || file_queue_add(io, &call->work) != 0) {

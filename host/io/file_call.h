@@ -12,9 +12,10 @@ typedef struct CallArguments {
     const char *path;
     const char *data; // the content, or a second path with its zero byte; or NULL
     size_t size;
-    int mode;    // permissions
-    int flags;   // libuv's, for an open, a copy or a link
-    int options; // a bit for each that is true
+    int mode;     // permissions
+    int flags;    // libuv's, for an open, a copy or a link
+    int options;  // a bit for each that is true
+    bool is_long; // by those options
 } CallArguments;
 
 typedef struct CallType {
@@ -34,7 +35,7 @@ typedef struct CallType {
 
 enum CallTraits {
     CALL_OPENS = 1,     // it opens its path, which may be a pipe's
-    CALL_BRIEF = 2,     // it is one system call that reads
+    CALL_LONG = 2,      // it may take long, whatever its arguments
     CALL_TWO_PATHS = 4, // its data is a second path, which its errors name too
 };
 

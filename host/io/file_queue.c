@@ -72,11 +72,12 @@ static void serve_queue(QueueRunner *runner) {
     int untold = 0;
     for (FileWork *work; (work = take_first(&queue->waiting)); untold++) {
         uv_mutex_unlock(&queue->lock);
-        if (untold > (work->is_brief ? MOST_UNTOLD : 0)) {
+        int64_t size = 0;
+        bool is_pipe = work->opens && file_may_wait(work->opens, &size);
+        if (untold > (work->is_brief && size <= BRIEF_SIZE ? MOST_UNTOLD : 0)) {
             uv_async_send(&queue->news);
             untold = 0;
         }
-        bool is_pipe = work->opens && file_may_wait(work->opens);
         int error = is_pipe ? 0 : work->run(work);
         uv_mutex_lock(&queue->lock);
         if ((error == UV_EMFILE || error == UV_ENFILE) && !work->was_starved) {

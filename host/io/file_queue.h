@@ -9,6 +9,9 @@
 
 #include "io/backend.h"
 
+// Work on a larger file than this is not brief.
+enum { BRIEF_SIZE = 64 << 10 };
+
 typedef struct FileWork FileWork;
 
 struct FileWork {
@@ -17,7 +20,7 @@ struct FileWork {
     void (*done)(FileWork *work); // afterwards, on the loop's thread
     const char *opens;            // the path that it opens, which may be a pipe's; or NULL
     bool writes;                  // to that path
-    bool is_brief;                // the results before it can wait for it
+    bool is_brief;                // a few system calls, for which earlier results can wait
     bool was_starved;             // of descriptors, which earns it one more try
 };
 

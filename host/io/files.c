@@ -296,7 +296,8 @@ int file_replace(FilePlace place, const Bytes *content, bool is_atomic) {
 // libuv empties `to` before it reads `from`, and removes it after any failure, even a device.
 int file_copy(const char *from, const char *to, int flags) {
     if (file_has_type(from, true, TYPE_DIRECTORY)) return UV_EISDIR;
-    if (file_may_wait(from) || file_may_wait(to)) return UV_ENOTSUP;
+    int64_t size;
+    if (file_may_wait(from, &size) || file_may_wait(to, &size)) return UV_ENOTSUP;
     uv_fs_t request;
     int quiet = quiet_writes_begin();
     int error = done(&request, uv_fs_copyfile(NULL, &request, from, to, flags, NULL));

@@ -197,9 +197,9 @@ static const CallType calls[] = {
     {CHANGE("writeFile"), read_content, do_write, NULL, 3, MODE | ATOMIC, CALL_OPENS, 3, NULL},
     {CHANGE("appendFile"), read_content, do_append, NULL, 3, MODE, CALL_OPENS, 3, NULL},
     {QUERY("open"), read_open_mode, do_open, push_stream, 3, MODE, CALL_OPENS, 0, NULL},
-    {QUERY("stat"), NULL, do_stat, push_status, 1, 0, CALL_BRIEF, 0, stat_at_once},
-    {QUERY("lstat"), NULL, do_lstat, push_status, 1, 0, CALL_BRIEF, 0, stat_at_once},
-    {QUERY("readlink"), NULL, do_readlink, push_path, 1, 0, CALL_BRIEF, 0, NULL},
+    {QUERY("stat"), NULL, do_stat, push_status, 1, 0, 0, 0, stat_at_once},
+    {QUERY("lstat"), NULL, do_lstat, push_status, 1, 0, 0, 0, stat_at_once},
+    {QUERY("readlink"), NULL, do_readlink, push_path, 1, 0, 0, 0, NULL},
     {QUERY("realpath"), NULL, do_realpath, push_path, 1, 0, 0, 0, NULL},
     {QUERY("readdir"), NULL, do_readdir, push_names, 2, RECURSIVE, 0, 0, NULL},
     {CHANGE("mkdir"), NULL, do_mkdir, NULL, 2, RECURSIVE | MODE, 0, 0, NULL},
@@ -207,7 +207,7 @@ static const CallType calls[] = {
     {CHANGE("remove"), NULL, do_remove, NULL, 2, RECURSIVE | FORCE, 0, 0, NULL},
     {CHANGE("chmod"), read_mode, do_chmod, NULL, 2, 0, 0, 0, NULL},
     {CHANGE("rename"), read_second_path, do_rename, NULL, 2, 0, CALL_TWO_PATHS, 0, NULL},
-    {CHANGE("copyFile"), read_copy, do_copy, NULL, 3, 0, CALL_TWO_PATHS, 0, NULL},
+    {CHANGE("copyFile"), read_copy, do_copy, NULL, 3, 0, CALL_TWO_PATHS | CALL_LONG, 0, NULL},
     {CHANGE("symlink"), read_link, do_symlink, NULL, 3, 0, CALL_TWO_PATHS, 0, NULL},
 };
 
@@ -218,6 +218,7 @@ static int fs_call(lua_State *L) {
     check_no_more(L, type->arguments);
     if (type->options) read_options(L, type->arguments, type->options, &arguments);
     if (type->read) type->read(L, &arguments);
+    arguments.is_long = arguments.options & (RECURSIVE | ATOMIC);
     call_start(L, backend_get(L), type, &arguments);
     return 1;
 }

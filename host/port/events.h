@@ -1,9 +1,18 @@
-// Waiting for libuv from outside it, and what the process as a whole does to the I/O.
+// Closing libuv's handles, waiting for it from outside, and what the process as a whole does to the
+// I/O.
 #ifndef PORT_EVENTS_H
 #define PORT_EVENTS_H
 
 #include <stdbool.h>
+#include <stdlib.h>
 #include <uv.h>
+
+static inline void free_handle(uv_handle_t *handle) { free(handle); }
+
+// Closes and frees a handle from malloc, or does nothing with NULL. It makes no more callbacks.
+static inline void handle_close(void *handle) {
+    if (handle) uv_close(handle, free_handle);
+}
 
 // Waits up to `ms`, or with no limit if that is negative, and says whether the loop may have work.
 // Unlike uv_run it runs nothing, so any thread may call it; it takes fractions of a millisecond

@@ -49,8 +49,9 @@ bool file_wait_for_input(uv_file file, int ms);
 int64_t file_seek(uv_file file, int64_t offset, int whence);
 
 // Whether `path` is a pipe, a terminal or another device, for which a call may wait without end.
-// It does not open the path, as the other end would notice.
-bool file_may_wait(const char *path);
+// It does not open the path, as the other end would notice. `size` gets the size of a file, or
+// INT64_MAX if that is not known.
+bool file_may_wait(const char *path, int64_t *size);
 
 // Keeps a writeFile apart from the other whole-file calls on that file, in any thread or process,
 // until `file` is closed. It never waits for the locks of other programs.

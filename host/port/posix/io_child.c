@@ -67,12 +67,10 @@ struct Family {
 
 // ---- Waiting ----
 
-static void free_handle(uv_handle_t *handle) { free(handle); }
-
 static void close_poll(Family *family) {
     int fd;
     if (!family->poll || uv_fileno((uv_handle_t *)family->poll, &fd) != 0) return;
-    uv_close((uv_handle_t *)family->poll, free_handle);
+    handle_close(family->poll);
     family->poll = NULL;
     close(fd);
 }
@@ -80,7 +78,7 @@ static void close_poll(Family *family) {
 static void stop_waiting(Family *family) {
     if (!family->timer) return;
     close_poll(family);
-    uv_close((uv_handle_t *)family->timer, free_handle);
+    handle_close(family->timer);
     family->timer = NULL;
     ChildSet *children = family->children;
     *children->busy -= !family->is_detached;

@@ -69,9 +69,11 @@ int64_t file_seek(uv_file file, int64_t offset, int whence) {
     return position < 0 ? -errno : position;
 }
 
-bool file_may_wait(const char *path) {
+bool file_may_wait(const char *path, int64_t *size) {
     struct stat status;
-    return stat(path, &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode);
+    bool exists = stat(path, &status) == 0;
+    *size = exists ? status.st_size : 0;
+    return exists && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode);
 }
 
 #ifdef F_OFD_SETLK

@@ -1,6 +1,7 @@
 #include "port/sockets.h"
 
 #include "port/descriptor.h"
+#include "port/events.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -77,15 +78,13 @@ size_t socket_unsent(AnyStream *socket) {
     return (size_t)unsent;
 }
 
-static void free_handle(uv_handle_t *handle) { free(handle); }
-
 // The caller has waited for socket_unsent, so only the input that is here can do harm.
 void socket_close_gently(AnyStream *socket, uv_buf_t space, int patience_ms, int *busy) {
     (void)patience_ms, (void)busy;
     enum { MOST_READS = 64 };
     for (int i = 0; i < MOST_READS && socket_try_read(socket, space.base, space.len) == space.len;)
         i++;
-    uv_close(&socket->handle, free_handle);
+    handle_close(&socket->handle);
 }
 
 const char *socket_name(const char *path, char space[SOCKET_NAME_SIZE]) {
@@ -230,6 +229,6 @@ bool probe_is_stale(const Probe *probe) {
 }
 
 void probe_close(Probe *probe) {
-    uv_close((uv_handle_t *)probe, free_handle);
+    handle_close(probe);
     close(probe->copy);
 }

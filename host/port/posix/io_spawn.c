@@ -1,14 +1,14 @@
 // Starts a child, and gives a descriptor that tells of its exit.
 #include "port/processes.h"
 
+#include "port/events.h"
+
 #include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #ifdef __APPLE__
 #include <sys/event.h>
-
-static void free_handle(uv_handle_t *handle) { free(handle); }
 
 // Here libuv uses posix_spawn, closes the other descriptors, and leaves SIGCHLD alone. With its
 // handle closed, it does not reap the child.
@@ -17,7 +17,7 @@ pid_t process_start(ChildSet *children, const uv_process_options_t *options) {
     if (!process) return UV_ENOMEM;
     int error = uv_spawn(children->uv, process, options);
     pid_t result = error ? error : process->pid;
-    uv_close((uv_handle_t *)process, free_handle);
+    handle_close(process);
     return result;
 }
 

@@ -1,6 +1,8 @@
 // The descendants are those in the child's job object. Windows has no way to ask a process to end.
 #include "port/child.h"
 
+#include "port/events.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -16,10 +18,8 @@ struct Family {
     bool is_detached;
 };
 
-static void free_handle(uv_handle_t *handle) { free(handle); }
-
 static void close_process(Family *family) {
-    if (family->process) uv_close((uv_handle_t *)family->process, free_handle);
+    if (family->process) handle_close(family->process);
     family->process = NULL;
 }
 
@@ -99,7 +99,7 @@ static void look_for_survivors(uv_timer_t *timer) {
     QueryInformationJobObject(family->job, JobObjectBasicAccountingInformation, &counts,
                               sizeof counts, NULL);
     if (family->process || (counts.ActiveProcesses > 0 && family->looks_left-- > 0)) return;
-    uv_close((uv_handle_t *)timer, free_handle);
+    handle_close(timer);
     family->timer = NULL;
     --*family->children->busy;
     family->listener.on_gone(family->listener.data);

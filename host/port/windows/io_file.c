@@ -28,7 +28,8 @@ int64_t file_seek(uv_file file, int64_t offset, int whence) {
 }
 
 // A stat would connect to a named pipe, so the name must tell.
-bool file_may_wait(const char *path) {
+bool file_may_wait(const char *path, int64_t *size) {
+    *size = INT64_MAX;
     bool is_device = strspn(path, FILE_SEPARATORS) == 2 && path[2] == '.';
     return is_device || strncmp(path, "/dev/std", strlen("/dev/std")) == 0;
 }

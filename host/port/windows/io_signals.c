@@ -1,5 +1,7 @@
 #include "port/signals.h"
 
+#include "port/events.h"
+
 #include <stdlib.h>
 
 const char *signal_name(int number) {
@@ -14,8 +16,6 @@ const char *signal_name(int number) {
     }
 }
 
-static void free_handle(uv_handle_t *handle) { free(handle); }
-
 uv_signal_t *signal_catch(uv_loop_t *uv, int number, uv_signal_cb on_signal) {
     uv_signal_t *handle = number == SIGKILL ? NULL : malloc(sizeof *handle);
     if (!handle) return NULL;
@@ -25,4 +25,4 @@ uv_signal_t *signal_catch(uv_loop_t *uv, int number, uv_signal_cb on_signal) {
     return NULL;
 }
 
-void signal_release(uv_signal_t *handle) { uv_close((uv_handle_t *)handle, free_handle); }
+void signal_release(uv_signal_t *handle) { handle_close(handle); }

@@ -1,5 +1,7 @@
 #include "port/sockets.h"
 
+#include "port/events.h"
+
 #include <iphlpapi.h>
 #include <limits.h>
 #include <stdio.h>
@@ -7,8 +9,6 @@
 #include <string.h>
 
 #define PIPE_PREFIX "\\\\.\\pipe\\"
-
-static void free_handle(uv_handle_t *handle) { free(handle); }
 
 int pipe_adopt(uv_loop_t *uv, AnyStream *zeroed, uv_file fd, bool is_shared) {
     (void)is_shared;
@@ -110,8 +110,8 @@ typedef struct Farewell {
 static void end_farewell(uv_timer_t *timer) {
     Farewell *farewell = (Farewell *)timer;
     if (farewell->busy) --*farewell->busy;
-    uv_close(&farewell->socket->handle, free_handle);
-    uv_close((uv_handle_t *)timer, free_handle);
+    handle_close(&farewell->socket->handle);
+    handle_close(timer);
 }
 
 static void look_again(uv_timer_t *timer) {
@@ -144,7 +144,7 @@ static void drop_input(uv_stream_t *socket, ssize_t size, const uv_buf_t *buffer
 void socket_close_gently(AnyStream *socket, uv_buf_t space, int patience_ms, int *busy) {
     Farewell *farewell = socket->handle.type == UV_TCP ? malloc(sizeof *farewell) : NULL;
     if (!farewell) {
-        uv_close(&socket->handle, free_handle);
+        handle_close(&socket->handle);
         return;
     }
     *farewell =
@@ -225,7 +225,7 @@ int listener_accept(SocketListener *listener, AnyStream *peer) {
     return error;
 }
 
-void listener_close(SocketListener *listener) { uv_close(&listener->socket.handle, free_handle); }
+void listener_close(SocketListener *listener) { handle_close(&listener->socket.handle); }
 
 // ---- Another library's socket ----
 
@@ -268,4 +268,4 @@ bool probe_is_stale(const Probe *probe) {
            (!probe->has_fired && !uv_is_active((const uv_handle_t *)&probe->poll));
 }
 
-void probe_close(Probe *probe) { uv_close((uv_handle_t *)probe, free_handle); }
+void probe_close(Probe *probe) { handle_close(probe); }
