@@ -1,5 +1,6 @@
-// Scripts leave files for the collector to close. Our state starts with a larger heap than lua5.4's,
-// and so collects less often, which would have them run out of descriptors where plain Lua does not.
+// Scripts leave files for the collector to close. Our state starts with a larger heap than
+// lua5.4's, and so collects less often, which would have them run out of descriptors where plain
+// Lua does not.
 #ifndef STATE_OPEN_FILES_H
 #define STATE_OPEN_FILES_H
 
