@@ -222,7 +222,7 @@ static int call_host(lua_State *L) {
     case 4: lua_pushstring(L, path); return 1;
     case 5: {
         lh_id promise = need(lh_promise(loop, L, "promise", (lh_callback){0}));
-        need(lh_lend(loop, L, promise, 0, note("given back")));
+        if (!need(lh_lend(loop, L, promise, 0, note("given back")))) lh_clear(loop, promise);
         return 0;
     }
     case 6: use_mod(L); return 0;
