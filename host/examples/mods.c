@@ -76,13 +76,25 @@ static void run_script(lua_State *L, void *data) {
     lh_call(loop, L, 0, no_callback);
 }
 
+static void start_in_own_scope(lua_State *L, void *data) {
+    mod *loading = (mod *)data;
+    loading->scope = lh_push_scope(loop, L, NULL, NULL);
+    if (!loading->scope) luaL_error(L, "not enough memory");
+    luaL_ref(L, LUA_REGISTRYINDEX); // a scope lives as long as its Lua value, or one inside it
+    lh_callback run = {run_script, NULL, loading};
+    lh_enter(loop, loading->scope, run);
+}
+
+// A cancelled scope is never paused. So the budget is on a scope around the mod's own, where it
+// also holds for the clean-up of a mod that is turned off.
 static bool load_mod(lua_State *L, mod *loading) {
-    loading->scope = lh_push_scope(loop, L, loading->path, loading);
-    if (!loading->scope) return false;
-    luaL_ref(L, LUA_REGISTRYINDEX); // the scope lives as long as its Lua value
-    lh_set_budget(loop, loading->scope, MOD_MS);
-    lh_callback start = {run_script, NULL, loading};
-    return lh_enter(loop, loading->scope, start);
+    lh_scope *outer = lh_push_scope(loop, L, loading->path, loading);
+    if (!outer) return false;
+    lh_set_budget(loop, outer, MOD_MS);
+    lh_callback start = {start_in_own_scope, NULL, loading};
+    bool has_started = lh_enter(loop, outer, start);
+    lua_pop(L, 1);
+    return has_started;
 }
 
 int main(int argc, char **argv) {

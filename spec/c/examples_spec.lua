@@ -67,6 +67,19 @@ for name, case in pairs({
       setTimeout(error, 10, "boom", 0) await(Promise.delay(math.huge))]],
     "other.lua: boom\n.*",
   },
+  ASlowCleanUp = {
+    [[local loophost = require("loophost")
+      for _ = 1, 100 do async(function()
+        local _ <close> = loophost.defer(function()
+          while await(loophost.nextFrame()) do
+            for _ = 1, 100000 do end
+          end
+        end)
+        await(Promise.delay(math.huge))
+      end)() end
+      setTimeout(error, 10, "boom", 0)]],
+    "other.lua: boom\n.*",
+  },
 }) do
   TestEmbeddingExamples["test" .. name .. "LeavesTheGoodModItsFrames"] = function()
     local folder = shell.tempdir()
