@@ -384,3 +384,9 @@ TestGraceTime.testSlips = spec.async(function()
   end
   lu.assertEquals(scope:status(), "active")
 end)
+
+function TestGraceTime.testCancellingAScopeOfAScenarioThatIsOver()
+  local scope
+  spec.async(function() scope = loophost.scope() end)()
+  lu.assertEquals(scope:cancel(5):status(), "fulfilled")
+end

@@ -62,9 +62,12 @@ static int cancel_and_promise(lua_State *L) {
     luaL_argcheck(L, check_ms(L, GRACE, usage) >= 0, GRACE,
                   "a grace time of 0 ms or more expected");
     activation_check(rt, L);
-    promise_new_in(rt, L, &scope->loop->root, ROLE_NONE, SLOT_SECOND, 0);
+    if (scope->loop->root.cancelled) // its scenario is over, and can own no promise
+        lua_pushnil(L);
+    else
+        promise_new_in(rt, L, &scope->loop->root, ROLE_NONE, SLOT_SECOND, 0);
     if (lua_getiuservalue(L, SELF, SCOPE_ENDED) == LUA_TNIL) {
-        if (!scope->is_ending && scope_is_cancelled(scope)) {
+        if (lua_isnil(L, PROMISE) || (!scope->is_ending && scope_is_cancelled(scope))) {
             shelf_push(rt, L, SHELF_DONE);
             return 1;
         }
