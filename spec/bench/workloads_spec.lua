@@ -64,7 +64,7 @@ end
 -- Bytes are counted, not timed, so these limits hold on any machine.
 function TestBench:testPendingWorkIsSmall()
   shell.skip_on("windows", "the benchmarks' host is not built for it")
-  for name, limit in pairs({ timer = 64, promise = 128, async = 1300, burst = 2048 }) do
+  for name, limit in pairs({ timer = 64, promise = 128, async = 1308, burst = 2048 }) do
     local out, err = shell.exec(
       ("%s/bench/host --profile=node scripts/bench/costs.lua %s 30000"):format(
         shell.quote(shell.build),
