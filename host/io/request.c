@@ -11,6 +11,7 @@ void request_stop(IoJob *job) {
     Request *request = (Request *)job;
     Stream *stream = request->stream;
     list_leave(&request->link);
+    if (request->is_prompt) request_set_prompt(request, false);
     // An unwanted read ends unheard when its promise is garbage. A stream that is garbage too, or
     // a file's step, may have waited only for that, and from here the loop can only be posted to.
     if (!request->is_unwanted || stream->closed || !job->io->loop) return;

@@ -17,6 +17,8 @@ typedef struct Request {
     ReadMode mode;
     bool is_offered;  // a read whose result the loop will ask for
     bool is_unwanted; // a read that nobody would hear of
+    bool is_batched;  // a write whose task was queued before the system had its bytes
+    bool is_prompt;   // a write that counts among the stream's `prompt_writes`
     Site site;        // of a write
 } Request;
 
@@ -28,6 +30,12 @@ typedef struct Request {
 
 // The `wind_up` of what a file must get even in a stop, which waits for it.
 void request_go_on(IoJob *job, const char *cause);
+
+// Counts a write among those that wait for the pending phase, or stops counting it.
+static inline void request_set_prompt(Request *request, bool is_prompt) {
+    request->stream->prompt_writes += is_prompt - request->is_prompt;
+    request->is_prompt = is_prompt;
+}
 
 void request_stop(IoJob *job);
 void request_destroy(IoJob *job);

@@ -56,11 +56,20 @@ static void close_now(Stream *stream) {
         stream_stop(&stream->job);
 }
 
+// Gives a write its result. The poll phase may come before the next pending phase, and then must
+// not get a write ahead of an earlier one. One whose batch was tried is older than all that wait.
+static void finish_write(Request *request, int error, lh_queue_kind queue) {
+    if (queue == LH_POLL && request->stream->prompt_writes && !request->is_batched)
+        queue = LH_PENDING;
+    if (queue == LH_PENDING && !request->job.queued) request_set_prompt(request, true);
+    request_finish(request, error, queue);
+}
+
 // Fulfils the writes that the system has taken.
 static void finish_sent(Stream *stream, lh_queue_kind queue) {
     for (Request *request;
          (request = request_first(&stream->writes)) && request->extent <= stream->sent;)
-        request_finish(request, 0, queue);
+        finish_write(request, 0, queue);
 }
 
 static void reject_all(Stream *stream, int error) {
@@ -188,7 +197,8 @@ void stream_fail_writes(Stream *stream, int error, lh_queue_kind queue) {
     stream->accepted = stream->sent;
     bytes_free(&stream->output);
     if (!request_first(&stream->writes) && !request_first(&stream->closes)) stream_report(stream);
-    requests_finish(&stream->writes, error, queue);
+    for (Request *request; (request = request_first(&stream->writes));)
+        finish_write(request, error, queue);
 }
 
 // Returns how much is dealt with.
@@ -226,6 +236,8 @@ static bool join_batch(Stream *stream, Request *request, const char *data, size_
                     stream->driver && stream->driver->batches;
     if (!(may_open || batch_is_open(stream)) || !batch_add(stream, data, size)) return false;
     request->extent = stream->accepted += size;
+    request->is_batched = true;
+    request_set_prompt(request, true);
     job_queue(&request->job, LH_PENDING);
     if (may_open) stream_advance(stream, LH_PENDING);
     return true;
@@ -235,6 +247,7 @@ static bool join_batch(Stream *stream, Request *request, const char *data, size_
 static void write_run(lua_State *L, IoJob *job) {
     Request *request = (Request *)job;
     request->stream->has_just_written = false;
+    request_set_prompt(request, false);
     job->queued++; // it needs no other task than this one
     if (request->link.next) stream_send_batch(request->stream);
     job->queued--;
@@ -255,7 +268,7 @@ static void refuse(Stream *stream, int error) {
 void stream_write(lua_State *L, Stream *stream, const char *data, size_t size, bool is_last) {
     static const IoJobType plain = REQUEST_TYPE("write", .run = write_run);
     static const IoJobType lasting = REQUEST_TYPE(
-        "write", .run = request_settle, .wind_up = request_go_on, .outlasts_timeouts = true);
+        "write", .run = write_run, .wind_up = request_go_on, .outlasts_timeouts = true);
     const IoJobType *type = is_waited_for(stream) ? &lasting : &plain;
     Request *request = L ? request_new(L, stream, type, &stream->writes) : NULL;
     if (request) {

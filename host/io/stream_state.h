@@ -18,6 +18,7 @@ struct Stream {
     uint64_t accepted, sent;         // bytes, since it was opened
     uint64_t answers;                // reads, likewise
     uint64_t steps_made, steps_done; // of a file: see transfer.h
+    int prompt_writes;               // those whose task waits for the pending phase
     int read_error;                  // UV_EOF at the end
     int write_error;                 // refuses new writes
     int failure;                     // why something that was written has not arrived

@@ -43,6 +43,25 @@ function TestIoBursts.testWritesSettleInTheOrderOfTheCalls()
   lu.assertEquals(order, { 1, 2, 3, 4, 5, 6, 7 })
 end
 
+function TestIoBursts.testAWriteThatHadToWaitDoesNotOvertakeOneThatWentAtOnce()
+  local child <close> = await(process.spawn(support.program("io.read('a')"), { stdin = "pipe" }))
+  for _ = 1, 5 do
+    local order = {}
+    await(child.stdin:write("so that the next writes are made in the pending phase"))
+    local writes = {}
+    for i, size in ipairs({ 1, 1, 70000 }) do
+      writes[i] = child.stdin:write(("x"):rep(size)):andThen(function() order[#order + 1] = i end)
+    end
+    local start = loophost.now()
+    repeat -- the child makes room before the loop polls
+    until loophost.now() - start > 10
+    await(Promise.all(writes))
+    lu.assertEquals(order, { 1, 2, 3 })
+  end
+  child.stdin:close()
+  await(child:wait())
+end
+
 function TestIoBursts.testOutputArrivesWhileTheScriptBlocks()
   local path = shell.tempdir() .. "/seen"
   local accepted, accept = Promise.withResolvers()
