@@ -335,8 +335,12 @@ static int by_bytes(const void *left, const void *right) {
 static int append_sorted(const Bytes *unsorted, size_t count, Bytes *names) {
     const char **order = calloc(count, sizeof *order);
     if (!order) return UV_ENOMEM;
-    for (size_t i = 0, at = 0; i < count; i++) at += strlen(order[i] = unsorted->memory + at) + 1;
-    qsort((void *)order, count, sizeof *order, by_bytes);
+    bool is_sorted = true;
+    for (size_t i = 0, at = 0; i < count; i++) {
+        at += strlen(order[i] = unsorted->memory + at) + 1;
+        is_sorted = is_sorted && (i == 0 || strcmp(order[i - 1], order[i]) < 0);
+    }
+    if (!is_sorted) qsort((void *)order, count, sizeof *order, by_bytes);
     bool fits = true;
     for (size_t i = 0; fits && i < count; i++)
         fits = bytes_append(names, order[i], strlen(order[i]) + 1);

@@ -78,7 +78,9 @@ end
 
 -- Takes a while to end after SIGTERM, and its last act is to remove the file that it has made.
 local SLOW_TO_END = [[
-  require("loophost").on("SIGTERM", function() setTimeout(function() os.remove(arg[1]) os.exit() end, 100) end)
+  require("loophost").on("SIGTERM", function()
+    setTimeout(function() os.remove(arg[1]) os.exit() end, 100)
+  end)
   io.open(arg[1], "w"):close()
   await(Promise.delay(1e6))]]
 
