@@ -1,4 +1,5 @@
 // The loophost command. Like any other host, it knows the library only through loophost.h.
+#include <errno.h>
 #include <lauxlib.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -36,8 +37,10 @@ static bool tells_of_lost_reader(const lh_error *error) {
 
 // Only Ctrl-C shows where the script was. At the prompt, one that stopped no code drops the line.
 static bool is_worth_showing(const Program *program, const lh_error *error) {
-    if (error->kind != LH_INTERRUPTED) return true;
     Signal signal = interrupt_ending();
+    // io.lines raises for the read that the signal has ended, before the interrupt can reach it.
+    bool is_ended_read = signal && strstr(error->message, strerror(EINTR));
+    if (error->kind != LH_INTERRUPTED && !is_ended_read) return true;
     if (signal && signal != SIGNAL_INTERRUPT) return false;
     if (stream_is_terminal(2)) fputc('\n', stderr); // after the terminal's "^C"
     return !program->interactive || *error->traceback;

@@ -112,6 +112,16 @@ function TestCleanUpAtTheEnd:testSignalIsNoEndOfTheInput()
   lu.assertEquals(after_signal(0, "work() print('read', io.read())"), "")
 end
 
+function TestCleanUpAtTheEnd:testSignalIsNoErrorOfALoopOverLines()
+  shell.skip_on("windows", "it has no SIGTERM to send")
+  local source = [[
+    local _ <close> = loophost.defer(function() print(await(Promise.delay(1, "saved"))) end)
+    work()
+    for _ in io.lines() do end
+  ]]
+  lu.assertEquals(after_signal(0, source), "saved\n")
+end
+
 local ENDLESS = [[
   local loophost = require("loophost")
   loophost.on("exit", function() print("exit") end)
