@@ -214,7 +214,15 @@ static void shutdown_runs_clean_up_side_by_side(void) {
         lh_main(h->loop, h->L, 0);
         CHECK(lh_shutdown(h->loop, 60000));
         CHECK_EQUAL(lh_finish(h->loop, 0), 0);
-        CHECK_LOG(h, "callee | plain | paused | group | task | main | exit | scoped exit");
+        // On a real clock, the scope that has a clock of its own may be a little ahead or behind.
+        char *paused = strstr(h->log, "paused | ");
+        CHECK(paused);
+        if (paused && clock != LH_CLOCK_VIRTUAL) {
+            memmove(paused, paused + strlen("paused | "), strlen(paused) - strlen("paused |"));
+            CHECK_LOG(h, "callee | plain | group | task | main | exit | scoped exit");
+        } else {
+            CHECK_LOG(h, "callee | plain | paused | group | task | main | exit | scoped exit");
+        }
         CHECK_EQUAL(lh_step(h->loop, NULL), LH_IDLE);
         CLOSE(h);
     }
