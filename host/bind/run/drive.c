@@ -111,12 +111,12 @@ static bool refuel(Runtime *rt, lua_State *L, Drive *drive) {
     return true;
 }
 
-// The failure of the job before, or two nils; whether there is one; the drive.
+// The failure of the job before, if there is one; the drive.
 static int go_on(lua_State *L) {
-    Drive *drive = lua_touserdata(L, 4);
+    Drive *drive = lua_touserdata(L, -1);
     Runtime *rt = drive->rt;
     Loop *loop = drive->runner.progress.loop;
-    if (UNLIKELY(lua_toboolean(L, 3))) {
+    if (UNLIKELY(lua_gettop(L) > 1)) {
         lua_settop(L, 2);
         jobs_fail(rt, L, &drive->runner);
     }
@@ -160,14 +160,12 @@ lh_status drive(Runtime *rt, lua_State *L, Loop *loop, Limits limits) {
 
     int handler = lua_gettop(L) + 1;
     lua_pushcfunction(L, traceback_handler);
-    lua_settop(L, handler + 2);
     for (int failures = 0;; failures++) {
         int64_t jobs_before = drive.limits.jobs + drive.runner.progress.fuel;
         lua_pushcfunction(L, go_on);
-        lua_insert(L, -3);
-        lua_pushboolean(L, failures);
+        if (failures) lua_insert(L, -3);
         lua_pushlightuserdata(L, &drive);
-        if (call_under(rt, L, 4, 0, handler)) break;
+        if (call_under(rt, L, failures ? 3 : 1, 0, handler)) break;
         if (drive.limits.jobs + drive.runner.progress.fuel < jobs_before) failures = 0;
         if (failures < 3) continue;
         // Not even the report can run, for want of memory or of stack.
