@@ -92,9 +92,10 @@ struct lh_loop {
     Ids ids;
     Loop base;
     uint64_t listeners_made;
-    uint32_t last_serial;      // of a task
-    lua_Integer waiters_spent; // how often something happened that may have made waiters useless
-    uint64_t last_age;         // of a request, a send or an entry of an agenda
+    uint32_t last_serial;        // of a task
+    lua_Integer waiters_spent;   // how often something happened that may have made waiters useless
+    uint64_t last_age;           // of a request, a send or an entry of an agenda
+    unsigned starved_rejections; // for a lack of memory, since any was handled or judged
     Bag agenda_bag;
     ValueQueue doubts; // promises that may have become wanted or unwanted: see promise/wants.h
     size_t doubt_count;

@@ -7,6 +7,7 @@
 #include "bind/work/uncaught.h"
 
 #define IN_A_TASK RING_KINDS
+#define MOST_STARVED 32 // see is_starving
 
 // Outside every scope: cancelling one must not hide an error that has already happened.
 static void queue_for(Runtime *rt, lua_State *L, int index, RingKind queue, Action action) {
@@ -48,6 +49,16 @@ static void gather(Runtime *rt, lua_State *L, int index, Promise *promise, Scope
     promise_mark_handled(rt, L, index, promise);
 }
 
+// Whether the promise at `index` is one of many in a row that a lack of memory has rejected. Where
+// each function that runs out frees enough for the next, their checkpoint would never end, and so
+// they would never be judged.
+static bool is_starving(Runtime *rt, lua_State *L, int index) {
+    lua_getiuservalue(L, index, SLOT_RESULT);
+    bool is_starved = is_no_memory(rt, L, -1);
+    lua_pop(L, 1);
+    return is_starved && ++rt->starved_rejections % MOST_STARVED == 0;
+}
+
 void rejection_track(Runtime *rt, lua_State *L, int index, Promise *promise) {
     if (rt->watchdog.abort || promise->seen) { // the abort itself is reported
         promise->seen = true;
@@ -60,6 +71,9 @@ void rejection_track(Runtime *rt, lua_State *L, int index, Promise *promise) {
             report_uncaught(rt, L);
     } else if (promise->fails_group && rt->scope == promise->extras->scope && rt->scope->gathers) {
         gather(rt, L, index, promise, rt->scope, true);
+    } else if (is_starving(rt, L, index)) {
+        promise_take_failure(L, index, promise);
+        report_directly(rt, L, LH_UNHANDLED_REJECTION);
     } else {
         queue_for(rt, L, index, QUEUE_REJECTIONS, ACTION_NOTICE);
         promise->has_notice = true;
@@ -185,6 +199,7 @@ static bool drop_notice(Runtime *rt, lua_State *L, const Promise *promise) {
 }
 
 void rejection_retract(Runtime *rt, lua_State *L, int index, Promise *promise) {
+    rt->starved_rejections = 0;
     promise_leave_scope(rt, promise);
     if (promise->reported) {
         promise->reported = false;
@@ -198,6 +213,7 @@ void rejection_retract(Runtime *rt, lua_State *L, int index, Promise *promise) {
 
 void run_rejection_job(Runtime *rt, lua_State *L, Action action, int index) {
     Promise *promise = lua_touserdata(L, index);
+    rt->starved_rejections = 0;
     if (action == ACTION_HANDLED) {
         handlers_call(rt, L, "rejectionHandled", 1, true);
         return;
