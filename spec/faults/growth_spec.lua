@@ -103,6 +103,9 @@ local scripts = {
       channel:send(i)
       Promise.all({ channel:receive(), Promise.delay(N - i) }):andThen(done)
     end)]],
+  ManyTimeOutsOnOneRequest = [[
+    local request = loophost.channel():receive()
+    each(function(i) request:timeout(i):catch(done) end)]],
   MessagesBesideLosers = [[
     local channel, losers = loophost.channel(), {}
     each(function(i) losers[i] = channel:receive() end)

@@ -299,3 +299,23 @@ TestHandOver.testAllsFarBackInTheLineStillGetEachMessageOnce = spec.async(functi
   lu.assertEquals(#seen, count)
   lu.assertEquals(seen[1], 1)
 end)
+
+for name, lockBoth in pairs({
+  AsLaterValues = function(a, b)
+    local permits = await(Promise.all({ a:acquire(), b:acquire() }))
+    return "locked", permits[1], permits[2]
+  end,
+  InTheListOfAll = function(a, b) return await(Promise.all({ a:acquire(), b:acquire() })) end,
+}) do
+  TestOnlyAScopeStops["testPermitsReturnedToNobody" .. name .. "AreReleased"] = spec.async(
+    function()
+      local a, b = loophost.semaphore(1), loophost.semaphore(1)
+      do
+        local _ <close> = await(a:acquire())
+        lu.assertFalse(pcall(await, async(lockBoth)(a, b):timeout(5)))
+      end
+      s.sleep(1)
+      lu.assertEquals({ support.freePermits(a), support.freePermits(b) }, { 1, 1 })
+    end
+  )
+end

@@ -390,3 +390,32 @@ function TestGraceTime.testCancellingAScopeOfAScenarioThatIsOver()
   spec.async(function() scope = loophost.scope() end)()
   lu.assertEquals(scope:cancel(5):status(), "fulfilled")
 end
+
+TestStopFailures.testAFailureOutranksASecondTimeOutToo = s.order(
+  { "false late at 25" },
+  function(log)
+    logOutcome(
+      log,
+      group(function() await(waitWith(failing, "late", 20)) end):timeout(5):timeout(10)
+    )
+  end
+)
+
+TestStopFailures.testACancelThatHasTimedOutHandlesNoFailure = s.order(
+  { "false ETIMEDOUT at 5", "late" },
+  function(log)
+    local scope = loophost.scope({ onError = function(err) log(err) end })
+    scope:run(waitWith, failing, "late", 20)
+    logOutcome(log, scope:cancel():timeout(5))
+  end
+)
+
+TestGraceTime.testAHandlerOfTheCancelThatIsStoppedHoldsNothingUp = s.order(
+  { "false ETIMEDOUT at 20" },
+  function(log)
+    local scope = loophost.scope()
+    scope:run(waitWith, defer, forever)
+    pcall(await, group(function() await(scope:cancel(20):catch(log)) end):timeout(5))
+    logOutcome(log, scope:cancel())
+  end
+)

@@ -114,9 +114,9 @@ bool lh_set_lingering(lh_loop *loop, lh_id id, bool outlasts_timeouts) {
 
 // Whether the promise at `index` is pending and has had waiters, none of which would react any
 // more.
-static bool is_forsaken(Runtime *rt, lua_State *L, int index, const Promise *promise) {
+static bool is_forsaken(lua_State *L, int index, const Promise *promise) {
     return promise->handled && !promise->is_stopped &&
-           !promise_has_waiter(rt, L, index, promise, false);
+           !promise_has_waiter(L, index, promise, false);
 }
 
 // The error, if there is one, for a hold that a stop waits for. The stop takes it from the promise.
@@ -163,7 +163,7 @@ static int settle(lua_State *L, PromiseState state) {
         // If it follows another promise now, a cancel must find it without the hold.
         if (promise->scoped && promise->state == PENDING) promise_enlist(rt, L, 1, promise);
     } else {
-        promise->seen = is_forsaken(rt, L, 1, promise); // the host decides whether it matters
+        promise->seen = is_forsaken(L, 1, promise); // the host decides whether it matters
         lua_pushnil(L);
         promise_reject(rt, L, 1, promise);
     }
@@ -188,7 +188,7 @@ bool lh_is_forsaken(lh_loop *loop, lh_id promise) {
     lua_State *L = loop->main;
     if (!native || !lua_checkstack(L, LUA_MINSTACK)) return false;
     const Promise *found = hold_push_promise(loop, L, native->hold);
-    bool has_nobody = found && is_forsaken(loop, L, lua_gettop(L), found);
+    bool has_nobody = found && is_forsaken(L, lua_gettop(L), found);
     lua_pop(L, 1);
     return has_nobody;
 }

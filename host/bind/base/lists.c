@@ -45,10 +45,10 @@ void list_store(Runtime *rt, lua_State *L, int list, lua_Integer place, lua_Inte
     lua_rawseti(L, list, place);
 }
 
-static bool is_our_list(lua_State *L) {
+bool is_our_list(lua_State *L, int index) {
     int top = lua_gettop(L);
-    bool is_ours =
-        luaL_getmetafield(L, 1, "__index") != LUA_TNIL && lua_tocfunction(L, -1) == index_list;
+    bool is_ours = lua_istable(L, index) && luaL_getmetafield(L, index, "__index") != LUA_TNIL &&
+                   lua_tocfunction(L, -1) == index_list;
     lua_settop(L, top);
     return is_ours;
 }
@@ -90,7 +90,7 @@ int check_list(Runtime *rt, lua_State *L, const char *usage) {
     lua_settop(L, top);
     shelf_push(rt, L, SHELF_N);
     bool has_n = lua_rawget(L, 1) != LUA_TNIL;
-    if (!has_n && is_object && is_our_list(L))
+    if (!has_n && is_object && is_our_list(L, 1))
         lua_getfield(L, 1, "n");
     else if (!has_n)
         lua_len(L, 1);

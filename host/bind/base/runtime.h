@@ -74,7 +74,7 @@ typedef struct HandedValue {
     uint64_t age;   // rt->last_age at the hand-over
     int type;       // these three tell the value from others, without keeping it alive
     const void *object;
-    lua_Number number;
+    lua_Number scalar;
     char receiver[LUA_IDSIZE]; // the source of the function that was given it, and its line
     int receiver_line;
 } HandedValue;

@@ -1,6 +1,7 @@
 // What happens between a hand-over and the end of its checkpoint: see arrival.h.
 #include "bind/promise/arrival.h"
 
+#include "bind/base/lists.h"
 #include "bind/base/traceback.h"
 #include "bind/promise/holds.h"
 #include "bind/promise/requests.h"
@@ -38,11 +39,12 @@ void arrival_note_receiver(Runtime *rt, lua_State *L, const Activation *activati
     rt->arrival.receiver_line = call.linedefined;
 }
 
+// Whether the value at `index` is the one that was handed over last, as far as that can be told.
 static bool is_arriving_value(const HandedValue *arrival, lua_State *L, int index) {
     int type = lua_type(L, index);
-    if (type != arrival->type || !lua_toboolean(L, index)) return false;
-    return type == LUA_TNUMBER ? lua_tonumber(L, index) == arrival->number
-                               : lua_topointer(L, index) == arrival->object;
+    return type == arrival->type && type != LUA_TNIL &&
+           lua_topointer(L, index) == arrival->object &&
+           to_scalar(L, index, type) == arrival->scalar;
 }
 
 // Warns once for each function.
@@ -61,21 +63,41 @@ static void warn_of_loss(Runtime *rt, lua_State *L) {
     }
 }
 
-bool arrival_is_refused(Runtime *rt, lua_State *L, int index, Promise *function, int value) {
+// Releases the value on top if it is a permit, says whether it was, and pops it.
+static bool release_if_permit(Runtime *rt, lua_State *L) {
+    bool is_permit = runtime_to_object(rt, L, -1, SHELF_PERMIT_META);
+    lua_pop(L, 1 + (is_permit && luaL_callmeta(L, -1, "__close")));
+    return is_permit;
+}
+
+// Releases the permits among the values from `first` to the top, and in the lists of `all` among
+// them. Says whether there was one.
+static bool release_permits(Runtime *rt, lua_State *L, int first) {
+    bool has_released = false;
+    for (int index = lua_gettop(L); index >= first; index--) {
+        lua_pushvalue(L, index);
+        has_released |= release_if_permit(rt, L);
+        for (lua_Integer i = is_our_list(L, index) ? (lua_Integer)lua_rawlen(L, index) : 0; i > 0;
+             i--) {
+            lua_rawgeti(L, index, i);
+            has_released |= release_if_permit(rt, L);
+        }
+    }
+    return has_released;
+}
+
+bool arrival_is_refused(Runtime *rt, lua_State *L, int index, Promise *function, int first) {
     int top = lua_gettop(L);
     luaL_checkstack(L, LUA_MINSTACK, NULL);
-    if (!is_arriving_value(&rt->arrival, L, value)) return false;
+    bool is_message = !rt->arrival.is_permit && is_arriving_value(&rt->arrival, L, first);
+    if (!is_message && !rt->arrival.is_permit) return false;
     // The promise of a function that has cancelled its own scope gets no value.
     if (!function->is_stopped &&
         (is_plainly_wanted(L, index, function) || promise_is_wanted(rt, L, index, function)))
         return false;
-    bool is_permit = rt->arrival.is_permit;
-    if (is_permit)
-        luaL_callmeta(L, value, "__close");
-    else if (rt->arrival.receiver_line > 0 && !function->is_stopped)
-        warn_of_loss(rt, L);
+    if (is_message && rt->arrival.receiver_line > 0 && !function->is_stopped) warn_of_loss(rt, L);
     lua_settop(L, top);
-    return is_permit;
+    return release_permits(rt, L, first);
 }
 
 bool arrival_needs_job(Runtime *rt, const Loop *loop) {

@@ -12,9 +12,9 @@ void arrival_serve_if_next(Runtime *rt, lua_State *L, Progress *progress, Promis
 // function is, in case it must be named.
 void arrival_note_receiver(Runtime *rt, lua_State *L, const Activation *activation);
 
-// Rule 2, for a function that has returned the value at `value` while one is arriving. If it
-// returns that one to nobody, a message gets a warning. A permit is released, and this is true.
-bool arrival_is_refused(Runtime *rt, lua_State *L, int index, Promise *function, int value);
+// Rule 2, for a function that has returned the values from `first` while one is arriving. If it
+// returns that one to nobody, a message gets a warning. Permits are released, and this is true.
+bool arrival_is_refused(Runtime *rt, lua_State *L, int index, Promise *function, int first);
 
 // Whether a step that has used up its budget must run one more job, for a value that has left its
 // source and is still on its way.

@@ -51,7 +51,7 @@ static bool is_passive(Role role) {
 }
 
 // Whether the event would run a script, through the waiters of the promise at `index`.
-static bool is_observed(Runtime *rt, lua_State *L, int index) {
+static bool is_observed(lua_State *L, int index) {
     lua_pushvalue(L, index);
     index = lua_gettop(L);
     const Promise *promise = lua_touserdata(L, index), *waiter;
@@ -59,7 +59,7 @@ static bool is_observed(Runtime *rt, lua_State *L, int index) {
         lua_replace(L, index);
         promise = waiter;
     }
-    bool has_waiter = promise_has_waiter(rt, L, index, promise, false);
+    bool has_waiter = promise_has_waiter(L, index, promise, false);
     lua_settop(L, index - 1);
     return has_waiter;
 }
@@ -68,7 +68,7 @@ void event_wait_follow_want(Runtime *rt, lua_State *L, int index, Promise *promi
     int top = lua_gettop(L);
     lua_getiuservalue(L, index, SLOT_ROLE);
     lua_getiuservalue(L, -1, LISTENER_FUNCTION);
-    if (promise->is_unwanted && !is_observed(rt, L, index))
+    if (promise->is_unwanted && !is_observed(L, index))
         weak_link_push(rt, L, index, stop_listening);
     else
         lua_pushvalue(L, index);

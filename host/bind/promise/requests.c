@@ -243,10 +243,8 @@ void arrival_begin(Runtime *rt, lua_State *L, int index) {
     arrival->age = rt->last_age;
     arrival->receiver_line = 0;
     arrival->type = lua_type(L, index);
-    if (arrival->type == LUA_TNUMBER)
-        arrival->number = lua_tonumber(L, index);
-    else
-        arrival->object = lua_topointer(L, index);
+    arrival->object = lua_topointer(L, index);
+    arrival->scalar = to_scalar(L, index, arrival->type);
 }
 
 lua_Integer source_skipped(const Source *source) {

@@ -92,6 +92,11 @@ void source_run_turn(Runtime *rt, lua_State *L);
 // Serves a new request at once, if that would be the agenda's very next turn.
 bool request_serve_if_next(Runtime *rt, lua_State *L, int index, Promise *request);
 
+// Tells numbers and booleans apart, as lua_topointer does other values.
+static inline lua_Number to_scalar(lua_State *L, int index, int type) {
+    return type == LUA_TNUMBER ? lua_tonumber(L, index) : lua_toboolean(L, index);
+}
+
 // Notes that the value at `index` is being handed over: see arrival.h.
 void arrival_begin(Runtime *rt, lua_State *L, int index);
 

@@ -311,21 +311,15 @@ void stop_admit(Runtime *rt, lua_State *L, int index, Promise *function) {
 
 // ---- The grace time ----
 
-void stop_expire(Runtime *rt, lua_State *L, Scope *scope) {
+int stop_expire(lua_State *L) {
+    Runtime *rt = lua_touserdata(L, 1);
+    Scope *scope = lua_touserdata(L, 2);
     lua_newtable(L);
-    if (scope->is_ending) {
-        scope_push(rt, L, scope);
-        lua_pushvalue(L, -2);
-        lua_setiuservalue(L, -2, SCOPE_CUT);
-        lua_pop(L, 1);
-        begin(rt, L, scope, true);
-    }
-    lua_pop(L, 1);
-}
-
-// runtime, scope
-static int end_grace(lua_State *L) {
-    stop_expire(lua_touserdata(L, 1), L, lua_touserdata(L, 2));
+    if (!scope->is_ending) return 0;
+    scope_push(rt, L, scope);
+    lua_insert(L, -2);
+    lua_setiuservalue(L, -2, SCOPE_CUT);
+    begin(rt, L, scope, true);
     return 0;
 }
 
@@ -333,7 +327,7 @@ void stop_set_grace(Runtime *rt, lua_State *L, int index, int64_t ms) {
     Origin origin = origin_here(rt, L);
     Scope *scope = lua_touserdata(L, index);
     if (!scope->is_ending) return;
-    lua_pushcfunction(L, end_grace);
+    lua_pushcfunction(L, stop_expire);
     lua_pushlightuserdata(L, rt);
     lua_pushvalue(L, index);
     TaskRef timer = task_new(rt, L, &scope->loop->root, TASK_TIMEOUT, ACTION_CALL, 3, origin);

@@ -15,9 +15,9 @@ void stop_begin(Runtime *rt, lua_State *L, Scope *scope, Note note);
 // As stop_begin with the reason "cancel", for the scope at `index`. Raises if it cannot begin.
 void scope_cancel_at(Runtime *rt, lua_State *L, int index);
 
-// Ends the grace time of a scope that is being stopped: each clean-up in it ends at its next await,
-// and work that lingers is given up.
-void stop_expire(Runtime *rt, lua_State *L, Scope *scope);
+// A Lua function that takes the runtime and a scope that is being stopped, and ends its grace time:
+// each clean-up in it ends at its next await, and work that lingers is given up.
+int stop_expire(lua_State *L);
 
 // Has that happen `ms` from now on the loop's clock, unless the scope at `index` has ended by then.
 void stop_set_grace(Runtime *rt, lua_State *L, int index, int64_t ms);

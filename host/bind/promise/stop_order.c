@@ -54,7 +54,7 @@ TaskRef stop_sort_newest_first(Runtime *rt, TaskRef *first) {
 // What blocks, and on behalf of which stop.
 typedef struct Blocker {
     int index;         // of its promise
-    const Scope *home; // where it is a member
+    const Scope *home; // where it is a member, or for the promise of a cancel, around its scope
     Scope *stopped;
     bool is_operation; // it blocks functions of any age,
     uint32_t age;      // else those that are older than this
@@ -193,14 +193,15 @@ int stop_plan(lua_State *L) {
             TaskRef next = task_of(rt, ref)->next;
             bool is_scope = task_of(rt, ref)->kind == TASK_SCOPE;
             task_push_value(rt, L, ref);
-            if (is_scope && pass && lua_getiuservalue(L, 2, SCOPE_ENDED) != LUA_TNIL) {
+            // What is blocked joins the stopped scope, which must not come to wait for its own end.
+            bool may_block = pass && scope_is_inside(task_scope(rt, ref), plan->scope);
+            if (is_scope && may_block && lua_getiuservalue(L, 2, SCOPE_ENDED) != LUA_TNIL) {
                 const Scope *scope = lua_touserdata(L, 2);
-                block_waiters(rt, L, &(Blocker){3, scope, plan->scope, false, scope->age});
+                block_waiters(rt, L,
+                              &(Blocker){3, task_scope(rt, ref), plan->scope, false, scope->age});
             } else if (!is_scope && lua_isuserdata(L, 2)) {
-                if (pass)
-                    block_if_lingering(rt, L, ref, plan->scope);
-                else
-                    look_at_sources(rt, L);
+                if (may_block) block_if_lingering(rt, L, ref, plan->scope);
+                if (!pass) look_at_sources(rt, L);
             }
             ref = drains == rt->stop_drains ? next : 0;
         }

@@ -152,9 +152,10 @@ void stop_conclude(Runtime *rt, lua_State *L, int index) {
         if (!reject_with_failures(rt, L, group_index, index))
             settle_group(rt, L, group_index, index);
     } else if (ended && scope->gathers) {
-        // If its caller has been stopped too, the failures pass outward.
-        if (!scope_is_cancelled(scope->parent) ||
-            promise_has_waiter(rt, L, ended_index, ended, false))
+        // A waiter that has timed out or lost a race handles nothing. If the caller has been
+        // stopped too, the failures pass outward.
+        ended->handled = promise_has_waiter(L, ended_index, ended, false);
+        if (ended->handled || !scope_is_cancelled(scope->parent))
             reject_with_failures(rt, L, ended_index, index);
     }
     lua_settop(L, ended_index);

@@ -77,11 +77,12 @@ void run_expiry(Runtime *rt, lua_State *L, int first) {
     pack_values(L, 2);
     lua_insert(L, failure);
 
-    // From here on it only passes an outcome on. A group, and work that lingers, reject with the
-    // error themselves when their stop is over.
-    promise->role = ROLE_NONE;
+    // A group, and work that lingers, reject with the error themselves when their stop is over.
+    // The time-out then only passes that on.
     rt->waiters_spent++;
-    if (source->state != PENDING || (source->is_stopped && source->role == ROLE_GROUP)) return;
+    if (source->state != PENDING ||
+        (source->is_stopped && (source->role == ROLE_GROUP || source->role == ROLE_HOST)))
+        return;
     if (source->role == ROLE_GROUP) {
         group_time_out(rt, L, source_index);
         return;
@@ -95,5 +96,6 @@ void run_expiry(Runtime *rt, lua_State *L, int first) {
             return;
         }
     }
+    promise->role = ROLE_NONE;
     promise_reject(rt, L, first, promise);
 }

@@ -104,44 +104,47 @@ lua_Integer promise_next_waiter(lua_State *L, int index, const Promise *promise,
     return is_found ? place : 0;
 }
 
-Promise *promise_push_only_waiter(lua_State *L, int index, const Promise *promise) {
-    int count = 0;
-    for (lua_Integer at = 0; count < 2 && (at = promise_next_waiter(L, index, promise, at));) {
-        if (waiter_if_live(L))
+// Whether a value that a live waiter is given would get any further.
+static bool passes_on(const Promise *waiter) {
+    return !waiter->is_unwanted && !(waiter->scoped && scope_paused_by(waiter->extras->scope));
+}
+
+// Pushes up to `most` live waiters of a pending promise, which `must_want` if that is set, and
+// returns their count. The newest are the likeliest. Spent ones at the end are dropped, so that a
+// promise that many functions race again and again takes constant time here. The first stays, to
+// show how it ended.
+static int push_live(lua_State *L, int index, const Promise *promise, bool must_want, int most) {
+    if (promise->state != PENDING || promise->arity == ARITY_NONE) return 0;
+    int table = lua_gettop(L) + 1, count = 0;
+    lua_getiuservalue(L, index, SLOT_WAITERS);
+    bool is_table = promise->arity == ARITY_MANY;
+    lua_Integer last = is_table ? (lua_Integer)lua_rawlen(L, table) : FIRST_WAITER;
+    for (lua_Integer i = last; count < most && i >= FIRST_WAITER; i--) {
+        if (is_table) lua_rawgeti(L, table, i);
+        const Promise *waiter = waiter_if_live(L);
+        if (waiter && (!must_want || passes_on(waiter)))
             count++;
         else
             lua_pop(L, 1);
+        if (waiter || i < last || i == FIRST_WAITER) continue;
+        lua_pushnil(L);
+        lua_rawseti(L, table, last--);
     }
+    if (is_table) lua_remove(L, table);
+    return count;
+}
+
+Promise *promise_push_only_waiter(lua_State *L, int index, const Promise *promise) {
+    int count = push_live(L, index, promise, false, 2);
     if (count == 1) return lua_touserdata(L, -1);
     lua_pop(L, count);
     return NULL;
 }
 
-// Whether a value that a live waiter is given would get any further.
-static bool passes_on(Runtime *rt, const Promise *waiter) {
-    return !waiter->is_unwanted && !(waiter->scoped && scope_paused_by(promise_scope(rt, waiter)));
-}
-
-bool promise_has_waiter(Runtime *rt, lua_State *L, int index, const Promise *promise,
-                        bool must_want) {
-    if (promise->arity == ARITY_NONE) return false;
-    int top = lua_gettop(L);
-    lua_getiuservalue(L, index, SLOT_WAITERS);
-    bool is_table = promise->arity == ARITY_MANY, is_found = false;
-    lua_Integer last = is_table ? (lua_Integer)lua_rawlen(L, -1) : FIRST_WAITER;
-    // The newest is the likeliest. Spent ones at the end are dropped, so that a promise that many
-    // functions race again and again takes constant time here. The first stays, to show how it
-    // ended.
-    for (lua_Integer i = last; !is_found && i >= FIRST_WAITER; i--, lua_settop(L, top + 1)) {
-        if (is_table) lua_rawgeti(L, top + 1, i);
-        const Promise *waiter = waiter_if_live(L);
-        is_found = waiter && (!must_want || passes_on(rt, waiter));
-        if (waiter || i < last || i == FIRST_WAITER) continue;
-        lua_pushnil(L);
-        lua_rawseti(L, top + 1, last--);
-    }
-    lua_settop(L, top);
-    return is_found;
+bool promise_has_waiter(lua_State *L, int index, const Promise *promise, bool must_want) {
+    int count = push_live(L, index, promise, must_want, 1);
+    lua_pop(L, count);
+    return count;
 }
 
 int promise_push_sources(lua_State *L, int index, const Promise *promise) {

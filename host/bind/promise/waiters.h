@@ -31,8 +31,7 @@ Promise *promise_push_only_waiter(lua_State *L, int index, const Promise *promis
 
 // Whether a pending promise has a live waiter. With `must_want`, that must also be neither paused
 // nor unwanted.
-bool promise_has_waiter(Runtime *rt, lua_State *L, int index, const Promise *promise,
-                        bool must_want);
+bool promise_has_waiter(lua_State *L, int index, const Promise *promise, bool must_want);
 
 // Pushes the sources of a pending promise, and returns their type.
 int promise_push_sources(lua_State *L, int index, const Promise *promise);

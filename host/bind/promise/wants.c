@@ -37,7 +37,7 @@ static void settle_doubt(Runtime *rt, lua_State *L, int index, Promise *promise)
             waiter_link(rt, L, index);
         if (promise->state != PENDING) return;
     }
-    bool is_unwanted = promise->handled && !promise_has_waiter(rt, L, index, promise, true);
+    bool is_unwanted = promise->handled && !promise_has_waiter(L, index, promise, true);
     bool has_changed = is_unwanted != promise->is_unwanted;
     promise->is_unwanted = is_unwanted;
     // Whether a request is an element of `all` also depends on who waits for its time-out.

@@ -149,12 +149,6 @@ static Scope *find_ending_stand_in(const Runtime *rt, const Loop *loop) {
     return NULL;
 }
 
-// runtime, stand-in
-static int expire(lua_State *L) {
-    stop_expire(lua_touserdata(L, 1), L, lua_touserdata(L, 2));
-    return 0;
-}
-
 // Drives the loop until its stops are over, or else cuts them short. False in that case.
 static bool finish_clean_up(Runtime *rt, lua_State *L, const Loop *loop, Time ends_at) {
     bool has_ended = true;
@@ -163,7 +157,7 @@ static bool finish_clean_up(Runtime *rt, lua_State *L, const Loop *loop, Time en
         drive_clean_up(rt, L, scope, ends_at);
         has_ended = !scope->is_ending;
         if (!has_ended && !rt->watchdog.abort && !rt->closed) {
-            lua_pushcfunction(L, expire);
+            lua_pushcfunction(L, stop_expire);
             lua_pushlightuserdata(L, rt);
             lua_pushlightuserdata(L, scope);
             if (!call_guarded(rt, L, 2, 0)) report_uncaught_now(rt, L);
