@@ -164,6 +164,8 @@ static void release(Allocator *allocator, void *block, size_t size) {
     // The last chunk of a size stays, or one object that comes and goes would take and give it.
     if (!chunk->used && (chunk->prev || chunk->next))
         retire_chunk(allocator, chunk, class_of(size));
+    // The owner's block is the last. It is alone in its chunk then, so it always comes this way.
+    if ((uintptr_t)allocator->owner - (uintptr_t)block < size) allocator_free(allocator);
 }
 
 NEVER_INLINE void *resize(Allocator *allocator, void *block, size_t old_size, size_t new_size) {
@@ -174,10 +176,7 @@ NEVER_INLINE void *resize(Allocator *allocator, void *block, size_t old_size, si
         if (!(moved = allocate(allocator, new_size))) return NULL;
         memcpy(moved, block, old_size < new_size ? old_size : new_size);
     }
-    // The last block is alone in its chunk, so it always takes this path.
-    bool is_last = (uintptr_t)allocator->owner - (uintptr_t)block < old_size;
     release(allocator, block, old_size);
-    if (is_last) allocator_free(allocator);
     return moved;
 }
 
