@@ -1,5 +1,20 @@
 -- Prints a table of CPU times on loophost and its peers, a row at a time.
+local process = require("loophost.process")
+
 local peers = {}
+
+function peers.isInstalled(program) return (pcall(await, process.run({ program, "--version" }))) end
+
+--- The commands that run `stem`.lua on this loophost, and `stem`.js on Node and on Bun. One that is
+--- not installed is false.
+function peers.find(stem)
+  local node, bun = os.getenv("NODE") or "node", os.getenv("BUN") or "bun"
+  return {
+    { arg[-1], stem .. ".lua" },
+    peers.isInstalled(node) and { node, stem .. ".js" },
+    peers.isInstalled(bun) and { bun, stem .. ".js" },
+  }
+end
 
 local function printRow(cells) print("| " .. table.concat(cells, " | ") .. " |") end
 

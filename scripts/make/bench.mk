@@ -9,6 +9,7 @@ test-programs: $(if $(RUNNER),,$(BENCH_HOST))
 
 bench: all $(BENCH_HOST)
 	@$(COMMAND) scripts/bench/run.lua $(BUILD)
+	@$(if $(WITH_IO),$(COMMAND) scripts/bench/tools/run.lua)
 	@$(if $(WITH_IO),$(COMMAND) scripts/bench/http/run.lua)
 	@$(if $(WITH_IO),$(COMMAND) scripts/bench/serve/run.lua)
 

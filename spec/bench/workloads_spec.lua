@@ -61,6 +61,18 @@ function TestBench:testTheReportHasTheFloors()
   lu.assertStrContains(out, "`job_at_depth_999` %d+", true)
 end
 
+function TestBench:testTheToolsRun()
+  shell.skip_on("windows", "the tools use a POSIX shell")
+  lu.skipIf(not shell.has_io, "the tools need I/O")
+  local out, err, status = shell.run({
+    script = "scripts/bench/tools/run.lua",
+    args = { "1", "2000" },
+    env = { NODE = "none", BUN = "none" },
+  })
+  lu.assertEquals({ err, status }, { "", 0 })
+  lu.assertEquals(select(2, out:gsub("| %a+ | [%d.e+]+ |", "")), 4)
+end
+
 -- Bytes are counted, not timed, so these limits hold on any machine.
 function TestBench:testPendingWorkIsSmall()
   shell.skip_on("windows", "the benchmarks' host is not built for it")

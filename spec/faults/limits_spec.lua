@@ -1,4 +1,4 @@
--- The table of limits in spec/README.md: each is reached, and then passed.
+-- The table of limits in lua/limits.md: each is reached, and then passed.
 local loophost = require("loophost")
 local lu = require("luaunit")
 local scenario = require("spec.support.scenario")

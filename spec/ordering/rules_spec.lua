@@ -1,4 +1,4 @@
--- The rules of host/core/README.md, one test each.
+-- The rules of host/core/README.md and corners.md, one test each.
 local loophost = require("loophost")
 local s = require("spec.support.scenario")
 

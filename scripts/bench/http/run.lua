@@ -7,21 +7,13 @@ local process = require("loophost.process")
 
 local HERE = arg[0]:match("^(.*/)") or "./"
 local peers = dofile(HERE .. "../peers.lua")
-local NODE, BUN = os.getenv("NODE") or "node", os.getenv("BUN") or "bun"
 local runs = math.tointeger(arg[1] or 3)
-
-local function isInstalled(program) return (pcall(await, process.run({ program, "--version" }))) end
+local runtimes = peers.find(HERE .. "workloads")
 
 local _, complaint = pcall(require("loophost.http").fetch)
-if tostring(complaint):find("needs libcurl") or not isInstalled(NODE) then
+if tostring(complaint):find("needs libcurl") or not runtimes[2] then
   return print("The benchmark of fetch needs libcurl and Node.")
 end
-
-local runtimes = {
-  { arg[-1], HERE .. "workloads.lua" },
-  { NODE, HERE .. "workloads.js" },
-  isInstalled(BUN) and { BUN, HERE .. "workloads.js" },
-}
 
 local rows = {
   { "fetch, small, 1 connection", "request", "small", 10000, 1 },
@@ -29,7 +21,8 @@ local rows = {
   { "fetch, 1,000 MB download", "MB", "large", 1000, 1 },
 }
 
-local server <close> = await(process.spawn({ NODE, HERE .. "server.js" }, { stdout = "pipe" }))
+local server <close> =
+  await(process.spawn({ runtimes[2][1], HERE .. "server.js" }, { stdout = "pipe" }))
 local url = ("http://127.0.0.1:%d/"):format(await(server.stdout:readLine()):match("%d+"))
 
 peers.printHead("Node", "Bun")

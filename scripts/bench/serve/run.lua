@@ -7,18 +7,11 @@ local process = require("loophost.process")
 
 local HERE = arg[0]:match("^(.*/)") or "./"
 local peers = dofile(HERE .. "../peers.lua")
-local NODE, BUN = os.getenv("NODE") or "node", os.getenv("BUN") or "bun"
 local runs = math.tointeger(arg[1] or 3)
 
-local function isInstalled(program) return (pcall(await, process.run({ program, "--version" }))) end
+if not peers.isInstalled("wrk") then return print("The benchmark of serve needs wrk.") end
 
-if not isInstalled("wrk") then return print("The benchmark of serve needs wrk.") end
-
-local runtimes = {
-  { arg[-1], HERE .. "server.lua" },
-  isInstalled(NODE) and { NODE, HERE .. "server.js" },
-  isInstalled(BUN) and { BUN, HERE .. "server.js" },
-}
+local runtimes = peers.find(HERE .. "server")
 
 local rows = {
   { "serve, text", "/", {} },
