@@ -164,11 +164,15 @@ static void release(Allocator *allocator, void *block, size_t size) {
     // The last chunk of a size stays, or one object that comes and goes would take and give it.
     if (!chunk->used && (chunk->prev || chunk->next))
         retire_chunk(allocator, chunk, class_of(size));
-    // The owner's block is the last. It is alone in its chunk then, so it always comes this way.
-    if ((uintptr_t)allocator->owner - (uintptr_t)block < size) allocator_free(allocator);
 }
 
 NEVER_INLINE void *resize(Allocator *allocator, void *block, size_t old_size, size_t new_size) {
+    // The owner's block is freed last. It is alone in its chunk then, so it always comes this way.
+    if (!new_size && (uintptr_t)allocator->owner - (uintptr_t)block < old_size) {
+        release(allocator, block, old_size);
+        allocator_free(allocator);
+        return NULL;
+    }
     void *moved = NULL;
     if (new_size) {
         if (old_size > LARGEST && new_size > LARGEST) return realloc(block, new_size);

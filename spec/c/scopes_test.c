@@ -218,7 +218,8 @@ static void shutdown_runs_clean_up_side_by_side(void) {
         char *paused = strstr(h->log, "paused | ");
         CHECK(paused);
         if (paused && clock != LH_CLOCK_VIRTUAL) {
-            memmove(paused, paused + strlen("paused | "), strlen(paused) - strlen("paused |"));
+            const char *rest = paused + strlen("paused | ");
+            memmove(paused, rest, strlen(rest) + 1);
             CHECK_LOG(h, "callee | plain | group | task | main | exit | scoped exit");
         } else {
             CHECK_LOG(h, "callee | plain | paused | group | task | main | exit | scoped exit");
